@@ -1,0 +1,1 @@
+"""Files: tables, threat files and model files."""
