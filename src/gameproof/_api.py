@@ -1,0 +1,38 @@
+"""The public names."""
+
+from gameproof.costs import (
+    FeatureCost,
+    LinearCost,
+    MixedCost,
+    NormCost,
+    QuadraticCost,
+    SeparableCost,
+)
+from gameproof.errors import InputError
+from gameproof.evaluation import Audit, Comparison, audit, compare, scorer
+from gameproof.io.model_file import load, save
+from gameproof.learners import CutoffClassifier, StrategicLogisticRegression
+from gameproof.response import Response, best_response
+from gameproof.threat import Threat
+
+__all__ = [
+    "Audit",
+    "Comparison",
+    "CutoffClassifier",
+    "FeatureCost",
+    "InputError",
+    "LinearCost",
+    "MixedCost",
+    "NormCost",
+    "QuadraticCost",
+    "Response",
+    "SeparableCost",
+    "StrategicLogisticRegression",
+    "Threat",
+    "audit",
+    "best_response",
+    "compare",
+    "load",
+    "save",
+    "scorer",
+]

@@ -1,0 +1,23 @@
+"""What it costs to move from one row to another."""
+
+from gameproof.costs.base import Cost
+from gameproof.costs.feature import FeatureCost
+from gameproof.costs.geometric import (
+    GeometricCost,
+    LinearCost,
+    MixedCost,
+    NormCost,
+    QuadraticCost,
+)
+from gameproof.costs.separable import SeparableCost
+
+__all__ = [
+    "Cost",
+    "FeatureCost",
+    "GeometricCost",
+    "LinearCost",
+    "MixedCost",
+    "NormCost",
+    "QuadraticCost",
+    "SeparableCost",
+]

@@ -1,0 +1,129 @@
+"""A price for each column."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import Field, StrictBool, StrictFloat, model_validator
+
+from gameproof.costs.base import Cost, priced_column
+from gameproof.errors import InputError, suggestion
+from gameproof.schema import Schema, validated
+from gameproof.table import Table, find_value
+
+Amount = Annotated[StrictFloat, Field(ge=0)]
+_PRICE = "a price of zero or more"
+
+
+class ColumnPrice(Schema):
+    """How one column can change. A move without a price is impossible."""
+
+    up: Amount | None = Field(None, description=_PRICE)
+    down: Amount | None = Field(None, description=_PRICE)
+    min: StrictFloat = Field(-math.inf, allow_inf_nan=True, lt=math.inf, description="a number")
+    max: StrictFloat = Field(math.inf, allow_inf_nan=True, gt=-math.inf, description="a number")
+    integer: StrictBool = Field(False, description="true or false")
+    missing: StrictFloat | Literal["stays"] | None = Field(None, description='a number or "stays"')
+    blank: Amount | None = Field(None, description=_PRICE)
+    switch: Amount | dict[Any, Amount] | None = Field(
+        None, description=f"{_PRICE}, or a table of such prices by category"
+    )
+
+    @property
+    def slides(self) -> bool:
+        return self.up is not None or self.down is not None
+
+    @property
+    def fill(self) -> float:
+        """Where a move from an empty cell starts; NaN if the cell stays empty."""
+        return self.missing if isinstance(self.missing, float) else math.nan
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        fills = not math.isnan(self.fill)
+        if not self.slides and self.switch in (None, {}) and self.blank is None and not fills:
+            raise ValueError("no price is given. Set 'up', 'down' or 'switch', or leave it out")
+        numeric_keys = {"up", "down", "min", "max", "integer"} & self.model_fields_set
+        if self.switch is not None and (numeric_keys or fills):
+            key = min(numeric_keys, default="missing")
+            raise ValueError(f"'switch' is for categories and {key!r} for numbers; keep one")
+        if self.min > self.max:
+            raise ValueError(f"'min' ({self.min:g}) is above 'max' ({self.max:g})")
+        if fills and not self.min <= self.fill <= self.max:
+            raise ValueError(f"'missing' ({self.fill:g}) must lie between 'min' and 'max'")
+        if fills and self.integer and not self.fill.is_integer():
+            raise ValueError("'missing' must be a whole number in an integer column")
+        return self
+
+    def offers(self, column: Hashable, categories: list[Any]) -> dict[int, float]:
+        """The price of claiming each category, by position. One past the last is the empty cell."""
+        offers = {} if self.blank is None else {len(categories): self.blank}
+        if isinstance(self.switch, float):
+            return offers | dict.fromkeys(range(len(categories)), self.switch)
+        for category, price in (self.switch or {}).items():
+            position = find_value(category, categories)
+            if position is None:
+                raise InputError(
+                    f"The threat prices {category!r} in column {column!r}, but neither the data "
+                    f"nor the model has that category. {suggestion(category, categories)}"
+                )
+            offers[position] = price
+        return offers
+
+
+class FeatureCost(Cost):
+    """The sum of per-column prices. A column that is not listed cannot change.
+
+    Parameters
+    ----------
+    prices : dict
+        Maps a column's name or position to the keys of its table in the threat file:
+        `up`, `down`, `min`, `max`, `integer`, `missing`, `blank` and `switch`.
+
+    Examples
+    --------
+    >>> cost = FeatureCost({"Income": {"up": 1.0, "max": 959}, "Job": {"switch": {"fixed": 70}}})
+    >>> cost.named_columns()
+    ['Income', 'Job']
+    """
+
+    def __init__(self, prices: Mapping[Any, Mapping[str, Any]]) -> None:
+        self.prices = prices
+        self.check()
+
+    def check(self) -> None:
+        self._parsed()
+
+    def named_columns(self) -> list[Hashable]:
+        return list(self.prices)
+
+    def bind(self, table: Table, features: pd.Index) -> dict[Hashable, ColumnPrice]:
+        """The prices by column name, checked against what the columns hold."""
+        bound: dict[Hashable, ColumnPrice] = {}
+        for key, price in self._parsed().items():
+            name = priced_column(key, table, features)
+            if name in bound:
+                raise InputError(f"The threat prices column {name!r} by both name and position.")
+            if table.dtype(name).kind == "b" and price.switch is None:
+                limits = {"min": max(price.min, 0.0), "max": min(price.max, 1.0), "integer": True}
+                price = price.model_copy(update=limits)
+            bound[name] = price
+        return bound
+
+    def _parsed(self) -> dict[Hashable, ColumnPrice]:
+        if not isinstance(self.prices, Mapping):
+            raise InputError('Prices must map columns to tables, such as {"Income": {"up": 1}}.')
+        return {
+            key: validated(ColumnPrice, price, f"the prices of column {key!r}")
+            for key, price in self.prices.items()
+        }
+
+
+def holds_categories(table: Table, name: Hashable, price: ColumnPrice | None) -> bool:
+    """Whether the column counts as categories. Its prices decide, or else its type."""
+    if price is not None and price.switch is not None:
+        return True
+    if price is not None and (price.slides or not math.isnan(price.fill)):
+        return False
+    return not table.is_numeric(name)

@@ -1,0 +1,91 @@
+"""The shortcuts that a hardened model must beat."""
+
+import math
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof.costs import Cost, FeatureCost, GeometricCost, SeparableCost
+from gameproof.costs.geometry import Halfspace
+from gameproof.costs.separable import count_affordable
+from gameproof.evaluation.auditing import changeable_columns
+from gameproof.learners import StrategicLogisticRegression
+from gameproof.learners.reach import MenuReach, ShiftReach
+from gameproof.population import Population
+from gameproof.response.claims import domain_rows
+from gameproof.response.judge import Judge
+from gameproof.response.menu import Menu
+from gameproof.solvers.sweep import best_cutoff, between
+from gameproof.table import Array, Table
+from gameproof.threat import Threat
+
+
+class PlainLogisticRegression(StrategicLogisticRegression):
+    """The same columns, stakes and penalty as the hardened model, trained as if nobody gamed."""
+
+    usable_costs = (Cost,)  # type: ignore[type-abstract]
+
+    def _fit(self, table: Table, population: Population) -> None:
+        problem = self._problem(table, population, self._prices(table))
+        stretch = np.where(self._unread(table), 0, problem.stretch)
+        self._keep(*self._solve(replace(problem, stretch=stretch)))
+
+    def _unread(self, table: Table) -> Array:
+        return np.zeros(self.encoding_.width, bool)
+
+    def retuned(self, table: Table, population: Population) -> "PlainLogisticRegression":
+        """A copy whose threshold is the best one for the threat on these rows."""
+        scores = self.acceptance_score(table)
+        gains = self.threat.gains(table)
+        rows = np.flatnonzero(population.gaming(self.threat.who) & (gains > 0))
+        scores[rows] = self._highest_scores(table, scores[rows], rows, gains[rows])
+        # Where gaming reaches any score, no finite threshold matters.
+        cutoff = between(*best_cutoff(np.minimum(scores, 1e300), population, -1e-9))
+        tuned = copy(self)
+        if abs(cutoff) < 1e200:
+            tuned.intercept_ = self.intercept_ - self._sign * cutoff
+        else:
+            tuned._keep(np.zeros(self.encoding_.width), -math.copysign(1, cutoff))
+        return tuned
+
+    def _highest_scores(self, table: Table, scores: Array, rows: Array, gains: Array) -> Array:
+        cost: Any = self.threat.cost
+        w = self._sign * self.coef_[0]
+        if isinstance(cost, FeatureCost):
+            menu = Menu(table, self._prices(table), self.categories_, rows)
+            return scores + MenuReach(menu, self.encoding_, rows, gains).rises(w)
+        if isinstance(cost, GeometricCost):
+            geometry = cost.bind(table, self._features)
+            positions = self.encoding_.numeric.get_indexer(geometry.columns)
+            if isinstance(geometry, Halfspace) and geometry.free_shift(w[positions]) is not None:
+                return np.full(len(rows), np.inf)
+            return scores + ShiftReach(geometry, positions, rows, gains).rises(w)
+        assert isinstance(cost, SeparableCost)
+        domain = domain_rows(Judge(self, table, self.threat), table, cost)
+        levels = cost.levels(domain.dense(self._features))
+        best = pd.Series(self.acceptance_score(domain)).groupby(levels).max().cummax()
+        starts = cost.starts(table.take(rows).dense(self._features))
+        counts = count_affordable(best.index.to_numpy(), starts, gains)
+        return np.maximum(scores, np.append(-np.inf, best)[counts])
+
+
+class UnchangeableLogisticRegression(PlainLogisticRegression):
+    """The plain model with no weight on any column that can change."""
+
+    def _unread(self, table: Table) -> Array:
+        changeable = changeable_columns(self.threat, table, self._features)
+        return np.asarray(self.encoding_.sources().isin(changeable))
+
+
+def fit_baselines(
+    hardened: Any, table: Table, y: Any, population: Population
+) -> dict[str, StrategicLogisticRegression]:
+    threat: Threat = population.threat
+    same_family = isinstance(hardened, StrategicLogisticRegression)
+    options = {"alpha": hardened.alpha} if same_family else {}
+    plain = PlainLogisticRegression(threat, **options).fit(table, y, population.counts)
+    frozen = UnchangeableLogisticRegression(threat, **options).fit(table, y, population.counts)
+    return {"plain": plain, "retuned": plain.retuned(table, population), "unchangeable": frozen}

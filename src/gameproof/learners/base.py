@@ -1,0 +1,116 @@
+"""The estimator contract that all learners share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gameproof.costs import Cost
+from gameproof.errors import InputError
+from gameproof.population import Population, favorable_position
+from gameproof.table import Array, Table
+from gameproof.threat import Threat, checked
+
+
+class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """A binary classifier that is trained for a threat.
+
+    Subclasses work with a score that is positive for accepted rows. The public methods turn it to
+    scikit-learn's sign, where positive means `classes_[1]`.
+    """
+
+    usable_costs: ClassVar[tuple[type[Cost], ...]]
+    threat: Threat
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on raw rows. Columns that the threat sets aside are not read."""
+        threat = checked(self.threat)
+        self.check_cost(threat.cost)
+        table = Table.of(X)
+        population = Population.of(table, y, threat, sample_weight)
+        features = threat.features(table)
+        self._start(population.classes, features, table.has_names)
+        self._fit(table, population)
+        return self
+
+    @classmethod
+    def check_cost(cls, cost: Cost) -> None:
+        if not isinstance(cost, cls.usable_costs):
+            from gameproof.learners import LEARNERS
+
+            able = [
+                f"{learner.__name__} (learner {name!r})"
+                for name, learner in LEARNERS.items()
+                if isinstance(cost, learner.usable_costs)
+            ]
+            raise InputError(
+                f"{cls.__name__} cannot use {type(cost).__name__}. Use {' or '.join(able)}."
+            )
+
+    def acceptance_score(self, X: Any) -> Array:
+        """Each row's score as it stands: positive if accepted, and negative if not."""
+        check_is_fitted(self)
+        scores = self._score(self._features_of(Table.of(X)))
+        scores[scores == 0] = -np.finfo(np.float64).tiny
+        return scores
+
+    def decision_function(self, X: Any) -> Array:
+        """The score with scikit-learn's sign: positive means `classes_[1]`."""
+        return self.acceptance_score(X) * self._sign
+
+    def predict(self, X: Any) -> Array:
+        """The decision on each row as it stands. No gaming is simulated."""
+        says_last = self.decision_function(X) > 0
+        decisions: Array = self.classes_[says_last.view(np.uint8)]
+        return decisions
+
+    @abstractmethod
+    def _fit(self, table: Table, population: Population) -> None: ...
+
+    @abstractmethod
+    def _score(self, table: Table) -> Array:
+        """The acceptance score of a table that holds just the model's columns."""
+
+    def _start(self, classes: Array, features: pd.Index, has_names: bool) -> None:
+        """Forget any earlier fit, and record the labels and columns of this one."""
+        for attribute in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, attribute)
+        self.classes_ = classes
+        self.n_features_in_ = len(features)
+        if has_names:
+            self.feature_names_in_ = features.to_numpy(object)
+        self._features = features
+        self._sign = 1 if favorable_position(self.threat, classes) else -1
+
+    def _features_of(self, table: Table) -> Table:
+        """The model's columns: by name if both sides have names, and otherwise by position."""
+        if table.has_names and hasattr(self, "feature_names_in_"):
+            for name in self._features:
+                table.require(name, "the model reads")
+            return table.select(self._features)
+        if len(table.names) != self.n_features_in_:
+            raise InputError(
+                f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return table.renamed(self._features)
+
+    @property
+    def categories_(self) -> dict[Hashable, list[Any]]:
+        """The categories of each column that the model reads as categories."""
+        check_is_fitted(self)
+        encoding = getattr(self, "encoding_", None)
+        return {} if encoding is None else dict(encoding.categories)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "intercept_") or hasattr(self, "cutoff_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,148 @@
+"""Turn raw columns into the numbers that a linear model multiplies."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gameproof.costs.feature import ColumnPrice, holds_categories
+from gameproof.errors import InputError
+from gameproof.response.menu import require_missing_rule
+from gameproof.solvers.design import Design
+from gameproof.table import Array, Table
+
+# In an unchangeable column with more values than this, a value seen once is as good as an
+# identifier. It teaches nothing, and would be copied into the model file.
+_MANY_CATEGORIES = 100
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The numeric columns, an indicator for each of `flagged`, then one column per category.
+
+    An empty numeric cell takes its column's mean. An empty categorical cell is one more category,
+    after the others, and an unknown category is none of them.
+    """
+
+    numeric: pd.Index
+    means: Array
+    flagged: list[Hashable]
+    categories: dict[Hashable, list[Any]]
+
+    @classmethod
+    def learn(
+        cls,
+        table: Table,
+        features: pd.Index,
+        prices: Mapping[Hashable, ColumnPrice],
+        weights: Array,
+    ) -> tuple["Encoding", Design]:
+        """The encoding of training rows whose `weights` sum to 1, and those rows encoded."""
+        candidates = features if table.is_frame else list(prices)
+        categories = {
+            name: _categories(table, name, name in prices, weights)
+            for name in candidates
+            if holds_categories(table, name, prices.get(name))
+        }
+        numeric = features.drop(list(categories))
+        numbers = table.matrix(numeric)
+        with np.errstate(invalid="ignore"):
+            means = Design([numbers]).sum_rows(weights)
+        gappy = table.gappy(numeric[~np.isfinite(means)])
+        for name in gappy:
+            values = table.numbers(name)
+            filled = ~np.isnan(values)
+            mean = weights[filled] @ values[filled] / (weights[filled].sum() or 1)
+            means[numeric.get_loc(name)] = mean
+            if name in prices:
+                require_missing_rule(name, prices[name])
+        blankable = [name for name, price in prices.items() if price.blank is not None]
+        flagged = numeric[numeric.isin([*gappy, *blankable])].tolist()
+        encoding = cls(numeric, means, flagged, categories)
+        return encoding, encoding._design(table, numbers, gappy)
+
+    @cached_property
+    def starts(self) -> dict[Hashable, int]:
+        """Where each indicator, and each column's first category, is."""
+        sizes = [1] * len(self.flagged) + [len(known) + 1 for known in self.categories.values()]
+        starts = len(self.numeric) + np.cumsum([0, *sizes])
+        return dict(zip([*self.flagged, *self.categories], starts.tolist(), strict=False))
+
+    @property
+    def width(self) -> int:
+        return (
+            len(self.numeric)
+            + len(self.flagged)
+            + sum(len(c) + 1 for c in self.categories.values())
+        )
+
+    def sources(self) -> pd.Index:
+        """The raw column behind each encoded one."""
+        repeated = [name for name, known in self.categories.items() for _ in range(len(known) + 1)]
+        return pd.Index([*self.numeric, *self.flagged, *repeated])
+
+    def names(self) -> list[str]:
+        return [
+            *map(str, self.numeric),
+            *(f"{name} is empty" for name in self.flagged),
+            *(
+                label
+                for name, known in self.categories.items()
+                for label in [*(f"{name} = {category}" for category in known), f"{name} is empty"]
+            ),
+        ]
+
+    def design(self, table: Table) -> Design:
+        return self._design(table, table.matrix(self.numeric), table.gappy(self.numeric))
+
+    def _design(self, table: Table, numbers: Any, gappy: pd.Index) -> Design:
+        if len(gappy):
+            numbers = _filled(numbers, self.means)
+        if not self.starts:
+            return Design([numbers])
+        # Each row has one entry per indicator or categorical column, and some of them are zero.
+        places = np.empty((len(table), len(self.starts)), np.int32)
+        ones = np.empty(places.shape)
+        for slot, (name, start) in enumerate(self.starts.items()):
+            if name in self.categories:
+                codes = table.codes(name, self.categories[name])
+                places[:, slot], ones[:, slot] = np.maximum(codes, 0), codes >= 0
+            else:
+                places[:, slot], ones[:, slot] = 0, np.isnan(table.numbers(name))
+            places[:, slot] += start - len(self.numeric)
+        row_starts = np.arange(0, places.size + 1, places.shape[1])
+        shape = (len(table), self.width - len(self.numeric))
+        return Design(
+            [numbers, sparse.csr_array((ones.ravel(), places.ravel(), row_starts), shape)]
+        )
+
+
+def _categories(table: Table, name: Hashable, can_change: bool, weights: Array) -> list[Any]:
+    try:
+        known = table.categories(name)
+    except TypeError:
+        known = [None]
+    for category in known:
+        if not isinstance(category, str | int | float):
+            kind = table.dtype(name) if category is None else type(category).__name__
+            raise InputError(
+                f"Column {name!r} holds values of type {kind}, where each argument must be a "
+                "string or a number. Convert the column, or list it under 'ignore' in the threat."
+            )
+    if len(known) > _MANY_CATEGORIES and not can_change:
+        repeats = np.bincount(table.codes(name, known)[weights > 0], minlength=len(known))
+        known = [category for category, count in zip(known, repeats, strict=False) if count > 1]
+    return sorted(known, key=lambda category: (isinstance(category, str), category))
+
+
+def _filled(numbers: Any, means: Array) -> Any:
+    filled = numbers.astype(np.float64)
+    if sparse.issparse(filled):
+        filled.data = np.where(np.isnan(filled.data), means[filled.indices], filled.data)
+    else:
+        np.copyto(filled, means, where=np.isnan(filled))
+    return filled

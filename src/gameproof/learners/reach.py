@@ -1,0 +1,150 @@
+"""Each cost's reach, in the coordinates of an encoded linear model."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gameproof.blocks import map_blocks
+from gameproof.costs.geometry import Geometry
+from gameproof.learners.encoding import Encoding
+from gameproof.response import knapsack
+from gameproof.response.menu import Menu
+from gameproof.table import Array
+
+# Training needs a good move and not a proof, so it gives up on a hard row sooner than an audit.
+_MOST_NODES = 20_000
+
+
+class _RowReach:
+    """The reach of `rows`, each with a positive gain."""
+
+    def __init__(self, rows: Array, gains: Array) -> None:
+        self.rows = rows
+        self.gains = gains
+
+    def among(self, rows: Array) -> Self:
+        places = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
+        games = self.rows[places] == rows
+        subset = copy(self)
+        subset.rows = np.flatnonzero(games)
+        subset._keep(places[games])
+        return subset
+
+    def _keep(self, places: Array) -> None:
+        self.gains = self.gains[places]
+
+
+class ShiftReach(_RowReach):
+    """Under a geometric cost. Rows with the same gain make the same move."""
+
+    def __init__(self, geometry: Geometry, positions: Array, rows: Array, gains: Array) -> None:
+        super().__init__(rows, gains)
+        self.kinds, self.distinct_gains = pd.factorize(gains)
+        self.geometry = geometry
+        self.positions = positions
+
+    def rises(self, w: Array) -> Array:
+        movable = w[self.positions]
+        if not movable.any():
+            return np.zeros(len(self.rows))
+        shifts = self.geometry.farthest(movable, self.distinct_gains)
+        rises: Array = (shifts.amounts @ (shifts.directions @ movable))[self.kinds]
+        return rises
+
+    def moves(self, weights: Array) -> Callable[[Array], Array]:
+        totals = np.bincount(self.kinds, weights, len(self.distinct_gains))
+
+        def at(w: Array) -> Array:
+            total = np.zeros(len(w))
+            if (movable := w[self.positions]).any():
+                shifts = self.geometry.farthest(movable, self.distinct_gains)
+                total[self.positions] = totals @ shifts.amounts @ shifts.directions
+            return total
+
+        return at
+
+    def _keep(self, places: Array) -> None:
+        super()._keep(places)
+        self.kinds = self.kinds[places]
+
+
+class MenuReach(_RowReach):
+    """Under per-column prices. `menu` holds just the gaming rows."""
+
+    def __init__(self, menu: Menu, encoding: Encoding, rows: Array, gains: Array) -> None:
+        super().__init__(rows, gains)
+        self.menu = menu
+        self.only_slides = menu.only_slides
+        self.to_terms = _to_terms(menu, encoding)
+        self.from_terms = self.to_terms.T.tocsr()
+
+    def rises(self, w: Array) -> Array:
+        return np.concatenate([np.zeros(0), *(rises for rises, _ in self._spend(w, self.gains))])
+
+    def moves(self, weights: Array) -> Callable[[Array], Array]:
+        nothing = np.zeros(self.to_terms.shape[0])
+        return lambda w: (
+            self.from_terms @ sum((part for _, part in self._spend(w, weights)), nothing)
+        )
+
+    def _spend(self, w: Array, weights: Array) -> list[tuple[Array, Array]]:
+        """Per block of rows, their highest rises and the weighted sum of their changes."""
+        menu, terms = self.menu, self.to_terms @ w
+        if self.only_slides:
+            slopes = terms[::2].copy()
+            unit_prices = np.where(
+                slopes > 0, menu.rules[:, knapsack.UP], menu.rules[:, knapsack.DOWN]
+            )
+            useful = np.flatnonzero((slopes != 0) & (unit_prices < np.inf))
+            order = useful[np.argsort(unit_prices[useful] / np.abs(slopes[useful]), kind="stable")]
+
+            def slide(block: slice) -> tuple[Array, Array]:
+                changes = np.zeros(len(terms))
+                rises, changes[::2] = knapsack.slide_rows(
+                    menu.cells,
+                    menu.rules,
+                    slopes,
+                    order,
+                    block.start,
+                    self.gains[block],
+                    weights[block],
+                )
+                return rises, changes
+
+            return map_blocks(slide, len(self.rows), 2**16)
+        solve = menu.solver(terms, _MOST_NODES)
+
+        def search(block: slice) -> tuple[Array, Array]:
+            rows = np.arange(block.start, block.stop)
+            unlimited = np.full(len(rows), np.inf)
+            after, rises, _, _ = solve(rows, self.gains[block], unlimited, unlimited)
+            layout = (menu.cells, menu.rules, menu.offsets)
+            return rises, knapsack.sum_changes(*layout, rows, after, weights[block])
+
+        return map_blocks(search, len(self.rows), 2048)
+
+    def _keep(self, places: Array) -> None:
+        super()._keep(places)
+        self.menu = copy(self.menu)
+        self.menu.cells = self.menu.cells.take(places, axis=1)
+
+
+def _to_terms(menu: Menu, encoding: Encoding) -> sparse.csr_array:
+    """The linear map from the encoded model's weights to the menu's terms."""
+    entries: list[tuple[int, int, float]] = []
+    for name, offset in zip(menu.columns, menu.offsets, strict=False):
+        if name in menu.categories:
+            count = len(menu.categories[name]) + 1
+            entries += [(offset + code, encoding.starts[name] + code, 1) for code in range(count)]
+            continue
+        position = encoding.numeric.get_loc(name)
+        entries += [(offset, position, 1), (offset + 1, position, encoding.means[position])]
+        if name in encoding.starts:
+            entries.append((offset + 1, encoding.starts[name], 1))
+    terms, positions, factors = np.array(entries).reshape(-1, 3).T
+    places = (terms.astype(int), positions.astype(int))
+    return sparse.csr_array((factors, places), (menu.offsets[-1], encoding.width))

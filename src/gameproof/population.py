@@ -1,0 +1,146 @@
+"""Labelled rows: who deserves acceptance, and how much each row counts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d
+
+from gameproof.errors import InputError, listing, suggestion
+from gameproof.table import Array, Table, find_value
+from gameproof.threat import Scenario, Threat, non_negative
+
+
+@dataclass(frozen=True)
+class Population:
+    """The truth about some rows. `counts` holds row weights, or is None if all count alike."""
+
+    classes: Array
+    deserving: Array
+    counts: Array | None
+    threat: Threat
+
+    @classmethod
+    def of(cls, table: Table, y: Any, threat: Threat, sample_weight: Any = None) -> "Population":
+        classes, is_last = _two_classes(y)
+        if len(is_last) != len(table):
+            raise InputError(f"There are {len(table):,} rows but {len(is_last):,} labels.")
+        deserving = is_last if favorable_position(threat, classes) else ~is_last
+        population = cls(classes, deserving, _row_counts(table, threat, sample_weight), threat)
+        if not all(population.totals):
+            raise InputError("The row weights are zero for all of one class; both must count.")
+        return population
+
+    @cached_property
+    def totals(self) -> tuple[float, float]:
+        """The summed row weights of the cheaters and of the deserving."""
+        if self.counts is None:
+            deserving = np.count_nonzero(self.deserving)
+            return float(len(self.deserving) - deserving), float(deserving)
+        cheaters, deserving = np.bincount(self.deserving, self.counts, minlength=2)
+        return float(cheaters), float(deserving)
+
+    @cached_property
+    def shares(self) -> tuple[float, float]:
+        """The shares of accuracy that rest on the cheaters and on the deserving."""
+        stakes = self.threat.stakes
+        if stakes == "balanced":
+            return 0.5, 0.5
+        cheaters, deserving = self.totals
+        if not isinstance(stakes, str):
+            cheaters *= stakes["false_accept"]
+            deserving *= stakes["false_reject"]
+        return cheaters / (cheaters + deserving), deserving / (cheaters + deserving)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Row weights times stakes, summing to 1."""
+        weights: Array = np.divide(self.shares, self.totals)[self.deserving.view(np.uint8)]
+        return weights if self.counts is None else weights * self.counts
+
+    @cached_property
+    def effective_sizes(self) -> Array:
+        """How many equally weighted cheaters, and deserving rows, would be as informative."""
+        if self.counts is None:
+            return np.array(self.totals)
+        sizes: Array = np.square(self.totals) / np.bincount(self.deserving, self.counts**2)
+        return sizes
+
+    @property
+    def labels(self) -> Array:
+        favors_last = bool(favorable_position(self.threat, self.classes))
+        labels: Array = self.classes[(self.deserving == favors_last).view(np.uint8)]
+        return labels
+
+    def take(self, rows: Array) -> "Population":
+        counts = None if self.counts is None else self.counts[rows]
+        return Population(self.classes, self.deserving[rows], counts, self.threat)
+
+    def gaming(self, who: Scenario) -> Array:
+        """Which rows game in a scenario."""
+        return (
+            ~self.deserving if who == "cheaters" else np.full_like(self.deserving, who != "nobody")
+        )
+
+
+def favorable_position(threat: Threat, classes: Array) -> int:
+    """Whether the favorable label is the first or the second of two classes."""
+    labels = np.asarray(classes).tolist()
+    if len(labels) != 2:
+        raise InputError(f"The model must decide between two classes, not {listing(labels)}.")
+    position = find_value(threat.favorable, labels)
+    if position is None:
+        raise InputError(
+            f"The favorable label {threat.favorable!r} is not one of the labels, "
+            f"{labels[0]!r} and {labels[1]!r}. {suggestion(threat.favorable, labels)}"
+        )
+    return position
+
+
+def _two_classes(y: Any) -> tuple[Array, Array]:
+    """The sorted labels, and which rows have the second. Two comparisons beat a sort."""
+    if y is None:
+        raise InputError("This requires y to be passed, but the target y is None.")
+    if not isinstance(y, pd.Series) or isinstance(y.dtype, np.dtype):
+        y = np.asarray(y)
+        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+    if (empty := np.asarray(pd.isna(y))).any():
+        raise InputError(
+            f"The label is empty (NaN) in {empty.sum():,} rows, first in row {empty.argmax() + 1}. "
+            "Fill or drop those rows."
+        )
+    if not len(y):
+        raise InputError("There are no labels.")
+    cells = y.array if isinstance(y, pd.Series) else y
+    differs = np.asarray(cells != cells[0], bool)
+    pair = cells[[0, int(differs.argmax())]]
+    if not differs.any():
+        raise InputError(f"The labels hold one class, {pair.tolist()[0]!r}; two are needed.")
+    if not np.array_equal(np.asarray(cells == pair[1], bool), differs):
+        labels = pd.unique(cells).tolist()
+        kind = "continuous values" if type_of_target(cells) == "continuous" else "classes"
+        raise InputError(
+            f"Only binary classification is supported, but the labels hold {len(labels):,} "
+            f"{kind}: {listing(labels)}. Merge them into two."
+        )
+    classes = np.asarray(pair)
+    if isinstance(classes[0], str) != isinstance(classes[1], str):
+        raise InputError(f"The labels mix text and numbers: {listing(classes)}. Use one kind.")
+    return (classes, differs) if classes[0] < classes[1] else (classes[::-1].copy(), ~differs)
+
+
+def _row_counts(table: Table, threat: Threat, sample_weight: Any) -> Array | None:
+    if sample_weight is not None:
+        counts = np.asarray(sample_weight, np.float64)
+        if counts.shape != (len(table),):
+            raise InputError(
+                f"sample_weight has shape {counts.shape}, but there are {len(table):,} rows."
+            )
+        return non_negative(counts, "sample_weight")
+    if threat.weight is None:
+        return None
+    table.require(threat.weight, "holds the threat's row weights")
+    return non_negative(table.numbers(threat.weight), f"The weight in column {threat.weight!r}")

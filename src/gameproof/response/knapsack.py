@@ -1,0 +1,416 @@
+"""Spend a budget on a linear score under per-column prices: a small mixed knapsack per row.
+
+One search serves two questions. With a finite need it finds the cheapest plan that meets it; with
+an infinite need, the highest score within the budget.
+
+Columns are the rows of `cells` and `rules`. A category is stored as its code. The score's `terms`
+start at `offsets[column]`: a slope and the score of an empty cell, or one score per code.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from gameproof.costs.base import TIE
+from gameproof.table import Array
+
+# Fields of a column's rule. A price is infinite where the move is impossible. START is where a
+# move from an empty numeric cell begins (NaN if it stays); for categories, the code that stays.
+UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL = range(8)
+
+# Kinds of item. A SLIDE can be bought in part. A STEP is a whole number of units. A JUMP sets the
+# cell and rules out the column's other items. A GATE must be passed before the column's others.
+_SLIDE, _STEP, _JUMP, _GATE = range(4)
+# Fields of an item. VALUE is a target for jumps and gates, a change for steps, a bound for slides.
+_RATE, _RISE, _PRICE, _VALUE = range(4)
+_KIND, _COLUMN, _DEPTH, _BEST = range(4)
+
+_GAP = 1e-9  # a plan this close to the bound, relatively, is the best
+_MEMO_AFTER = 64
+_MEMO_SLOTS = 1 << 14
+_MOST_STEPS = 2.0**52
+STEP_ITEMS = 56  # room for the powers of two that make up _MOST_STEPS, a gate and a blank
+
+
+@njit(cache=True, nogil=True)
+def solve_rows(
+    cells: Array,
+    rules: Array,
+    offsets: Array,
+    terms: Array,
+    offers: Array,
+    offer_starts: Array,
+    rows: Array,
+    budgets: Array,
+    needs: Array,
+    aims: Array,
+    most_nodes: int,
+) -> tuple[Array, Array, Array, Array]:
+    """Each row's cells after its best plan, the plan's rise and price, and whether it is proven.
+
+    `offers` holds, per column, the (code, price) of the categories worth claiming. A plan that
+    meets its need slides on to `aims`. Where none does, the price is infinite.
+    """
+    width = len(rules)
+    room = STEP_ITEMS * width + len(offers)
+    items = np.empty((room, 4))
+    tags = np.empty((room, 4), np.int64)
+    work = np.empty((3, room + 1), np.int64)
+    path = np.empty((2, room + 1))
+    closed = np.zeros((2, width), np.int64)
+    memo_keys = np.full(_MEMO_SLOTS, -1, np.int64)
+    memo = np.empty((_MEMO_SLOTS, 2))
+    after = np.empty((width, len(rows)))
+    rises = np.empty(len(rows))
+    prices = np.empty(len(rows))
+    proven = np.empty(len(rows), np.bool_)
+    for place in range(len(rows)):
+        budget, need = budgets[place], needs[place]
+        count = 0
+        for column in range(width):
+            cell = after[column, place] = cells[column, rows[place]]
+            first = count
+            if rules[column, CATEGORICAL]:
+                if cell != rules[column, START]:
+                    for offer in range(offer_starts[column], offer_starts[column + 1]):
+                        code, price = offers[offer, 0], offers[offer, 1]
+                        rise = (
+                            terms[offsets[column] + int(code)] - terms[offsets[column] + int(cell)]
+                        )
+                        if rise > 0 and price < budget:
+                            count = _add(items, tags, count, _JUMP, column, rise, price, code)
+            else:
+                slope, empty = terms[offsets[column]], terms[offsets[column] + 1]
+                count = _add_numeric(
+                    items, tags, count, rules, column, cell, slope, empty, budget, need
+                )
+            closed[0, column] = 0
+            closed[1, column] = count - first > 1
+        rise, price, proven[place] = _search(
+            items, tags, count, work, path, closed, memo_keys, memo, place, budget, need, most_nodes
+        )
+        rises[place] = rise
+        prices[place] = price if rise >= need or need == math.inf else math.inf
+        if prices[place] < math.inf:
+            limit = budget if need == math.inf else math.inf
+            _write_plan(
+                items, tags, count, work, closed, terms, offsets, after, place, limit, aims[place]
+            )
+    return after, rises, prices, proven
+
+
+@njit(cache=True, inline="always")
+def _add(
+    items: Array,
+    tags: Array,
+    count: int,
+    kind: int,
+    column: int,
+    rise: float,
+    price: float,
+    value: float,
+) -> int:
+    items[count, _RATE] = price / rise if rise > 0 else math.inf
+    items[count, _RISE] = rise
+    items[count, _PRICE] = price
+    items[count, _VALUE] = value
+    tags[count, _KIND] = kind
+    tags[count, _COLUMN] = column
+    tags[count, _BEST] = 0
+    return count + 1
+
+
+@njit(cache=True, inline="always")
+def _add_numeric(
+    items: Array,
+    tags: Array,
+    count: int,
+    rules: Array,
+    column: int,
+    cell: float,
+    slope: float,
+    empty: float,
+    budget: float,
+    need: float,
+) -> int:
+    is_empty = math.isnan(cell)
+    start = rules[column, START] if is_empty else cell
+    if math.isnan(start):
+        return count
+    if not is_empty and rules[column, BLANK] < budget and empty > slope * cell:
+        count = _add(
+            items, tags, count, _JUMP, column, empty - slope * cell, rules[column, BLANK], math.nan
+        )
+    # From here on, turn the axis so that up is the way that helps.
+    sign = 1.0 if slope > 0 else -1.0
+    unit_price = rules[column, UP] if slope > 0 else rules[column, DOWN]
+    bound = rules[column, HIGH] if slope > 0 else -rules[column, LOW]
+    slides = slope != 0 and unit_price < math.inf and sign * start < bound
+    entry = slope * start - empty if is_empty else 0.0
+    if is_empty and (slides or entry > 0):
+        count = _add(items, tags, count, _GATE, column, entry, 0.0, start)
+    if not slides:
+        return count
+    start, slope = sign * start, abs(slope)
+    if not rules[column, INTEGER]:
+        count = _add(items, tags, count, _SLIDE, column, slope * (bound - start), 0.0, sign * bound)
+        items[count - 1, _RATE] = unit_price / slope
+        return count
+    whole = np.ceil(start)
+    if whole > bound:
+        return count
+    if whole > start:
+        part = whole - start
+        count = _add(
+            items, tags, count, _GATE, column, slope * part, unit_price * part, sign * whole
+        )
+    steps = min(np.floor(bound) - whole, np.floor((need - min(entry, 0)) / slope) + 1, _MOST_STEPS)
+    if unit_price > 0:
+        steps = min(steps, np.floor(budget / unit_price))
+    # Any number of steps is a sum of these chunks. Free steps are all taken, so one chunk will do.
+    chunk = 1.0 if unit_price > 0 else steps
+    while steps > 0:
+        chunk = min(chunk, steps)
+        count = _add(
+            items, tags, count, _STEP, column, slope * chunk, unit_price * chunk, sign * chunk
+        )
+        items[count - 1, _RATE] = unit_price / slope
+        steps -= chunk
+        chunk *= 2
+    return count
+
+
+@njit(cache=True, inline="always")
+def _relax(
+    items: Array,
+    tags: Array,
+    count: int,
+    work: Array,
+    closed: Array,
+    depth: int,
+    rise: float,
+    price: float,
+    budget: float,
+    need: float,
+) -> tuple[float, float]:
+    """Go on in order of rate, with slides and with fractions of the items from `depth` on."""
+    for rank in range(count):
+        item = work[0, rank]
+        if rise >= need or items[item, _RATE] == math.inf:
+            break
+        if tags[item, _DEPTH] < depth or closed[0, tags[item, _COLUMN]]:
+            continue
+        rate = items[item, _RATE]
+        amount = min(items[item, _RISE], need - rise)
+        if rate > 0:
+            if price + rate * amount >= budget:
+                return rise + (budget - price) / rate, budget
+            price += rate * amount
+        rise = need if amount == need - rise else rise + amount
+    return min(rise, need), price
+
+
+@njit(cache=True, inline="always")
+def _search(
+    items: Array,
+    tags: Array,
+    count: int,
+    work: Array,
+    path: Array,
+    closed: Array,
+    memo_keys: Array,
+    memo: Array,
+    stamp: int,
+    budget: float,
+    need: float,
+    most_nodes: int,
+) -> tuple[float, float, bool]:
+    """Depth-first branch and bound over the whole items. Marks the best plan's in `_BEST`.
+
+    `work` holds the items by rate, the items in branching order, and what the path has taken.
+    `closed` holds which columns are ruled out, and which have several items.
+    """
+    for item in range(count):
+        rank = item
+        while rank and items[work[0, rank - 1], _RATE] >= items[item, _RATE]:
+            work[0, rank] = work[0, rank - 1]
+            rank -= 1
+        work[0, rank] = item
+        tags[item, _DEPTH] = count + 1
+    # Gates and emptied numeric cells decide which slides exist, so they are settled first.
+    choices = 0
+    for item in range(count):
+        if tags[item, _KIND] == _GATE or math.isnan(items[item, _VALUE]):
+            work[1, choices], tags[item, _DEPTH] = item, choices
+            choices += 1
+    gates = choices
+    for rank in range(count):
+        item = work[0, rank]
+        if tags[item, _KIND] != _SLIDE and tags[item, _DEPTH] > count:
+            work[1, choices], tags[item, _DEPTH] = item, choices
+            choices += 1
+
+    # Until a plan is found, no gate is passed.
+    best_rise, best_price = (0.0, 0.0) if need == math.inf else (-math.inf, budget)
+    strict_budget = budget * (1 - TIE)
+    depth, rise, price, state, fresh = 0, 0.0, 0.0, 0, True
+    for node in range(most_nodes):
+        top, least = _relax(items, tags, count, work, closed, depth, rise, price, budget, need)
+        if need == math.inf:
+            promising = top > best_rise * (1 + _GAP)
+        else:
+            promising = top >= need and least < best_price * (1 - _GAP * (best_rise >= need))
+        if promising and node > _MEMO_AFTER:
+            # Equal rates leave the bound blind, but many plans then share a price: keep the best.
+            key = (stamp * 1_000_003 + depth) * 1_000_003 + state
+            slot = ((key + hash(np.float32(price))) * 0x2545F4914F6CDD1D >> 40) & (_MEMO_SLOTS - 1)
+            same = memo_keys[slot] == key and memo[slot, 0] <= price * (1 + TIE)
+            if same and memo[slot, 1] >= rise - TIE * abs(rise):
+                promising = False
+            else:
+                memo_keys[slot], memo[slot, 0], memo[slot, 1] = key, price, rise
+        if promising and depth >= gates and (fresh or depth == gates):
+            top, least = _relax(
+                items, tags, count, work, closed, choices, rise, price, budget, need
+            )
+            if (top > best_rise) if need == math.inf else (top >= need and least < best_price):
+                best_rise, best_price = top, least
+                for level in range(choices):
+                    tags[work[1, level], _BEST] = level < depth and work[2, level]
+        if promising and depth < choices:
+            item = work[1, depth]
+            path[0, depth], path[1, depth] = rise, price
+            fresh = (
+                not closed[0, tags[item, _COLUMN]] and price + items[item, _PRICE] < strict_budget
+            )
+        else:
+            # Back up to the last item taken, and leave it instead.
+            while True:
+                depth -= 1
+                if depth < 0:
+                    return best_rise, best_price, True
+                state = _close(tags, closed, work[1, depth], work[2, depth], -1, state)
+                if work[2, depth]:
+                    break
+            item, rise, price, fresh = work[1, depth], path[0, depth], path[1, depth], False
+        work[2, depth] = fresh
+        state = _close(tags, closed, item, fresh, 1, state)
+        if fresh:
+            rise += items[item, _RISE]
+            price += items[item, _PRICE]
+        depth += 1
+    return best_rise, best_price, False
+
+
+@njit(cache=True, inline="always")
+def _close(tags: Array, closed: Array, item: int, taken: int, change: int, state: int) -> int:
+    """Apply or undo what a decision rules out. `state` is a hash of all that is ruled out."""
+    column = tags[item, _COLUMN]
+    if tags[item, _KIND] != (_JUMP if taken else _GATE) or not closed[1, column]:
+        return state
+    closed[0, column] += change
+    mixed = (column + 1) * 0x2545F4914F6CDD1D
+    return int(state + change * (mixed ^ (mixed >> 29)))
+
+
+@njit(cache=True, inline="always")
+def _write_plan(
+    items: Array,
+    tags: Array,
+    count: int,
+    work: Array,
+    closed: Array,
+    terms: Array,
+    offsets: Array,
+    after: Array,
+    place: int,
+    budget: float,
+    aim: float,
+) -> None:
+    closed[0] = 0
+    rise = price = 0.0
+    for item in range(count):
+        kind, column, taken = tags[item, _KIND], tags[item, _COLUMN], tags[item, _BEST]
+        _close(tags, closed, item, taken, 1, 0)
+        if taken:
+            rise += items[item, _RISE]
+            price += items[item, _PRICE]
+            after[column, place] = items[item, _VALUE] + (
+                after[column, place] if kind == _STEP else 0
+            )
+    for rank in range(count):
+        item = work[0, rank]
+        column, rate = tags[item, _COLUMN], items[item, _RATE]
+        if tags[item, _KIND] == _SLIDE and not closed[0, column] and rise < aim:
+            amount = min(items[item, _RISE], aim - rise)
+            if rate > 0:
+                amount = max(min(amount, (budget - price) / rate), 0.0)
+                price += rate * amount
+            rise = aim if amount == aim - rise else rise + amount
+            if amount == items[item, _RISE]:
+                after[column, place] = items[item, _VALUE]
+            else:
+                after[column, place] += amount / terms[offsets[column]]
+
+
+@njit(cache=True, nogil=True)
+def sum_changes(
+    cells: Array, rules: Array, offsets: Array, rows: Array, after: Array, weights: Array
+) -> Array:
+    """The weighted sum of the rows' changes, as one number per term."""
+    total = np.zeros(offsets[-1])
+    for column in range(len(rules)):
+        for place in range(len(rows)):
+            old, new = cells[column, rows[place]], after[column, place]
+            if old == new:
+                continue
+            for cell, weight in ((new, weights[place]), (old, -weights[place])):
+                if rules[column, CATEGORICAL]:
+                    total[offsets[column] + int(cell)] += weight
+                elif math.isnan(cell):
+                    total[offsets[column] + 1] += weight
+                else:
+                    total[offsets[column]] += weight * cell
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"})
+def slide_rows(
+    cells: Array,
+    rules: Array,
+    slopes: Array,
+    order: Array,
+    start: int,
+    budgets: Array,
+    weights: Array,
+) -> tuple[Array, Array]:
+    """The highest rises and their weighted changes by column, where every item is a slide.
+
+    All rows then buy in the same `order`, so this runs down columns and is many times faster.
+    """
+    rises = np.zeros(len(budgets))
+    changes = np.zeros(len(rules))
+    for first in range(0, len(budgets), 256):
+        last = min(first + 256, len(budgets))
+        left, rise, weight = budgets[first:last].copy(), rises[first:last], weights[first:last]
+        for column in order:
+            sign = 1.0 if slopes[column] > 0 else -1.0
+            unit_price = rules[column, UP] if sign > 0 else rules[column, DOWN]
+            bound = rules[column, HIGH] if sign > 0 else -rules[column, LOW]
+            per_price = 1 / unit_price if unit_price > 0 else math.inf
+            slope, values = abs(slopes[column]), cells[column, start + first : start + last]
+            change = unspent = 0.0
+            for row in range(len(left)):
+                room, most = bound - sign * values[row], left[row] * per_price
+                room = room if room > 0 else 0.0  # also for an empty cell
+                step = room if room < most else most
+                step = step if left[row] > 0 else 0.0
+                left[row] = left[row] - step * unit_price if room < most else 0.0
+                rise[row] += slope * step
+                change += weight[row] * step
+                unspent += left[row]
+            changes[column] += sign * change
+            if unspent <= 0:
+                break
+    return rises, changes

@@ -1,0 +1,123 @@
+"""Read a linear model's weights in the units of the raw columns."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof.blocks import row_blocks
+from gameproof.costs.base import TIE
+from gameproof.errors import InputError
+from gameproof.response.judge import Judge
+from gameproof.response.pipeline import NotLinear, encoded_categories
+from gameproof.table import Array, Edit, Table
+
+_EPSILON = float(np.finfo(np.float64).eps)
+# A slope measured over so long a step loses nothing to the rounding of the score.
+_LONG_STEP = 2.0**40
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Who is rejected, how much score they lack, and the scale of that score's rounding."""
+
+    accepted: Array
+    needs: Array
+    size: float
+
+    def tie(self, extra_size: Array | float = 0.0) -> Array:
+        return TIE * (self.size + self.needs + extra_size)
+
+
+class LinearModel:
+    """A judge whose score is a sum of one term per changeable column, plus a fixed rest."""
+
+    def __init__(self, judge: Judge, table: Table, is_category: Mapping[Hashable, bool]) -> None:
+        classifier = judge.classifier
+        if not (hasattr(classifier, "coef_") and hasattr(classifier, "decision_function")):
+            raise NotLinear(
+                f"Exact responses under this cost need a linear model, and "
+                f"{type(classifier).__name__} is not one."
+            )
+        self.judge = judge
+        self.table = table
+        self.categories: Mapping[Hashable, list[Any]]
+        if judge.transformers:
+            self.categories = encoded_categories(judge.transformers, judge.features, is_category)
+            return
+        own = getattr(classifier, "categories_", {})
+        trained = getattr(classifier, "feature_names_in_", range(len(judge.features)))
+        self.categories = (
+            {
+                name: own[key]
+                for name, key in zip(judge.features, trained, strict=True)
+                if key in own
+            }
+            if own
+            else {}
+        )
+        for name in self.categories:
+            if not is_category.get(name, True):
+                raise NotLinear(f"The model reads {name!r} as categories; price it with 'switch'.")
+
+    def standing(self) -> Standing:
+        margins, accepted = self.judge.margins(self.table)
+        if not np.isfinite(margins).all():
+            raise InputError(f"The model has no score for row {np.isfinite(margins).argmin() + 1}.")
+        intercept = np.abs(getattr(self.judge.classifier, "intercept_", 0.0)).max()
+        # The median, so that one wild row does not blur the ties of all the others.
+        typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
+        return Standing(accepted, np.maximum(-margins, 0), float(intercept + typical) or 1e-100)
+
+    def slopes(self, columns: pd.Index) -> Array:
+        """The score per unit of each numeric column; zero if the model does not read it."""
+        judge = self.judge
+        coef = judge.classifier.coef_
+        coef = np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, np.float64).ravel()
+        if not judge.transformers and not self.categories:
+            positions = judge.features.get_indexer(columns)
+            slopes: Array = np.where(positions < 0, 0.0, coef[positions])
+            return slopes if judge.favors_last else -slopes
+        base = self._base(columns)
+        starts = base.dense(columns)[0]
+        ends = _LONG_STEP * np.maximum(np.abs(starts), 1)
+        slopes = self._rises(base, list(zip(columns, ends, strict=True))) / (ends - starts)
+        return slopes
+
+    def empty_score(self, column: Hashable) -> float:
+        """The score of an empty numeric cell, above that of a zero."""
+        base = self._base(pd.Index([column]))
+        zero, empty = self._rises(base, [(column, 0.0), (column, np.nan)])
+        return float(empty - zero)
+
+    def category_scores(self, column: Hashable, values: list[Any]) -> Array:
+        """The score of each value, up to a shared constant."""
+        return self._rises(self.table.take(slice(1)), [(column, value) for value in values])
+
+    def _base(self, numeric: pd.Index) -> Table:
+        """The first row in float64, with these columns filled."""
+        base = self.table.take(slice(1)).widened(numeric)
+        empty = numeric[np.isnan(base.dense(numeric)[0])]
+        return base.edited(Edit(name, np.zeros(1, int), np.zeros(1)) for name in empty)
+
+    def _rises(self, base: Table, cells: list[tuple[Hashable, Any]]) -> Array:
+        """How much the score of the row `base` rises when one cell is set, for each cell."""
+        rises = np.zeros(len(cells))
+        for block in row_blocks(len(cells), max(256, 2**22 // len(base.names))):
+            probes = pd.DataFrame(cells[block], columns=["column", "value"], dtype=object)
+            edits = [
+                Edit(name, rows + 1, probes["value"].to_numpy()[rows])
+                for name, rows in probes.groupby("column", sort=False).indices.items()
+            ]
+            try:
+                scores = self.judge.scores(base.take(np.zeros(len(probes) + 1, int)).edited(edits))
+            except ValueError as error:
+                raise InputError(
+                    f"The model cannot score a value that the threat allows in column "
+                    f"{edits[0].column!r}: {str(error).splitlines()[0]}"
+                ) from error
+            change = scores[1:] - scores[0]
+            rises[block] = np.where(np.abs(change) > 8 * _EPSILON * abs(scores[0]), change, 0)
+        return rises

@@ -1,0 +1,73 @@
+"""The cheapest way past a linear model under per-column prices."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from gameproof.blocks import map_blocks
+from gameproof.costs.base import TIE
+from gameproof.costs.feature import ColumnPrice, holds_categories
+from gameproof.errors import listing
+from gameproof.response.attacks import Attacks, Plan, confirmed
+from gameproof.response.judge import Judge
+from gameproof.response.knapsack import BLANK
+from gameproof.response.linear import LinearModel
+from gameproof.response.menu import Menu
+from gameproof.table import Array, Table
+
+# A row whose search takes more steps than this is reported as unproven.
+MOST_NODES = 2_000_000
+
+
+def priced_attacks(
+    judge: Judge, table: Table, prices: Mapping[Hashable, ColumnPrice], limits: Array
+) -> Attacks:
+    model, menu, terms = read_terms(judge, table, prices)
+    standing = model.standing()
+    attacks = Attacks.none_yet(standing.accepted)
+    slopes = terms[menu.offsets[:-1]]
+    rises, falls = menu.free_directions()
+    if len(free := menu.columns[(rises & (slopes > 0)) | (falls & (slopes < 0))]):
+        attacks.free_entry = (
+            f"the model rewards {listing(free)}, which can be moved that way at price 0 and "
+            "without a bound"
+        )
+    size = np.zeros(len(table))
+    for name, slope, cells in zip(menu.columns, slopes, menu.cells, strict=True):
+        if name not in menu.categories:
+            size += np.fmax(np.abs(slope * cells), 0)
+    solve = menu.solver(terms, MOST_NODES)
+
+    def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
+        budgets = limits * (1 - TIE)
+        parts = map_blocks(lambda b: solve(rows[b], budgets[b], needs[b], aims[b]), len(rows), 8192)
+        after, _, price, proven = (
+            np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
+        )
+        return Plan(price, proven, menu.moves(rows, after))
+
+    return confirmed(judge, table, attacks, plan, standing.needs, standing.tie(size), limits)
+
+
+def read_terms(
+    judge: Judge, table: Table, prices: Mapping[Hashable, ColumnPrice]
+) -> tuple[LinearModel, Menu, Array]:
+    """The model, every row's menu, and the model's score as the menu's terms."""
+    is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
+    model = LinearModel(judge, table, is_category)
+    menu = Menu(table, prices, model.categories)
+    terms = np.zeros(menu.offsets[-1])
+    numeric = np.array([not is_category[name] for name in prices], bool)
+    terms[menu.offsets[:-1][numeric]] = model.slopes(pd.Index(menu.columns[numeric]))
+    # Ask only about values that occur or can be claimed: the model may refuse the others.
+    for position, name in enumerate(menu.columns):
+        start = menu.offsets[position]
+        if name in menu.categories:
+            values = [*menu.categories[name], np.nan]
+            held = np.flatnonzero(np.bincount(menu.cells[position].astype(int)))
+            codes = np.union1d(held, list(menu.offers[name])).astype(int)
+            terms[start + codes] = model.category_scores(name, [values[code] for code in codes])
+        elif menu.has_empty[position] or np.isfinite(menu.rules[position, BLANK]):
+            terms[start + 1] = model.empty_score(name)
+    return model, menu, terms

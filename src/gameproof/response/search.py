@@ -1,0 +1,125 @@
+"""Choose the search that suits the cost, and present what it finds."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof.costs import FeatureCost, GeometricCost
+from gameproof.errors import InputError
+from gameproof.response.attacks import Attacks, Move
+from gameproof.response.claims import claim_attacks
+from gameproof.response.judge import Judge
+from gameproof.response.priced import priced_attacks
+from gameproof.response.shifts import shift_attacks
+from gameproof.table import Array, Table
+from gameproof.threat import Threat, checked
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """How every row responds to a model.
+
+    Attributes
+    ----------
+    X
+        The rows after gaming, with the type and columns of the input.
+    moved
+        Who changed something.
+    price
+        The cheapest price of acceptance: 0 if already accepted, infinite if none is below
+        `max_price`.
+    exact
+        Whether each row's answer is proven.
+    """
+
+    X: Any
+    moved: Array
+    price: Array
+    exact: Array
+    _moves: list[tuple[Move, Any]] = field(repr=False)
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """One line per changed cell: its row's position, column, from, to and price."""
+        if not self._moves:
+            return pd.DataFrame(columns=["row", "column", "from", "to", "price"])
+        moves, before = zip(*self._moves, strict=True)
+        names = pd.Index([move.column for move in moves])
+        changes = {
+            "row": np.concatenate([move.rows for move in moves]),
+            "column": names.repeat([len(move.rows) for move in moves]),
+            "from": np.concatenate([np.asarray(cells) for cells in before]),
+            "to": np.concatenate([move.values for move in moves]),
+            "price": np.concatenate([move.prices for move in moves]),
+        }
+        return pd.DataFrame(changes).sort_values("row", kind="stable", ignore_index=True)
+
+
+def best_response(
+    model: Any,
+    X: Any,
+    threat: Threat,
+    max_price: float | None = None,
+    *,
+    threshold: float | None = None,
+) -> Response:
+    """Let every rejected row move to the cheapest accepted point, if that costs less than its gain.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Linear, alone or in a pipeline. Under `SeparableCost`, any classifier.
+    X : array, sparse matrix or data frame
+    threat : Threat
+    max_price : float, optional
+        Report prices up to this one, in place of the gain. Nobody pays the gain or more.
+    threshold : float, optional
+        The probability of `classes_[1]` at which the model decides for that class.
+
+    Examples
+    --------
+    >>> import gameproof as gp
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> model = LogisticRegression().fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"])
+    >>> threat = gp.Threat(gp.FeatureCost({0: {"up": 1, "integer": True}}), favorable="yes", gain=3)
+    >>> gp.best_response(model, [[0], [1], [4]], threat).price.tolist()
+    [inf, 2.0, 0.0]
+    """
+    table = Table.of(X)
+    gains = checked(threat).gains(table)
+    if max_price is not None and not (isinstance(max_price, Real) and max_price >= 0):
+        raise InputError(f"max_price must be a number of zero or more, not {max_price!r}.")
+    limits = gains if max_price is None else np.broadcast_to(float(max_price), len(table))
+    attacks = search(Judge(model, table, threat, threshold), table, threat, limits)
+    moved = ~attacks.accepted & (attacks.price < gains)
+    moves = _by_column([move.subset(moved[move.rows]) for move in attacks.moves])
+    before = table.cells((move.column, move.rows) for move in moves)
+    history = list(zip(moves, before, strict=True))
+    return Response(table.edited(moves).native(), moved, attacks.price, attacks.exact, history)
+
+
+def search(
+    judge: Judge, table: Table, threat: Threat, limits: Array, with_moves: bool = True
+) -> Attacks:
+    """Each row's cheapest way in below its limit. Without moves, a search may skip building them."""
+    cost: Any = threat.cost
+    if isinstance(cost, FeatureCost):
+        return priced_attacks(judge, table, cost.bind(table, judge.features), limits)
+    if isinstance(cost, GeometricCost):
+        return shift_attacks(judge, table, cost.bind(table, judge.features), limits, with_moves)
+    return claim_attacks(judge, table, cost, limits)
+
+
+def _by_column(moves: list[Move]) -> list[Move]:
+    groups: dict[Any, list[tuple[Array, Array, Array]]] = {}
+    for move in moves:
+        if len(move.rows):
+            groups.setdefault(move.column, []).append((move.rows, move.values, move.prices))
+    return [
+        Move(column, *map(np.concatenate, zip(*parts, strict=True)))
+        for column, parts in groups.items()
+    ]

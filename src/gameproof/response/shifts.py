@@ -1,0 +1,105 @@
+"""The cheapest way past a linear model under a geometric cost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gameproof.costs.geometry import Geometry, Halfspace, Shifts
+from gameproof.errors import InputError, listing
+from gameproof.response.attacks import Attacks, Move, Plan, confirmed
+from gameproof.response.judge import Judge
+from gameproof.response.linear import LinearModel
+from gameproof.table import Array, Table
+
+# A shift changes every movable cell, so a wide sparse matrix would come back dense.
+MOST_SPARSE_CELLS = 100_000_000
+
+
+@dataclass
+class _PricedShifts(Attacks):
+    """Prices without the moved rows. `rises` holds each row's rise in score by column."""
+
+    columns: pd.Index | None = None
+    rises: Shifts | None = None
+
+    def blame(self, weights: Array) -> pd.Series:
+        if self.rises is None:
+            return super().blame(weights)
+        rises = np.abs(weights @ self.rises.amounts @ self.rises.directions)
+        return pd.Series(rises * (weights.sum() / (rises.sum() or 1)), self.columns)
+
+
+def shift_attacks(
+    judge: Judge, table: Table, geometry: Geometry, limits: Array, with_moves: bool
+) -> Attacks:
+    columns = geometry.columns
+    require_filled(table.gappy(columns))
+    model = LinearModel(judge, table, dict.fromkeys(columns, False))
+    standing = model.standing()
+    w = model.slopes(columns)
+    attacks = _PricedShifts.none_yet(standing.accepted)
+    if not w.any():
+        return attacks
+    if isinstance(geometry, Halfspace) and geometry.free_shift(w) is not None:
+        attacks.free_entry = (
+            "a linear cost charges only for moves along its direction, and the model's weights "
+            f"on {listing(columns)} point another way"
+        )
+    if not with_moves:
+        needs = standing.needs + standing.tie()
+        price, shifts = geometry.cheapest(w, needs)
+        attacks.price = np.where(standing.accepted, 0, np.where(price < limits, price, np.inf))
+        attacks.columns = columns
+        attacks.rises = Shifts(shifts.amounts / needs[:, None], shifts.directions * w)
+        return attacks
+
+    if table.is_sparse:
+        _require_room(geometry, w, standing.needs[~standing.accepted], limits[~standing.accepted])
+
+    def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
+        price, _ = geometry.cheapest(w, needs)
+        movers = np.flatnonzero(price < limits)
+        moves = _moves(table, geometry, rows, movers, geometry.cheapest(w, aims[movers])[1])
+        return Plan(price, np.ones(len(rows), bool), moves)
+
+    return confirmed(judge, table, attacks, plan, standing.needs, standing.tie(), limits)
+
+
+def require_filled(gappy: pd.Index) -> None:
+    """A geometric cost has no price for an empty cell of a movable column."""
+    if len(gappy):
+        raise InputError(
+            f"Column {gappy[0]!r} can change but has empty cells (NaN), which only FeatureCost "
+            "can price. Fill them, use FeatureCost, or leave the column out of the cost."
+        )
+
+
+def _require_room(geometry: Geometry, w: Array, needs: Array, limits: Array) -> None:
+    price, shifts = geometry.cheapest(w, needs)
+    cells = np.count_nonzero(price < limits) * np.count_nonzero(shifts.directions.any(axis=0))
+    if cells > MOST_SPARSE_CELLS:
+        raise InputError(
+            f"The moved rows would fill {cells:,} cells of a sparse matrix; the limit is "
+            f"{MOST_SPARSE_CELLS:,}. Pass fewer rows, or use audit, which builds none."
+        )
+
+
+def _moves(
+    table: Table, geometry: Geometry, rows: Array, movers: Array, shifts: Shifts
+) -> list[Move]:
+    if not len(movers):
+        return []
+    before = table.take(rows[movers]).dense(geometry.columns)
+    after = np.asfortranarray(before + shifts.amounts @ shifts.directions)
+    for position, name in enumerate(geometry.columns):
+        after[:, position] = after[:, position].astype(table.float_type(name))
+    change = after - before
+    # These costs do not add up by column, so each column is charged by its squared shift.
+    squares = np.square(change, order="F")
+    squares *= (geometry.price(change) / np.maximum(squares.sum(axis=1), 1e-300))[:, None]
+    moves = (
+        Move(name, movers, after[:, position], squares[:, position])
+        for position, name in enumerate(geometry.columns)
+    )
+    return [move.subset(change[:, position] != 0) for position, move in enumerate(moves)]

@@ -1,0 +1,1 @@
+"""Numerical methods behind the learners. They work on arrays and know nothing of tables."""

@@ -1,0 +1,213 @@
+"""Logistic regression on scores after gaming, by a proximal quasi-Newton method."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from gameproof.blocks import map_blocks
+from gameproof.solvers.bundle import kinked_step
+from gameproof.solvers.design import Design
+from gameproof.solvers.metric import Metric
+from gameproof.table import Array
+
+_SAMPLE_PER_CLASS = 16_000
+_WIDEST_HESSIAN = 256
+
+
+class Reach(Protocol):
+    """The most score that the gain buys for each of `rows`, as a function of the weights."""
+
+    rows: Array
+
+    def rises(self, w: Array) -> Array: ...
+
+    def moves(self, weights: Array) -> Callable[[Array], Array]:
+        """The weighted sum of the rows' best moves, as a function of the model's weights."""
+
+    def among(self, rows: Array) -> "Reach":
+        """The same for a sorted subset of all rows, numbered afresh."""
+
+
+@dataclass(frozen=True)
+class _Point:
+    theta: Array
+    value: float
+    slopes: Array  # of the objective in each row's score
+    rises: Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimize Σ weights · log(1 + exp(∓(score + reach))) + (alpha/2)‖θ‖².
+
+    θ holds the weights of the centered and scaled columns, then the intercept. A column with a
+    `stretch` of zero is left out, and no weight may have the sign that `forbidden` gives.
+    """
+
+    design: Design
+    center: Array
+    stretch: Array
+    spread: Array  # each column's variance after scaling
+    forbidden: Array
+    deserving: Array
+    weights: Array
+    alpha: float
+    reach: Reach | None
+
+    def solve(self, tol: float, max_iter: int) -> tuple[Array, float, float, int]:
+        """The raw weights, the intercept, the objective and the number of steps."""
+        share = float(self.weights @ self.deserving)
+        constant = np.append(np.zeros(len(self.center)), np.log(share / (1 - share)))
+        start = constant
+        if self.reach is not None and self.deserving[self.reach.rows].any():
+            # Not convex. If all reach equally far, the plain fit with a higher bar is optimal.
+            point, _, steps = replace(self, reach=None)._descend(constant, tol, max_iter)
+            rises = self.reach.rises(self._raw(point.theta))
+            start = point.theta.copy()
+            start[-1] -= rises @ self.weights[self.reach.rows]
+            if len(rises) == len(self.weights) and np.ptp(rises) <= 1e-12 * rises[0]:
+                return *self._unscaled(start), point.value, steps
+        point, _, steps = self._descend(start, tol, max_iter)
+        # At the kink where all weights vanish, leftovers of the search would decide each case.
+        entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
+        if entropy <= point.value * (1 + tol):
+            return *self._unscaled(constant), entropy, steps
+        return *self._unscaled(point.theta), point.value, steps
+
+    def _descend(self, theta: Array, tol: float, max_iter: int) -> tuple[_Point, list[Array], int]:
+        witnesses: list[Array] = []
+        if self._sample is not self:
+            rough, witnesses, _ = self._sample._descend(theta, max(tol, 1e-5), max_iter)
+            theta = rough.theta
+        forbidden = np.append(self.forbidden, 0)
+        point = self._at(theta)
+        gradient = self._gradient(point)
+        metric = self._metric(point)
+        for steps in range(1, max_iter + 1):
+            cut_at, helped = self._cuts(point.slopes)
+            enough = tol * point.value
+            pull = gradient - helped(point.theta)
+            step = kinked_step(point.theta, pull, metric, cut_at, forbidden, witnesses, enough)
+            witnesses = step.witnesses if self.reach is not None else []
+            if step.promise <= enough:
+                return point, witnesses, steps
+            new = self._line_search(point, step.direction, step.slope)
+            if new is None:
+                break
+            new_gradient = self._gradient(new)
+            if new.value < 0.997 * point.value and len(theta) <= _WIDEST_HESSIAN:
+                metric = self._metric(new)
+            else:
+                change = new_gradient - gradient + self._moves(new.slopes - point.slopes)(new.theta)
+                metric.learn(new.theta - point.theta, change)
+            point, gradient = new, new_gradient
+        if step.promise > max(1e-6 * point.value, enough):
+            warnings.warn(
+                f"The fit stopped after {steps} steps with up to {step.promise:.2g} of its "
+                "objective left to gain. Raise max_iter or alpha.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return point, witnesses, steps
+
+    def _line_search(self, point: _Point, direction: Array, slope: float) -> _Point | None:
+        length = 1.0
+        while slope < 0 and length > 1e-12:
+            new = self._at(point.theta + length * direction)
+            change = new.value - point.value
+            if change <= 1e-4 * length * slope:
+                return new
+            length *= max(0.1, -slope * length / (2 * (change - slope * length)))
+        return None
+
+    def _at(self, theta: Array) -> _Point:
+        w, intercept = self._unscaled(theta)
+        scores = self.design.times(w)
+        rises = np.zeros(0)
+        if self.reach is not None:
+            rises = self.reach.rises(w)
+            scores[self.reach.rows] += rises
+
+        def loss(rows: slice) -> float:
+            signs = 1.0 - 2.0 * self.deserving[rows]
+            wrong = (scores[rows] + intercept) * signs
+            small = np.exp(-np.abs(wrong))
+            total = 1 + small
+            weights = self.weights[rows]
+            scores[rows] = np.maximum(small, wrong > 0) / total * signs * weights
+            return float(np.einsum("i,i", np.maximum(wrong, 0) + np.log(total), weights))
+
+        value = sum(map_blocks(loss, len(scores), 2**15)) + self.alpha / 2 * theta[:-1] @ theta[:-1]
+        return _Point(theta, float(value), slopes=scores, rises=rises)
+
+    def _gradient(self, point: _Point) -> Array:
+        """Of all but the reach."""
+        total = point.slopes.sum()
+        sums = self.design.sum_rows(point.slopes) - total * self.center
+        return np.append(sums * self.stretch + self.alpha * point.theta[:-1], total)
+
+    def _cuts(self, slopes: Array) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """The moves of those whose gaming hurts, and of those whose gaming helps.
+
+        The second part is concave, so its tangent is an upper bound and keeps each step downhill.
+        """
+        if self.reach is None or not self.deserving[self.reach.rows].any():
+            return self._moves(slopes), np.zeros_like
+        return self._moves(np.maximum(slopes, 0)), self._moves(np.maximum(-slopes, 0))
+
+    def _moves(self, weights: Array) -> Callable[[Array], Array]:
+        if self.reach is None:
+            return np.zeros_like
+        moves = self.reach.moves(weights[self.reach.rows])
+        return lambda theta: np.append(moves(self._raw(theta)) * self.stretch, 0)
+
+    def _metric(self, point: _Point) -> Metric:
+        """From the Hessian of a sample, with each row moved along the average move."""
+        if self._sample is not self:
+            return self._sample._metric(self._sample._at(point.theta))
+        pulls = np.abs(point.slopes)
+        curvatures = pulls * np.maximum(1 - pulls / np.maximum(self.weights, 1e-300), 0)
+        penalty = np.append(np.full(len(self.center), self.alpha), 0)
+        if len(penalty) > _WIDEST_HESSIAN:
+            return Metric(curvatures.sum() * np.append(self.spread, 1) + penalty)
+        rows = self._scaled_rows
+        if self.reach is not None and (total := point.rises @ pulls[self.reach.rows]) > 0:
+            extents = np.zeros(len(pulls))
+            extents[self.reach.rows] = point.rises / total
+            rows = rows + np.outer(extents, self._moves(pulls)(point.theta))
+        return Metric((rows.T * curvatures) @ rows + np.diag(penalty))
+
+    @cached_property
+    def _scaled_rows(self) -> Array:
+        scaled = (self.design.dense() - self.center) * self.stretch
+        return np.column_stack([scaled, np.ones(len(scaled))])
+
+    @cached_property
+    def _sample(self) -> "Problem":
+        """A smaller problem, if this one is large: it gives the start and the curvature."""
+        if len(self.weights) <= 4 * _SAMPLE_PER_CLASS or len(self.center) >= _WIDEST_HESSIAN:
+            return self
+        # Sampling by weight within each class keeps a rare class and heavy rows.
+        totals = np.bincount(self.deserving, self.weights)
+        chances = np.minimum(self.weights * (_SAMPLE_PER_CLASS / totals)[self.deserving * 1], 1)
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
+        return replace(
+            self,
+            design=self.design.take(rows),
+            deserving=self.deserving[rows],
+            weights=self.weights[rows] / chances[rows],
+            reach=self.reach and self.reach.among(rows),
+        )
+
+    def _raw(self, theta: Array) -> Array:
+        w: Array = theta[:-1] * self.stretch
+        return w
+
+    def _unscaled(self, theta: Array) -> tuple[Array, float]:
+        w = self._raw(theta)
+        return w, float(theta[-1] - w @ self.center)

@@ -1,0 +1,75 @@
+"""The best threshold on a line, by one sweep over sorted values."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from gameproof.blocks import map_blocks
+from gameproof.population import Population
+from gameproof.table import Array
+
+
+def best_cutoff(levels: Array, population: Population, slack: float = 0.0) -> tuple[float, float]:
+    """The range of thresholds with the highest accuracy, as (low, high).
+
+    A deserving row is accepted when the threshold is at most its level. A cheater is stopped when
+    the threshold plus `slack` is at least its level. `high` is the lowest deserving level that
+    stays accepted, and `low` the highest stopped cheater's; either is infinite if there is none.
+    """
+
+    def ordered(side: slice) -> tuple[Array, Array]:
+        members = population.deserving if side.start else ~population.deserving
+        unit = population.shares[side.start] / population.totals[side.start]
+        if population.counts is None:
+            values = _members(levels, members)
+            values.sort()
+            return values, np.broadcast_to(unit, len(values))
+        members = members & (population.counts > 0)
+        values = _members(levels, members)
+        order = values.argsort()
+        weights = _members(population.counts, members)[order] * unit
+        return values[order], np.broadcast_to(weights, len(values))
+
+    cheaters, deserving = map_blocks(ordered, 2, 1)
+    low, high = _sweep(*cheaters, *deserving, slack)
+    return low, high
+
+
+def between(low: float, high: float) -> float:
+    """The threshold to publish: midway, or infinite to reject or accept everybody."""
+    return high if high == math.inf else min((low + high) / 2, high)
+
+
+@njit(cache=True, nogil=True)
+def _members(values: Array, members: Array) -> Array:
+    """`values[members]` without a branch, which a random mask would mispredict half the time."""
+    kept = np.empty(members.sum() + 1)
+    count = 0
+    for row in range(len(values)):
+        kept[count] = values[row]
+        count += members[row]
+    return kept[:count]
+
+
+@njit(cache=True, nogil=True)
+def _sweep(
+    cheaters: Array,
+    cheater_weights: Array,
+    deserving: Array,
+    deserving_weights: Array,
+    slack: float,
+) -> tuple[float, float]:
+    # Gains are counted from accepting everybody. Rounding must not choose among equal thresholds.
+    best, low, high = 0.0, -math.inf, deserving[0]
+    gain, stopped = 0.0, 0
+    for rejected in range(len(deserving) + 1):
+        threshold = deserving[rejected] if rejected < len(deserving) else math.inf
+        while stopped < len(cheaters) and cheaters[stopped] <= threshold + slack:
+            gain += cheater_weights[stopped]
+            stopped += 1
+        if gain > best + 1e-13:
+            best, low, high = gain, cheaters[stopped - 1], threshold
+        if rejected < len(deserving):
+            gain -= deserving_weights[rejected]
+    return low, high

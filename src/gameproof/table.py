@@ -1,0 +1,304 @@
+"""One view of the inputs that users bring: NumPy, SciPy sparse, pandas and Polars."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+
+from gameproof.errors import InputError, suggestion
+
+Array: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """New values for some rows of one column."""
+
+    column: Hashable
+    rows: Array
+    values: Array
+
+
+class Table:
+    """Rows with named columns. The columns of a matrix are named by their positions.
+
+    `data` is a pandas frame, a numeric array or a CSR matrix, and is never written to.
+    """
+
+    def __init__(self, data: Any, names: pd.Index, source: Any) -> None:
+        self.data = data
+        self.names = names
+        self._source = source
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        if isinstance(X, Table):
+            return X
+        if _is_polars(X):
+            data = X.to_pandas()
+        elif isinstance(X, pd.DataFrame):
+            data = X
+        else:
+            data = _as_matrix_or_frame(X)
+        if not isinstance(data, pd.DataFrame):
+            return cls(data, pd.RangeIndex(data.shape[1]), X)
+        if not len(data):
+            raise InputError("The data has no rows.")
+        if data.columns.has_duplicates:
+            name = data.columns[data.columns.duplicated()][0]
+            raise InputError(f"The data has two columns named {name!r}. Rename one.")
+        return cls(data.infer_objects(), data.columns, X)
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
+
+    @cached_property
+    def is_frame(self) -> bool:
+        return isinstance(self.data, pd.DataFrame)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.data))
+
+    @property
+    def has_names(self) -> bool:
+        """Whether scikit-learn would take the column names as feature names."""
+        return self.is_frame and all(isinstance(name, str) for name in self.names)
+
+    def require(self, name: Hashable, role: str) -> None:
+        if name not in self.names:
+            raise InputError(
+                f"The data has no column {name!r}, which {role}. {suggestion(name, self.names)}"
+            )
+
+    def is_numeric(self, name: Hashable) -> bool:
+        return not self.is_frame or self._dtypes[name].kind in "biuf"
+
+    def numeric(self, names: pd.Index) -> pd.Index:
+        """Those of `names` that hold numbers."""
+        return names[[self.is_numeric(name) for name in names]] if self.is_frame else names
+
+    def dtype(self, name: Hashable) -> Any:
+        return self._dtypes[name] if self.is_frame else self.data.dtype
+
+    def float_type(self, name: Hashable) -> type[np.floating[Any]]:
+        """The precision in which the column stores a fraction."""
+        dtype = self.dtype(name)
+        return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+
+    def has_float32(self, names: pd.Index) -> bool:
+        return any(
+            self.float_type(name) is np.float32 for name in names[: None if self.is_frame else 1]
+        )
+
+    def column(self, name: Hashable) -> pd.Series:
+        if self.is_frame:
+            return self.data[name]
+        cells = self.data[:, [name]].toarray().ravel() if self.is_sparse else self.data[:, name]
+        return pd.Series(cells, copy=False)
+
+    def numbers(self, name: Hashable) -> Array:
+        """A column as float64, with NaN for an empty cell."""
+        column = self.column(name)
+        if not self.is_numeric(name):
+            filled = column.dropna()
+            text = filled[pd.to_numeric(filled.astype(object), errors="coerce").isna()]
+            if len(text):
+                raise InputError(
+                    f"Column {name!r} must hold numbers, but holds {text.iloc[0]!r:.60}."
+                )
+        numbers: Array = column.to_numpy(np.float64, na_value=np.nan)
+        return numbers
+
+    def finite_numbers(self, name: Hashable) -> Array:
+        numbers = self.numbers(name)
+        if (infinite := np.isinf(numbers)).any():
+            raise InputError(
+                f"Column {name!r} holds infinity (inf) in row {infinite.argmax() + 1}. "
+                "Replace it with a number."
+            )
+        return numbers
+
+    def gappy(self, names: pd.Index) -> pd.Index:
+        """The numeric columns among `names` that have empty cells. Infinite cells are an error."""
+        if not self.is_frame and len(names):
+            with np.errstate(invalid="ignore", over="ignore"):
+                totals = np.ones(len(self), self.data.dtype) @ self.data
+            names = names[~np.isfinite(totals[names.to_numpy(int)])]
+        return names[[bool(np.isnan(self.finite_numbers(name)).any()) for name in names]]
+
+    def matrix(self, names: pd.Index) -> Any:
+        """Numeric columns as a dense or CSR matrix of floats, without a copy where possible."""
+        if not self.is_frame:
+            matrix = self.select(names).data
+            return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
+        if all(self._dtypes[name] == np.float64 for name in names):
+            return self.select(names).data.to_numpy(np.float64)
+        matrix = np.empty((len(self), len(names)), order="F")
+        for position, name in enumerate(names):
+            matrix[:, position] = self.numbers(name)
+        return matrix
+
+    def dense(self, names: pd.Index) -> Array:
+        matrix = self.matrix(names)
+        return np.asarray(matrix.toarray() if self.is_sparse else matrix)
+
+    def cells(self, places: Iterable[tuple[Hashable, Array]]) -> list[Any]:
+        """A copy of the given rows of each given column."""
+        if self.is_frame:
+            return [self.data[name].array[rows] for name, rows in places]
+        if self.is_sparse:
+            by_column = self.data.tocsc()
+            return [by_column[:, [name]].toarray()[rows, 0] for name, rows in places]
+        return [self.data[rows, name] for name, rows in places]
+
+    def categories(self, name: Hashable) -> list[Any]:
+        """The distinct values of a column, with those that its categorical type declares."""
+        column = self.column(name)
+        declared = isinstance(column.dtype, pd.CategoricalDtype)
+        return list((column.cat.categories if declared else column.dropna().unique()).tolist())
+
+    def codes(self, name: Hashable, categories: Sequence[Any]) -> Array:
+        """Each cell's position in `categories`; one past them if empty, and -1 if unknown."""
+        codes, seen = pd.factorize(self.column(name))
+        position = {category: code for code, category in enumerate(categories)}
+        known = [position.get(category, -1) for category in seen.tolist()]
+        recoded: Array = np.array([*known, len(categories)], np.int32)[codes]
+        return recoded
+
+    def select(self, names: pd.Index) -> "Table":
+        if names.equals(self.names):
+            return self
+        data = self.data[names] if self.is_frame else self.data[:, names.to_numpy()]
+        return Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
+
+    def renamed(self, names: pd.Index) -> "Table":
+        if names.equals(self.names):
+            return self
+        if self.is_frame:
+            return Table(self.data.set_axis(names, axis=1), names, self._source)
+        return Table(pd.DataFrame(self.dense(self.names), columns=names), names, self._source)
+
+    def take(self, rows: Array | slice) -> "Table":
+        data = self.data.iloc[rows] if self.is_frame else self.data[rows]
+        return Table(data, self.names, self._source)
+
+    def widened(self, names: Iterable[Hashable]) -> "Table":
+        """The same rows with these numeric columns, at least, in float64."""
+        dtypes = dict.fromkeys(names, np.float64) if self.is_frame else np.float64
+        return Table(self.data.astype(dtypes), self.names, self._source)
+
+    def edited(self, edits: Iterable[Edit]) -> "Table":
+        """A copy with the edits made. A column's type widens only if a new value needs it."""
+        edits = [edit for edit in edits if len(edit.rows)]
+        if self.is_frame:
+            data = self.data.copy(deep=False)
+            for edit in edits:
+                data[edit.column] = _edited_column(data[edit.column], edit)
+            return Table(data, self.names, self._source)
+        edits = [replace(edit, values=np.asarray(edit.values, np.float64)) for edit in edits]
+        fits = all(_holds(self.data.dtype, edit.values) for edit in edits)
+        data = self.data.astype(self.data.dtype if fits else np.float64)
+        if self.is_sparse and edits:
+            rows = np.concatenate([edit.rows for edit in edits])
+            columns = np.repeat([edit.column for edit in edits], [len(e.rows) for e in edits])
+            values = np.concatenate([edit.values for edit in edits]).astype(data.dtype)
+            touched = type(data)((np.ones_like(values), (rows, columns)), data.shape)
+            data = data - data.multiply(touched) + type(data)((values, (rows, columns)), data.shape)
+        else:
+            for edit in edits:
+                data[edit.rows, edit.column] = edit.values
+        return Table(data, self.names, self._source)
+
+    def native(self) -> Any:
+        """The rows in the type that the user gave them."""
+        if _is_polars(self._source):
+            return _as_polars(self.data, self._source)
+        if self.is_sparse:
+            return self.data.asformat(self._source.format)
+        if self.is_frame and not isinstance(self._source, pd.DataFrame):
+            return self.data.to_numpy(object)
+        return self.data
+
+    @cached_property
+    def _dtypes(self) -> dict[Hashable, Any]:
+        return dict(self.data.dtypes.items())
+
+
+def find_value(wanted: Any, values: Iterable[Any]) -> int | None:
+    """The position of a label or category. Keys in a file are text, so "1" finds 1."""
+    for position, value in enumerate(values):
+        if isinstance(wanted, str) == isinstance(value, str):
+            if wanted == value:
+                return position
+        elif _as_number(wanted) == _as_number(value):
+            return position
+    return None
+
+
+def _as_number(value: Any) -> float:
+    if isinstance(value, Real | np.bool_):
+        return float(value)
+    text = str(value).casefold()
+    return float(pd.to_numeric({"true": 1, "false": 0}.get(text, text), errors="coerce"))
+
+
+def _as_matrix_or_frame(X: Any) -> Any:
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+        X = np.asarray(X, object)  # or the numbers beside the text would become text too
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    return X if X.dtype.kind in "biuf" else pd.DataFrame(X)
+
+
+def _is_polars(X: Any) -> bool:
+    return type(X).__module__.startswith("polars.") and hasattr(X, "to_pandas")
+
+
+def _as_polars(frame: pd.DataFrame, source: Any) -> Any:
+    import polars
+
+    rebuilt = polars.from_pandas(frame)
+    for name, dtype in rebuilt.schema.items():
+        wanted = source.schema[name]
+        if dtype == wanted:
+            continue
+        column = rebuilt[name].cast(wanted, strict=False)
+        if column.null_count() == rebuilt[name].null_count() and not (
+            dtype.is_float() and (wanted.is_float() or (column.cast(dtype) != rebuilt[name]).any())
+        ):
+            rebuilt = rebuilt.with_columns(column)
+    return rebuilt
+
+
+def _holds(dtype: Any, values: Array) -> bool:
+    """Whether a column of this type can store the numbers unchanged."""
+    if dtype.kind not in "biu":
+        return True
+    with np.errstate(invalid="ignore"):
+        return bool(np.array_equal(values.astype(getattr(dtype, "numpy_dtype", dtype)), values))
+
+
+def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
+    if column.dtype.kind in "biuf" and pd.api.types.infer_dtype(edit.values) == "string":
+        column = column.astype(object)  # a text column with only empty cells is typed as numbers
+    if column.dtype.kind in "biuf":
+        values = edit.values.astype(np.float64)
+        fits = _holds(column.dtype, values)
+        cells = column.array.copy() if fits else column.to_numpy(np.float64, na_value=np.nan).copy()
+        cells[edit.rows] = values.astype(getattr(cells.dtype, "numpy_dtype", cells.dtype))
+        return pd.Series(cells, column.index, copy=False)
+    codes, claimed = pd.factorize(edit.values)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.add_categories([c for c in claimed if c not in column.cat.categories])
+    # Gathering from a pool is far quicker than assigning to Arrow strings.
+    pool = pd.concat([column, pd.Series([*claimed, np.nan], dtype=column.dtype)])
+    source = np.arange(len(column))
+    source[edit.rows] = len(column) + codes % (len(claimed) + 1)
+    return pool.take(source).set_axis(column.index)

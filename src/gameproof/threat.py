@@ -1,0 +1,157 @@
+"""Who games a decision, what it is worth to them, and what its mistakes cost."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from os import PathLike
+from typing import Annotated, Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
+from sklearn.base import BaseEstimator
+
+from gameproof.costs import Cost
+from gameproof.errors import InputError, nearest
+from gameproof.schema import Schema, validated
+from gameproof.table import Array, Table
+
+Scenario: TypeAlias = Literal["nobody", "cheaters", "everyone"]
+SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
+Label: TypeAlias = StrictStr | StrictBool | StrictInt | StrictFloat
+
+
+class Stakes(Schema):
+    """What each kind of mistake costs."""
+
+    false_accept: StrictFloat = Field(gt=0, description="a positive number")
+    false_reject: StrictFloat = Field(gt=0, description="a positive number")
+
+
+class Settings(Schema):
+    """All of a threat but its cost."""
+
+    favorable: Label = Field(description='the label that people want, such as 0 or "good"')
+    gain: Annotated[StrictFloat, Field(ge=0)] | StrictStr = Field(
+        description="what acceptance is worth: a number of zero or more, or a column's name"
+    )
+    who: Literal["cheaters", "everyone"] = Field("cheaters", description='"cheaters" or "everyone"')
+    stakes: Literal["balanced", "equal"] | dict[str, Any] = Field(
+        "balanced", description='"balanced", "equal", or a table of false_accept and false_reject'
+    )
+    label: StrictStr | None = Field(None, description="a column's name")
+    ignore: list[StrictStr] = Field([], description="a list of column names")
+    weight: StrictStr | None = Field(None, description="a column's name")
+
+
+class Threat(BaseEstimator):  # type: ignore[misc]
+    """A description of how a decision is gamed. Its parameters work as in scikit-learn.
+
+    Parameters
+    ----------
+    cost : Cost
+        The price of each change, in the units of the raw columns.
+    favorable : label
+        The decision that people want.
+    gain : float or str
+        What acceptance is worth, or the column that says so per person. People move only when
+        the price is strictly below it.
+    who : "cheaters" or "everyone"
+        The scenario that learners train for.
+    stakes : "balanced", "equal" or dict
+        The weight of each kind of mistake: `{"false_accept": 2.5, "false_reject": 1}`.
+        "balanced" gives both classes the same total weight; "equal" is plain accuracy.
+    label, ignore, weight : column names
+        The true labels, columns to leave out, and row weights. No learner reads these.
+
+    Examples
+    --------
+    >>> from gameproof import FeatureCost
+    >>> threat = Threat(FeatureCost({"Income": {"up": 1.0}}), favorable="good", gain=100)
+    >>> threat.set_params(gain=50).gain
+    50
+    """
+
+    def __init__(
+        self,
+        cost: Cost,
+        *,
+        favorable: Any,
+        gain: float | str,
+        who: Literal["cheaters", "everyone"] = "cheaters",
+        stakes: Literal["balanced", "equal"] | Mapping[str, float] = "balanced",
+        label: str | None = None,
+        ignore: Sequence[str] = (),
+        weight: str | None = None,
+    ) -> None:
+        self.cost = cost
+        self.favorable = favorable
+        self.gain = gain
+        self.who = who
+        self.stakes = stakes
+        self.label = label
+        self.ignore = ignore
+        self.weight = weight
+        self.settings()
+
+    @classmethod
+    def from_toml(cls, path: str | PathLike[str]) -> "Threat":
+        """Read a threat file."""
+        from gameproof.io.threat_file import read_threat
+
+        return read_threat(path)
+
+    def settings(self) -> Settings:
+        """All but the cost, as checked plain values. `set_params` checks nothing."""
+        if not isinstance(self.cost, Cost):
+            raise InputError(f"A threat needs a cost such as FeatureCost, not {self.cost!r:.60}.")
+        values = {name: getattr(self, name) for name in Settings.model_fields}
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
+        settings = validated(Settings, plain, "the threat")
+        if isinstance(settings.stakes, dict):
+            validated(Stakes, settings.stakes, "the stakes")
+        return settings
+
+    def named_columns(self) -> list[Hashable]:
+        """Every column that the threat names."""
+        gain = [self.gain] if isinstance(self.gain, str) else []
+        return list(dict.fromkeys([*self._left_out(), *gain, *self.cost.named_columns()]))
+
+    def features(self, table: Table) -> pd.Index:
+        """The columns that a learner may read."""
+        left_out = self._left_out()
+        if not left_out or not table.is_frame:
+            return table.names
+        features = table.names.drop(left_out, errors="ignore")
+        for name in self.ignore:
+            # The user may have dropped the column already, but a misspelling would leak it.
+            if name not in table.names and nearest(name, features, cutoff=0.85) is not None:
+                table.require(name, "the threat ignores")
+        if features.empty:
+            raise InputError("The data has no columns beside the label and those ignored.")
+        return features
+
+    def gains(self, table: Table) -> Array:
+        """Each person's gain, read before any move."""
+        if not isinstance(self.gain, str):
+            return np.broadcast_to(float(self.gain), len(table))
+        table.require(self.gain, "holds the threat's gain")
+        return non_negative(table.numbers(self.gain), f"The gain in column {self.gain!r}")
+
+    def _left_out(self) -> list[str]:
+        return [name for name in (self.label, self.weight, *self.ignore) if name is not None]
+
+
+def checked(threat: Any) -> Threat:
+    """The threat, if it is one and its parameters are still valid."""
+    if not isinstance(threat, Threat):
+        raise InputError(f"Expected a Threat, not {threat!r:.60}. See Threat.from_toml.")
+    threat.settings()
+    return threat
+
+
+def non_negative(values: Array, what: str) -> Array:
+    if not (values.min() >= 0 and values.max() < math.inf):
+        row = int(np.argmin((values >= 0) & (values < math.inf)))
+        found = "empty" if np.isnan(values[row]) else f"{values[row]:g}"
+        raise InputError(f"{what} must be zero or more, but is {found} in row {row + 1}.")
+    return values
