@@ -1,14 +1,18 @@
 """Split work on many rows into blocks, and run them on all cores."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from os import getpid
-from typing import TypeVar
+from threading import Lock
+from typing import Any, TypeVar
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 def row_blocks(rows: int, size: int) -> list[slice]:
@@ -16,18 +20,64 @@ def row_blocks(rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def map_blocks(work: Callable[[slice], T], rows: int, size: int) -> list[T]:
-    """Run `work`, which should release the GIL, on each block.
+def map_blocks(work: Callable[[slice], R], rows: int, size: int) -> list[R]:
+    """Run `work` on each block. Blocks do not depend on the cores, so sums over them do not."""
+    return map_threads(work, row_blocks(rows, size))
 
-    The blocks do not depend on the number of cores, so neither do sums over them.
-    """
-    blocks = row_blocks(rows, size)
-    if len(blocks) <= 1:
-        return [work(block) for block in blocks]
-    return list(_threads(getpid()).map(work, blocks))
+
+def map_threads(work: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
+    """Run `work`, which should release the GIL, on each job."""
+    if len(jobs) <= 1:
+        return [work(job) for job in jobs]
+    results: list[Any] = [None] * len(jobs)
+    waiting = enumerate(jobs)
+
+    def drain() -> None:
+        for index, job in waiting:
+            results[index] = work(job)
+
+    pool, cores = _pool(os.getpid())
+    with serial_blas():
+        helpers = [pool.submit(drain) for _ in range(min(cores, len(jobs)) - 1)]
+        try:
+            drain()
+        finally:
+            list(waiting)  # after an error or an interrupt, leave the helpers nothing to start
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
 
 
 @cache
-def _threads(process: int) -> ThreadPoolExecutor:
-    """One pool per process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(cpu_count(), thread_name_prefix="gameproof")
+def _pool(process: int) -> tuple[ThreadPoolExecutor, int]:
+    """One per process, because threads do not survive a fork. joblib's workers get their share."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    cores = max(1, int(limit)) if limit.isdigit() else cpu_count()
+    return ThreadPoolExecutor(cores, thread_name_prefix="gameproof"), cores
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock, _blas_limit = Lock(), ExitStack()
+_blas_users = 0
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread. Its threads would fight ours, and stall on a busy machine."""
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas().limit(limits=1))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 from gameproof.errors import InputError, suggestion
 
 Array: TypeAlias = NDArray[Any]
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,16 @@ class Table:
         if data.columns.has_duplicates:
             name = data.columns[data.columns.duplicated()][0]
             raise InputError(f"The data has two columns named {name!r}. Rename one.")
-        return cls(data.infer_objects(), data.columns, X)
+        boxed = [
+            name
+            for name, dtype in data.dtypes.items()
+            if dtype == np.dtype(object) and pd.api.types.infer_dtype(data[name]) in _NUMBERS
+        ]
+        if boxed:
+            data = data.copy(deep=False)
+            for name in boxed:
+                data[name] = pd.to_numeric(data[name])
+        return cls(data, data.columns, X)
 
     def __len__(self) -> int:
         return int(self.data.shape[0])
@@ -254,7 +264,7 @@ def _as_matrix_or_frame(X: Any) -> Any:
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.asarray(X, object)  # or the numbers beside the text would become text too
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-    return X if X.dtype.kind in "biuf" else pd.DataFrame(X)
+    return X if X.dtype.kind in "biuf" else pd.DataFrame(X, dtype=object)
 
 
 def _is_polars(X: Any) -> bool:

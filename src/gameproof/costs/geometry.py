@@ -81,7 +81,7 @@ class Halfspace(Geometry):
     direction: Array
 
     def price(self, shifts: Array) -> Array:
-        return np.maximum(shifts @ self.direction, 0)
+        return np.asarray(np.maximum(shifts @ self.direction, 0))
 
     def cheapest(self, w: Array, needs: Array) -> tuple[Array, Shifts]:
         free = self.free_shift(w)

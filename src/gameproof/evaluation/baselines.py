@@ -26,7 +26,7 @@ from gameproof.threat import Threat
 class PlainLogisticRegression(StrategicLogisticRegression):
     """The same columns, stakes and penalty as the hardened model, trained as if nobody gamed."""
 
-    usable_costs = (Cost,)  # type: ignore[type-abstract]
+    usable_costs = (Cost,)
 
     def _fit(self, table: Table, population: Population) -> None:
         problem = self._problem(table, population, self._prices(table))
@@ -62,7 +62,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
             positions = self.encoding_.numeric.get_indexer(geometry.columns)
             if isinstance(geometry, Halfspace) and geometry.free_shift(w[positions]) is not None:
                 return np.full(len(rows), np.inf)
-            return scores + ShiftReach(geometry, positions, rows, gains).rises(w)
+            return np.asarray(scores + ShiftReach(geometry, positions, rows, gains).rises(w))
         assert isinstance(cost, SeparableCost)
         domain = domain_rows(Judge(self, table, self.threat), table, cost)
         levels = cost.levels(domain.dense(self._features))
@@ -77,7 +77,12 @@ class UnchangeableLogisticRegression(PlainLogisticRegression):
 
     def _unread(self, table: Table) -> Array:
         changeable = changeable_columns(self.threat, table, self._features)
-        return np.asarray(self.encoding_.sources().isin(changeable))
+        unread = np.array(self.encoding_.sources().isin(changeable))
+        # A cell's value can change while its being empty cannot.
+        for name, price in self._prices(table).items():
+            if name in self.encoding_.flagged and price.blank is None and math.isnan(price.fill):
+                unread[self.encoding_.starts[name]] = False
+        return unread
 
 
 def fit_baselines(

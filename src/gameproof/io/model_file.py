@@ -50,7 +50,7 @@ class _ModelFile(Schema):
 
 
 def save(model: StrategicClassifier, path: str | PathLike[str]) -> None:
-    """Write a fitted gameproof model and its threat. An existing file is replaced whole or not at all."""
+    """Write a fitted model and its threat. An existing file is replaced whole or not at all."""
     names = [name for name, kind in LEARNERS.items() if type(model) is kind]
     if not names:
         raise InputError(f"Only gameproof's own models can be saved, not {type(model).__name__}.")

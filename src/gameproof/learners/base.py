@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gameproof.blocks import serial_blas
 from gameproof.costs import Cost
 from gameproof.errors import InputError
 from gameproof.population import Population, favorable_position
@@ -34,7 +35,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         population = Population.of(table, y, threat, sample_weight)
         features = threat.features(table)
         self._start(population.classes, features, table.has_names)
-        self._fit(table, population)
+        with serial_blas():
+            self._fit(table, population)
         return self
 
     @classmethod

@@ -63,7 +63,7 @@ class Encoding:
         blankable = [name for name, price in prices.items() if price.blank is not None]
         flagged = numeric[numeric.isin([*gappy, *blankable])].tolist()
         encoding = cls(numeric, means, flagged, categories)
-        return encoding, encoding._design(table, numbers, gappy)
+        return encoding, encoding.design(table, numbers, gappy)
 
     @cached_property
     def starts(self) -> dict[Hashable, int]:
@@ -96,10 +96,8 @@ class Encoding:
             ),
         ]
 
-    def design(self, table: Table) -> Design:
-        return self._design(table, table.matrix(self.numeric), table.gappy(self.numeric))
-
-    def _design(self, table: Table, numbers: Any, gappy: pd.Index) -> Design:
+    def design(self, table: Table, numbers: Any, gappy: pd.Index) -> Design:
+        """`numbers` holds the numeric columns, of which `gappy` have empty cells."""
         if len(gappy):
             numbers = _filled(numbers, self.means)
         if not self.starts:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Hashable
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from gameproof.costs import FeatureCost, GeometricCost
+from gameproof.costs import Cost, FeatureCost, GeometricCost
 from gameproof.costs.feature import ColumnPrice
 from gameproof.costs.geometry import Geometry, Halfspace
 from gameproof.errors import InputError
@@ -60,7 +60,7 @@ class StrategicLogisticRegression(StrategicClassifier):
     ['no', 'yes']
     """
 
-    usable_costs = (FeatureCost, GeometricCost)
+    usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost, GeometricCost)
 
     def __init__(
         self, threat: Threat, alpha: float = 1e-3, tol: float = 1e-8, max_iter: int = 1000
@@ -147,7 +147,9 @@ class StrategicLogisticRegression(StrategicClassifier):
         counts = np.ones(len(table)) if population.counts is None else population.counts
         shares = counts / counts.sum()
         self.encoding_, design = Encoding.learn(table, self._features, prices, shares)
-        center, variances = design.moments(shares)
+        indicators = [shares @ part for part in design.parts[1:]]
+        center = np.concatenate([self.encoding_.means, *indicators])
+        variances = design.variances(shares, center)
         scale = np.ones(len(center))
         scale[: len(self.encoding_.numeric)] = np.sqrt(variances[: len(self.encoding_.numeric)])
         for name in self.encoding_.flagged:
@@ -180,7 +182,12 @@ class StrategicLogisticRegression(StrategicClassifier):
         self.intercept_ = np.array([self._sign * intercept])
 
     def _score(self, table: Table) -> Array:
-        scores: Array = self.encoding_.design(table).times(self._sign * self.coef_[0])
+        numeric = self.encoding_.numeric
+        numbers = table.matrix(numeric)
+        gappy = table.gappy(numeric)
+        if len(gappy) and isinstance(self.threat.cost, GeometricCost):
+            require_filled(gappy.intersection(self.threat.cost.bind(table, self._features).columns))
+        scores = self.encoding_.design(table, numbers, gappy).times(self._sign * self.coef_[0])
         scores += self._sign * self.intercept_[0]
         return scores
 

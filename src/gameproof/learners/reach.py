@@ -17,6 +17,7 @@ from gameproof.table import Array
 
 # Training needs a good move and not a proof, so it gives up on a hard row sooner than an audit.
 _MOST_NODES = 20_000
+_SEARCH_BLOCK = 2048
 
 
 class _RowReach:
@@ -81,56 +82,65 @@ class MenuReach(_RowReach):
         self.only_slides = menu.only_slides
         self.to_terms = _to_terms(menu, encoding)
         self.from_terms = self.to_terms.T.tocsr()
+        self._searched = np.zeros(0)
+        self._plans: list[tuple[Array, Array]] = []
 
     def rises(self, w: Array) -> Array:
-        return np.concatenate([np.zeros(0), *(rises for rises, _ in self._spend(w, self.gains))])
+        parts = self._slide(w, self.gains) if self.only_slides else self._search(w)
+        return np.concatenate([np.zeros(0), *(rises for rises, _ in parts)])
 
     def moves(self, weights: Array) -> Callable[[Array], Array]:
-        nothing = np.zeros(self.to_terms.shape[0])
-        return lambda w: (
-            self.from_terms @ sum((part for _, part in self._spend(w, weights)), nothing)
-        )
+        def at(w: Array) -> Array:
+            changes = np.zeros(self.to_terms.shape[0])
+            if self.only_slides:
+                changes[::2] = sum(change for _, change in self._slide(w, weights))
+            else:
+                menu, plans = self.menu, self._search(w)
 
-    def _spend(self, w: Array, weights: Array) -> list[tuple[Array, Array]]:
+                def total(block: slice) -> Array:
+                    after = plans[block.start // _SEARCH_BLOCK][1]
+                    layout = (menu.cells, menu.rules, menu.offsets)
+                    return knapsack.sum_changes(*layout, block.start, after, weights[block])
+
+                changes += sum(map_blocks(total, len(self.rows), _SEARCH_BLOCK))
+            return np.asarray(self.from_terms @ changes)
+
+        return at
+
+    def _slide(self, w: Array, weights: Array) -> list[tuple[Array, Array]]:
         """Per block of rows, their highest rises and the weighted sum of their changes."""
-        menu, terms = self.menu, self.to_terms @ w
-        if self.only_slides:
-            slopes = terms[::2].copy()
-            unit_prices = np.where(
-                slopes > 0, menu.rules[:, knapsack.UP], menu.rules[:, knapsack.DOWN]
-            )
-            useful = np.flatnonzero((slopes != 0) & (unit_prices < np.inf))
-            order = useful[np.argsort(unit_prices[useful] / np.abs(slopes[useful]), kind="stable")]
+        cells, rules = self.menu.cells, self.menu.rules
+        slopes = (self.to_terms @ w)[::2].copy()
+        unit_prices = np.where(slopes > 0, rules[:, knapsack.UP], rules[:, knapsack.DOWN])
+        useful = np.flatnonzero((slopes != 0) & (unit_prices < np.inf))
+        order = useful[np.argsort(unit_prices[useful] / np.abs(slopes[useful]), kind="stable")]
 
-            def slide(block: slice) -> tuple[Array, Array]:
-                changes = np.zeros(len(terms))
-                rises, changes[::2] = knapsack.slide_rows(
-                    menu.cells,
-                    menu.rules,
-                    slopes,
-                    order,
-                    block.start,
-                    self.gains[block],
-                    weights[block],
-                )
-                return rises, changes
+        def slide(rows: slice) -> tuple[Array, Array]:
+            per_row = (self.gains[rows], weights[rows])
+            return knapsack.slide_rows(cells, rules, slopes, order, rows.start, *per_row)
 
-            return map_blocks(slide, len(self.rows), 2**16)
-        solve = menu.solver(terms, _MOST_NODES)
+        return map_blocks(slide, len(self.rows), 2**16)
 
-        def search(block: slice) -> tuple[Array, Array]:
-            rows = np.arange(block.start, block.stop)
-            unlimited = np.full(len(rows), np.inf)
-            after, rises, _, _ = solve(rows, self.gains[block], unlimited, unlimited)
-            layout = (menu.cells, menu.rules, menu.offsets)
-            return rises, knapsack.sum_changes(*layout, rows, after, weights[block])
+    def _search(self, w: Array) -> list[tuple[Array, Array]]:
+        """Per block of rows, their highest rises and their cells after the move."""
+        if not np.array_equal(w, self._searched):  # the solver asks about each point several times
+            solve = self.menu.solver(self.to_terms @ w, _MOST_NODES)
 
-        return map_blocks(search, len(self.rows), 2048)
+            def search(block: slice) -> tuple[Array, Array]:
+                rows = np.arange(block.start, block.stop)
+                unlimited = np.full(len(rows), np.inf)
+                after, rises, _, _ = solve(rows, self.gains[block], unlimited, unlimited)
+                return rises, after
+
+            self._plans = []
+            self._searched, self._plans = w, map_blocks(search, len(self.rows), _SEARCH_BLOCK)
+        return self._plans
 
     def _keep(self, places: Array) -> None:
         super()._keep(places)
         self.menu = copy(self.menu)
         self.menu.cells = self.menu.cells.take(places, axis=1)
+        self._searched = np.zeros(0)
 
 
 def _to_terms(menu: Menu, encoding: Encoding) -> sparse.csr_array:

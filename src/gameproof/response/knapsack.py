@@ -10,9 +10,9 @@ start at `offsets[column]`: a slope and the score of an empty cell, or one score
 import math
 
 import numpy as np
-from numba import njit
 
 from gameproof.costs.base import TIE
+from gameproof.compiled import inner, kernel
 from gameproof.table import Array
 
 # Fields of a column's rule. A price is infinite where the move is impossible. START is where a
@@ -29,11 +29,12 @@ _KIND, _COLUMN, _DEPTH, _BEST = range(4)
 _GAP = 1e-9  # a plan this close to the bound, relatively, is the best
 _MEMO_AFTER = 64
 _MEMO_SLOTS = 1 << 14
+_SCRAMBLE = 0x2545F4914F6CDD1D
 _MOST_STEPS = 2.0**52
 STEP_ITEMS = 56  # room for the powers of two that make up _MOST_STEPS, a gate and a blank
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def solve_rows(
     cells: Array,
     rules: Array,
@@ -83,7 +84,7 @@ def solve_rows(
             else:
                 slope, empty = terms[offsets[column]], terms[offsets[column] + 1]
                 count = _add_numeric(
-                    items, tags, count, rules, column, cell, slope, empty, budget, need
+                    items, tags, count, rules, column, cell, slope, empty, budget, aims[place]
                 )
             closed[0, column] = 0
             closed[1, column] = count - first > 1
@@ -100,7 +101,7 @@ def solve_rows(
     return after, rises, prices, proven
 
 
-@njit(cache=True, inline="always")
+@inner
 def _add(
     items: Array,
     tags: Array,
@@ -121,7 +122,7 @@ def _add(
     return count + 1
 
 
-@njit(cache=True, inline="always")
+@inner
 def _add_numeric(
     items: Array,
     tags: Array,
@@ -181,7 +182,7 @@ def _add_numeric(
     return count
 
 
-@njit(cache=True, inline="always")
+@inner
 def _relax(
     items: Array,
     tags: Array,
@@ -211,7 +212,7 @@ def _relax(
     return min(rise, need), price
 
 
-@njit(cache=True, inline="always")
+@inner
 def _search(
     items: Array,
     tags: Array,
@@ -264,7 +265,8 @@ def _search(
         if promising and node > _MEMO_AFTER:
             # Equal rates leave the bound blind, but many plans then share a price: keep the best.
             key = (stamp * 1_000_003 + depth) * 1_000_003 + state
-            slot = ((key + hash(np.float32(price))) * 0x2545F4914F6CDD1D >> 40) & (_MEMO_SLOTS - 1)
+            rounded = int(1e7 * math.log(price + 1e-300))
+            slot = ((key + 7919 * rounded) * _SCRAMBLE >> 40) & (_MEMO_SLOTS - 1)
             same = memo_keys[slot] == key and memo[slot, 0] <= price * (1 + TIE)
             if same and memo[slot, 1] >= rise - TIE * abs(rise):
                 promising = False
@@ -303,18 +305,18 @@ def _search(
     return best_rise, best_price, False
 
 
-@njit(cache=True, inline="always")
+@inner
 def _close(tags: Array, closed: Array, item: int, taken: int, change: int, state: int) -> int:
     """Apply or undo what a decision rules out. `state` is a hash of all that is ruled out."""
     column = tags[item, _COLUMN]
     if tags[item, _KIND] != (_JUMP if taken else _GATE) or not closed[1, column]:
         return state
     closed[0, column] += change
-    mixed = (column + 1) * 0x2545F4914F6CDD1D
+    mixed = (column + 1) * _SCRAMBLE
     return int(state + change * (mixed ^ (mixed >> 29)))
 
 
-@njit(cache=True, inline="always")
+@inner
 def _write_plan(
     items: Array,
     tags: Array,
@@ -328,7 +330,8 @@ def _write_plan(
     budget: float,
     aim: float,
 ) -> None:
-    closed[0] = 0
+    for item in range(count):
+        closed[0, tags[item, _COLUMN]] = 0
     rise = price = 0.0
     for item in range(count):
         kind, column, taken = tags[item, _KIND], tags[item, _COLUMN], tags[item, _BEST]
@@ -354,15 +357,15 @@ def _write_plan(
                 after[column, place] += amount / terms[offsets[column]]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def sum_changes(
-    cells: Array, rules: Array, offsets: Array, rows: Array, after: Array, weights: Array
+    cells: Array, rules: Array, offsets: Array, start: int, after: Array, weights: Array
 ) -> Array:
     """The weighted sum of the rows' changes, as one number per term."""
     total = np.zeros(offsets[-1])
     for column in range(len(rules)):
-        for place in range(len(rows)):
-            old, new = cells[column, rows[place]], after[column, place]
+        for place in range(len(weights)):
+            old, new = cells[column, start + place], after[column, place]
             if old == new:
                 continue
             for cell, weight in ((new, weights[place]), (old, -weights[place])):
@@ -375,7 +378,7 @@ def sum_changes(
     return total
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"})
+@kernel(fastmath={"reassoc", "contract", "nsz"})
 def slide_rows(
     cells: Array,
     rules: Array,

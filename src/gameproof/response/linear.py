@@ -83,8 +83,8 @@ class LinearModel:
         base = self._base(columns)
         starts = base.dense(columns)[0]
         ends = _LONG_STEP * np.maximum(np.abs(starts), 1)
-        slopes = self._rises(base, list(zip(columns, ends, strict=True))) / (ends - starts)
-        return slopes
+        rises = self._rises(base, list(zip(columns, ends, strict=True)))
+        return np.asarray(rises / (ends - starts))
 
     def empty_score(self, column: Hashable) -> float:
         """The score of an empty numeric cell, above that of a zero."""

@@ -19,7 +19,7 @@ class Menu:
     """The changeable cells of some rows of a table, and the rules for changing them.
 
     A linear score comes as `terms`. From `offsets[j]` on, numeric column j has its slope and the
-    score of an empty cell; a categorical one has a score per category and then that of an empty cell.
+    score of an empty cell; a categorical one has a score per category, then for an empty cell.
     """
 
     def __init__(

@@ -105,7 +105,7 @@ def best_response(
 def search(
     judge: Judge, table: Table, threat: Threat, limits: Array, with_moves: bool = True
 ) -> Attacks:
-    """Each row's cheapest way in below its limit. Without moves, a search may skip building them."""
+    """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
     cost: Any = threat.cost
     if isinstance(cost, FeatureCost):
         return priced_attacks(judge, table, cost.bind(table, judge.features), limits)

@@ -1,8 +1,8 @@
 """One Newton step through the kinks of the reach.
 
-The step d minimizes  gradient·d + Φ(θ + d) + ½ dᵀHd,  where Φ is a weighted sum of reaches. Φ is the
-largest of many linear functions, the cuts, and the cut that is largest at a point is the weighted
-sum of the best moves there. Cuts are added until they describe Φ well enough at the step's end.
+The step d minimizes  gradient·d + Φ(θ + d) + ½ dᵀHd,  where Φ is a weighted sum of reaches.
+Φ is the largest of many linear functions, the cuts, and the cut that is largest at a point is the
+weighted sum of the best moves there. Cuts are added until they describe Φ well at the step's end.
 """
 
 from collections.abc import Callable
@@ -36,14 +36,14 @@ def kinked_step(
     witnesses: list[Array],
     enough: float,
 ) -> Step:
-    """Find the step, keeping `forbidden * (theta + d) <= 0`. Stop early below a promise of `enough`."""
+    """Keeps `forbidden * (theta + d) <= 0`, and stops early below a promise of `enough`."""
     cut = cut_at(theta)
     height = float(cut @ theta)
     dual = _Dual(metric, len(theta))
     dual.add(gradient + cut, 0.0, theta)
     for point in witnesses:
         cut = cut_at(point)
-        dual.add(gradient + cut, height - cut @ theta, point)
+        dual.add(gradient + cut, float(height - cut @ theta), point)
     for index in np.flatnonzero(forbidden):
         wall = np.zeros(len(theta))
         wall[index] = forbidden[index]

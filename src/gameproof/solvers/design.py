@@ -1,15 +1,40 @@
 """A design matrix made of dense and sparse parts, which is never joined or copied."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from gameproof.blocks import map_blocks, row_blocks
+from gameproof.blocks import map_threads, row_blocks
 from gameproof.table import Array
+
+R = TypeVar("R")
+_BLOCK_CELLS = 2**18  # a block that is read twice in a row is still in the cache
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some `rows` of a design."""
+
+    rows: slice
+    parts: list[Any]
+    spans: list[slice]
+
+    def times(self, w: Array) -> Array:
+        """X w."""
+        total: Array = self.parts[0] @ w[self.spans[0]]
+        for part, span in zip(self.parts[1:], self.spans[1:], strict=True):
+            total += part @ w[span]
+        return total
+
+    def sum_rows(self, weights: Array) -> Array:
+        """Xᵀ weights."""
+        sums = [weights @ part for part in self.parts]
+        return np.asarray(sums[0]) if len(sums) == 1 else np.concatenate(sums)
 
 
 @dataclass(frozen=True)
@@ -22,19 +47,19 @@ class Design:
     def shape(self) -> tuple[int, int]:
         return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
 
+    def map(self, work: Callable[[Block], R]) -> list[R]:
+        """Run `work` on blocks of rows, on all cores."""
+        return map_threads(work, self._blocks)
+
     def times(self, w: Array) -> Array:
         """X w."""
-        total: Any = None
-        for part, columns in zip(self.parts, self._spans, strict=True):
-            products = [block @ w[columns] for _, block in _in_float64(part)]
-            product = products[0] if len(products) == 1 else np.concatenate(products)
-            total = product if total is None else total + product
-        return np.asarray(total)
+        product = np.empty(self.shape[0])
+        self.map(lambda block: np.copyto(product[block.rows], block.times(w)))
+        return product
 
     def sum_rows(self, weights: Array) -> Array:
         """Xᵀ weights."""
-        sums = [sum(weights[rows] @ block for rows, block in _in_float64(p)) for p in self.parts]
-        return np.concatenate(sums)
+        return np.asarray(sum(self.map(lambda block: block.sum_rows(weights[block.rows]))))
 
     def take(self, rows: Array | slice) -> "Design":
         return Design([part[rows] for part in self.parts])
@@ -43,40 +68,47 @@ class Design:
         parts = [part.toarray() if sparse.issparse(part) else part for part in self.parts]
         return np.hstack(parts, dtype=np.float64)
 
-    def moments(self, weights: Array) -> tuple[Array, Array]:
-        """Each column's mean and variance under weights that sum to 1."""
-        means = self.sum_rows(weights)
-        variances = [
-            _variances(part, means[columns], weights)
-            for part, columns in zip(self.parts, self._spans, strict=True)
-        ]
-        return means, np.concatenate(variances)
+    def variances(self, weights: Array, means: Array) -> Array:
+        """Of each column, under weights that sum to 1."""
+
+        def squares(block: Block) -> Array:
+            sums = [
+                _squares_about(part, means[span], weights[block.rows])
+                for part, span in zip(block.parts, block.spans, strict=True)
+            ]
+            return np.concatenate(sums)
+
+        return np.asarray(sum(self.map(squares)))
 
     @cached_property
-    def _spans(self) -> list[slice]:
-        ends = np.cumsum([part.shape[1] for part in self.parts])
-        return [slice(end - part.shape[1], end) for part, end in zip(self.parts, ends, strict=True)]
+    def _blocks(self) -> list[Block]:
+        ends = np.cumsum([part.shape[1] for part in self.parts]).tolist()
+        spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        cells = max(1, sum(part.size for part in self.parts))
+        # Each block returns a sum as wide as the design, which must not outweigh the block.
+        size = max(_BLOCK_CELLS, 8 * self.shape[1]) * self.shape[0] // cells
+        return [
+            Block(rows, [_view(part, rows) for part in self.parts], spans)
+            for rows in row_blocks(self.shape[0], min(max(size, 1), 2**16))
+        ]
 
 
-def _block_rows(part: Any) -> int:
-    return max(64, 2**16 // max(1, int(part.shape[1])))
+def _view(part: Any, rows: slice) -> Any:
+    if not sparse.issparse(part):
+        return part[rows]
+    # Slicing a CSR matrix, or building one from slices, would copy its entries.
+    view = sparse.csr_array((rows.stop - rows.start, part.shape[1]), dtype=part.dtype)
+    entries = slice(part.indptr[rows.start], part.indptr[rows.stop])
+    view.data, view.indices = part.data[entries], part.indices[entries]
+    view.indptr = part.indptr[rows.start : rows.stop + 1] - entries.start
+    return view
 
 
-def _in_float64(part: Any) -> Any:
-    """The part in blocks of rows, so that float32 is never widened all at once."""
-    if part.dtype == np.float64 or sparse.issparse(part):
-        yield slice(None), part
-        return
-    for rows in row_blocks(len(part), _block_rows(part)):
-        yield rows, part[rows].astype(np.float64)
-
-
-def _variances(part: Any, means: Array, weights: Array) -> Array:
-    if sparse.issparse(part):
-        return np.asarray(mean_variance_axis(part.astype(np.float64, copy=False), 0, weights)[1])
-
-    def squares(rows: slice) -> Array:
-        centered = part[rows] - means
-        return np.asarray(weights[rows] @ np.square(centered, out=centered))
-
-    return np.asarray(sum(map_blocks(squares, len(part), _block_rows(part))))
+def _squares_about(part: Any, centers: Array, weights: Array) -> Array:
+    if not sparse.issparse(part):
+        centered = part - centers
+        return np.asarray(weights @ np.square(centered, out=centered))
+    if not (total := weights.sum()):
+        return np.zeros(len(centers))
+    means, variances = mean_variance_axis(part.astype(np.float64), 0, weights)
+    return np.asarray(total * (variances + (means - centers) ** 2))

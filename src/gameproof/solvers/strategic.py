@@ -9,13 +9,11 @@ from typing import Protocol
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof.blocks import map_blocks
-from gameproof.solvers.bundle import kinked_step
-from gameproof.solvers.design import Design
+from gameproof.solvers.bundle import Step, kinked_step
+from gameproof.solvers.design import Block, Design
 from gameproof.solvers.metric import Metric
 from gameproof.table import Array
 
-_SAMPLE_PER_CLASS = 16_000
 _WIDEST_HESSIAN = 256
 
 
@@ -37,6 +35,7 @@ class Reach(Protocol):
 class _Point:
     theta: Array
     value: float
+    gradient: Array  # of all but the reach
     slopes: Array  # of the objective in each row's score
     rises: Array
 
@@ -64,7 +63,7 @@ class Problem:
         share = float(self.weights @ self.deserving)
         constant = np.append(np.zeros(len(self.center)), np.log(share / (1 - share)))
         start = constant
-        if self.reach is not None and self.deserving[self.reach.rows].any():
+        if self.reach is not None and self._deserving_game:
             # Not convex. If all reach equally far, the plain fit with a higher bar is optimal.
             point, _, steps = replace(self, reach=None)._descend(constant, tol, max_iter)
             rises = self.reach.rises(self._raw(point.theta))
@@ -86,26 +85,30 @@ class Problem:
             theta = rough.theta
         forbidden = np.append(self.forbidden, 0)
         point = self._at(theta)
-        gradient = self._gradient(point)
         metric = self._metric(point)
+        trusts_sample = self._sample is not self and self.reach is not None
         for steps in range(1, max_iter + 1):
             cut_at, helped = self._cuts(point.slopes)
+            if trusts_sample:
+                cut_at = self._sampled_cuts(point.theta, cut_at(point.theta))
             enough = tol * point.value
-            pull = gradient - helped(point.theta)
+            pull = point.gradient - helped(point.theta)
             step = kinked_step(point.theta, pull, metric, cut_at, forbidden, witnesses, enough)
             witnesses = step.witnesses if self.reach is not None else []
             if step.promise <= enough:
                 return point, witnesses, steps
-            new = self._line_search(point, step.direction, step.slope)
+            new = self._line_search(point, step, shortest=0.05 if trusts_sample else 1e-12)
+            if new is None and trusts_sample:
+                trusts_sample = False
+                continue
             if new is None:
                 break
-            new_gradient = self._gradient(new)
             if new.value < 0.997 * point.value and len(theta) <= _WIDEST_HESSIAN:
                 metric = self._metric(new)
             else:
-                change = new_gradient - gradient + self._moves(new.slopes - point.slopes)(new.theta)
-                metric.learn(new.theta - point.theta, change)
-            point, gradient = new, new_gradient
+                change = self._moves(new.slopes - point.slopes)(new.theta)
+                metric.learn(new.theta - point.theta, change + new.gradient - point.gradient)
+            point = new
         if step.promise > max(1e-6 * point.value, enough):
             warnings.warn(
                 f"The fit stopped after {steps} steps with up to {step.promise:.2g} of its "
@@ -115,9 +118,9 @@ class Problem:
             )
         return point, witnesses, steps
 
-    def _line_search(self, point: _Point, direction: Array, slope: float) -> _Point | None:
-        length = 1.0
-        while slope < 0 and length > 1e-12:
+    def _line_search(self, point: _Point, step: Step, shortest: float) -> _Point | None:
+        length, direction, slope = 1.0, step.direction, step.slope
+        while slope < 0 and length > shortest:
             new = self._at(point.theta + length * direction)
             change = new.value - point.value
             if change <= 1e-4 * length * slope:
@@ -127,38 +130,41 @@ class Problem:
 
     def _at(self, theta: Array) -> _Point:
         w, intercept = self._unscaled(theta)
-        scores = self.design.times(w)
+        slopes = np.zeros(len(self.weights))  # holds each row's reach until its block is done
         rises = np.zeros(0)
         if self.reach is not None:
-            rises = self.reach.rises(w)
-            scores[self.reach.rows] += rises
+            slopes[self.reach.rows] = rises = self.reach.rises(w)
 
-        def loss(rows: slice) -> float:
-            signs = 1.0 - 2.0 * self.deserving[rows]
-            wrong = (scores[rows] + intercept) * signs
+        def sums(block: Block) -> Array:
+            signs, weights = 1.0 - 2.0 * self.deserving[block.rows], self.weights[block.rows]
+            wrong = (block.times(w) + slopes[block.rows] + intercept) * signs
             small = np.exp(-np.abs(wrong))
             total = 1 + small
-            weights = self.weights[rows]
-            scores[rows] = np.maximum(small, wrong > 0) / total * signs * weights
-            return float(np.einsum("i,i", np.maximum(wrong, 0) + np.log(total), weights))
+            slope = slopes[block.rows] = np.maximum(small, wrong > 0) / total * signs * weights
+            loss = (np.maximum(wrong, 0) + np.log(total)) @ weights
+            return np.append(block.sum_rows(slope), [slope.sum(), loss])
 
-        value = sum(map_blocks(loss, len(scores), 2**15)) + self.alpha / 2 * theta[:-1] @ theta[:-1]
-        return _Point(theta, float(value), slopes=scores, rises=rises)
-
-    def _gradient(self, point: _Point) -> Array:
-        """Of all but the reach."""
-        total = point.slopes.sum()
-        sums = self.design.sum_rows(point.slopes) - total * self.center
-        return np.append(sums * self.stretch + self.alpha * point.theta[:-1], total)
+        totals = np.sum(self.design.map(sums), axis=0)
+        gradient = totals[:-1]
+        gradient[:-1] = (gradient[:-1] - gradient[-1] * self.center) * self.stretch
+        gradient[:-1] += self.alpha * theta[:-1]
+        value = float(totals[-1] + self.alpha / 2 * theta[:-1] @ theta[:-1])
+        return _Point(theta, value, gradient, slopes, rises)
 
     def _cuts(self, slopes: Array) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """The moves of those whose gaming hurts, and of those whose gaming helps.
 
         The second part is concave, so its tangent is an upper bound and keeps each step downhill.
         """
-        if self.reach is None or not self.deserving[self.reach.rows].any():
+        if not self._deserving_game:
             return self._moves(slopes), np.zeros_like
         return self._moves(np.maximum(slopes, 0)), self._moves(np.maximum(-slopes, 0))
+
+    def _sampled_cuts(self, theta: Array, true_cut: Array) -> Callable[[Array], Array]:
+        """The sample's cuts, tilted to be right at `theta`. They have the same kinks for less."""
+        cut_at, _ = self._sample._cuts(self._sample._at(theta).slopes)
+        tilt = true_cut - cut_at(theta)
+        return lambda point: cut_at(point) + tilt
 
     def _moves(self, weights: Array) -> Callable[[Array], Array]:
         if self.reach is None:
@@ -183,18 +189,23 @@ class Problem:
         return Metric((rows.T * curvatures) @ rows + np.diag(penalty))
 
     @cached_property
+    def _deserving_game(self) -> bool:
+        return self.reach is not None and bool(self.deserving[self.reach.rows].any())
+
+    @cached_property
     def _scaled_rows(self) -> Array:
         scaled = (self.design.dense() - self.center) * self.stretch
         return np.column_stack([scaled, np.ones(len(scaled))])
 
     @cached_property
     def _sample(self) -> "Problem":
-        """A smaller problem, if this one is large: it gives the start and the curvature."""
-        if len(self.weights) <= 4 * _SAMPLE_PER_CLASS or len(self.center) >= _WIDEST_HESSIAN:
+        """A smaller problem, if this one is large: it gives the start, curvature and kinks."""
+        per_class = max(4000, 50 * len(self.center))
+        if len(self.weights) <= 8 * per_class or len(self.center) >= _WIDEST_HESSIAN:
             return self
         # Sampling by weight within each class keeps a rare class and heavy rows.
         totals = np.bincount(self.deserving, self.weights)
-        chances = np.minimum(self.weights * (_SAMPLE_PER_CLASS / totals)[self.deserving * 1], 1)
+        chances = np.minimum(self.weights * (per_class / totals)[self.deserving * 1], 1)
         rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
         return replace(
             self,

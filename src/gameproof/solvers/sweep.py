@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 
-from gameproof.blocks import map_blocks
+from gameproof.blocks import map_threads
 from gameproof.population import Population
+from gameproof.compiled import kernel
 from gameproof.table import Array
 
 
@@ -18,9 +18,9 @@ def best_cutoff(levels: Array, population: Population, slack: float = 0.0) -> tu
     stays accepted, and `low` the highest stopped cheater's; either is infinite if there is none.
     """
 
-    def ordered(side: slice) -> tuple[Array, Array]:
-        members = population.deserving if side.start else ~population.deserving
-        unit = population.shares[side.start] / population.totals[side.start]
+    def ordered(side: int) -> tuple[Array, Array]:
+        members = population.deserving if side else ~population.deserving
+        unit = population.shares[side] / population.totals[side]
         if population.counts is None:
             values = _members(levels, members)
             values.sort()
@@ -31,7 +31,7 @@ def best_cutoff(levels: Array, population: Population, slack: float = 0.0) -> tu
         weights = _members(population.counts, members)[order] * unit
         return values[order], np.broadcast_to(weights, len(values))
 
-    cheaters, deserving = map_blocks(ordered, 2, 1)
+    cheaters, deserving = map_threads(ordered, [0, 1])
     low, high = _sweep(*cheaters, *deserving, slack)
     return low, high
 
@@ -41,7 +41,7 @@ def between(low: float, high: float) -> float:
     return high if high == math.inf else min((low + high) / 2, high)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _members(values: Array, members: Array) -> Array:
     """`values[members]` without a branch, which a random mask would mispredict half the time."""
     kept = np.empty(members.sum() + 1)
@@ -52,7 +52,7 @@ def _members(values: Array, members: Array) -> Array:
     return kept[:count]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _sweep(
     cheaters: Array,
     cheater_weights: Array,
