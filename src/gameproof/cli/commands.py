@@ -1,0 +1,209 @@
+"""The commands. Each imports what it needs when it runs, so that --help is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import gameproof as gp
+from gameproof.cli.messages import command_line, naming, print_result, say, working
+from gameproof.cli.outputs import check_output, write_editable
+from gameproof.errors import InputError, suggestion
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by fit.")]
+Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
+Categorical = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Read this column as categories, digits or not. Repeatable."),
+]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gameproof {gp.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Audit and train classifiers for decisions that people game. Start with: gameproof demo"""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to leave the files.")] = Path(
+        "gameproof-demo"
+    ),
+    force: Force = False,
+) -> None:
+    """Run the whole job on generated sign-up fraud."""
+    from gameproof.demo import THREAT, signups
+
+    data, later = out / "signups.csv", out / "later-signups.csv"
+    threat, model = out / "threat.toml", out / "model.json"
+    tables = {data: signups(6000, seed=1), later: signups(2000, seed=2)}
+    texts = {path: rows.to_csv(index=False, lineterminator="\n") for path, rows in tables.items()}
+    out.mkdir(parents=True, exist_ok=True)
+    write_editable(texts | {threat: THREAT}, force)
+    say(
+        "This demo runs on generated data: sign-ups to a service with a $20 bonus, 15% of",
+        "them fraud. The signals that best reveal fraud are also the cheapest to fake.",
+        "",
+    )
+    keep_model = model.exists() and not force
+    _compare_and_save(data, threat, None if keep_model else model)
+    if keep_model:
+        say(f"Kept {model}, which was there already; --force replaces it.")
+    say(
+        "",
+        f"The data, the threat file and the model are in {out}. Try:",
+        command_line("audit", model, later, "--threat", threat),
+        command_line("predict", model, later, "--out", out / "decisions.csv"),
+        f"Then change a price in {threat}, and train again:",
+        command_line("fit", data, "--threat", threat, "--out", model),
+    )
+
+
+@app.command()
+def init(
+    data: Data,
+    label: Annotated[str, Option(metavar="COLUMN", help="The column of true labels.")],
+    favorable: Annotated[str, Option(metavar="VALUE", help="The label that people want.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("threat.toml"),
+    categorical: Categorical = None,
+    force: Force = False,
+) -> None:
+    """Write a commented threat file for you to fill in."""
+    check_output(out, data)
+    from gameproof.io.tables import Kind, read_table
+    from gameproof.io.template import threat_template
+
+    expected: dict[str, Kind] = dict.fromkeys(categorical or [], "text")
+    rows = read_table(data, expected | {label: []}, note=say)
+    with naming(data):
+        template = threat_template(rows, label, favorable)
+    write_editable({out: template}, force)
+    repeated = [word for name in categorical or [] for word in ("--categorical", name)]
+    say(
+        f"Wrote {out}. Fill in the gain and the prices, then run:",
+        command_line("fit", data, "--threat", out, "--out", "model.json", *repeated),
+    )
+
+
+@app.command()
+def fit(
+    data: Data,
+    threat: Annotated[Path, Option(metavar="FILE", help="The threat file; init writes one.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="Where to save the model.")],
+    learner: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="logistic or cutoff. By default, the first that suits the cost."
+        ),
+    ] = None,
+    test: Annotated[
+        Path | None, Option(metavar="DATA", help="Test on these rows instead of cross-validating.")
+    ] = None,
+    categorical: Categorical = None,
+    as_json: Json = False,
+) -> None:
+    """Train a model that survives gaming, beside three baselines."""
+    check_output(out, data, threat, test)
+    _compare_and_save(data, threat, out, learner, test, categorical, as_json)
+
+
+@app.command()
+def audit(
+    model: Model,
+    data: Data,
+    threat: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The threat file. By default, the one the model trained for."),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="P", help="Decide for the label that sorts last from this probability up."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how much of a model's accuracy survives gaming."""
+    from gameproof.cli.inputs import audit_rows, label_of
+
+    fitted = gp.load(model)
+    game = fitted.threat if threat is None else gp.Threat.from_toml(threat)
+    label = label_of(game, threat or model)
+    rows = audit_rows(data, fitted, game)
+    with naming(model, data, threat):
+        result = gp.audit(fitted, rows, rows[label], game, threshold=threshold)
+    print_result(result, as_json)
+
+
+@app.command()
+def predict(
+    model: Model,
+    data: Data,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv or .parquet file. By default, print CSV.")
+    ] = None,
+) -> None:
+    """Decide on each row. A positive score means accepted."""
+    if out is not None:
+        check_output(out, model, data)
+    from gameproof.cli.inputs import prediction_rows
+    from gameproof.io.predictions import save_predictions, write_csv
+
+    fitted = gp.load(model)
+    rows = prediction_rows(data, fitted)
+    with naming(data):
+        decisions, scores = fitted.predict(rows), fitted.acceptance_score(rows)
+    if out is None:
+        write_csv(decisions, scores, sys.stdout.buffer)
+        sys.stdout.flush()
+    else:
+        save_predictions(decisions, scores, out)
+        say(f"Wrote {out}: {(scores > 0).sum():,} of {len(rows):,} rows are accepted.")
+
+
+def _compare_and_save(
+    data: Path,
+    threat: Path,
+    out: Path | None,
+    learner: str | None = None,
+    test: Path | None = None,
+    categorical: list[str] | None = None,
+    as_json: bool = False,
+) -> None:
+    from gameproof.cli.inputs import label_of, testing_rows, training_rows
+    from gameproof.learners import LEARNERS
+
+    if learner is not None and learner not in LEARNERS:
+        raise InputError(f"Unknown --learner {learner!r}. {suggestion(learner, LEARNERS)}")
+    game = gp.Threat.from_toml(threat)
+    label = label_of(game, threat)
+    rows = training_rows(data, game, threat, categorical or [])
+    unseen = None if test is None else testing_rows(test, rows, game)
+    with naming(data, test, threat), working(f"Training and auditing on {len(rows):,} rows"):
+        split = None if unseen is None else (unseen, unseen[label])
+        comparison = gp.compare(rows, rows[label], game, learner, split)
+        if out is not None:
+            # Saved before printing, so that a pipe closed early does not cost the model.
+            gp.save(LEARNERS[comparison.learner](game).fit(rows, rows[label]), out)  # type: ignore[call-arg]
+    print_result(comparison, as_json)
+    if out is not None:
+        say("", f"Saved the hardened model, trained on all {len(rows):,} rows, to {out}.")

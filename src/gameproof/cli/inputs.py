@@ -1,0 +1,100 @@
+"""Read a data file as a threat or a model expects it."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gameproof.cli.messages import say
+from gameproof.costs import FeatureCost
+from gameproof.errors import InputError, listing
+from gameproof.io.tables import Kind, read_table
+from gameproof.learners import StrategicClassifier
+from gameproof.threat import Threat
+
+
+def label_of(threat: Threat, source: Path) -> str:
+    if threat.label is None:
+        raise InputError(
+            f"{source}: The threat does not say which column holds the true labels. "
+            'Put a line such as label = "Status" at the top of the threat file.'
+        )
+    return threat.label
+
+
+def training_rows(
+    path: Path, threat: Threat, source: Path, categorical: Sequence[str]
+) -> pd.DataFrame:
+    """All columns. Ignored ones must exist too, because a misspelling would leak the real one."""
+    expected: dict[str, Kind] = dict.fromkeys(threat.ignore, "unused")
+    expected |= _threat_columns(threat) | dict.fromkeys(categorical, "text")
+    named_by = f"{source} or --categorical" if categorical else str(source)
+    return read_table(path, expected, named_by, note=say)
+
+
+def testing_rows(path: Path, training: pd.DataFrame, threat: Threat) -> pd.DataFrame:
+    """The columns of the training rows, each read the same way."""
+    used = training.drop(columns=[n for n in threat.ignore if n not in _threat_columns(threat)])
+    expected: dict[str, Kind] = {
+        name: "numbers" if column.dtype.kind in "biuf" else column.dropna().unique().tolist()
+        for name, column in used.items()
+    }
+    rows = read_table(path, expected, "the training data", others=False, note=say)
+    return rows.reindex(columns=training.columns)
+
+
+def audit_rows(path: Path, model: StrategicClassifier, threat: Threat) -> pd.DataFrame:
+    expected = _threat_columns(threat) | _model_columns(model, path)
+    expected[str(threat.label)] = model.classes_.tolist()
+    rows = read_table(path, expected, "the model or the threat", others=False, note=say)
+    _mention_new_categories(path, rows, model.categories_)
+    return rows
+
+
+def prediction_rows(path: Path, model: StrategicClassifier) -> pd.DataFrame:
+    expected = _model_columns(model, path)
+    rows = read_table(path, expected, "the model", others=False, keep_empty_rows=True, note=say)
+    _mention_new_categories(path, rows, model.categories_)
+    return rows
+
+
+def _threat_columns(threat: Threat) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = dict.fromkeys(_names(threat.cost.named_columns()), "numbers")
+    if isinstance(threat.cost, FeatureCost):
+        for name in kinds:
+            price = threat.cost.prices[name]
+            if "switch" in price:
+                kinds[name] = []
+            elif not {"up", "down"} & set(price):
+                kinds[name] = "anything"
+    kinds |= dict.fromkeys(_names([threat.gain, threat.weight]), "numbers")
+    return kinds | {name: [] for name in _names([threat.label])}
+
+
+def _model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
+    if not hasattr(model, "feature_names_in_"):
+        raise InputError(
+            f"{path}: The model was trained without column names, so it cannot find its columns "
+            "in a file. Train it on a data frame, or use it from Python."
+        )
+    categories = model.categories_
+    return {name: categories.get(name, "numbers") for name in model.feature_names_in_}
+
+
+def _names(values: Iterable[object]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
+
+
+def _mention_new_categories(
+    path: Path, rows: pd.DataFrame, categories: Mapping[Hashable, list[Any]]
+) -> None:
+    for name, known in categories.items():
+        found = rows[name].value_counts(sort=False)
+        seen = set(known)
+        new = found[[value not in seen for value in found.index]]
+        if len(new):
+            say(
+                f"{path}: Column {name!r} has categories that the model does not know, and gives "
+                f"no weight: {listing(new.index, 3)} ({new.sum():,} of {len(rows):,} rows)."
+            )

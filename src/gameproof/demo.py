@@ -1,0 +1,84 @@
+"""Generated sign-ups to a service with a welcome bonus, and a threat to go with them."""
+
+import numpy as np
+import pandas as pd
+
+THREAT = """\
+# The threat for the generated sign-ups. Prices are in dollars, and made up like the data.
+label = "outcome"
+favorable = "genuine"
+gain = 20                  # the welcome bonus
+ignore = ["signup_id"]
+
+# Cheap to fake, and the best signals as long as nobody does.
+
+[features.seconds_on_form]
+up = 0.02                  # a script can wait
+max = 600
+
+[features.profile_fields]
+up = 0.3
+max = 8
+integer = true
+
+[features.email_provider]
+switch = { webmail = 1, company = 15 }
+
+# Costly to fake.
+
+[features.email_age_days]
+up = 0.05                  # old mailboxes must be bought
+integer = true
+missing = "stays"
+
+[features.accounts_on_device]
+down = 9                   # more devices
+min = 0
+integer = true
+
+[features.network]
+switch = { home = 12, mobile = 16 }
+
+# card_matches_country and phone_tenure_months have no price, so they cannot change.
+"""
+
+
+def signups(rows: int, seed: int) -> pd.DataFrame:
+    """Sign-ups of which about 15% are fraud, from a time when nobody gamed the checks."""
+    random = np.random.default_rng(seed)
+    fraud = random.random(rows) < 0.15
+
+    def either(if_genuine: float, if_fraud: float) -> np.ndarray:
+        return np.where(fraud, if_fraud, if_genuine)
+
+    def category(chances: dict[str, tuple[float, float]]) -> np.ndarray:
+        drawn = [
+            random.choice(list(chances), rows, p=p) for p in zip(*chances.values(), strict=True)
+        ]
+        return np.where(fraud, drawn[1], drawn[0])
+
+    def count_with_gaps(values: np.ndarray, empty: np.ndarray) -> pd.Series:
+        return pd.Series(values.round()).astype("Int64").mask(random.random(rows) < empty)
+
+    return pd.DataFrame(
+        {
+            "signup_id": [f"S{seed}-{number:05}" for number in range(1, rows + 1)],
+            "seconds_on_form": random.gamma(4, either(24, 8)).clip(2, 600).round(1),
+            "profile_fields": random.binomial(8, either(0.6, 0.25)),
+            "email_provider": category(
+                {"webmail": (0.77, 0.48), "company": (0.2, 0.02), "disposable": (0.03, 0.5)}
+            ),
+            "email_age_days": count_with_gaps(
+                random.gamma(either(2, 1), either(650, 400)), either(0.06, 0.12)
+            ),
+            "accounts_on_device": random.poisson(either(0.3, 1.6)),
+            "network": category(
+                {"home": (0.58, 0.35), "mobile": (0.35, 0.25), "datacenter": (0.07, 0.4)}
+            ),
+            "card_matches_country": category({"yes": (0.9, 0.68), "no": (0.1, 0.32)}),
+            "phone_tenure_months": count_with_gaps(
+                random.gamma(1.5, either(30, 18)), either(0.1, 0.18)
+            ),
+            "outcome": np.where(fraud, "fraud", "genuine"),
+        }
+    )

@@ -1,0 +1,124 @@
+"""A commented threat file that describes the data, and leaves every price to the user."""
+
+import re
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof.costs import NormCost
+from gameproof.population import Population, favorable_position
+from gameproof.table import Table
+from gameproof.threat import Threat
+
+_SHOWN_CATEGORIES = 12
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index)$)|[a-z](Id|ID)$|^Unnamed: 0$")
+
+_PREAMBLE = """\
+# A threat file for gameproof. To fill it in:
+#   1. Set the gain.
+#   2. For each column that people can fake, remove the "# " before its [features] line
+#      and before the keys that apply, and give those keys values.
+# A column without a price is assumed to be unchangeable.
+
+label = {label}
+favorable = {favorable}  # the decision that people want; the other is {other}
+
+# What acceptance is worth to one person, in the unit of the prices: a number, or a
+# column's name in quotes. People game only when the price is strictly below it.
+# gain =
+
+who = "cheaters"  # who the model is trained against: "cheaters" or "everyone"
+
+# "balanced" gives both classes the same total weight, and "equal" is plain accuracy.
+# Or say what each mistake costs you: {{ false_accept = ..., false_reject = ... }}
+stakes = "balanced"
+
+# Columns that no model may read. Any listed here looked like identifiers.
+ignore = [{ignore}]
+
+# The keys of a column:
+#   up, down   price per unit of increase or decrease; without one, that move is impossible
+#   min, max   the furthest that a value can be pushed
+#   integer    true if only whole numbers can be claimed
+#   missing    "stays" if an empty cell stays empty, or the number that filling it starts from
+#   blank      price of emptying the cell
+#   switch     price of claiming a category: one number for all, or {{ "name" = price, ... }}
+"""
+
+
+def threat_template(data: pd.DataFrame, label: str, favorable: str) -> str:
+    """The text of the file. `favorable` is spelt as the user typed it."""
+    other, wanted = _labels(data, label, favorable)
+    columns = [name for name in data.columns if name != label]
+    ignored = [name for name in columns if _is_identifier(name, data[name])]
+    preamble = _PREAMBLE.format(
+        label=_toml(label),
+        favorable=_toml(wanted),
+        other=_toml(other),
+        ignore=", ".join(map(_toml, ignored)),
+    )
+    sections = [_section(name, data[name]) for name in columns if name not in ignored]
+    return "\n".join([preamble, *sections])
+
+
+def _labels(data: pd.DataFrame, label: str, favorable: str) -> tuple[Any, Any]:
+    """The other label and the favorable one, checked as `fit` will check them."""
+
+    stand_in = Threat(NormCost(), favorable=favorable, gain=0)
+    classes = Population.of(Table.of(data), data[label], stand_in).classes
+    position = favorable_position(stand_in, classes)
+    return classes.tolist()[1 - position], classes.tolist()[position]
+
+
+def _is_identifier(name: str, column: pd.Series) -> bool:
+    filled = column.dropna()
+    distinct = filled.nunique()
+    if _IDENTIFIER_NAME.search(name) and distinct > min(len(column) / 2, 100):
+        return True
+    if distinct < 20:
+        return False
+    if column.dtype.kind in "biuf":
+        return bool((np.diff(filled.to_numpy(float)) == 1).all())
+    return bool(distinct > 0.9 * len(filled))
+
+
+def _section(name: str, column: pd.Series) -> str:
+    filled = column.dropna()
+    empty = len(column) - len(filled)
+    if filled.empty:
+        facts, keys = "no values", []
+    elif column.dtype.kind in "iuf":
+        whole = bool((filled == np.rint(filled)).all())
+        facts = "whole numbers" if whole else "numbers"
+        facts += f" from {filled.min():.10g} to {filled.max():.10g}, median {filled.median():.10g}"
+        keys = ["up =", "down =", "min =", "max =", *["integer = true"] * whole]
+        keys += ['missing = "stays"'] * bool(empty)
+    else:
+        counts = filled.value_counts()
+        shown = counts.iloc[:_SHOWN_CATEGORIES]
+        facts = f"{len(counts):,} categories: " if len(counts) > 1 else "one category: "
+        facts += ", ".join(f"{_toml(_cut(value))} ({count:,})" for value, count in shown.items())
+        facts += ", ..." * (len(counts) > len(shown))
+        keys = ["switch ="]
+    facts += f"; empty in {empty:,} of {len(column):,} rows" * bool(empty)
+    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+    description = textwrap.wrap(f"{key}: {facts}", 86, break_long_words=False)
+    return "".join(
+        [
+            *(f"## {line}\n" for line in description),
+            *(f"# {line}\n" for line in [f"[features.{key}]", *keys]),
+        ]
+    )
+
+
+def _cut(value: Any) -> Any:
+    return value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value
+
+
+def _toml(value: Any) -> str:
+    if not isinstance(value, str):
+        return str(value).lower()
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + "".join(c if c.isprintable() else f"\\U{ord(c):08X}" for c in escaped) + '"'

@@ -1,0 +1,204 @@
+"""Audits and comparisons as text of at most 80 columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from io import StringIO
+from typing import TYPE_CHECKING
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from gameproof.evaluation import Audit, Comparison
+
+WIDTH = 80
+_MOST_GAMED = 8
+_MOST_UNCHANGEABLE = 40
+_MODELS = {
+    "hardened": "hardened",
+    "plain": "plain",
+    "retuned": "plain, threshold retuned",
+    "unchangeable": "unchangeable columns only",
+}
+
+
+def show(result: Audit | Comparison) -> None:
+    """Print to standard output, with emphasis if that is a terminal."""
+    Console(width=min(Console().width, WIDTH)).print(_rendered(result))
+
+
+def as_text(result: Audit | Comparison) -> str:
+    text = StringIO()
+    console = Console(file=text, width=WIDTH, color_system=None, force_jupyter=False)
+    console.print(_rendered(result))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def printable(text: object) -> str:
+    """Spell out the characters that a terminal would obey or hide."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def _rendered(result: Audit | Comparison) -> Group:
+    from gameproof.evaluation import Audit
+
+    first, *rest = _audit(result) if isinstance(result, Audit) else _comparison(result)
+    return Group(first, *(part for block in rest for part in (Text(), block)))
+
+
+def _audit(audit: Audit) -> Iterator[RenderableType]:
+    yield _headline("Floor", audit)
+    yield from map(_words, audit.notes)
+    yield _table(
+        [
+            "who games",
+            "accuracy",
+            "95% sampling\ninterval",
+            "cheaters\nstopped",
+            "deserving\nrejected",
+        ],
+        (
+            [
+                who,
+                _percent(accuracy),
+                _range(audit.intervals[who]),
+                _percent(audit.cheaters_stopped[who]),
+                _percent(audit.deserving_rejected[who]),
+            ]
+            for who, accuracy in audit.accuracy.items()
+        ),
+    )
+    yield _words(f"Measured on {audit.rows:,} rows. {_yardsticks(audit)}")
+    if audit.unproven:
+        yield _words(_unproven(audit))
+    yield _gamed("Gamed columns", audit)
+    yield _unchangeable(audit)
+
+
+def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
+    audits = comparison.audits
+    hardened, plain = audits["hardened"], audits["plain"]
+    yield _headline("Floor of the hardened model", hardened)
+    yield _table(
+        [
+            "model",
+            "floor",
+            "95% sampling\ninterval",
+            "cheaters\nstopped",
+            "deserving\nrejected",
+        ],
+        (
+            [
+                _MODELS.get(name, name),
+                _percent(audit.floor),
+                _range(audit.intervals["cheaters"]),
+                _percent(audit.cheaters_stopped["cheaters"]),
+                _percent(audit.deserving_rejected["cheaters"]),
+            ]
+            for name, audit in audits.items()
+        ),
+    )
+    yield _words(_verdict(audits))
+    yield _table(
+        ["accuracy when gamed by", *hardened.accuracy],
+        (
+            [_MODELS.get(name, name), *map(_percent, audit.accuracy.values())]
+            for name, audit in audits.items()
+        ),
+    )
+    yield _words(
+        f"Learner: {comparison.learner}. Measured by {comparison.method}. {_yardsticks(hardened)}"
+    )
+    models_by_note: dict[str, list[str]] = {}
+    for name, audit in audits.items():
+        for note in [*audit.notes, *([_unproven(audit)] if audit.unproven else [])]:
+            models_by_note.setdefault(note, []).append(_MODELS.get(name, name))
+    for note, models in models_by_note.items():
+        yield _words(f"Note ({'; '.join(models)}): {note}")
+    yield Group(
+        _gamed("Gamed in the plain model", plain), _gamed("Gamed in the hardened model", hardened)
+    )
+    yield _unchangeable(hardened)
+
+
+def _headline(title: str, audit: Audit) -> Group:
+    return Group(
+        _words(f"{title}: {_percent(audit.floor)} accuracy when the cheaters game it", "bold"),
+        _words(f"{_percent(audit.cheaters_stopped['cheaters']):>8} of cheaters are stopped"),
+        _words(
+            f"{_percent(audit.deserving_rejected['cheaters']):>8} of deserving people are rejected"
+        ),
+    )
+
+
+def _verdict(audits: dict[str, Audit]) -> str:
+    """Whether hardening is more than a shortcut."""
+    rival = max((name for name in audits if name != "hardened"), key=lambda n: audits[n].floor)
+    lead = 100 * (audits["hardened"].floor - audits[rival].floor)
+    best = f"the best baseline ({_MODELS.get(rival, rival)})"
+    if abs(lead) < 0.05:
+        return f"The hardened floor equals that of {best}."
+    side = "above" if lead > 0 else "below"
+    return f"The hardened floor is {abs(lead):.1f} points {side} that of {best}."
+
+
+def _yardsticks(audit: Audit) -> str:
+    return (
+        "Accuracy is weighted by the stakes: accepting everyone scores "
+        f"{_percent(audit.accept_all)}, and rejecting everyone {_percent(audit.reject_all)}."
+    )
+
+
+def _unproven(audit: Audit) -> str:
+    return (
+        f"Rows that may have a way in that was not found: {audit.unproven:,}. They bound the "
+        f"accuracy to {_range(audit.bounds['cheaters'])} if the cheaters game, and to "
+        f"{_range(audit.bounds['everyone'])} if everyone does. The floor lets those cheaters in."
+    )
+
+
+def _gamed(title: str, audit: Audit) -> Text:
+    shares = [f"{name} {share:.0%}".replace(" 0%", " <1%") for name, share in audit.gamed.items()]
+    return _labelled(title, _some(shares, _MOST_GAMED) or "none")
+
+
+def _unchangeable(audit: Audit) -> Text:
+    if not audit.unchangeable:
+        return _labelled("Assumed unchangeable", "none")
+    names = _some([str(name) for name in audit.unchangeable], _MOST_UNCHANGEABLE)
+    return _labelled(
+        "Assumed unchangeable", f"{names}. The floor holds only if nobody can fake them."
+    )
+
+
+def _some(items: Sequence[str], most: int) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for position, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_words, row))
+    return table
+
+
+def _labelled(title: str, text: str) -> Text:
+    return Text.assemble((f"{title}: ", "bold"), printable(text))
+
+
+def _words(text: str, style: str = "") -> Text:
+    """Rich reads markup in a string, but not in a `Text`."""
+    return Text(printable(text), style)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def _range(ends: tuple[float, float]) -> str:
+    return f"{_percent(ends[0])} to {_percent(ends[1])}"
