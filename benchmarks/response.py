@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -81,15 +82,15 @@ def moves(model, X):
 
 
 def solve_with_highs(model, X, **options):
-    """Each row's cheapest price, and the seconds spent in the solver alone."""
+    """Each row's cheapest price, and the seconds in the solver alone, each the least of three."""
     highspy = peer("highspy")
     columns, prices, whole, room, bought = map(np.array, zip(*moves(model, X), strict=True))
     scores, index = model.decision_function(X), np.arange(len(prices))
     solver = highspy.Highs()
     for option, value in {"output_flag": False, "mip_rel_gap": 0.0, **options}.items():
         solver.setOptionValue(option, value)
-    found, seconds = np.zeros(len(X)), 0.0
-    for i in np.flatnonzero(scores <= 0):
+    found, seconds = np.zeros(len(X)), np.zeros((3, len(X)))
+    for repeat, i in product(range(3), np.flatnonzero(scores <= 0)):
         solver.clearModel()
         solver.addVars(len(index), np.zeros(len(index)), room[:, i])
         solver.changeColsCost(len(index), index, prices)
@@ -100,10 +101,10 @@ def solve_with_highs(model, X, **options):
             solver.addRow(0, 1, len(levels), levels, np.ones(len(levels)))
         start = time.perf_counter()
         solver.run()
-        seconds += time.perf_counter() - start
+        seconds[repeat, i] = time.perf_counter() - start
         solved = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
         found[i] = solver.getObjectiveValue() if solved else np.inf
-    return np.where(found < GAIN, found, np.inf), seconds
+    return np.where(found < GAIN, found, np.inf), seconds.min(axis=0).sum()
 
 
 def run(settings):
