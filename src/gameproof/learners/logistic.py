@@ -39,7 +39,8 @@ class StrategicLogisticRegression(StrategicClassifier):
     alpha : float
         The penalty on the squared weights of the standardized columns.
     tol : float
-        Stop when a step could lower the objective by less than this share of it.
+        Stop when a step could lower the objective by less than this share of it. On large
+        tables, where each step is dear, the share is 100 times this.
     max_iter : int
 
     Attributes

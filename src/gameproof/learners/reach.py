@@ -110,10 +110,9 @@ class MenuReach(_RowReach):
     def _slide(self, w: Array, weights: Array) -> list[tuple[Array, Array]]:
         """Per block of rows, their highest rises and the weighted sum of their changes."""
         cells, rules = self.menu.cells, self.menu.rules
-        slopes = (self.to_terms @ w)[::2].copy()
-        unit_prices = np.where(slopes > 0, rules[:, knapsack.UP], rules[:, knapsack.DOWN])
-        useful = np.flatnonzero((slopes != 0) & (unit_prices < np.inf))
-        order = useful[np.argsort(unit_prices[useful] / np.abs(slopes[useful]), kind="stable")]
+        terms = self.to_terms @ w
+        order, useful = self.menu.by_rate(terms)
+        slopes, order = terms[::2].copy(), order[:useful]
 
         def slide(rows: slice) -> tuple[Array, Array]:
             per_row = (self.gains[rows], weights[rows])

@@ -42,6 +42,7 @@ def solve_rows(
     terms: Array,
     offers: Array,
     offer_starts: Array,
+    order: Array,
     rows: Array,
     budgets: Array,
     needs: Array,
@@ -50,8 +51,9 @@ def solve_rows(
 ) -> tuple[Array, Array, Array, Array]:
     """Each row's cells after its best plan, the plan's rise and price, and whether it is proven.
 
-    `offers` holds, per column, the (code, price) of the categories worth claiming. A plan that
-    meets its need slides on to `aims`. Where none does, the price is infinite.
+    `offers` holds, per column, the (code, price) of the categories worth claiming, and `order` the
+    numeric columns by price per unit of score, then the others. A plan that meets its need slides
+    on to its aim. Where none does, the price is infinite.
     """
     width = len(rules)
     room = STEP_ITEMS * width + len(offers)
@@ -67,25 +69,31 @@ def solve_rows(
     prices = np.empty(len(rows))
     proven = np.empty(len(rows), np.bool_)
     for place in range(len(rows)):
-        budget, need = budgets[place], needs[place]
-        count = 0
-        for column in range(width):
+        budget, need, aim = budgets[place], needs[place], aims[place]
+        # Once slides alone use up the budget or meet the aim, nothing at a worse rate can help.
+        count, slid_rise, slid_price, worst_rate = 0, 0.0, 0.0, math.inf
+        for column in order:
             cell = after[column, place] = cells[column, rows[place]]
-            first = count
-            if rules[column, CATEGORICAL]:
-                if cell != rules[column, START]:
-                    for offer in range(offer_starts[column], offer_starts[column + 1]):
-                        code, price = offers[offer, 0], offers[offer, 1]
-                        rise = (
-                            terms[offsets[column] + int(code)] - terms[offsets[column] + int(cell)]
-                        )
-                        if rise > 0 and price < budget:
-                            count = _add(items, tags, count, _JUMP, column, rise, price, code)
-            else:
-                slope, empty = terms[offsets[column]], terms[offsets[column] + 1]
+            first, at = count, offsets[column]
+            if rules[column, CATEGORICAL] and cell != rules[column, START]:
+                for offer in range(offer_starts[column], offer_starts[column + 1]):
+                    code, price = offers[offer, 0], offers[offer, 1]
+                    rise = terms[at + int(code)] - terms[at + int(cell)]
+                    if rise > 0 and price < budget and price <= worst_rate * rise:
+                        count = _add(items, tags, count, _JUMP, column, rise, price, code)
+            elif not rules[column, CATEGORICAL]:
+                plain = not math.isnan(cell) and rules[column, BLANK] == math.inf
+                if plain and worst_rate < math.inf:
+                    continue
                 count = _add_numeric(
-                    items, tags, count, rules, column, cell, slope, empty, budget, aims[place]
+                    items, tags, count, rules, column, cell, terms[at], terms[at + 1], budget, aim
                 )
+                if plain and count > first and tags[first, _KIND] == _SLIDE:
+                    slid_rise += items[first, _RISE]
+                    if items[first, _RATE] > 0:
+                        slid_price += items[first, _RISE] * items[first, _RATE]
+                    if slid_rise >= aim or slid_price >= budget:
+                        worst_rate = items[first, _RATE]
             closed[0, column] = 0
             closed[1, column] = count - first > 1
         rise, price, proven[place] = _search(
@@ -96,7 +104,7 @@ def solve_rows(
         if prices[place] < math.inf:
             limit = budget if need == math.inf else math.inf
             _write_plan(
-                items, tags, count, work, closed, terms, offsets, after, place, limit, aims[place]
+                items, tags, count, work, closed, terms, offsets, after, place, limit, aim
             )
     return after, rises, prices, proven
 

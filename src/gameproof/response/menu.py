@@ -62,6 +62,13 @@ class Menu:
             (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW]),
         )
 
+    def by_rate(self, terms: Array) -> tuple[Array, int]:
+        """The columns by price per unit of score, and how many can slide to any effect."""
+        slopes = terms[self.offsets[:-1]]
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            rates = np.where(slopes > 0, self.rules[:, UP], self.rules[:, DOWN]) / np.abs(slopes)
+        return np.argsort(rates, kind="stable"), int(np.isfinite(rates).sum())
+
     def solver(self, terms: Array, most_nodes: int) -> Any:
         """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
         fronts = [
@@ -70,7 +77,7 @@ class Menu:
         ]
         offers = np.concatenate([np.empty((0, 2)), *fronts])
         starts = np.cumsum([0, *map(len, fronts)])
-        fixed = (self.cells, self.rules, self.offsets, terms, offers, starts)
+        fixed = (self.cells, self.rules, self.offsets, terms, offers, starts, self.by_rate(terms)[0])
         return lambda *per_row: knapsack.solve_rows(*fixed, *per_row, most_nodes)
 
     def moves(self, rows: Array, after: Array) -> list[Move]:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -15,6 +15,7 @@ from gameproof.solvers.metric import Metric
 from gameproof.table import Array
 
 _WIDEST_HESSIAN = 256
+_SEED = 0x5A3D_91C7  # not a seed that the user's own labels were drawn with
 
 
 class Reach(Protocol):
@@ -38,6 +39,13 @@ class _Point:
     gradient: Array  # of all but the reach
     slopes: Array  # of the objective in each row's score
     rises: Array
+
+
+class _Descent(NamedTuple):
+    point: _Point
+    steps: int
+    metric: Metric
+    witnesses: list[Array]
 
 
 @dataclass(frozen=True)
@@ -65,27 +73,28 @@ class Problem:
         start = constant
         if self.reach is not None and self._deserving_game:
             # Not convex. If all reach equally far, the plain fit with a higher bar is optimal.
-            point, _, steps = replace(self, reach=None)._descend(constant, tol, max_iter)
+            point, steps, *_ = replace(self, reach=None)._descend(constant, tol, max_iter)
             rises = self.reach.rises(self._raw(point.theta))
             start = point.theta.copy()
             start[-1] -= rises @ self.weights[self.reach.rows]
             if len(rises) == len(self.weights) and np.ptp(rises) <= 1e-12 * rises[0]:
                 return *self._unscaled(start), point.value, steps
-        point, _, steps = self._descend(start, tol, max_iter)
+        point, steps, *_ = self._descend(start, tol, max_iter)
         # At the kink where all weights vanish, leftovers of the search would decide each case.
         entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
         if entropy <= point.value * (1 + tol):
             return *self._unscaled(constant), entropy, steps
         return *self._unscaled(point.theta), point.value, steps
 
-    def _descend(self, theta: Array, tol: float, max_iter: int) -> tuple[_Point, list[Array], int]:
-        witnesses: list[Array] = []
-        if self._sample is not self:
-            rough, witnesses, _ = self._sample._descend(theta, max(tol, 1e-5), max_iter)
-            theta = rough.theta
+    def _descend(self, theta: Array, tol: float, max_iter: int) -> _Descent:
+        if self._sample is self:
+            point = self._at(theta)
+            metric, witnesses = self._metric(point), list[Array]()
+        else:
+            tol *= 100  # still far below the sampling error of any table that fits in memory
+            rough = self._sample._descend(theta, 1e-5, max_iter)
+            point, metric, witnesses = self._at(rough.point.theta), rough.metric, rough.witnesses
         forbidden = np.append(self.forbidden, 0)
-        point = self._at(theta)
-        metric = self._metric(point)
         trusts_sample = self._sample is not self and self.reach is not None
         for steps in range(1, max_iter + 1):
             cut_at, helped = self._cuts(point.slopes)
@@ -96,14 +105,14 @@ class Problem:
             step = kinked_step(point.theta, pull, metric, cut_at, forbidden, witnesses, enough)
             witnesses = step.witnesses if self.reach is not None else []
             if step.promise <= enough:
-                return point, witnesses, steps
+                return _Descent(point, steps, metric, witnesses)
             new = self._line_search(point, step, shortest=0.05 if trusts_sample else 1e-12)
             if new is None and trusts_sample:
                 trusts_sample = False
                 continue
             if new is None:
                 break
-            if new.value < 0.997 * point.value and len(theta) <= _WIDEST_HESSIAN:
+            if new.value < 0.99 * point.value and len(theta) <= _WIDEST_HESSIAN:
                 metric = self._metric(new)
             else:
                 change = self._moves(new.slopes - point.slopes)(new.theta)
@@ -111,12 +120,12 @@ class Problem:
             point = new
         if step.promise > max(1e-6 * point.value, enough):
             warnings.warn(
-                f"The fit stopped after {steps} steps with up to {step.promise:.2g} of its "
+                f"The fit stopped after {steps} steps with up to {step.promise / point.value:.2g} of its "
                 "objective left to gain. Raise max_iter or alpha.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        return point, witnesses, steps
+        return _Descent(point, steps, metric, witnesses)
 
     def _line_search(self, point: _Point, step: Step, shortest: float) -> _Point | None:
         length, direction, slope = 1.0, step.direction, step.slope
@@ -206,7 +215,7 @@ class Problem:
         # Sampling by weight within each class keeps a rare class and heavy rows.
         totals = np.bincount(self.deserving, self.weights)
         chances = np.minimum(self.weights * (per_class / totals)[self.deserving * 1], 1)
-        rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
+        rows = np.flatnonzero(np.random.default_rng(_SEED).random(len(chances)) < chances)
         return replace(
             self,
             design=self.design.take(rows),
