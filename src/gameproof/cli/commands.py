@@ -203,7 +203,7 @@ def _compare_and_save(
         comparison = gp.compare(rows, rows[label], game, learner, split)
         if out is not None:
             # Saved before printing, so that a pipe closed early does not cost the model.
-            gp.save(LEARNERS[comparison.learner](game).fit(rows, rows[label]), out)  # type: ignore[call-arg]
+            gp.save(LEARNERS[comparison.learner](game).fit(rows, rows[label]), out)
     print_result(comparison, as_json)
     if out is not None:
         say("", f"Saved the hardened model, trained on all {len(rows):,} rows, to {out}.")

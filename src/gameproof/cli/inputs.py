@@ -1,6 +1,6 @@
 """Read a data file as a threat or a model expects it."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from gameproof.cli.messages import say
 from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, listing
 from gameproof.io.tables import Kind, read_table
-from gameproof.learners import StrategicClassifier
+from gameproof.learners import CutoffClassifier, StrategicClassifier
 from gameproof.threat import Threat
 
 
@@ -41,6 +41,9 @@ def testing_rows(path: Path, training: pd.DataFrame, threat: Threat) -> pd.DataF
         for name, column in used.items()
     }
     rows = read_table(path, expected, "the training data", others=False, note=say)
+    categories = {name: kind for name, kind in expected.items() if isinstance(kind, list)}
+    categories.pop(str(threat.label), None)
+    _mention_new_categories(path, rows, categories)
     return rows.reindex(columns=training.columns)
 
 
@@ -55,6 +58,11 @@ def audit_rows(path: Path, model: StrategicClassifier, threat: Threat) -> pd.Dat
 def prediction_rows(path: Path, model: StrategicClassifier) -> pd.DataFrame:
     expected = _model_columns(model, path)
     rows = read_table(path, expected, "the model", others=False, keep_empty_rows=True, note=say)
+    if (blank := rows.isna().all(axis=1)).any():
+        say(
+            f"{path}: Rows with no value that the model reads still get a decision "
+            f"({blank.sum():,}, first row {blank.argmax() + 1:,})."
+        )
     _mention_new_categories(path, rows, model.categories_)
     return rows
 
@@ -79,6 +87,9 @@ def _model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
             "in a file. Train it on a data frame, or use it from Python."
         )
     categories = model.categories_
+    if isinstance(model, CutoffClassifier) and (read := model.threat.cost.named_columns()):
+        # A cutoff reads only the columns of its direction; the others may hold anything.
+        categories = {name: [] for name in model.feature_names_in_ if name not in read}
     return {name: categories.get(name, "numbers") for name in model.feature_names_in_}
 
 
@@ -87,7 +98,7 @@ def _names(values: Iterable[object]) -> list[str]:
 
 
 def _mention_new_categories(
-    path: Path, rows: pd.DataFrame, categories: Mapping[Hashable, list[Any]]
+    path: Path, rows: pd.DataFrame, categories: Mapping[Any, list[Any]]
 ) -> None:
     for name, known in categories.items():
         found = rows[name].value_counts(sort=False)

@@ -53,6 +53,9 @@ class TextColumn:
         return numbers
 
     def as_text(self, known: Sequence[Any] = ()) -> pd.Series:
+        plain = pc.and_not(pc.string_is_ascii(self.cells), pc.is_in(self.cells, pa.array(_EMPTY)))
+        if not known and pc.all(plain).as_py():  # spares a loop over a million identifiers
+            return as_series(self.cells)
         encoded = self.cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
         values = [tidy(value) for value in encoded.dictionary.to_pylist()]
         spelt = self._respelt(values, known) if known else self._without_blanks(values)
@@ -69,11 +72,14 @@ class TextColumn:
 
     def as_found(self) -> pd.Series:
         """Numbers if all cells are, categories if few are, and otherwise an error."""
-        numbers = None if self.separator is None else self._numbers()
+        numbers = self._numbers()
         if numbers is not None:
-            if not self._are_codes():
+            if self.separator is None and self.cells.null_count < len(self.cells):
+                self.note(f"Column {self.name!r} is read as categories: it is stored as text.")
+            elif self._are_codes():
+                self.note(f"Column {self.name!r} is read as categories: it looks like codes.")
+            else:
                 return numbers
-            self.note(f"Column {self.name!r} is read as categories: its digits look like codes.")
         elif self._is_meant_as_numbers():
             raise self._not_a_number(
                 "Write plain numbers such as 1234.5, or leave the cell empty. If the column holds "
@@ -135,15 +141,13 @@ class TextColumn:
     def _is_meant_as_numbers(self) -> bool:
         values, counts = pc.value_counts(self.cells.drop_null()).flatten()
         values = _without_empty_words(values)
-        half = (pc.sum(counts.filter(values.is_valid())).as_py() or 1) / 2
-
-        def mostly(pattern: str) -> bool:
-            found = counts.filter(pc.match_substring_regex(values, pattern))
-            return bool((pc.sum(found).as_py() or 0) >= half)
-
-        if len(values) > _FEW_VALUES:
-            return mostly(f"({_NUMBER})|({_DRESSED})") and not self._are_codes()
-        return self.separator is not None and (mostly(_NUMBER) or mostly(_DECIMAL_COMMA))
+        numeric = pc.match_substring_regex(values, f"({_NUMBER})|({_DRESSED})")
+        if len(values) <= _FEW_VALUES:
+            if self.separator is None:
+                return False
+            numeric = pc.and_not(numeric, pc.match_substring_regex(values, r"\pL"))
+        numbers, filled = (counts.filter(m).to_numpy().sum() for m in (numeric, values.is_valid()))
+        return bool(2 * numbers >= filled > 0)
 
     def _not_a_number(self, remedy: str) -> InputError:
         filled = _without_empty_words(self.cells).drop_null()
@@ -155,8 +159,6 @@ class TextColumn:
             ),
             key=len,
         )
-        if not len(odd):
-            return InputError(f"Column {self.name!r} holds numbers stored as text. {remedy}")
         more = f", and {len(odd) - 1:,} more such cells" if len(odd) > 1 else ""
         return InputError(
             f"Column {self.name!r} should hold numbers, but has {self._place(odd[0])}{more}. "

@@ -18,6 +18,8 @@ from gameproof.io.columns import TextColumn, as_series, holds_text, tidy
 Kind: TypeAlias = Literal["numbers", "text", "anything", "unused"] | list[Any]
 Note: TypeAlias = Callable[[str], None]
 
+_TOTALS = ("total", "totals", "grand total", "sum")
+
 
 def read_table(
     path: Path,
@@ -47,6 +49,8 @@ def read_table(
         else:
             table, separator = csv_cells(path)
             table = _without_empty_rows(table, keep_empty_rows, noted)
+            if len(table) and str(table[0][-1]).casefold().rstrip(":") in _TOTALS:
+                noted("The last row looks like totals, but is read as data. Delete it if so.")
         table = _with_names(table, expected, source, noted)
         if not len(table):
             raise InputError("The file has column names but no rows.")
