@@ -1,0 +1,229 @@
+"""The commands, run as a user runs them."""
+
+import io
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gameproof as gp
+from gameproof.cli import main
+
+THREAT = """\
+label = "status"
+favorable = "good"
+gain = 10
+ignore = ["user_id"]
+
+[features.income]
+up = 1
+"""
+FIT = "fit data.csv --threat threat.toml --out model.json"
+
+
+@pytest.fixture
+def rows(tmp_path, monkeypatch):
+    """Applicants, saved with their threat in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    good = random.random(300) < 0.6
+    rows = pd.DataFrame(
+        {
+            "user_id": [f"u{number}" for number in range(300)],
+            "income": random.normal(50 + 25 * good, 10).round(1),
+            "years": random.poisson(2 + 2 * good),
+            "branch": np.where(random.random(300) < 0.3 + 0.4 * good, "007", "x12"),
+            "status": np.where(good, "good", "bad"),
+        }
+    )
+    rows.loc[::3, "branch"] = "north"
+    rows.to_csv("data.csv", index=False)
+    Path("threat.toml").write_text(THREAT)
+    return rows
+
+
+@pytest.fixture
+def run(rows, monkeypatch, capsys):
+    def run(command, status=0):
+        monkeypatch.setattr(sys, "argv", ["gameproof", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def model(rows):
+    model = gp.StrategicLogisticRegression(gp.Threat.from_toml("threat.toml"))
+    gp.save(model.fit(rows, rows["status"]), "model.json")
+    return model
+
+
+def test_help_imports_no_numeric_library():
+    command = [sys.executable, "-X", "importtime", "-m", "gameproof", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in done.stdout
+    assert not re.findall(r"\| +(numpy|pandas|sklearn|numba|scipy|pyarrow)\b", done.stderr)
+
+
+def test_version(run):
+    assert run("--version").out == f"gameproof {gp.__version__}\n"
+
+
+def test_fit_matches_python(run, rows, model):
+    printed = json.loads(run(FIT + " --json").out)
+    comparison = gp.compare(rows, rows["status"], model.threat)
+    for name, audit in comparison.audits.items():
+        assert printed[name]["floor"] == pytest.approx(audit.floor)
+    saved = gp.load("model.json")
+    assert list(saved.feature_names_in_) == ["income", "years", "branch"]
+    assert saved.coef_ == pytest.approx(model.coef_)
+    lines = [line.rstrip() for line in run(FIT).out.splitlines()]
+    assert lines == str(comparison).splitlines()
+    assert f"{comparison['hardened'].floor:.1%}" in lines[0]
+    assert max(map(len, lines)) <= 80
+
+
+def test_fit_reads_test_rows_like_the_training_rows(run, rows, model):
+    unseen = rows[rows["branch"] == "007"]
+    unseen.drop(columns="user_id").to_csv("test.csv", index=False)
+    printed = json.loads(run(FIT + " --test test.csv --json").out)
+    wanted = gp.audit(model, unseen, unseen["status"], model.threat)
+    assert printed["hardened"]["rows"] == len(unseen)
+    assert printed["hardened"]["floor"] == pytest.approx(wanted.floor)
+
+
+def test_fit_mentions_categories_that_only_the_test_rows_have(run, rows):
+    rows.replace("north", "south").to_csv("test.csv", index=False)
+    assert "'south' (100 of 300 rows)" in run(FIT + " --test test.csv").err
+
+
+def test_fit_takes_digits_as_categories_when_told(run):
+    run(FIT + " --categorical years")
+    assert gp.load("model.json").categories_["years"][:2] == ["0", "1"]
+    assert run("predict model.json data.csv").err == ""
+
+
+def test_a_cutoff_works_beside_text_columns(run, rows):
+    cost = '[cost]\nkind = "linear"\ndirection = { income = 1 }\n'
+    Path("threat.toml").write_text(THREAT.split("[features")[0] + cost)
+    run(FIT + " --learner cutoff")
+    printed = pd.read_csv(io.StringIO(run("predict model.json data.csv").out))
+    wanted = rows["income"] - gp.load("model.json").cutoff_
+    assert list(printed["score"]) == pytest.approx(list(wanted))
+    assert "Gamed columns: income 100%" in run("audit model.json data.csv").out
+
+
+def test_audit_matches_python(run, rows, model):
+    wanted = gp.audit(model, rows, rows["status"], model.threat, threshold=0.7)
+    printed = json.loads(run("audit model.json data.csv --threshold 0.7 --json").out)
+    assert printed["accuracy"] == pytest.approx(wanted.accuracy)
+    text = run("audit model.json data.csv --threshold 0.7").out
+    assert text.startswith(f"Floor: {wanted.floor:.1%}")
+    assert "Gamed columns: income 100%" in text
+    assert "Assumed unchangeable: years, branch." in text
+
+
+def test_audit_says_why_everybody_gets_in(run, model):
+    Path("free.toml").write_text(THREAT.replace("up = 1", "up = 0"))
+    text = " ".join(run("audit model.json data.csv --threat free.toml").out.split())
+    assert re.search("Everybody gets in for free: .*'income'", text)
+
+
+def test_names_stay_text_and_bounds_stay_apart(rows, model):
+    audit = gp.audit(model, rows, rows["status"], model.threat)
+    bounds = dict.fromkeys(audit.bounds, (0.25, 0.75))
+    text = str(replace(audit, gamed={"[/b]:smile:\x1b[2J": 1.0}, unproven=3, bounds=bounds))
+    assert r"[/b]:smile:\x1b[2J 100%" in text
+    assert "bound the accuracy to 25.0% to 75.0%" in " ".join(text.split())
+
+
+def test_predict_keeps_order_and_categories(run, rows, model):
+    new = rows[rows["branch"] == "007"].iloc[::-1]
+    new[["branch", "years", "income"]].to_csv("new.csv", index=False)
+    printed = pd.read_csv(io.StringIO(run("predict model.json new.csv").out))
+    assert list(printed) == ["decision", "score"]
+    assert list(printed["decision"]) == list(model.predict(new))
+    assert list(printed["score"]) == pytest.approx(list(model.acceptance_score(new)))
+    assert run("predict model.json new.csv --out out.parquet").out == ""
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), printed)
+
+
+def test_predict_mentions_odd_rows(run, model):
+    Path("new.csv").write_text("branch,years,income\nmoon,1,50\n,,\nTotal,1,50\n")
+    printed = run("predict model.json new.csv")
+    assert len(printed.out.splitlines()) == 4
+    for words in ("'moon'", "first row 2", "looks like totals"):
+        assert words in printed.err
+
+
+@pytest.mark.parametrize(
+    ("command", "edit", "message"),
+    [
+        (FIT, ("user_id", "userid"), "data.csv: .*'userid'.*Did you mean 'user_id'"),
+        (FIT, ("income", "incme"), "data.csv: .*'incme'.*Did you mean 'income'"),
+        (FIT, ('label = "status"', ""), "threat.toml: .*true labels"),
+        (FIT, ('"good"', '"god"'), "threat.toml: .*Did you mean 'good'"),
+        (FIT, ("up = 1", "up = -1"), "threat.toml: .*zero or more"),
+        (FIT + " --learner logistc", None, "Did you mean 'logistic'"),
+        (FIT + " --learner cutoff", None, "cannot use FeatureCost"),
+        (FIT + " --test absent.csv", None, "absent.csv: "),
+        (FIT + " --out data.csv", None, "data.csv: This is also an input"),
+        (FIT + " --out absent/model.json", None, "folder absent does not exist"),
+        (FIT + " --out .", None, "This is a folder"),
+        ("audit threat.toml data.csv", None, "threat.toml: This is no gameproof model"),
+        ("predict model.json data.csv --out ./model.json", None, "also an input"),
+        ("init data.csv --label status --favorable good", None, "threat.toml: .*--force"),
+        ("init data.csv --label status --favorable god --force", None, "Did you mean 'good'"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(run, model, command, edit, message):
+    if edit:
+        Path("threat.toml").write_text(THREAT.replace(*edit))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    printed = run(command, status=2)
+    assert printed.out == ""
+    assert re.fullmatch(f"Error: .*{message}.*\n", printed.err)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_init_describes_the_data_and_can_be_filled_in(run, rows):
+    awkward = 'net "pay".\n\\€'
+    rows = rows.rename(columns={"income": awkward}).assign(status=1 * (rows["status"] == "bad"))
+    rows.loc[:4, "years"] = np.nan
+    rows.to_csv("data.csv", index=False)
+    assert "Wrote threat.toml" in run("init data.csv --label status --favorable 0 --force").err
+    text = Path("threat.toml").read_text("utf-8")
+    content = tomllib.loads(text)
+    assert (content["favorable"], content["ignore"]) == (0, ["user_id"])
+    assert not {"gain", "features"} & set(content)
+    assert re.search(r"years: whole numbers from 0 to \d+.*empty in 5 of 300 rows", text)
+    assert '"north" (100)' in text
+    assert "'gain' is missing" in run(FIT, status=2).err
+    text = re.sub(r'# (\[features\.".*\n)# up =', r"\1up = 1", text.replace("# gain =", "gain = 5"))
+    Path("threat.toml").write_text(text, "utf-8")
+    assert list(json.loads(run(FIT + " --json").out)["plain"]["gamed"]) == [awkward]
+
+
+def test_demo_repeats_and_its_commands_work(run):
+    first = run("demo")
+    assert "generated" in first.err
+    assert run("demo").out == first.out
+    commands = re.findall(r"^  gameproof (.*)", first.err, re.MULTILINE)
+    assert [command.split()[0] for command in commands] == ["audit", "predict", "fit"]
+    for command in commands:
+        run(command)
+    Path("gameproof-demo/threat.toml").write_text("# mine")
+    assert "may hold your edits" in run("demo", status=2).err
+    assert Path("gameproof-demo/threat.toml").read_text() == "# mine"

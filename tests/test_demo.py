@@ -1,0 +1,35 @@
+"""The generated sign-ups tell the story that the demo claims."""
+
+import tomllib
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import gameproof as gp
+from gameproof.demo import THREAT, signups
+
+
+def test_the_table_is_repeatable_and_varied():
+    rows = signups(4000, seed=1)
+    assert rows.equals(signups(4000, seed=1))
+    assert (rows["outcome"] == "fraud").mean() == pytest.approx(0.15, abs=0.02)
+    assert rows["email_age_days"].isna().mean() == pytest.approx(0.07, abs=0.02)
+    assert set(tomllib.loads(THREAT)["features"]) < set(rows)
+
+
+def test_cheap_signals_predict_best():
+    rows = signups(4000, seed=1).dropna()
+    power = {
+        name: abs(roc_auc_score(rows["outcome"], rows[name]) - 0.5)
+        for name in rows.select_dtypes("number")
+    }
+    assert set(sorted(power, key=power.get)[-2:]) == {"seconds_on_form", "profile_fields"}
+
+
+def test_hardening_beats_every_baseline(tmp_path):
+    (path := tmp_path / "threat.toml").write_text(THREAT)
+    rows = signups(3000, seed=1)
+    audits = gp.compare(rows, rows["outcome"], gp.Threat.from_toml(path)).audits
+    assert audits["plain"].accuracy["nobody"] > 0.95
+    assert audits["plain"].floor < 0.55
+    assert audits.pop("hardened").floor > 0.05 + max(audit.floor for audit in audits.values())
