@@ -16,8 +16,8 @@ from gameproof.response.menu import Menu
 from gameproof.table import Array
 
 # Training needs a good move and not a proof, so it gives up on a hard row sooner than an audit.
-_MOST_NODES = 20_000
-_SEARCH_BLOCK = 2048
+_GAP, _MOST_NODES = 1e-6, 2000
+_SEARCH_BLOCK = 1024
 
 
 class _RowReach:
@@ -123,7 +123,7 @@ class MenuReach(_RowReach):
     def _search(self, w: Array) -> list[tuple[Array, Array]]:
         """Per block of rows, their highest rises and their cells after the move."""
         if not np.array_equal(w, self._searched):  # the solver asks about each point several times
-            solve = self.menu.solver(self.to_terms @ w, _MOST_NODES)
+            solve = self.menu.solver(self.to_terms @ w, _GAP, _MOST_NODES)
 
             def search(block: slice) -> tuple[Array, Array]:
                 rows = np.arange(block.start, block.stop)

@@ -26,7 +26,6 @@ _SLIDE, _STEP, _JUMP, _GATE = range(4)
 _RATE, _RISE, _PRICE, _VALUE = range(4)
 _KIND, _COLUMN, _DEPTH, _BEST = range(4)
 
-_GAP = 1e-9  # a plan this close to the bound, relatively, is the best
 _MEMO_AFTER = 64
 _MEMO_SLOTS = 1 << 14
 _SCRAMBLE = 0x2545F4914F6CDD1D
@@ -47,13 +46,14 @@ def solve_rows(
     budgets: Array,
     needs: Array,
     aims: Array,
-    most_nodes: int,
+    effort: tuple[float, float, float],
 ) -> tuple[Array, Array, Array, Array]:
     """Each row's cells after its best plan, the plan's rise and price, and whether it is proven.
 
     `offers` holds, per column, the (code, price) of the categories worth claiming, and `order` the
     numeric columns by price per unit of score, then the others. A plan that meets its need slides
-    on to its aim. Where none does, the price is infinite.
+    on to its aim. Where none does, the price is infinite. `effort` holds a number that divides
+    all prices of whole items (or zero), the relative gap that ends a search, and its most steps.
     """
     width = len(rules)
     room = STEP_ITEMS * width + len(offers)
@@ -69,7 +69,7 @@ def solve_rows(
     prices = np.empty(len(rows))
     proven = np.empty(len(rows), np.bool_)
     for place in range(len(rows)):
-        budget, need, aim = budgets[place], needs[place], aims[place]
+        budget, need, aim = budgets[place] * (1 - TIE), needs[place], aims[place]
         # Once slides alone use up the budget or meet the aim, nothing at a worse rate can help.
         count, slid_rise, slid_price, worst_rate = 0, 0.0, 0.0, math.inf
         for column in order:
@@ -97,15 +97,13 @@ def solve_rows(
             closed[0, column] = 0
             closed[1, column] = count - first > 1
         rise, price, proven[place] = _search(
-            items, tags, count, work, path, closed, memo_keys, memo, place, budget, need, most_nodes
+            items, tags, count, work, path, closed, memo_keys, memo, place, budget, need, effort
         )
         rises[place] = rise
         prices[place] = price if rise >= need or need == math.inf else math.inf
         if prices[place] < math.inf:
             limit = budget if need == math.inf else math.inf
-            _write_plan(
-                items, tags, count, work, closed, terms, offsets, after, place, limit, aim
-            )
+            _write_plan(items, tags, count, work, closed, terms, offsets, after, place, limit, aim)
     return after, rises, prices, proven
 
 
@@ -202,21 +200,38 @@ def _relax(
     price: float,
     budget: float,
     need: float,
+    grid: float,
 ) -> tuple[float, float]:
-    """Go on in order of rate, with slides and with fractions of the items from `depth` on."""
+    """Go on in order of rate, with slides and with fractions of the items from `depth` on.
+
+    Whole items cost a multiple of `grid` together. Where the last one is bought in part, either
+    its part goes to the next slide, or it is rounded up at the expense of the slide before.
+    """
+    before, after, rate, part = 0.0, math.inf, 0.0, 0.0
     for rank in range(count):
         item = work[0, rank]
-        if rise >= need or items[item, _RATE] == math.inf:
-            break
         if tags[item, _DEPTH] < depth or closed[0, tags[item, _COLUMN]]:
+            continue
+        slides = tags[item, _KIND] == _SLIDE
+        if rise >= need or price >= budget or items[item, _RATE] == math.inf:
+            if slides or not part:
+                after = items[item, _RATE]
+                break
             continue
         rate = items[item, _RATE]
         amount = min(items[item, _RISE], need - rise)
-        if rate > 0:
-            if price + rate * amount >= budget:
-                return rise + (budget - price) / rate, budget
-            price += rate * amount
-        rise = need if amount == need - rise else rise + amount
+        paid = rate * amount if rate > 0 else 0.0
+        if price + paid >= budget:
+            paid = budget - price
+            rise, price = rise + paid / rate, budget
+        else:
+            rise, price = need if amount == need - rise else rise + amount, price + paid
+        before = rate if slides else before
+        part = paid % grid if grid and not slides and (rise >= need or price >= budget) else 0.0
+    if part > 1e-9 * grid and need == math.inf:
+        rise -= min(part * (1 / rate - 1 / after), (grid - part) * (1 / before - 1 / rate))
+    elif part > 1e-9 * grid:
+        price += min(part * (after / rate - 1), (grid - part) * (1 - before / rate))
     return min(rise, need), price
 
 
@@ -233,7 +248,7 @@ def _search(
     stamp: int,
     budget: float,
     need: float,
-    most_nodes: int,
+    effort: tuple[float, float, float],
 ) -> tuple[float, float, bool]:
     """Depth-first branch and bound over the whole items. Marks the best plan's in `_BEST`.
 
@@ -262,14 +277,26 @@ def _search(
 
     # Until a plan is found, no gate is passed.
     best_rise, best_price = (0.0, 0.0) if need == math.inf else (-math.inf, budget)
-    strict_budget = budget * (1 - TIE)
     depth, rise, price, state, fresh = 0, 0.0, 0.0, 0, True
-    for node in range(most_nodes):
-        top, least = _relax(items, tags, count, work, closed, depth, rise, price, budget, need)
+    grid, gap, most_nodes = effort
+    for node in range(int(most_nodes)):
+        top, least = _relax(
+            items,
+            tags,
+            count,
+            work,
+            closed,
+            depth,
+            rise,
+            price,
+            budget,
+            need,
+            grid * (depth >= gates),
+        )
         if need == math.inf:
-            promising = top > best_rise * (1 + _GAP)
+            promising = top > best_rise * (1 + gap)
         else:
-            promising = top >= need and least < best_price * (1 - _GAP * (best_rise >= need))
+            promising = top >= need and least < best_price * (1 - gap * (best_rise >= need))
         if promising and node > _MEMO_AFTER:
             # Equal rates leave the bound blind, but many plans then share a price: keep the best.
             key = (stamp * 1_000_003 + depth) * 1_000_003 + state
@@ -282,7 +309,7 @@ def _search(
                 memo_keys[slot], memo[slot, 0], memo[slot, 1] = key, price, rise
         if promising and depth >= gates and (fresh or depth == gates):
             top, least = _relax(
-                items, tags, count, work, closed, choices, rise, price, budget, need
+                items, tags, count, work, closed, choices, rise, price, budget, need, 0.0
             )
             if (top > best_rise) if need == math.inf else (top >= need and least < best_price):
                 best_rise, best_price = top, least
@@ -291,9 +318,7 @@ def _search(
         if promising and depth < choices:
             item = work[1, depth]
             path[0, depth], path[1, depth] = rise, price
-            fresh = (
-                not closed[0, tags[item, _COLUMN]] and price + items[item, _PRICE] < strict_budget
-            )
+            fresh = not closed[0, tags[item, _COLUMN]] and price + items[item, _PRICE] < budget
         else:
             # Back up to the last item taken, and leave it instead.
             while True:

@@ -1,6 +1,9 @@
 """The moves open to each row under per-column prices, as arrays for the knapsack."""
 
+import math
 from collections.abc import Hashable, Mapping
+from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,7 +72,7 @@ class Menu:
             rates = np.where(slopes > 0, self.rules[:, UP], self.rules[:, DOWN]) / np.abs(slopes)
         return np.argsort(rates, kind="stable"), int(np.isfinite(rates).sum())
 
-    def solver(self, terms: Array, most_nodes: int) -> Any:
+    def solver(self, terms: Array, gap: float, most_nodes: int) -> Any:
         """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
         fronts = [
             self._worth_claiming(name, terms[start:]) if name in self.offers else np.empty((0, 2))
@@ -77,8 +80,17 @@ class Menu:
         ]
         offers = np.concatenate([np.empty((0, 2)), *fronts])
         starts = np.cumsum([0, *map(len, fronts)])
-        fixed = (self.cells, self.rules, self.offsets, terms, offers, starts, self.by_rate(terms)[0])
-        return lambda *per_row: knapsack.solve_rows(*fixed, *per_row, most_nodes)
+        fixed = (
+            self.cells,
+            self.rules,
+            self.offsets,
+            terms,
+            offers,
+            starts,
+            self.by_rate(terms)[0],
+        )
+        effort = (self._grid, gap, float(most_nodes))
+        return lambda *per_row: knapsack.solve_rows(*fixed, *per_row, effort)
 
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""
@@ -101,6 +113,22 @@ class Menu:
                 price = np.where(np.isnan(new), rule[BLANK], unit_price * np.abs(shift))
                 moves.append(Move(name, changed, new, price))
         return moves
+
+    @cached_property
+    def _grid(self) -> float:
+        """A number that divides the price of every whole step and claim, or zero."""
+        steps = self.rules[self.rules[:, INTEGER] > 0][:, [UP, DOWN]]
+        prices = {
+            *steps[np.isfinite(steps)],
+            *(p for o in self.offers.values() for p in o.values()),
+        }
+        fractions = [Fraction(price).limit_denominator(10**6) for price in prices]
+        if not all(
+            math.isclose(f, p, rel_tol=1e-15) for f, p in zip(fractions, prices, strict=True)
+        ):
+            return 0.0
+        denominator = math.lcm(*(fraction.denominator for fraction in fractions))
+        return math.gcd(*(int(fraction * denominator) for fraction in fractions)) / denominator
 
     def _rule(self, name: Hashable, price: ColumnPrice) -> list[float]:
         up, down, blank = (np.inf if p is None else p for p in (price.up, price.down, price.blank))

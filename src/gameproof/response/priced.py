@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from gameproof.blocks import map_blocks
-from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.errors import listing
 from gameproof.response.attacks import Attacks, Plan, confirmed
@@ -17,11 +16,18 @@ from gameproof.response.menu import Menu
 from gameproof.table import Array, Table
 
 # A row whose search takes more steps than this is reported as unproven.
-MOST_NODES = 2_000_000
+MOST_NODES = 1_000_000
+# A price within this share of its lower bound is the cheapest. Whether a row gets in is decided
+# with no such gap, so an audit can afford a wider one.
+PRICE_GAP = 1e-7
 
 
 def priced_attacks(
-    judge: Judge, table: Table, prices: Mapping[Hashable, ColumnPrice], limits: Array
+    judge: Judge,
+    table: Table,
+    prices: Mapping[Hashable, ColumnPrice],
+    limits: Array,
+    with_moves: bool,
 ) -> Attacks:
     model, menu, terms = read_terms(judge, table, prices)
     standing = model.standing()
@@ -37,11 +43,10 @@ def priced_attacks(
     for name, slope, cells in zip(menu.columns, slopes, menu.cells, strict=True):
         if name not in menu.categories:
             size += np.fmax(np.abs(slope * cells), 0)
-    solve = menu.solver(terms, MOST_NODES)
+    solve = menu.solver(terms, PRICE_GAP if with_moves else 1e-3, MOST_NODES)
 
     def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
-        budgets = limits * (1 - TIE)
-        parts = map_blocks(lambda b: solve(rows[b], budgets[b], needs[b], aims[b]), len(rows), 8192)
+        parts = map_blocks(lambda b: solve(rows[b], limits[b], needs[b], aims[b]), len(rows), 8192)
         after, _, price, proven = (
             np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
         )

@@ -108,7 +108,7 @@ def search(
     """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
     cost: Any = threat.cost
     if isinstance(cost, FeatureCost):
-        return priced_attacks(judge, table, cost.bind(table, judge.features), limits)
+        return priced_attacks(judge, table, cost.bind(table, judge.features), limits, with_moves)
     if isinstance(cost, GeometricCost):
         return shift_attacks(judge, table, cost.bind(table, judge.features), limits, with_moves)
     return claim_attacks(judge, table, cost, limits)
