@@ -319,3 +319,34 @@ def test_rare_cheaters_are_still_stopped_with_default_settings():
     audited = gp.audit(model, X_test, y_test, threat)
     assert audited.cheaters_stopped["cheaters"] > 0.65
     assert audited.deserving_rejected["cheaters"] < 0.3
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, np.inf])
+def test_many_changeable_columns_match_conic_solver(p):
+    rng = np.random.default_rng(4)
+    deserving = rng.random(300) < 0.5
+    X = rng.normal(size=(300, 140)) + np.outer(deserving, rng.normal(size=140)) / 3
+    scale, ones = 10 if p == np.inf else 1.5, np.ones(300)
+    model = fit(X, deserving, gp.NormCost(p, scale))
+    oracle, weights = norm_cost(p, scale), row_weights(deserving, ones, "balanced")
+    least = least_logistic_objective(
+        X, deserving, weights, spread(X, ones), 0.01, lambda w: (oracle.reach(w, 1), [])
+    )
+    assert model.objective_ == pytest.approx(least, rel=TOLERANCE)
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_sampled_fit_of_repeated_rows_reaches_the_weighted_optimum(integer):
+    X, deserving, _ = numbers(5, rows=2000)
+    rule = {"up": 0.7, "down": 0.9, "min": -25, "max": 4}
+    cost = gp.FeatureCost({j: rule | {"integer": integer and j > 1} for j in range(4)})
+    small = fit(X, deserving, cost)
+    large = fit(X.repeat(40, axis=0), deserving.repeat(40), cost)
+    assert large.objective_ == pytest.approx(small.objective_, rel=1e-5)
+
+
+def test_made_up_category_scores_as_the_worst_one_that_can_be_claimed():
+    X = pd.DataFrame({"mail": ["throwaway"] * 9 + ["company"] * 11})
+    model = fit(X, np.arange(20) > 7, gp.FeatureCost({"mail": {"switch": {"company": 5}}}))
+    scores = model.decision_function(pd.DataFrame({"mail": ["throwaway", "made up", "company"]}))
+    assert scores[0] == scores[1] < 0 < scores[2]

@@ -10,7 +10,7 @@ from gameproof.cli.messages import say
 from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, listing
 from gameproof.io.tables import Kind, read_table
-from gameproof.learners import CutoffClassifier, StrategicClassifier
+from gameproof.learners import StrategicClassifier
 from gameproof.threat import Threat
 
 
@@ -87,9 +87,6 @@ def _model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
             "in a file. Train it on a data frame, or use it from Python."
         )
     categories = model.categories_
-    if isinstance(model, CutoffClassifier) and (read := model.threat.cost.named_columns()):
-        # A cutoff reads only the columns of its direction; the others may hold anything.
-        categories = {name: [] for name in model.feature_names_in_ if name not in read}
     return {name: categories.get(name, "numbers") for name in model.feature_names_in_}
 
 
@@ -106,6 +103,6 @@ def _mention_new_categories(
         new = found[[value not in seen for value in found.index]]
         if len(new):
             say(
-                f"{path}: Column {name!r} has categories that the model does not know, and gives "
-                f"no weight: {listing(new.index, 3)} ({new.sum():,} of {len(rows):,} rows)."
+                f"{path}: Column {name!r} has categories that the model does not know: "
+                f"{listing(new.index, 3)} ({new.sum():,} of {len(rows):,} rows)."
             )

@@ -69,7 +69,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
         best = pd.Series(self.acceptance_score(domain)).groupby(levels).max().cummax()
         starts = cost.starts(table.take(rows).dense(self._features))
         counts = count_affordable(best.index.to_numpy(), starts, gains)
-        return np.maximum(scores, np.append(-np.inf, best)[counts])
+        return np.asarray(np.maximum(scores, np.append(-np.inf, best)[counts]))
 
 
 class UnchangeableLogisticRegression(PlainLogisticRegression):

@@ -38,6 +38,8 @@ def read_threat(path: str | PathLike[str]) -> Threat:
 
 
 def threat_from_dict(content: dict[str, Any]) -> Threat:
+    if not content:
+        raise InputError("The threat is empty. `gameproof init` writes one to fill in.")
     file = validated(_ThreatFile, content, "the threat")
     if file.features is not None and file.cost is not None:
         raise InputError("The threat has both [features] and [cost]. Keep one.")

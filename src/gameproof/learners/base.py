@@ -33,8 +33,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         self.check_cost(threat.cost)
         table = Table.of(X)
         population = Population.of(table, y, threat, sample_weight)
-        features = threat.features(table)
-        self._start(population.classes, features, table.has_names)
+        self._start(population.classes, self._readable(table), table.has_names)
         with serial_blas():
             self._fit(table, population)
         return self
@@ -76,6 +75,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     @abstractmethod
     def _score(self, table: Table) -> Array:
         """The acceptance score of a table that holds just the model's columns."""
+
+    def _readable(self, table: Table) -> pd.Index:
+        return self.threat.features(table)
 
     def _start(self, classes: Array, features: pd.Index, has_names: bool) -> None:
         """Forget any earlier fit, and record the labels and columns of this one."""

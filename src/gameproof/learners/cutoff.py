@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gameproof.costs import LinearCost, SeparableCost
 from gameproof.costs.base import TIE
@@ -67,6 +68,13 @@ class CutoffClassifier(StrategicClassifier):
         self._publish(
             between(*best_cutoff(levels, population, -slack - 1e-300 if strict else slack))
         )
+
+    def _readable(self, table: Table) -> pd.Index:
+        """Just the direction's columns, where all go by name."""
+        features, named = self.threat.features(table), self.threat.cost.named_columns()
+        if named and table.has_names and all(name in features for name in named):
+            return features[features.isin(named)]
+        return features
 
     def _aim(self, table: Table) -> None:
         cost: Any = self.threat.cost

@@ -1,6 +1,6 @@
 """Turn raw columns into the numbers that a linear model multiplies."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,7 +25,7 @@ class Encoding:
     """The numeric columns, an indicator for each of `flagged`, then one column per category.
 
     An empty numeric cell takes its column's mean. An empty categorical cell is one more category,
-    after the others, and an unknown category is none of them.
+    after the others.
     """
 
     numeric: pd.Index
@@ -63,7 +63,7 @@ class Encoding:
         blankable = [name for name, price in prices.items() if price.blank is not None]
         flagged = numeric[numeric.isin([*gappy, *blankable])].tolist()
         encoding = cls(numeric, means, flagged, categories)
-        return encoding, encoding.design(table, numbers, gappy)
+        return encoding, encoding.design(table, numbers, gappy, {})
 
     @cached_property
     def starts(self) -> dict[Hashable, int]:
@@ -96,8 +96,21 @@ class Encoding:
             ),
         ]
 
-    def design(self, table: Table, numbers: Any, gappy: pd.Index) -> Design:
-        """`numbers` holds the numeric columns, of which `gappy` have empty cells."""
+    def lowest(self, w: Array, columns: Iterable[Hashable]) -> dict[Hashable, int]:
+        """The code of the category with the lowest weight, for those of `columns` that have any."""
+        return {
+            name: int(w[self.starts[name] :][: len(self.categories[name])].argmin())
+            for name in columns
+            if self.categories.get(name)
+        }
+
+    def design(
+        self, table: Table, numbers: Any, gappy: pd.Index, stand_ins: Mapping[Hashable, int]
+    ) -> Design:
+        """`numbers` holds the numeric columns, of which `gappy` have empty cells.
+
+        An unknown category is read as its column's code in `stand_ins`, or else as no category.
+        """
         if len(gappy):
             numbers = _filled(numbers, self.means)
         if not self.starts:
@@ -108,6 +121,8 @@ class Encoding:
         for slot, (name, start) in enumerate(self.starts.items()):
             if name in self.categories:
                 codes = table.codes(name, self.categories[name])
+                if name in stand_ins:
+                    codes[codes < 0] = stand_ins[name]
                 places[:, slot], ones[:, slot] = np.maximum(codes, 0), codes >= 0
             else:
                 places[:, slot], ones[:, slot] = 0, np.isnan(table.numbers(name))

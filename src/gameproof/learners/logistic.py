@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from gameproof.costs import Cost, FeatureCost, GeometricCost
 from gameproof.costs.feature import ColumnPrice
-from gameproof.costs.geometry import Geometry, Halfspace
+from gameproof.costs.geometry import Ball, Geometry, Halfspace
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoding
@@ -24,6 +24,8 @@ from gameproof.solvers.design import Design
 from gameproof.solvers.strategic import Problem
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
+
+_MOST_TIES = 1000
 
 
 class StrategicLogisticRegression(StrategicClassifier):
@@ -109,6 +111,11 @@ class StrategicLogisticRegression(StrategicClassifier):
             self._keep(*self._solve(problem))
         elif isinstance(geometry, Halfspace):
             self._fit_along(problem, geometry.direction, positions, rows, gains)
+        elif isinstance(geometry, Ball) and geometry.p == 1 and len(positions) > _MOST_TIES:
+            raise InputError(
+                f"Training under NormCost(p=1) takes at most {_MOST_TIES:,} changeable columns, "
+                f"not {len(positions):,}. Use p=2, or select fewer columns."
+            )
         else:
             reach = ShiftReach(geometry, positions, rows, gains)
             self._keep(*self._solve(replace(problem, reach=reach)))
@@ -140,6 +147,11 @@ class StrategicLogisticRegression(StrategicClassifier):
         cost = self.threat.cost
         prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
         return {name: price for name, price in prices.items() if name in self._features}
+
+    def _priced_names(self) -> list[Hashable]:
+        keys = self.threat.cost.named_columns() if self.encoding_.categories else []
+        names = self._features
+        return [names[k] if isinstance(k, int) and k not in names else k for k in keys]
 
     def _problem(
         self, table: Table, population: Population, prices: dict[Hashable, ColumnPrice]
@@ -188,7 +200,10 @@ class StrategicLogisticRegression(StrategicClassifier):
         gappy = table.gappy(numeric)
         if len(gappy) and isinstance(self.threat.cost, GeometricCost):
             require_filled(gappy.intersection(self.threat.cost.bind(table, self._features).columns))
-        scores = self.encoding_.design(table, numbers, gappy).times(self._sign * self.coef_[0])
+        w = self._sign * self.coef_[0]
+        # Making a category up must not pay: where one can be claimed, unknown counts as worst.
+        worst = self.encoding_.lowest(w, self._priced_names())
+        scores = self.encoding_.design(table, numbers, gappy, worst).times(w)
         scores += self._sign * self.intercept_[0]
         return scores
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from gameproof.blocks import map_blocks
-from gameproof.costs.geometry import Geometry
+from gameproof.costs.geometry import Ball, Geometry
 from gameproof.learners.encoding import Encoding
 from gameproof.response import knapsack
 from gameproof.response.menu import Menu
@@ -18,6 +18,7 @@ from gameproof.table import Array
 # Training needs a good move and not a proof, so it gives up on a hard row sooner than an audit.
 _GAP, _MOST_NODES = 1e-6, 2000
 _SEARCH_BLOCK = 1024
+_WIDE = 128
 
 
 class _RowReach:
@@ -26,6 +27,7 @@ class _RowReach:
     def __init__(self, rows: Array, gains: Array) -> None:
         self.rows = rows
         self.gains = gains
+        self.is_wide = False
 
     def among(self, rows: Array) -> Self:
         places = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
@@ -47,6 +49,9 @@ class ShiftReach(_RowReach):
         self.kinds, self.distinct_gains = pd.factorize(gains)
         self.geometry = geometry
         self.positions = positions
+        # With p = 1 each move is in one column: nothing is smooth, and each tie needs a cut.
+        by_cuts = isinstance(geometry, Ball) and geometry.p == 1
+        self.is_wide = len(positions) > _WIDE and not by_cuts
 
     def rises(self, w: Array) -> Array:
         movable = w[self.positions]

@@ -90,7 +90,9 @@ class Menu:
             self.by_rate(terms)[0],
         )
         effort = (self._grid, gap, float(most_nodes))
-        return lambda *per_row: knapsack.solve_rows(*fixed, *per_row, effort)
+        return lambda rows, budgets, needs, aims: knapsack.solve_rows(
+            *fixed, rows, budgets, needs, aims, effort
+        )
 
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""

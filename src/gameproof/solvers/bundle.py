@@ -47,7 +47,7 @@ def kinked_step(
     for index in np.flatnonzero(forbidden):
         wall = np.zeros(len(theta))
         wall[index] = forbidden[index]
-        dual.add(wall, -wall @ theta, None)
+        dual.add(wall, -float(wall @ theta), None)
     for _ in range(200 + 20 * min(len(theta), 100)):
         direction, promise = dual.solve()
         end = theta + direction

@@ -22,6 +22,7 @@ class Reach(Protocol):
     """The most score that the gain buys for each of `rows`, as a function of the weights."""
 
     rows: Array
+    is_wide: bool  # so many columns move at once that cuts cannot describe the reach
 
     def rises(self, w: Array) -> Array: ...
 
@@ -79,7 +80,12 @@ class Problem:
             start[-1] -= rises @ self.weights[self.reach.rows]
             if len(rises) == len(self.weights) and np.ptp(rises) <= 1e-12 * rises[0]:
                 return *self._unscaled(start), point.value, steps
-        point, steps, *_ = self._descend(start, tol, max_iter)
+        if self.reach is not None and self.reach.is_wide:
+            if start is constant:  # any start will do but this one, which is a kink
+                start = replace(self, reach=None)._descend(constant, 1e-2, max_iter).point.theta
+            point, steps = self._glide(start, tol, max_iter)
+        else:
+            point, steps, *_ = self._descend(start, tol, max_iter)
         # At the kink where all weights vanish, leftovers of the search would decide each case.
         entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
         if entropy <= point.value * (1 + tol):
@@ -118,14 +124,30 @@ class Problem:
                 change = self._moves(new.slopes - point.slopes)(new.theta)
                 metric.learn(new.theta - point.theta, change + new.gradient - point.gradient)
             point = new
-        if step.promise > max(1e-6 * point.value, enough):
-            warnings.warn(
-                f"The fit stopped after {steps} steps with up to {step.promise / point.value:.2g} of its "
-                "objective left to gain. Raise max_iter or alpha.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        _warn_if_short(step.promise / point.value, tol, steps)
         return _Descent(point, steps, metric, witnesses)
+
+    def _glide(self, theta: Array, tol: float, max_iter: int) -> tuple[_Point, int]:
+        """Treat the reach as smooth. Its slope over its weight estimates its curvature."""
+        point = self._at(theta)
+        metric = self._metric(point)
+        gradient = point.gradient + self._moves(point.slopes)(theta)
+        for steps in range(1, max_iter + 1):
+            moves = self._moves(np.abs(point.slopes))(point.theta)
+            bends = np.abs(moves) / np.maximum(np.abs(point.theta), 1e-30)
+            metric.rebase(self._diagonal(point) + bends)
+            direction = -metric.solve(gradient)
+            slope = float(gradient @ direction)
+            step = Step(direction, -slope / 2, slope, [])
+            if step.promise <= tol * point.value:
+                break
+            if (new := self._line_search(point, step, shortest=1e-12)) is None:
+                break
+            new_gradient = new.gradient + self._moves(new.slopes)(new.theta)
+            metric.learn(new.theta - point.theta, new_gradient - gradient)
+            point, gradient = new, new_gradient
+        _warn_if_short(step.promise / point.value, tol, steps)
+        return point, steps
 
     def _line_search(self, point: _Point, step: Step, shortest: float) -> _Point | None:
         length, direction, slope = 1.0, step.direction, step.slope
@@ -185,17 +207,25 @@ class Problem:
         """From the Hessian of a sample, with each row moved along the average move."""
         if self._sample is not self:
             return self._sample._metric(self._sample._at(point.theta))
-        pulls = np.abs(point.slopes)
-        curvatures = pulls * np.maximum(1 - pulls / np.maximum(self.weights, 1e-300), 0)
+        if len(self.center) >= _WIDEST_HESSIAN:
+            return Metric(self._diagonal(point))
+        pulls, curvatures = np.abs(point.slopes), self._curvatures(point)
         penalty = np.append(np.full(len(self.center), self.alpha), 0)
-        if len(penalty) > _WIDEST_HESSIAN:
-            return Metric(curvatures.sum() * np.append(self.spread, 1) + penalty)
         rows = self._scaled_rows
         if self.reach is not None and (total := point.rises @ pulls[self.reach.rows]) > 0:
             extents = np.zeros(len(pulls))
             extents[self.reach.rows] = point.rises / total
             rows = rows + np.outer(extents, self._moves(pulls)(point.theta))
         return Metric((rows.T * curvatures) @ rows + np.diag(penalty))
+
+    def _diagonal(self, point: _Point) -> Array:
+        """The Hessian's diagonal, if all rows had the average curvature."""
+        curvature = self._curvatures(point).sum()
+        return np.append(curvature * self.spread + self.alpha, curvature + 1e-14)
+
+    def _curvatures(self, point: _Point) -> Array:
+        pulls = np.abs(point.slopes)
+        return np.asarray(pulls * np.maximum(1 - pulls / np.maximum(self.weights, 1e-300), 0))
 
     @cached_property
     def _deserving_game(self) -> bool:
@@ -231,3 +261,13 @@ class Problem:
     def _unscaled(self, theta: Array) -> tuple[Array, float]:
         w = self._raw(theta)
         return w, float(theta[-1] - w @ self.center)
+
+
+def _warn_if_short(share_left: float, tol: float, steps: int) -> None:
+    if share_left > max(1e-6, tol):
+        warnings.warn(
+            f"The fit stopped after {steps} steps with about {share_left:.2g} of its objective "
+            "left to gain. Raise max_iter or alpha.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
