@@ -11,7 +11,6 @@ from scipy import sparse
 
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.errors import InputError
-from gameproof.response.menu import require_missing_rule
 from gameproof.solvers.design import Design
 from gameproof.table import Array, Table
 
@@ -58,8 +57,6 @@ class Encoding:
             filled = ~np.isnan(values)
             mean = weights[filled] @ values[filled] / (weights[filled].sum() or 1)
             means[numeric.get_loc(name)] = mean
-            if name in prices:
-                require_missing_rule(name, prices[name])
         blankable = [name for name, price in prices.items() if price.blank is not None]
         flagged = numeric[numeric.isin([*gappy, *blankable])].tolist()
         encoding = cls(numeric, means, flagged, categories)

@@ -16,7 +16,7 @@ from gameproof.costs.geometry import Ball, Geometry, Halfspace
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoding
-from gameproof.learners.reach import MenuReach, ShiftReach
+from gameproof.learners.reach import MOST_KINKS, MenuReach, ShiftReach
 from gameproof.population import Population
 from gameproof.response.menu import Menu
 from gameproof.response.shifts import require_filled
@@ -24,8 +24,6 @@ from gameproof.solvers.design import Design
 from gameproof.solvers.strategic import Problem
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
-
-_MOST_TIES = 1000
 
 
 class StrategicLogisticRegression(StrategicClassifier):
@@ -111,9 +109,9 @@ class StrategicLogisticRegression(StrategicClassifier):
             self._keep(*self._solve(problem))
         elif isinstance(geometry, Halfspace):
             self._fit_along(problem, geometry.direction, positions, rows, gains)
-        elif isinstance(geometry, Ball) and geometry.p == 1 and len(positions) > _MOST_TIES:
+        elif isinstance(geometry, Ball) and geometry.p == 1 and len(positions) > MOST_KINKS:
             raise InputError(
-                f"Training under NormCost(p=1) takes at most {_MOST_TIES:,} changeable columns, "
+                f"Training under NormCost(p=1) takes at most {MOST_KINKS:,} changeable columns, "
                 f"not {len(positions):,}. Use p=2, or select fewer columns."
             )
         else:

@@ -19,6 +19,7 @@ from gameproof.table import Array
 _GAP, _MOST_NODES = 1e-6, 2000
 _SEARCH_BLOCK = 1024
 _WIDE = 128
+MOST_KINKS = 1000
 
 
 class _RowReach:
@@ -49,9 +50,9 @@ class ShiftReach(_RowReach):
         self.kinds, self.distinct_gains = pd.factorize(gains)
         self.geometry = geometry
         self.positions = positions
-        # With p = 1 each move is in one column: nothing is smooth, and each tie needs a cut.
-        by_cuts = isinstance(geometry, Ball) and geometry.p == 1
-        self.is_wide = len(positions) > _WIDE and not by_cuts
+        # Where p is 1 or infinity the optimum sits on kinks, so cuts are worth more columns.
+        kinked = isinstance(geometry, Ball) and geometry.p in (1, np.inf)
+        self.is_wide = len(positions) > (MOST_KINKS if kinked else _WIDE)
 
     def rises(self, w: Array) -> Array:
         movable = w[self.positions]

@@ -55,6 +55,16 @@ class Attacks:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """Who is accepted. For the `rejected` rows: the score they lack, and the rounding in it."""
+
+    accepted: Array
+    rejected: Array
+    needs: Array
+    tie: Array
+
+
+@dataclass(frozen=True)
 class Plan:
     """Moves for some rows, counted from 0 among them. `price` is before overshoot and rounding."""
 
@@ -63,7 +73,7 @@ class Plan:
     moves: list[Move]
 
 
-# Given rows, the rise in score that they need, the rise to aim for, and their price limits.
+# Given places among the rejected rows, their needs, the rises to aim for, and their price limits.
 Planner = Callable[[Array, Array, Array, Array], Plan]
 
 
@@ -72,8 +82,7 @@ def confirmed(
     table: Table,
     attacks: Attacks,
     plan: Planner,
-    needs: Array,
-    tie: Array,
+    standing: Standing,
     limits: Array,
 ) -> Attacks:
     """Plan each rejected row's move and keep it only if the model's own `predict` accepts it.
@@ -82,14 +91,18 @@ def confirmed(
     the second says can get in, but that rounding keeps out in every try, is marked unproven.
     """
     # How far past the boundary a move aims, relative to the size of the score.
-    overshoot = tie * ((1e-6 if table.has_float32(judge.features) else 1e-11) / TIE)
-    tries = [(-tie, 1.0), (tie, 0.125), (overshoot, 2.0), (overshoot, 32.0), (overshoot, 1024.0)]
-    rejected = np.flatnonzero(~attacks.accepted & (limits > 0))
-    for block in row_blocks(len(rejected), max(64, 2**22 // len(table.names))):
-        rows = rejected[block]
+    overshoot = (1e-6 if table.has_float32(judge.features) else 1e-11) / TIE
+    tries = [(-1, 1), (1, 0.125), (overshoot, 2), (overshoot, 32), (overshoot, 1024)]
+    for block in row_blocks(len(standing.rejected), max(64, 2**21 // len(table.names))):
+        places = np.arange(block.start, block.stop)
         for attempt, (extra, factor) in enumerate(tries):
-            aims = needs[rows] + factor * overshoot[rows]
-            found = plan(rows, np.maximum(needs[rows] + extra[rows], 0), aims, limits[rows])
+            rows, needs, tie = (
+                standing.rejected[places],
+                standing.needs[places],
+                standing.tie[places],
+            )
+            aims = needs + factor * overshoot * tie
+            found = plan(places, np.maximum(needs + extra * tie, 0), aims, limits[rows])
             affordable = found.price < limits[rows]
             if attempt < 2:
                 attacks.exact[rows] = found.proven & ~affordable
@@ -106,8 +119,8 @@ def confirmed(
             attacks.moves += [
                 replace(move, rows=rows[move.rows]) for move in kept if len(move.rows)
             ]
-            rows = rows[affordable & ~works]
-            if not len(rows):
+            places = places[affordable & ~works]
+            if not len(places):
                 break
     return attacks
 

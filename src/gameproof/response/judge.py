@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from gameproof.blocks import row_blocks
 from gameproof.errors import InputError
 from gameproof.population import favorable_position
 from gameproof.table import Array, Table
@@ -42,17 +43,16 @@ class Judge:
         *self.transformers, self.classifier = _steps(model)
 
     def accepts(self, table: Table) -> Array:
-        X = self._input(table)
         if self.threshold is None:
-            says_last = np.asarray(self.model.predict(X)) == self.model.classes_[1]
+            says_last = self._ask("predict", table) == self.model.classes_[1]
         else:
-            says_last = np.asarray(self.model.predict_proba(X))[:, 1] >= self.threshold
+            says_last = self._ask("predict_proba", table)[:, 1] >= self.threshold
         accepted: Array = says_last == self.favors_last
         return accepted
 
     def scores(self, table: Table) -> Array:
         """The model's decision function, turned so that high means accepted."""
-        scores = np.asarray(self.model.decision_function(self._input(table)), np.float64).ravel()
+        scores = self._ask("decision_function", table).astype(np.float64, copy=False).ravel()
         return scores if self.favors_last else -scores
 
     def margins(self, table: Table) -> tuple[Array, Array]:
@@ -67,16 +67,19 @@ class Judge:
             if np.array_equal(self.accepts(table.take(sample))[clear], accepted[sample][clear]):
                 return scores, accepted
             raise InputError("The model's predict does not follow its decision_function.")
-        chances = self.model.predict_proba(self._input(table.take(sample)))
-        if not np.allclose(np.asarray(chances)[:, 1], expit(sign * scores[sample]), atol=1e-6):
+        chances = self._ask("predict_proba", table.take(sample))
+        if not np.allclose(chances[:, 1], expit(sign * scores[sample]), atol=1e-6):
             raise InputError(
                 "A threshold needs a model whose probability is the logistic function of its "
                 "score, such as LogisticRegression."
             )
         return scores - sign * logit(self.threshold), self.accepts(table)
 
-    def _input(self, table: Table) -> Any:
-        return table.select(self.features).native()
+    def _ask(self, method: str, table: Table) -> Array:
+        """In blocks of rows, because a pipeline may copy its input several times over."""
+        size = len(table) if table.is_sparse else max(256, 2**20 // len(self.features))
+        blocks = (table.take(rows).select(self.features) for rows in row_blocks(len(table), size))
+        return np.concatenate([getattr(self.model, method)(block.native()) for block in blocks])
 
 
 def _features(model: Any, table: Table, threat: Threat) -> pd.Index:

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from gameproof.costs.base import TIE
 from gameproof.compiled import inner, kernel
+from gameproof.costs.base import TIE
 from gameproof.table import Array
 
 # Fields of a column's rule. A price is infinite where the move is impossible. START is where a

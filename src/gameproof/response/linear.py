@@ -1,7 +1,6 @@
 """Read a linear model's weights in the units of the raw columns."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
 from gameproof.errors import InputError
+from gameproof.response.attacks import Standing
 from gameproof.response.judge import Judge
 from gameproof.response.pipeline import NotLinear, encoded_categories
 from gameproof.table import Array, Edit, Table
@@ -17,18 +17,6 @@ from gameproof.table import Array, Edit, Table
 _EPSILON = float(np.finfo(np.float64).eps)
 # A slope measured over so long a step loses nothing to the rounding of the score.
 _LONG_STEP = 2.0**40
-
-
-@dataclass(frozen=True)
-class Standing:
-    """Who is rejected, how much score they lack, and the scale of that score's rounding."""
-
-    accepted: Array
-    needs: Array
-    size: float
-
-    def tie(self, extra_size: Array | float = 0.0) -> Array:
-        return TIE * (self.size + self.needs + extra_size)
 
 
 class LinearModel:
@@ -69,7 +57,9 @@ class LinearModel:
         intercept = np.abs(getattr(self.judge.classifier, "intercept_", 0.0)).max()
         # The median, so that one wild row does not blur the ties of all the others.
         typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
-        return Standing(accepted, np.maximum(-margins, 0), float(intercept + typical) or 1e-100)
+        rejected = np.flatnonzero(~accepted)
+        needs = np.maximum(-margins[rejected], 0)
+        return Standing(accepted, rejected, needs, TIE * (needs + (intercept + typical or 1e-100)))
 
     def slopes(self, columns: pd.Index) -> Array:
         """The score per unit of each numeric column; zero if the model does not read it."""

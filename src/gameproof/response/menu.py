@@ -30,7 +30,7 @@ class Menu:
         table: Table,
         prices: Mapping[Hashable, ColumnPrice],
         known: Mapping[Hashable, list[Any]],
-        rows: Array | None = None,
+        rows: Array,
     ) -> None:
         self.table = table
         self.columns = pd.Index(list(prices))
@@ -43,10 +43,14 @@ class Menu:
         self.rules = np.array([self._rule(name, prices[name]) for name in prices]).reshape(-1, 8)
         sizes = [len(self.categories.get(name, [None])) + 1 for name in prices]
         self.offsets = np.cumsum([0, *sizes])
-        self.cells = self._cells(np.arange(len(table)) if rows is None else rows)
-        self.has_empty = np.array([np.isnan(cells.sum()) for cells in self.cells], bool)
+        self.has_empty = self.columns.isin(table.gappy(self.columns.drop(list(self.categories))))
         for name in self.columns[self.has_empty]:
-            require_missing_rule(name, prices[name])
+            if prices[name].slides and prices[name].missing is None:
+                raise InputError(
+                    f"Column {name!r} can change and has empty cells (NaN), so its prices must "
+                    "state 'missing': \"stays\", or the number from which filling one in is priced."
+                )
+        self.cells = self._cells(rows)
 
     @property
     def only_slides(self) -> bool:
@@ -172,15 +176,6 @@ class Menu:
         best_so_far = np.maximum.accumulate(np.append(-np.inf, offered[order]))[:-1]
         front: Array = offers[order[offered[order] > best_so_far]]
         return front
-
-
-def require_missing_rule(name: Hashable, price: ColumnPrice) -> None:
-    """Call for a numeric column that has empty cells."""
-    if price.slides and price.missing is None:
-        raise InputError(
-            f"Column {name!r} can change and has empty cells (NaN), so its prices must state "
-            "'missing': \"stays\", or the number from which filling a cell in is priced."
-        )
 
 
 def _stored(new: Array, old: Array, rule: Array, precision: type[np.floating[Any]]) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof.blocks import map_blocks
+from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.errors import listing
 from gameproof.response.attacks import Attacks, Plan, confirmed
@@ -29,8 +30,11 @@ def priced_attacks(
     limits: Array,
     with_moves: bool,
 ) -> Attacks:
-    model, menu, terms = read_terms(judge, table, prices)
+    is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
+    model = LinearModel(judge, table, is_category)
     standing = model.standing()
+    menu = Menu(table, prices, model.categories, standing.rejected)
+    terms = _terms(model, menu)
     attacks = Attacks.none_yet(standing.accepted)
     slopes = terms[menu.offsets[:-1]]
     rises, falls = menu.free_directions()
@@ -39,10 +43,9 @@ def priced_attacks(
             f"the model rewards {listing(free)}, which can be moved that way at price 0 and "
             "without a bound"
         )
-    size = np.zeros(len(table))
     for name, slope, cells in zip(menu.columns, slopes, menu.cells, strict=True):
-        if name not in menu.categories:
-            size += np.fmax(np.abs(slope * cells), 0)
+        if name not in menu.categories:  # large terms that cancel leave their rounding behind
+            np.add(standing.tie, np.fmax(TIE * np.abs(slope * cells), 0), out=standing.tie)
     solve = menu.solver(terms, PRICE_GAP if with_moves else 1e-3, MOST_NODES)
 
     def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
@@ -52,18 +55,13 @@ def priced_attacks(
         )
         return Plan(price, proven, menu.moves(rows, after))
 
-    return confirmed(judge, table, attacks, plan, standing.needs, standing.tie(size), limits)
+    return confirmed(judge, table, attacks, plan, standing, limits)
 
 
-def read_terms(
-    judge: Judge, table: Table, prices: Mapping[Hashable, ColumnPrice]
-) -> tuple[LinearModel, Menu, Array]:
-    """The model, every row's menu, and the model's score as the menu's terms."""
-    is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
-    model = LinearModel(judge, table, is_category)
-    menu = Menu(table, prices, model.categories)
+def _terms(model: LinearModel, menu: Menu) -> Array:
+    """The model's score as the menu's terms."""
     terms = np.zeros(menu.offsets[-1])
-    numeric = np.array([not is_category[name] for name in prices], bool)
+    numeric = ~menu.columns.isin(list(menu.categories))
     terms[menu.offsets[:-1][numeric]] = model.slopes(pd.Index(menu.columns[numeric]))
     # Ask only about values that occur or can be claimed: the model may refuse the others.
     for position, name in enumerate(menu.columns):
@@ -75,4 +73,4 @@ def read_terms(
             terms[start + codes] = model.category_scores(name, [values[code] for code in codes])
         elif menu.has_empty[position] or np.isfinite(menu.rules[position, BLANK]):
             terms[start + 1] = model.empty_score(name)
-    return model, menu, terms
+    return terms

@@ -96,7 +96,7 @@ def best_response(
     limits = gains if max_price is None else np.broadcast_to(float(max_price), len(table))
     attacks = search(Judge(model, table, threat, threshold), table, threat, limits)
     moved = ~attacks.accepted & (attacks.price < gains)
-    moves = _by_column([move.subset(moved[move.rows]) for move in attacks.moves])
+    moves = _by_column(attacks.moves, moved)
     before = table.cells((move.column, move.rows) for move in moves)
     history = list(zip(moves, before, strict=True))
     return Response(table.edited(moves).native(), moved, attacks.price, attacks.exact, history)
@@ -114,12 +114,14 @@ def search(
     return claim_attacks(judge, table, cost, limits)
 
 
-def _by_column(moves: list[Move]) -> list[Move]:
+def _by_column(moves: list[Move], moved: Array) -> list[Move]:
     groups: dict[Any, list[tuple[Array, Array, Array]]] = {}
-    for move in moves:
+    while moves:  # emptied on the way, to free its memory
+        move = moves.pop()
+        move = move.subset(moved[move.rows])
         if len(move.rows):
             groups.setdefault(move.column, []).append((move.rows, move.values, move.prices))
     return [
         Move(column, *map(np.concatenate, zip(*parts, strict=True)))
-        for column, parts in groups.items()
+        for column, parts in reversed(groups.items())
     ]

@@ -18,7 +18,7 @@ MOST_SPARSE_CELLS = 100_000_000
 
 @dataclass
 class _PricedShifts(Attacks):
-    """Prices without the moved rows. `rises` holds each row's rise in score by column."""
+    """Prices without the moved rows. `rises` holds the rejected rows' rises by column."""
 
     columns: pd.Index | None = None
     rises: Shifts | None = None
@@ -26,7 +26,7 @@ class _PricedShifts(Attacks):
     def blame(self, weights: Array) -> pd.Series:
         if self.rises is None:
             return super().blame(weights)
-        rises = np.abs(weights @ self.rises.amounts @ self.rises.directions)
+        rises = np.abs(weights[~self.accepted] @ self.rises.amounts @ self.rises.directions)
         return pd.Series(rises * (weights.sum() / (rises.sum() or 1)), self.columns)
 
 
@@ -46,24 +46,25 @@ def shift_attacks(
             "a linear cost charges only for moves along its direction, and the model's weights "
             f"on {listing(columns)} point another way"
         )
+    rejected = standing.rejected
     if not with_moves:
-        needs = standing.needs + standing.tie()
+        needs = standing.needs + standing.tie
         price, shifts = geometry.cheapest(w, needs)
-        attacks.price = np.where(standing.accepted, 0, np.where(price < limits, price, np.inf))
+        attacks.price[rejected] = np.where(price < limits[rejected], price, np.inf)
         attacks.columns = columns
         attacks.rises = Shifts(shifts.amounts / needs[:, None], shifts.directions * w)
         return attacks
-
     if table.is_sparse:
-        _require_room(geometry, w, standing.needs[~standing.accepted], limits[~standing.accepted])
+        _require_room(geometry, w, standing.needs, limits[rejected])
 
-    def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
+    def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         price, _ = geometry.cheapest(w, needs)
         movers = np.flatnonzero(price < limits)
-        moves = _moves(table, geometry, rows, movers, geometry.cheapest(w, aims[movers])[1])
-        return Plan(price, np.ones(len(rows), bool), moves)
+        shifts = geometry.cheapest(w, aims[movers])[1]
+        moves = _moves(table, geometry, rejected[places], movers, shifts)
+        return Plan(price, np.ones(len(places), bool), moves)
 
-    return confirmed(judge, table, attacks, plan, standing.needs, standing.tie(), limits)
+    return confirmed(judge, table, attacks, plan, standing, limits)
 
 
 def require_filled(gappy: pd.Index) -> None:

@@ -132,7 +132,9 @@ class Problem:
         point = self._at(theta)
         metric = self._metric(point)
         gradient = point.gradient + self._moves(point.slopes)(theta)
-        for steps in range(1, max_iter + 1):
+        steps = 0
+        while steps < max_iter:
+            steps += 1
             moves = self._moves(np.abs(point.slopes))(point.theta)
             bends = np.abs(moves) / np.maximum(np.abs(point.theta), 1e-30)
             metric.rebase(self._diagonal(point) + bends)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gameproof.blocks import map_threads
-from gameproof.population import Population
 from gameproof.compiled import kernel
+from gameproof.population import Population
 from gameproof.table import Array
 
 
