@@ -227,3 +227,14 @@ def test_demo_repeats_and_its_commands_work(run):
     Path("gameproof-demo/threat.toml").write_text("# mine")
     assert "may hold your edits" in run("demo", status=2).err
     assert Path("gameproof-demo/threat.toml").read_text() == "# mine"
+
+
+def test_kernels_are_compiled_once():
+    script = (
+        "import gameproof as gp; from gameproof.solvers.sweep import _sweep;"
+        "threat = gp.Threat(gp.LinearCost([1]), favorable=1, gain=1);"
+        "gp.CutoffClassifier(threat).fit([[0], [5]], [0, 1]);"
+        "print(sum(_sweep.stats.cache_misses.values()))"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert runs[1].strip() == "0"

@@ -104,6 +104,8 @@ def _two_classes(y: Any) -> tuple[Array, Array]:
     """The sorted labels, and which rows have the second. Two comparisons beat a sort."""
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise InputError(f"Pass the labels themselves as y, such as X[{y!r}].")
     if not isinstance(y, pd.Series) or isinstance(y.dtype, np.dtype):
         y = np.asarray(y)
         y = y if y.ndim == 1 else column_or_1d(y, warn=True)
@@ -133,6 +135,10 @@ def _two_classes(y: Any) -> tuple[Array, Array]:
 
 
 def _row_counts(table: Table, threat: Threat, sample_weight: Any) -> Array | None:
+    if isinstance(sample_weight, str):
+        raise InputError(
+            "Pass numbers as sample_weight, or name the column in the threat's weight."
+        )
     if sample_weight is not None:
         counts = np.asarray(sample_weight, np.float64)
         if counts.shape != (len(table),):

@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from gameproof.errors import InputError, suggestion
 
 Array: TypeAlias = NDArray[Any]
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal")
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,9 @@ class Table:
         if boxed:
             data = data.copy(deep=False)
             for name in boxed:
-                data[name] = pd.to_numeric(data[name])
+                column = data[name]
+                is_flag = pd.api.types.infer_dtype(column) == "boolean"
+                data[name] = column.astype("boolean") if is_flag else pd.to_numeric(column)
         return cls(data, data.columns, X)
 
     def __len__(self) -> int:
@@ -201,7 +203,12 @@ class Table:
         return Table(data, self.names, self._source)
 
     def widened(self, names: Iterable[Hashable]) -> "Table":
-        """The same rows with these numeric columns, at least, in float64."""
+        """The same rows with these numeric columns, and any in float32, in float64."""
+        names = (
+            [*names, *(n for n in self._dtypes if self.float_type(n) is np.float32)]
+            if self.is_frame
+            else names
+        )
         dtypes = dict.fromkeys(names, np.float64) if self.is_frame else np.float64
         return Table(self.data.astype(dtypes), self.names, self._source)
 
@@ -227,6 +234,9 @@ class Table:
                 data[edit.rows, edit.column] = edit.values
         return Table(data, self.names, self._source)
 
+    def copy(self) -> "Table":
+        return Table(self.data.copy(), self.names, self._source)
+
     def native(self) -> Any:
         """The rows in the type that the user gave them."""
         if _is_polars(self._source):
@@ -234,8 +244,21 @@ class Table:
         if self.is_sparse:
             return self.data.asformat(self._source.format)
         if self.is_frame and not isinstance(self._source, pd.DataFrame):
-            return self.data.to_numpy(object)
+            return self.data.to_numpy(object, na_value=np.nan)
+        flags = [n for n in self._flags if self._source.dtypes.get(n) == np.dtype(object)]
+        if flags:  # back to plain objects, which is what the user's own steps were trained on
+            data = self.data.copy(deep=False)
+            for name in flags:
+                data[name] = pd.Series(
+                    data[name].to_numpy(object, na_value=np.nan), data.index, object
+                )
+            return data
         return self.data
+
+    @property
+    def _flags(self) -> list[Hashable]:
+        dtypes = self._dtypes.items() if self.is_frame else ()
+        return [name for name, dtype in dtypes if isinstance(dtype, pd.BooleanDtype)]
 
     @cached_property
     def _dtypes(self) -> dict[Hashable, Any]:
@@ -248,12 +271,12 @@ def find_value(wanted: Any, values: Iterable[Any]) -> int | None:
         if isinstance(wanted, str) == isinstance(value, str):
             if wanted == value:
                 return position
-        elif _as_number(wanted) == _as_number(value):
+        elif as_number(wanted) == as_number(value):
             return position
     return None
 
 
-def _as_number(value: Any) -> float:
+def as_number(value: Any) -> float:
     if isinstance(value, Real | np.bool_):
         return float(value)
     text = str(value).casefold()
@@ -296,6 +319,8 @@ def _holds(dtype: Any, values: Array) -> bool:
 
 
 def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
     if column.dtype.kind in "biuf" and pd.api.types.infer_dtype(edit.values) == "string":
         column = column.astype(object)  # a text column with only empty cells is typed as numbers
     if column.dtype.kind in "biuf":
@@ -308,7 +333,9 @@ def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.cat.add_categories([c for c in claimed if c not in column.cat.categories])
     # Gathering from a pool is far quicker than assigning to Arrow strings.
-    pool = pd.concat([column, pd.Series([*claimed, np.nan], dtype=column.dtype)])
+    pool = pd.concat(
+        [column, pd.Series(claimed, dtype=column.dtype).reindex(range(len(claimed) + 1))]
+    )
     source = np.arange(len(column))
     source[edit.rows] = len(column) + codes % (len(claimed) + 1)
     return pool.take(source).set_axis(column.index)

@@ -109,6 +109,11 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         settings = validated(Settings, plain, "the threat")
         if isinstance(settings.stakes, dict):
             validated(Stakes, settings.stakes, "the stakes")
+        for role in ("label", "weight"):
+            if plain[role] is not None and plain[role] in self.cost.named_columns():
+                raise InputError(
+                    f"Column {plain[role]!r} is the {role}, so it cannot have a price."
+                )
         return settings
 
     def named_columns(self) -> list[Hashable]:
@@ -122,10 +127,10 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         if not left_out or not table.is_frame:
             return table.names
         features = table.names.drop(left_out, errors="ignore")
-        for name in self.ignore:
+        for name in left_out:
             # The user may have dropped the column already, but a misspelling would leak it.
             if name not in table.names and nearest(name, features, cutoff=0.85) is not None:
-                table.require(name, "the threat ignores")
+                table.require(name, "the threat sets aside")
         if features.empty:
             raise InputError("The data has no columns beside the label and those ignored.")
         return features

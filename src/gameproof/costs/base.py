@@ -29,6 +29,11 @@ class Cost(BaseEstimator, ABC):  # type: ignore[misc]
 def priced_column(key: Hashable, table: Table, features: pd.Index) -> Hashable:
     """The column that `key` names, or holds the position of among the model's `features`."""
     if isinstance(key, int | np.integer) and key not in table.names:
+        if not features.equals(table.names):
+            raise InputError(
+                f"The threat prices column {key} by position, but the model does not read just "
+                "the data's columns in their order. Name the column."
+            )
         if not 0 <= key < len(features):
             raise InputError(
                 f"The threat prices column {key}, but the data has {len(features)} columns, "

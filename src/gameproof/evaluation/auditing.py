@@ -93,6 +93,7 @@ def play_out(
         pays_nothing=gets_in & (attacks.price <= 1e-9 * gains),
         blame=attacks.blame(counts * (gets_in & ~population.deserving)),
         unchangeable=judge.features.difference(changeable, sort=False).tolist(),
+        unread=changeable.difference(judge.features, sort=False).tolist(),
         free_entry=attacks.free_entry,
     )
 

@@ -133,11 +133,12 @@ def _estimator(learner: Any, threat: Threat) -> StrategicClassifier:
 
 def _with_declared_categories(table: Table, threat: Threat) -> Table:
     """A rare category that can be claimed must not look misspelt in a fold that lacks it."""
-    if not (table.is_frame and isinstance(threat.cost, FeatureCost)):
+    if table.is_sparse or not isinstance(threat.cost, FeatureCost):
         return table
     prices = threat.cost.bind(table, threat.features(table))
     switched = [name for name, price in prices.items() if price.switch is not None]
-    return Table.of(table.data.astype(dict.fromkeys(switched, "category")))
+    declared = dict.fromkeys(switched, "category")
+    return Table.of(pd.DataFrame(table.data).astype(declared)) if switched else table
 
 
 def _folds(population: Population) -> list[tuple[Array, Array]]:

@@ -26,6 +26,7 @@ class Outcome:
     pays_nothing: Array
     blame: pd.Series
     unchangeable: list[Hashable]
+    unread: list[Hashable]
     free_entry: str | None
 
 
@@ -100,7 +101,7 @@ class Audit:
             unchangeable=outcome.unchangeable,
             rows=len(outcome.accepted),
             unproven=int(outcome.unproven.sum()),
-            notes=_notes(outcome),
+            notes=_unread_note(outcome) + _notes(outcome),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -141,6 +142,14 @@ def _interval(right: Array, population: Population) -> tuple[float, float]:
     above = math.hypot(*shares * (center + half - right), mix)
     accuracy = float(shares @ right)
     return max(accuracy - below, 0.0), min(accuracy + above, 1.0)
+
+
+def _unread_note(outcome: Outcome) -> list[str]:
+    note = (
+        f"The threat prices {listing(outcome.unread)}, which the model does not read. If it reads "
+        "columns made from them, the floor misses that gaming: audit the whole pipeline."
+    )
+    return [note] if outcome.unread else []
 
 
 def _notes(outcome: Outcome) -> list[str]:

@@ -120,6 +120,7 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
         raise InputError("Its columns or classes repeat, or are out of order.")
     classes = np.array(file.classes, object if isinstance(file.classes[0], str) else None)
     model._start(classes, features, all(isinstance(name, str) for name in features))
+    model._is_fitted = True
     if isinstance(model, CutoffClassifier):
         model._aim(Table.of(pd.DataFrame(np.zeros((1, len(features))), columns=features)))
         model._publish(float(validated(_Cutoff, file.fitted, "the fitted values").cutoff))

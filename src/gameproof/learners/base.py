@@ -36,6 +36,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         self._start(population.classes, self._readable(table), table.has_names)
         with serial_blas():
             self._fit(table, population)
+        self._is_fitted = True
         return self
 
     @classmethod
@@ -83,6 +84,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         """Forget any earlier fit, and record the labels and columns of this one."""
         for attribute in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, attribute)
+        self._is_fitted = False
         self.classes_ = classes
         self.n_features_in_ = len(features)
         if has_names:
@@ -107,11 +109,10 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def categories_(self) -> dict[Hashable, list[Any]]:
         """The categories of each column that the model reads as categories."""
         check_is_fitted(self)
-        encoding = getattr(self, "encoding_", None)
-        return {} if encoding is None else dict(encoding.categories)
+        return {}
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "intercept_") or hasattr(self, "cutoff_")
+        return bool(getattr(self, "_is_fitted", False))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

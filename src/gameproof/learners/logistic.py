@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit
 
 from gameproof.costs import Cost, FeatureCost, GeometricCost
+from gameproof.costs.base import priced_column
 from gameproof.costs.feature import ColumnPrice
 from gameproof.costs.geometry import Ball, Geometry, Halfspace
 from gameproof.errors import InputError
@@ -75,6 +76,10 @@ class StrategicLogisticRegression(StrategicClassifier):
         """The logistic function of the score, for each class in the order of `classes_`."""
         scores = self.decision_function(X)
         return np.column_stack([expit(-scores), expit(scores)])
+
+    @property
+    def categories_(self) -> dict[Hashable, list[Any]]:
+        return dict(self.encoding_.categories)
 
     @property
     def coef_names_(self) -> list[str]:
@@ -146,11 +151,6 @@ class StrategicLogisticRegression(StrategicClassifier):
         prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
         return {name: price for name, price in prices.items() if name in self._features}
 
-    def _priced_names(self) -> list[Hashable]:
-        keys = self.threat.cost.named_columns() if self.encoding_.categories else []
-        names = self._features
-        return [names[k] if isinstance(k, int) and k not in names else k for k in keys]
-
     def _problem(
         self, table: Table, population: Population, prices: dict[Hashable, ColumnPrice]
     ) -> Problem:
@@ -200,7 +200,9 @@ class StrategicLogisticRegression(StrategicClassifier):
             require_filled(gappy.intersection(self.threat.cost.bind(table, self._features).columns))
         w = self._sign * self.coef_[0]
         # Making a category up must not pay: where one can be claimed, unknown counts as worst.
-        worst = self.encoding_.lowest(w, self._priced_names())
+        keys = self.threat.cost.named_columns() if self.encoding_.categories else []
+        keys = [key for key in keys if not isinstance(key, str) or key in self._features]
+        worst = self.encoding_.lowest(w, (priced_column(key, table, table.names) for key in keys))
         scores = self.encoding_.design(table, numbers, gappy, worst).times(w)
         scores += self._sign * self.intercept_[0]
         return scores

@@ -79,6 +79,8 @@ class Judge:
         """In blocks of rows, because a pipeline may copy its input several times over."""
         size = len(table) if table.is_sparse else max(256, 2**20 // len(self.features))
         blocks = (table.take(rows).select(self.features) for rows in row_blocks(len(table), size))
+        if self.transformers:  # some write into their input
+            blocks = (block.copy() for block in blocks)
         return np.concatenate([getattr(self.model, method)(block.native()) for block in blocks])
 
 

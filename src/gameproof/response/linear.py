@@ -1,5 +1,6 @@
 """Read a linear model's weights in the units of the raw columns."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -57,12 +58,31 @@ class LinearModel:
         intercept = np.abs(getattr(self.judge.classifier, "intercept_", 0.0)).max()
         # The median, so that one wild row does not blur the ties of all the others.
         typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
+        # Weights are measured on the row nearest the boundary; a huge score would drown them.
+        self._probe_row = self.table.take(np.array([np.abs(margins).argmin()]))
         rejected = np.flatnonzero(~accepted)
         needs = np.maximum(-margins[rejected], 0)
         return Standing(accepted, rejected, needs, TIE * (needs + (intercept + typical or 1e-100)))
 
     def slopes(self, columns: pd.Index) -> Array:
         """The score per unit of each numeric column; zero if the model does not read it."""
+        slopes = self._slopes(columns)
+        library = type(self.judge.classifier).predict.__module__.partition(".")[0]
+        if library not in ("sklearn", "gameproof") and slopes.any():
+            steepest = [int(np.abs(slopes).argmax())]
+            self._check_boundary(columns[steepest], slopes[steepest[0]])
+        return slopes
+
+    def _check_boundary(self, column: pd.Index, slope: float) -> None:
+        """Somebody's own `predict` may decide elsewhere than at a score of zero."""
+        base = self._base(column)
+        wanted = np.array([-1e-4, 1e-4])
+        values = base.numbers(column[0]) + (wanted - self.judge.scores(base)) / slope
+        self.judge.margins(
+            base.take(np.zeros(2, int)).edited([Edit(column[0], np.arange(2), values)])
+        )
+
+    def _slopes(self, columns: pd.Index) -> Array:
         judge = self.judge
         coef = judge.classifier.coef_
         coef = np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, np.float64).ravel()
@@ -84,11 +104,11 @@ class LinearModel:
 
     def category_scores(self, column: Hashable, values: list[Any]) -> Array:
         """The score of each value, up to a shared constant."""
-        return self._rises(self.table.take(slice(1)), [(column, value) for value in values])
+        return self._rises(self._base(pd.Index([])), [(column, value) for value in values])
 
     def _base(self, numeric: pd.Index) -> Table:
-        """The first row in float64, with these columns filled."""
-        base = self.table.take(slice(1)).widened(numeric)
+        """The row to probe, in float64, with these columns filled."""
+        base = self._probe_row.widened(numeric)
         empty = numeric[np.isnan(base.dense(numeric)[0])]
         return base.edited(Edit(name, np.zeros(1, int), np.zeros(1)) for name in empty)
 
@@ -102,7 +122,9 @@ class LinearModel:
                 for name, rows in probes.groupby("column", sort=False).indices.items()
             ]
             try:
-                scores = self.judge.scores(base.take(np.zeros(len(probes) + 1, int)).edited(edits))
+                rows = base.take(np.zeros(len(probes) + 1, int)).edited(edits)
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                    scores = self.judge.scores(rows)  # encoders warn of made-up categories
             except ValueError as error:
                 raise InputError(
                     f"The model cannot score a value that the threat allows in column "

@@ -33,6 +33,9 @@ _CURVES = (
     prep.QuantileTransformer,
     prep.SplineTransformer,
 )
+# Offered too where an encoder lets unknown categories through, since they may score best.
+_MADE_UP = "(made up)"
+_ALL = -1  # the position of a trace that holds for every column
 
 
 class NotLinear(InputError):
@@ -83,7 +86,9 @@ def _follow(
     if isinstance(step, FeatureUnion):
         inner = [t for _, s in step.transformer_list for t in _follow(s, traces, found).values()]
         blend = replace(_strictest(inner or list(traces.values())), is_raw=False)
-        return dict.fromkeys(range(len(step.get_feature_names_out())), blend)
+        return {_ALL: blend}
+    if _ALL in traces:
+        traces = dict.fromkeys(range(getattr(step, "n_features_in_", 1)), traces[_ALL])
     if isinstance(step, ColumnTransformer):
         return _follow_branches(step, traces, found)
     return _follow_leaf(step, traces, found)
@@ -102,7 +107,8 @@ def _follow_branches(
                 place: traces[source] for place, source in enumerate(taken) if source in traces
             }
             for place, trace in _follow(branch, inner, found).items():
-                output[span.start + place] = trace
+                places = range(span.start, span.stop) if place == _ALL else [span.start + place]
+                output |= dict.fromkeys(places, trace)
     return output
 
 
@@ -126,7 +132,10 @@ def _follow_leaf(
         for position, trace in traces.items():
             if trace.is_raw:
                 known = step.categories_[position]
-                found[trace.column] += known[~pd.isna(known)].tolist()
+                names = known[~pd.isna(known)].tolist()
+                lenient = getattr(step, "handle_unknown", "") != "error"
+                made_up = lenient and all(isinstance(name, str) for name in names)
+                found[trace.column] += [*names, _MADE_UP] if made_up else names
     names = _input_names(step)
     position_of = {name: position for position, name in enumerate(names)}
     blend = _Trace(strictest.column, strictest.needs_affine or kind in _PROJECTIONS, is_raw=False)

@@ -1,6 +1,7 @@
 """The cheapest way past a linear model under per-column prices."""
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,13 @@ import pandas as pd
 from gameproof.blocks import map_blocks
 from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice, holds_categories
-from gameproof.errors import listing
+from gameproof.errors import InputError, listing
 from gameproof.response.attacks import Attacks, Plan, confirmed
 from gameproof.response.judge import Judge
 from gameproof.response.knapsack import BLANK
 from gameproof.response.linear import LinearModel
 from gameproof.response.menu import Menu
-from gameproof.table import Array, Table
+from gameproof.table import Array, Table, as_number
 
 # A row whose search takes more steps than this is reported as unproven.
 MOST_NODES = 1_000_000
@@ -33,7 +34,11 @@ def priced_attacks(
     is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
     model = LinearModel(judge, table, is_category)
     standing = model.standing()
-    menu = Menu(table, prices, model.categories, standing.rejected)
+    unlisted = [
+        n for n in prices if is_category[n] and n in judge.features and not model.categories.get(n)
+    ]
+    known = {name: _unlisted_categories(table, name, prices[name]) for name in unlisted}
+    menu = Menu(table, prices, {**model.categories, **known}, standing.rejected)
     terms = _terms(model, menu)
     attacks = Attacks.none_yet(standing.accepted)
     slopes = terms[menu.offsets[:-1]]
@@ -56,6 +61,19 @@ def priced_attacks(
         return Plan(price, proven, menu.moves(rows, after))
 
     return confirmed(judge, table, attacks, plan, standing, limits)
+
+
+def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Any]:
+    """What can be claimed where the model keeps no list. These rows may lack the best claim."""
+    if table.dtype(name).kind == "b":
+        return [False, True]
+    if isinstance(price.switch, float):
+        raise InputError(
+            f"The model does not list the categories of column {name!r}, so one 'switch' price "
+            "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
+        )
+    numbers = map(as_number, price.switch or {}) if table.is_numeric(name) else ()
+    return [number for number in numbers if not np.isnan(number)]
 
 
 def _terms(model: LinearModel, menu: Menu) -> Array:
