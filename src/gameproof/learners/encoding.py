@@ -114,7 +114,7 @@ class Encoding:
             return Design([numbers])
         # Each row has one entry per indicator or categorical column, and some of them are zero.
         places = np.empty((len(table), len(self.starts)), np.int32)
-        ones = np.empty(places.shape)
+        ones = np.empty(places.shape, np.float32)
         for slot, (name, start) in enumerate(self.starts.items()):
             if name in self.categories:
                 codes = table.codes(name, self.categories[name])
@@ -124,7 +124,8 @@ class Encoding:
             else:
                 places[:, slot], ones[:, slot] = 0, np.isnan(table.numbers(name))
             places[:, slot] += start - len(self.numeric)
-        row_starts = np.arange(0, places.size + 1, places.shape[1])
+        index_type = np.int32 if places.size < 2**31 - 1 else np.int64
+        row_starts = np.arange(0, places.size + 1, places.shape[1], index_type)
         shape = (len(table), self.width - len(self.numeric))
         return Design(
             [numbers, sparse.csr_array((ones.ravel(), places.ravel(), row_starts), shape)]

@@ -155,8 +155,8 @@ class StrategicLogisticRegression(StrategicClassifier):
         self, table: Table, population: Population, prices: dict[Hashable, ColumnPrice]
     ) -> Problem:
         """Learn the encoding, and state the fit as if nobody gamed."""
-        counts = np.ones(len(table)) if population.counts is None else population.counts
-        shares = counts / counts.sum()
+        shares = np.ones(len(table)) if population.counts is None else population.counts.copy()
+        shares /= shares.sum()
         self.encoding_, design = Encoding.learn(table, self._features, prices, shares)
         indicators = [shares @ part for part in design.parts[1:]]
         center = np.concatenate([self.encoding_.means, *indicators])

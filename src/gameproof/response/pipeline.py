@@ -98,7 +98,7 @@ def _follow_branches(
     step: ColumnTransformer, traces: dict[int, _Trace], found: dict[Hashable, list[Any]]
 ) -> dict[int, _Trace]:
     positions = pd.DataFrame([range(step.n_features_in_)], columns=_input_names(step))
-    output = {}
+    output: dict[int, _Trace] = {}
     for name, branch, columns in step.transformers_:
         span = step.output_indices_[name]
         if span.start < span.stop:

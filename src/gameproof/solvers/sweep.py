@@ -26,10 +26,10 @@ def best_cutoff(levels: Array, population: Population, slack: float = 0.0) -> tu
             values.sort()
             return values, np.broadcast_to(unit, len(values))
         members = members & (population.counts > 0)
-        values = _members(levels, members)
-        order = values.argsort()
-        weights = _members(population.counts, members)[order] * unit
-        return values[order], np.broadcast_to(weights, len(values))
+        values, weights = _sorted_by_first(
+            *(_members(v, members) for v in (levels, population.counts))
+        )
+        return values, np.broadcast_to(weights * unit, len(values))
 
     cheaters, deserving = map_threads(ordered, [0, 1])
     low, high = _sweep(*cheaters, *deserving, slack)
@@ -39,6 +39,19 @@ def best_cutoff(levels: Array, population: Population, slack: float = 0.0) -> tu
 def between(low: float, high: float) -> float:
     """The threshold to publish: midway, or infinite to reject or accept everybody."""
     return high if high == math.inf else min((low + high) / 2, high)
+
+
+def _sorted_by_first(values: Array, weights: Array) -> tuple[Array, Array]:
+    """`sort` is several times faster than `argsort`, so row numbers ride in the low bits."""
+    mask = (1 << len(values).bit_length()) - 1
+    packed = np.clip(values, -1e300, 1e300).view(np.int64)
+    packed &= ~mask
+    packed |= np.arange(len(values))
+    packed.view(np.float64).sort()
+    packed &= mask
+    values, weights = values[packed], weights[packed]
+    order = values.argsort(kind="stable")  # quick, as only near ties are out of order
+    return values[order], weights[order]
 
 
 @kernel()
