@@ -125,7 +125,7 @@ class Encoding:
                 places[:, slot], ones[:, slot] = 0, np.isnan(table.numbers(name))
             places[:, slot] += start - len(self.numeric)
         index_type = np.int32 if places.size < 2**31 - 1 else np.int64
-        row_starts = np.arange(0, places.size + 1, places.shape[1], index_type)
+        row_starts = np.arange(0, places.size + 1, places.shape[1], dtype=index_type)
         shape = (len(table), self.width - len(self.numeric))
         return Design(
             [numbers, sparse.csr_array((ones.ravel(), places.ravel(), row_starts), shape)]
