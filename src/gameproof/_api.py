@@ -11,7 +11,14 @@ from gameproof.costs import (
 from gameproof.errors import InputError
 from gameproof.evaluation import Audit, Comparison, audit, compare, scorer
 from gameproof.io.model_file import load, save
-from gameproof.learners import CutoffClassifier, StrategicLogisticRegression
+from gameproof.learners import (
+    CutoffClassifier,
+    NashLogisticRegression,
+    NashSVM,
+    StackelbergClassifier,
+    StrategicLogisticRegression,
+)
+from gameproof.learners.nash import start_agreement
 from gameproof.response import Response, best_response
 from gameproof.threat import Threat
 
@@ -23,10 +30,13 @@ __all__ = [
     "InputError",
     "LinearCost",
     "MixedCost",
+    "NashLogisticRegression",
+    "NashSVM",
     "NormCost",
     "QuadraticCost",
     "Response",
     "SeparableCost",
+    "StackelbergClassifier",
     "StrategicLogisticRegression",
     "Threat",
     "audit",
@@ -35,4 +45,5 @@ __all__ = [
     "load",
     "save",
     "scorer",
+    "start_agreement",
 ]

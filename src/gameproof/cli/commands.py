@@ -114,7 +114,9 @@ def fit(
     learner: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="logistic or cutoff. By default, the first that suits the cost."
+            metavar="NAME",
+            help="logistic, cutoff, nash, nash-svm or stackelberg. By default, the first that "
+            "suits the cost.",
         ),
     ] = None,
     test: Annotated[

@@ -29,7 +29,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
     usable_costs = (Cost,)
 
     def _fit(self, table: Table, population: Population) -> None:
-        problem = self._problem(table, population, self._prices(table))
+        problem = self._problem(table, population)
         stretch = np.where(self._unread(table), 0, problem.stretch)
         self._keep(*self._solve(replace(problem, stretch=stretch)))
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from pydantic import Field, StrictFloat, StrictInt, StrictStr
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.errors import InputError
+from gameproof.games.certificate import Certificate
 from gameproof.io.atomic import replacing
 from gameproof.io.threat_file import threat_from_dict, threat_to_dict
 from gameproof.learners import LEARNERS, CutoffClassifier, StrategicClassifier
@@ -21,6 +23,7 @@ from gameproof.table import Table
 from gameproof.threat import Label
 
 FORMAT_VERSION = 1
+_FIGURES = ("objective", "n_iter", "equilibrium_gap")
 _Name = StrictStr | StrictInt
 
 
@@ -32,6 +35,10 @@ class _Linear(Schema):
     categories: list[tuple[_Name, list[Label]]]
     coef: list[StrictFloat]
     intercept: StrictFloat
+    figures: dict[Literal["objective", "n_iter", "equilibrium_gap"], StrictInt | StrictFloat] = (
+        Field(default_factory=dict)
+    )
+    certificate: dict[str, Any] | None = None
 
 
 class _Cutoff(Schema):
@@ -106,6 +113,14 @@ def _fitted_state(model: Any) -> dict[str, Any]:
         "categories": list(model.encoding_.categories.items()),
         "coef": model.coef_[0].tolist(),
         "intercept": float(model.intercept_[0]),
+        "figures": {
+            name: _encoded(getattr(model, f"{name}_"))
+            for name in _FIGURES
+            if hasattr(model, f"{name}_")
+        },
+        "certificate": _encoded(asdict(model.certificate_))
+        if hasattr(model, "certificate_")
+        else None,
     }
 
 
@@ -133,6 +148,10 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
     if not consistent or len(state.coef) != model.encoding_.width:
         raise InputError("Its weights do not match its columns.")
     model.coef_, model.intercept_ = np.array([state.coef]), np.array([state.intercept])
+    for name, figure in state.figures.items():
+        setattr(model, f"{name}_", figure)
+    if state.certificate is not None:
+        model.certificate_ = Certificate(**_decoded(state.certificate))
     loaded: StrategicClassifier = model
     return loaded
 

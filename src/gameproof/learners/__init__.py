@@ -3,11 +3,24 @@
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.cutoff import CutoffClassifier
 from gameproof.learners.logistic import StrategicLogisticRegression
+from gameproof.learners.nash import NashLogisticRegression, NashSVM
+from gameproof.learners.stackelberg import StackelbergClassifier
 
 # The names used by the command line and the model file.
 LEARNERS: dict[str, type[StrategicClassifier]] = {
     "logistic": StrategicLogisticRegression,
     "cutoff": CutoffClassifier,
+    "nash": NashLogisticRegression,
+    "nash-svm": NashSVM,
+    "stackelberg": StackelbergClassifier,
 }
 
-__all__ = ["LEARNERS", "CutoffClassifier", "StrategicClassifier", "StrategicLogisticRegression"]
+__all__ = [
+    "LEARNERS",
+    "CutoffClassifier",
+    "NashLogisticRegression",
+    "NashSVM",
+    "StackelbergClassifier",
+    "StrategicClassifier",
+    "StrategicLogisticRegression",
+]

@@ -1,33 +1,26 @@
 """A linear model trained on scores after gaming."""
 
 import math
-from collections.abc import Hashable
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from gameproof.costs import Cost, FeatureCost, GeometricCost
-from gameproof.costs.base import priced_column
-from gameproof.costs.feature import ColumnPrice
 from gameproof.costs.geometry import Ball, Geometry, Halfspace
 from gameproof.errors import InputError
-from gameproof.learners.base import StrategicClassifier
-from gameproof.learners.encoding import Encoding
+from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, MenuReach, ShiftReach
 from gameproof.population import Population
 from gameproof.response.menu import Menu
-from gameproof.response.shifts import require_filled
 from gameproof.solvers.design import Design
 from gameproof.solvers.strategic import Problem
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
 
-class StrategicLogisticRegression(StrategicClassifier):
+class StrategicLogisticRegression(LinearLearner):
     """Logistic regression that is judged on the scores that people reach by gaming.
 
     With `who="cheaters"` the problem is convex and the fit finds its optimum. With "everyone" it
@@ -72,19 +65,6 @@ class StrategicLogisticRegression(StrategicClassifier):
         self.tol = tol
         self.max_iter = max_iter
 
-    def predict_proba(self, X: Any) -> Array:
-        """The logistic function of the score, for each class in the order of `classes_`."""
-        scores = self.decision_function(X)
-        return np.column_stack([expit(-scores), expit(scores)])
-
-    @property
-    def categories_(self) -> dict[Hashable, list[Any]]:
-        return dict(self.encoding_.categories)
-
-    @property
-    def coef_names_(self) -> list[str]:
-        return self.encoding_.names()
-
     def _fit(self, table: Table, population: Population) -> None:
         cost: Any = self.threat.cost
         gains = self.threat.gains(table)
@@ -93,7 +73,7 @@ class StrategicLogisticRegression(StrategicClassifier):
             self._fit_shifts(table, population, cost.bind(table, self._features), rows, gains[rows])
             return
         prices = self._prices(table)
-        problem = self._problem(table, population, prices)
+        problem = self._problem(table, population)
         menu = Menu(table, prices, self.encoding_.categories, rows)
         if len(rows):
             reach = MenuReach(menu, self.encoding_, rows, gains[rows])
@@ -108,8 +88,8 @@ class StrategicLogisticRegression(StrategicClassifier):
     def _fit_shifts(
         self, table: Table, population: Population, geometry: Geometry, rows: Array, gains: Array
     ) -> None:
-        problem = self._problem(table, population, {})
-        positions = movable_positions(self.encoding_, geometry.columns)
+        problem = self._problem(table, population)
+        positions = self._movable(geometry.columns)
         if not len(rows):
             self._keep(*self._solve(problem))
         elif isinstance(geometry, Halfspace):
@@ -145,21 +125,9 @@ class StrategicLogisticRegression(StrategicClassifier):
         w, intercept = self._solve(widened)
         self._keep(w[:-1] + w[-1] * along, intercept)
 
-    def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
-        """The per-column prices of the model's own columns."""
-        cost = self.threat.cost
-        prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
-        return {name: price for name, price in prices.items() if name in self._features}
-
-    def _problem(
-        self, table: Table, population: Population, prices: dict[Hashable, ColumnPrice]
-    ) -> Problem:
-        """Learn the encoding, and state the fit as if nobody gamed."""
-        shares = np.ones(len(table)) if population.counts is None else population.counts.copy()
-        shares /= shares.sum()
-        self.encoding_, design = Encoding.learn(table, self._features, prices, shares)
-        indicators = [shares @ part for part in design.parts[1:]]
-        center = np.concatenate([self.encoding_.means, *indicators])
+    def _problem(self, table: Table, population: Population) -> Problem:
+        """The fit as if nobody gamed."""
+        design, shares, center = self._encode(table, population)
         variances = design.variances(shares, center)
         scale = np.ones(len(center))
         scale[: len(self.encoding_.numeric)] = np.sqrt(variances[: len(self.encoding_.numeric)])
@@ -181,47 +149,6 @@ class StrategicLogisticRegression(StrategicClassifier):
         )
 
     def _solve(self, problem: Problem) -> tuple[Array, float]:
-        for name, kind in (("alpha", Real), ("tol", Real), ("max_iter", Integral)):
-            value: Any = getattr(self, name)
-            if not (isinstance(value, kind) and 0 < value < math.inf):  # type: ignore[operator]
-                raise InputError(f"{name} must be a positive number, not {value!r}.")
+        self._require_positive("alpha", "tol", "max_iter")
         w, intercept, self.objective_, self.n_iter_ = problem.solve(self.tol, self.max_iter)
         return w, intercept
-
-    def _keep(self, w: Array, intercept: float) -> None:
-        self.coef_ = self._sign * w[None] + 0.0
-        self.intercept_ = np.array([self._sign * intercept])
-
-    def _score(self, table: Table) -> Array:
-        numeric = self.encoding_.numeric
-        numbers = table.matrix(numeric)
-        gappy = table.gappy(numeric)
-        if len(gappy) and isinstance(self.threat.cost, GeometricCost):
-            require_filled(gappy.intersection(self.threat.cost.bind(table, self._features).columns))
-        w = self._sign * self.coef_[0]
-        # Making a category up must not pay: where one can be claimed, unknown counts as worst.
-        keys = self.threat.cost.named_columns() if self.encoding_.categories else []
-        keys = [key for key in keys if not isinstance(key, str) or key in self._features]
-        worst = self.encoding_.lowest(w, (priced_column(key, table, table.names) for key in keys))
-        scores = self.encoding_.design(table, numbers, gappy, worst).times(w)
-        scores += self._sign * self.intercept_[0]
-        return scores
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        cost = getattr(self.threat, "cost", None)
-        tags.input_tags.allow_nan = isinstance(cost, FeatureCost)
-        return tags
-
-
-def movable_positions(encoding: Encoding, columns: pd.Index) -> Array:
-    """Where the columns of a geometric cost are among the encoded ones."""
-    positions: Array = encoding.numeric.get_indexer(columns)
-    if (positions < 0).any():
-        name = columns[positions.argmin()]
-        reason = "holds categories" if name in encoding.categories else "is set aside by the threat"
-        raise InputError(
-            f"The cost moves column {name!r}, which {reason}. Take it out of the cost."
-        )
-    require_filled(columns[columns.isin(encoding.flagged)])
-    return positions

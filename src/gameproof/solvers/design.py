@@ -47,9 +47,22 @@ class Design:
     def shape(self) -> tuple[int, int]:
         return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
 
+    @property
+    def cells(self) -> int:
+        """How many numbers are stored."""
+        return int(sum(part.size for part in self.parts))
+
     def map(self, work: Callable[[Block], R]) -> list[R]:
         """Run `work` on blocks of rows, on all cores."""
         return map_threads(work, self._blocks)
+
+    def total(self, work: Callable[[Block], tuple[Array, ...]]) -> tuple[Array, ...]:
+        """The sums over all blocks of the new arrays that `work` returns."""
+        totals, *others = self.map(work)
+        for parts in others:
+            for total, part in zip(totals, parts, strict=True):
+                total += part
+        return totals
 
     def times(self, w: Array) -> Array:
         """X w."""
@@ -84,9 +97,9 @@ class Design:
     def _blocks(self) -> list[Block]:
         ends = np.cumsum([part.shape[1] for part in self.parts]).tolist()
         spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        cells = max(1, sum(part.size for part in self.parts))
         # Each block returns a sum as wide as the design, which must not outweigh the block.
-        size = max(_BLOCK_CELLS, 8 * self.shape[1]) * self.shape[0] // cells
+        count = self.cells // max(_BLOCK_CELLS, 6 * self.shape[1])
+        size = -(-self.shape[0] // max(count - count % 2, 1))
         return [
             Block(rows, [_view(part, rows) for part in self.parts], spans)
             for rows in row_blocks(self.shape[0], min(max(size, 1), 2**16))

@@ -12,10 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from gameproof.solvers.bundle import Step, kinked_step
 from gameproof.solvers.design import Block, Design
 from gameproof.solvers.metric import Metric
+from gameproof.solvers.sample import WIDEST_HESSIAN, draw_sample
 from gameproof.table import Array
-
-_WIDEST_HESSIAN = 256
-_SEED = 0x5A3D_91C7  # not a seed that the user's own labels were drawn with
 
 
 class Reach(Protocol):
@@ -118,7 +116,7 @@ class Problem:
                 continue
             if new is None:
                 break
-            if new.value < 0.99 * point.value and len(theta) <= _WIDEST_HESSIAN:
+            if new.value < 0.99 * point.value and len(theta) <= WIDEST_HESSIAN:
                 metric = self._metric(new)
             else:
                 change = self._moves(new.slopes - point.slopes)(new.theta)
@@ -209,7 +207,7 @@ class Problem:
         """From the Hessian of a sample, with each row moved along the average move."""
         if self._sample is not self:
             return self._sample._metric(self._sample._at(point.theta))
-        if len(self.center) >= _WIDEST_HESSIAN:
+        if len(self.center) >= WIDEST_HESSIAN:
             return Metric(self._diagonal(point))
         pulls, curvatures = np.abs(point.slopes), self._curvatures(point)
         penalty = np.append(np.full(len(self.center), self.alpha), 0)
@@ -241,18 +239,15 @@ class Problem:
     @cached_property
     def _sample(self) -> "Problem":
         """A smaller problem, if this one is large: it gives the start, curvature and kinks."""
-        per_class = max(4000, 50 * len(self.center))
-        if len(self.weights) <= 8 * per_class or len(self.center) >= _WIDEST_HESSIAN:
+        drawn = draw_sample(self.deserving, self.weights, len(self.center), per_column=50)
+        if drawn is None:
             return self
-        # Sampling by weight within each class keeps a rare class and heavy rows.
-        totals = np.bincount(self.deserving, self.weights)
-        chances = np.minimum(self.weights * (per_class / totals)[self.deserving * 1], 1)
-        rows = np.flatnonzero(np.random.default_rng(_SEED).random(len(chances)) < chances)
+        rows, weights = drawn
         return replace(
             self,
             design=self.design.take(rows),
             deserving=self.deserving[rows],
-            weights=self.weights[rows] / chances[rows],
+            weights=weights,
             reach=self.reach and self.reach.among(rows),
         )
 

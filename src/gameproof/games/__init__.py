@@ -1,0 +1,1 @@
+"""Brückner's prediction games, in which people shift their rows at a quadratic cost."""

@@ -1,0 +1,99 @@
+"""What the learners of a linear score on encoded columns share."""
+
+import math
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.utils.metaestimators import available_if
+
+from gameproof.costs import FeatureCost, GeometricCost
+from gameproof.costs.base import priced_column
+from gameproof.costs.feature import ColumnPrice
+from gameproof.errors import InputError
+from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.encoding import Encoding
+from gameproof.population import Population
+from gameproof.response.shifts import require_filled
+from gameproof.solvers.design import Design
+from gameproof.table import Array, Table
+
+
+class LinearLearner(StrategicClassifier):
+    """`coef_` and `intercept_` are in the units of the raw columns, numeric ones first."""
+
+    @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """The logistic function of the score, for each class in the order of `classes_`."""
+        scores = self.decision_function(X)
+        return np.column_stack([expit(-scores), expit(scores)])
+
+    @property
+    def categories_(self) -> dict[Hashable, list[Any]]:
+        return dict(self.encoding_.categories)
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """What each weight multiplies."""
+        return self.encoding_.names()
+
+    def _is_logistic(self) -> bool:
+        return True
+
+    def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
+        """The per-column prices of the model's own columns."""
+        cost = self.threat.cost
+        prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
+        return {name: price for name, price in prices.items() if name in self._features}
+
+    def _encode(self, table: Table, population: Population) -> tuple[Design, Array, Array]:
+        """Learn the encoding. Returns the encoded rows, their shares and their mean."""
+        shares = np.ones(len(table)) if population.counts is None else population.counts.copy()
+        shares /= shares.sum()
+        self.encoding_, design = Encoding.learn(table, self._features, self._prices(table), shares)
+        indicators = [shares @ part for part in design.parts[1:]]
+        return design, shares, np.concatenate([self.encoding_.means, *indicators])
+
+    def _movable(self, columns: pd.Index) -> Array:
+        """Where the columns of a geometric cost are among the encoded ones."""
+        encoding = self.encoding_
+        positions: Array = encoding.numeric.get_indexer(columns)
+        if (positions < 0).any():
+            name = columns[positions.argmin()]
+            reason = "holds categories" if name in encoding.categories else "the threat sets aside"
+            raise InputError(f"The cost moves column {name!r}, which {reason}. Take it out.")
+        require_filled(columns.intersection(encoding.flagged) if encoding.flagged else columns[:0])
+        return positions
+
+    def _require_positive(self, *names: str) -> None:
+        for name in names:
+            value: Any = getattr(self, name)
+            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise InputError(f"{name} must be a positive number, not {value!r}.")
+
+    def _keep(self, w: Array, intercept: float) -> None:
+        self.coef_ = self._sign * w[None] + 0.0
+        self.intercept_ = np.array([self._sign * intercept])
+
+    def _score(self, table: Table) -> Array:
+        numeric = self.encoding_.numeric
+        numbers = table.matrix(numeric)
+        gappy = table.gappy(numeric)
+        if len(gappy) and isinstance(self.threat.cost, GeometricCost):
+            require_filled(gappy.intersection(self.threat.cost.bind(table, self._features).columns))
+        w = self._sign * self.coef_[0]
+        # Making a category up must not pay: where one can be claimed, unknown counts as worst.
+        keys = self.threat.cost.named_columns() if self.encoding_.categories else []
+        keys = [key for key in keys if not isinstance(key, str) or key in self._features]
+        worst = self.encoding_.lowest(w, (priced_column(key, table, table.names) for key in keys))
+        scores = self.encoding_.design(table, numbers, gappy, worst).times(w)
+        scores += self._sign * self.intercept_[0]
+        return scores
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = isinstance(getattr(self.threat, "cost", None), FeatureCost)
+        return tags

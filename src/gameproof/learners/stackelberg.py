@@ -1,0 +1,87 @@
+"""The best commitment against people who can see the model."""
+
+from gameproof.games import stackelberg
+from gameproof.games.certificate import certify
+from gameproof.games.game import SLOPE_SUM
+from gameproof.learners.game import GameLearner
+from gameproof.population import Population
+from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES, Loss
+from gameproof.table import Table
+from gameproof.threat import Threat
+
+
+class StackelbergClassifier(GameLearner):
+    """The linear model that does best once people have shifted in answer to it.
+
+    With a logistic or trigonometric adversary there can be several local minima. The fit tries
+    several starts, the Nash equilibrium among them, and returns the best that it finds.
+
+    Parameters
+    ----------
+    threat : Threat
+        With a `QuadraticCost`.
+    alpha : float
+        The penalty on the squared weights, in the columns' own units.
+    loss : "logistic" or "trigonometric"
+    adversary_loss : "logistic", "trigonometric", "linear" or "worst-case"
+        The first three want a high score; the last wants the learner to be wrong.
+    solver : "newton" or "sqp"
+        "sqp" is the paper's form, for at most 1,000 unknowns. It resolves a gradient of about 1e-6.
+    tol : float
+        On the norm of the leader's gradient, with large columns scaled down to size 1.
+    max_iter : int, optional
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    objective_ : float
+        The leader's cost on the shifted rows.
+    certificate_ : Certificate
+        Never holds: uniqueness is proven only for Nash equilibria.
+
+    Examples
+    --------
+    >>> import gameproof as gp
+    >>> threat = gp.Threat(gp.QuadraticCost(1), favorable=0, gain=2)
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+    >>> StackelbergClassifier(threat).fit(X, y).shift(X, y).mean_distance[0]
+    0.0
+    """
+
+    def __init__(
+        self,
+        threat: Threat,
+        alpha: float = 1e-3,
+        loss: str = "logistic",
+        adversary_loss: str = "logistic",
+        solver: str = "newton",
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.threat = threat
+        self.alpha = alpha
+        self.loss = loss
+        self.adversary_loss = adversary_loss
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.fit_intercept = fit_intercept
+
+    def _fit(self, table: Table, population: Population) -> None:
+        by_sqp = self._choice("solver", ("newton", "sqp")) == "sqp"
+        game = self._game(table, population, leads=True)
+        solve = stackelberg.solve_by_sqp if by_sqp else stackelberg.solve
+        state, steps = solve(game, self.tol, self.max_iter or 1000)
+        self._keep(*game.model(state.theta))
+        self.n_iter_, self.objective_ = max(steps, 1), state.cost
+        self.certificate_ = certify(game, state.rows[SLOPE_SUM])
+        if not (error := game.error(state.residual)) <= max(self.tol, 1e-6 * by_sqp):
+            self._warn_unconverged(f"the gradient's norm is {error:.2g}")
+
+    def _losses(self) -> tuple[Loss, Loss]:
+        adversary = ADVERSARY_LOSSES[self._choice("adversary_loss", ADVERSARY_LOSSES)]
+        return LOSSES[self._choice("loss", LOSSES)], adversary
+
+    def _is_logistic(self) -> bool:
+        return self.loss == "logistic"
