@@ -21,6 +21,9 @@ ESTIMATORS = [
     gp.StrategicLogisticRegression(threat(gp.FeatureCost({0: {"up": 1.0, "missing": "stays"}}))),
     gp.StrategicLogisticRegression(threat(gp.QuadraticCost(100), who="everyone")),
     gp.CutoffClassifier(threat(gp.LinearCost({0: 1.0}))),
+    gp.NashLogisticRegression(threat(gp.QuadraticCost(100))),
+    gp.NashSVM(threat(gp.QuadraticCost(100), who="everyone")),
+    gp.StackelbergClassifier(threat(gp.QuadraticCost(100))),
 ]
 
 
