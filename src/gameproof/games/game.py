@@ -67,22 +67,8 @@ class Game:
         cost = loss + self.alpha / 2 * float(w @ w)
         return State(theta, residual, cost, kappa, kappa_by_q, direction, rows)
 
-    def jacobian_times(self, state: State, change: Array) -> Array:
-        w, intercept = self.model(change)
-        q = 2 * float(state.direction @ w)
-
-        def sums(block: Block) -> tuple[Array, Array]:
-            scores = block.times(w)
-            totals = _linearize(state.rows, block.rows.start, scores, intercept, q)
-            return block.sum_rows(scores), totals
-
-        columns, (total, kappa) = self.design.total(sums)
-        columns += (self.alpha + state.kappa * self.ease) * w
-        columns += (kappa + state.kappa_by_q * q) * state.direction
-        return self.centered(columns, total)
-
     def jacobian(self, state: State) -> Array:
-        """The same as a matrix, for a narrow game."""
+        """Of the residual, as a matrix. For a narrow game."""
         rows, direction = self.centered_rows, np.append(state.direction, 0)
         matrix = (rows.T * state.rows[BY_SCORE]) @ rows
         matrix += np.outer(state.rows[BY_Q] @ rows + state.kappa_by_q * direction, 2 * direction)
@@ -127,6 +113,11 @@ class Game:
         rows, weights = drawn
         people = {"deserving": self.deserving[rows], "eagerness": self.eagerness[rows]}
         return replace(self, design=self.design.take(rows), weights=weights, **people)  # type: ignore[arg-type]
+
+    def random_theta(self, random: np.random.Generator) -> Array:
+        """Scores of a few units, whatever the number and scale of the columns."""
+        spread = np.sqrt(len(self.center) * (self.variances + self.alpha))
+        return random.normal(size=len(spread) + 1) * np.append(3 / spread, self.fit_intercept)
 
     def as_nash(self) -> "Game":
         game = replace(self, leads=False)
@@ -194,21 +185,3 @@ def _play(
         kappa_by_q += factor * amount * (by_q - g * stiffness * follows)
         cost += weight * losses.value(loss, sign * score)
     return np.array([total, kappa, kappa_by_q, cost])
-
-
-@kernel(fastmath=True)
-def _linearize(rows: Array, first: int, scores: Array, intercept: float, q: float) -> Array:
-    """Replace changes in the scores by those in g, and return the changes in Σg and in κ."""
-    mine = slice(first, first + len(scores))
-    by_score, by_q, kappa_by_score = (
-        rows[BY_SCORE, mine],
-        rows[BY_Q, mine],
-        rows[KAPPA_BY_SCORE, mine],
-    )
-    total = kappa = 0.0
-    for place in range(len(scores)):
-        change = scores[place] + intercept
-        scores[place] = by_score[place] * change + by_q[place] * q
-        total += scores[place]
-        kappa += kappa_by_score[place] * change
-    return np.array([total, kappa])

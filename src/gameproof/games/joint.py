@@ -66,7 +66,7 @@ class JointGame:
             converged = self._size((ahead - action) / length) <= enough
             action = self._projected(action - length * there)
             length *= 1.05
-        return JointSolution(self._split(action)[0], steps, converged, self._gap(action)[0])
+        return self._solution(action, steps, converged)
 
     def descend_gap(self, action: Array, tol: float, max_iter: int) -> JointSolution:
         """Move toward the best responses, by an Armijo search on the Nikaido–Isoda gap."""
@@ -85,7 +85,13 @@ class JointGame:
             else:
                 break
             action, gap, replies, length = trial, new_gap, new_replies, min(1.0, 1.5 * length)
-        return JointSolution(self._split(action)[0], steps, distance <= tol, gap)
+        return self._solution(action, steps, distance <= tol)
+
+    def _solution(self, action: Array, steps: int, converged: bool) -> JointSolution:
+        """A fitted model keeps only θ, so the gap is that of θ and the best answer to it."""
+        theta = self._split(action)[0]
+        answer = self._split(self._gap(action)[1])[1]
+        return JointSolution(theta, steps, converged, self._gap(np.append(theta, answer))[0])
 
     def _gap(self, action: Array) -> tuple[float, Array]:
         """What all players together could save by deviating alone, and how."""

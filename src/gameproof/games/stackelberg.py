@@ -13,6 +13,7 @@ from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES
 from gameproof.table import Array
 
 _MOST_SQP_UNKNOWNS = 1000
+_SLACK = 1e-3  # SLSQP holds the constraints to the cost's tolerance, which rounding cannot meet
 _CHEAP_CELLS = 200_000
 
 
@@ -80,18 +81,19 @@ def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
 
     def balance(unknowns: Array) -> Array:
         slopes = game.adversary(turn * moved(unknowns)[0][players])[1]
-        return np.asarray(unknowns[width:] + eagerness * turn * slopes)
+        return np.asarray(unknowns[width:] + eagerness * turn * slopes) * _SLACK
 
     def balance_jacobian(unknowns: Array) -> Array:
         scores, by_theta, q = moved(unknowns)
         stiffness = eagerness * game.adversary(turn * scores[players])[2]
-        return np.hstack([stiffness[:, None] * by_theta[players], np.diag(1 + stiffness * q)])
+        blocks = [stiffness[:, None] * by_theta[players], np.diag(1 + stiffness * q)]
+        return np.hstack(blocks) * _SLACK
 
     constraints = [{"type": "eq", "fun": balance, "jac": balance_jacobian}] * bool(len(players))
     solutions = []
     for theta in _starts(game, 200):
         start = np.concatenate([theta, game.at(theta).rows[AMOUNT, players]])
-        options = {"maxiter": max_iter, "ftol": max(tol**2, 1e-16)}
+        options = {"maxiter": max_iter, "ftol": max(tol**2, 1e-15)}
         found = minimize(
             cost, start, jac=True, method="SLSQP", constraints=constraints, options=options
         )

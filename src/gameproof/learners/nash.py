@@ -60,9 +60,7 @@ class _NashLearner(GameLearner):
         theta, random = np.zeros(len(game.center) + 1), None
         if self._choice("start", ("zero", "random")) == "random":
             random = np.random.default_rng(self.random_state)
-            # Scores of a few units, whatever the number and scale of the columns.
-            spread = np.sqrt(len(game.center) * (game.variances + game.alpha))
-            theta = random.normal(size=len(theta)) * np.append(3 / spread, game.fit_intercept)
+            theta = game.random_theta(random)
         if solver == "newton":
             state, self.n_iter_ = newton.solve(game, theta, self.tol, steps)
             converged = (error := game.error(state.residual)) <= self.tol

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from gameproof.blocks import map_threads, row_blocks
+from gameproof.blocks import map_threads
+from gameproof.compiled import kernel
 from gameproof.table import Array
 
 R = TypeVar("R")
@@ -33,8 +34,17 @@ class Block:
 
     def sum_rows(self, weights: Array) -> Array:
         """Xᵀ weights."""
-        sums = [weights @ part for part in self.parts]
+        sums = [part @ weights for part in self._transposed]
         return np.asarray(sums[0]) if len(sums) == 1 else np.concatenate(sums)
+
+    @cached_property
+    def _transposed(self) -> list[Any]:
+        return [
+            _compressed(sparse.csc_array, part.shape[::-1], part.data, part.indices, part.indptr)
+            if sparse.issparse(part)
+            else part.T
+            for part in self.parts
+        ]
 
 
 @dataclass(frozen=True)
@@ -91,37 +101,55 @@ class Design:
             ]
             return np.concatenate(sums)
 
-        return np.asarray(sum(self.map(squares)))
+        return np.asarray(np.maximum(sum(self.map(squares)), 0))
 
     @cached_property
     def _blocks(self) -> list[Block]:
         ends = np.cumsum([part.shape[1] for part in self.parts]).tolist()
-        spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        spans = [slice(start, end) for start, end in pairwise([0, *ends])]
         # Each block returns a sum as wide as the design, which must not outweigh the block.
-        count = self.cells // max(_BLOCK_CELLS, 6 * self.shape[1])
-        size = -(-self.shape[0] // max(count - count % 2, 1))
-        return [
-            Block(rows, [_view(part, rows) for part in self.parts], spans)
-            for rows in row_blocks(self.shape[0], min(max(size, 1), 2**16))
-        ]
+        count = self.cells // max(_BLOCK_CELLS, 10 * self.shape[1])
+        count = max(count - count % 2, self.shape[0] >> 16, 1)
+        bounds = np.linspace(0, self.shape[0], count + 1).astype(int)
+        if sparse.issparse(first := self.parts[0]) and first.nnz > self.shape[0]:
+            bounds[1:-1] = np.searchsorted(first.indptr, np.linspace(0, first.nnz, count + 1)[1:-1])
+        slices = [slice(start, stop) for start, stop in pairwise(np.unique(bounds).tolist())]
+        return [Block(rows, [_view(part, rows) for part in self.parts], spans) for rows in slices]
 
 
 def _view(part: Any, rows: slice) -> Any:
     if not sparse.issparse(part):
         return part[rows]
-    # Slicing a CSR matrix, or building one from slices, would copy its entries.
-    view = sparse.csr_array((rows.stop - rows.start, part.shape[1]), dtype=part.dtype)
     entries = slice(part.indptr[rows.start], part.indptr[rows.stop])
-    view.data, view.indices = part.data[entries], part.indices[entries]
-    view.indptr = part.indptr[rows.start : rows.stop + 1] - entries.start
-    return view
+    starts = part.indptr[rows.start : rows.stop + 1] - entries.start
+    shape = (rows.stop - rows.start, part.shape[1])
+    return _compressed(sparse.csr_array, shape, part.data[entries], part.indices[entries], starts)
+
+
+def _compressed(kind: Any, shape: Any, data: Array, indices: Array, starts: Array) -> Any:
+    """SciPy's slices, transposes and constructors copy entries that are part of a larger array."""
+    matrix = kind(shape, dtype=data.dtype)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, starts
+    return matrix
 
 
 def _squares_about(part: Any, centers: Array, weights: Array) -> Array:
     if not sparse.issparse(part):
         centered = part - centers
         return np.asarray(weights @ np.square(centered, out=centered))
-    if not (total := weights.sum()):
-        return np.zeros(len(centers))
-    means, variances = mean_variance_axis(part.astype(np.float64), 0, weights)
-    return np.asarray(total * (variances + (means - centers) ** 2))
+    return _sparse_squares(part.data, part.indices, part.indptr, centers, weights)
+
+
+@kernel()
+def _sparse_squares(
+    data: Array, columns: Array, starts: Array, centers: Array, weights: Array
+) -> Array:
+    sums = np.zeros((len(centers), 2))  # of the stored entries' squares, and of their weights
+    total = 0.0
+    for row, weight in enumerate(weights):
+        total += weight
+        for entry in range(starts[row], starts[row + 1]):
+            column = np.uint64(columns[entry])
+            sums[column, 0] += weight * (data[entry] - centers[column]) ** 2
+            sums[column, 1] += weight
+    return np.asarray(sums[:, 0] + (total - sums[:, 1]) * centers**2)
