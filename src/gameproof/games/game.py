@@ -117,7 +117,8 @@ class Game:
     def random_theta(self, random: np.random.Generator) -> Array:
         """Scores of a few units, whatever the number and scale of the columns."""
         spread = np.sqrt(len(self.center) * (self.variances + self.alpha))
-        return random.normal(size=len(spread) + 1) * np.append(3 / spread, self.fit_intercept)
+        sizes = np.append(3 / spread, self.fit_intercept)
+        return np.asarray(random.normal(size=len(sizes)) * sizes)
 
     def as_nash(self) -> "Game":
         game = replace(self, leads=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.games.game import BY_Q, BY_SCORE, Game, State
+from gameproof.games.game import AMOUNT, BY_SCORE, Game, State
 from gameproof.games.step import newton_step
 from gameproof.table import Array
 
@@ -58,7 +58,7 @@ def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
             surprise = float(np.linalg.norm(new_residual - expected)) / size
             if game.leads:
                 change = new.cost - state.cost
-                works = change < 0 or (ratio < 0.5 and change <= 1e-14 * state.cost)
+                works = change < 0 or (ratio < 0.5 and change <= 1e-10 * state.cost)
             else:
                 works = ratio < 0.5 or (downhill and (ratio < 1 - length / 10 or surprise < 0.5))
             if works:
@@ -77,7 +77,8 @@ def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
 def _advanced(game: Game, state: State, change: Array) -> Array:
     """q is quadratic in the step. The intercept absorbs that part, unseen by the Jacobian."""
     theta = state.theta + change
-    curvature = state.rows[BY_SCORE].sum()
-    if game.fit_intercept and not game.leads and curvature > 0:
-        theta[-1] -= state.rows[BY_Q].sum() / curvature * ((game.ease * change[:-1]) @ change[:-1])
+    curvatures = np.abs(state.rows[BY_SCORE])
+    if game.fit_intercept and (total := curvatures.sum()) > 0:
+        typical_amount = curvatures @ state.rows[AMOUNT] / total
+        theta[-1] -= typical_amount * ((game.ease * change[:-1]) @ change[:-1])
     return np.asarray(theta)

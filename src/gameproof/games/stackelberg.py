@@ -81,13 +81,13 @@ def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
 
     def balance(unknowns: Array) -> Array:
         slopes = game.adversary(turn * moved(unknowns)[0][players])[1]
-        return np.asarray(unknowns[width:] + eagerness * turn * slopes) * _SLACK
+        return np.asarray(_SLACK * (unknowns[width:] + eagerness * turn * slopes))
 
     def balance_jacobian(unknowns: Array) -> Array:
         scores, by_theta, q = moved(unknowns)
         stiffness = eagerness * game.adversary(turn * scores[players])[2]
         blocks = [stiffness[:, None] * by_theta[players], np.diag(1 + stiffness * q)]
-        return np.hstack(blocks) * _SLACK
+        return np.asarray(_SLACK * np.hstack(blocks))
 
     constraints = [{"type": "eq", "fun": balance, "jac": balance_jacobian}] * bool(len(players))
     solutions = []
