@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import accuracy, cutoff, fit, games, response, strategic_ml
+from benchmarks import accuracy, cutoff, finite, fit, games, pieces, response, strategic_ml
 from benchmarks.harness import Settings, Skipped, machine, markdown
 
 # Each takes the settings and yields table rows. Its docstring is the table's caption.
@@ -16,6 +16,9 @@ BENCHMARKS = {
     "fit": fit.run,
     "response": response.run,
     "cutoff": cutoff.run,
+    "shortcut": pieces.shortcut,
+    "pieces": pieces.run,
+    "finite": finite.run,
     "games": games.run,
     "game-solvers": games.solvers,
 }

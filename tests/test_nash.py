@@ -13,6 +13,7 @@ from game_oracles import threat as quadratic
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 import gameproof as gp
@@ -324,3 +325,23 @@ def test_command_line(name, learner, tmp_path, monkeypatch, capsys):
     assert_allclose(saved.decision_function(frame), wanted.decision_function(frame), atol=1e-5)
     floor = json.loads(run("audit model.json data.csv --json"))["floor"]
     assert floor == pytest.approx(gp.audit(wanted, frame, y, wanted.threat).floor)
+
+
+@pytest.mark.parametrize("learner", [gp.NashLogisticRegression, gp.NashSVM])
+def test_small_gradient_alone_is_not_convergence(learner):
+    X, y = make_moons(60, noise=0.2, random_state=0)
+    model = learner(gp.Threat(gp.QuadraticCost(1e4), favorable=0, gain=2))
+    expected = model.fit(X, y).coef_
+    np.testing.assert_allclose(model.fit(X + 1e8, y).coef_, expected, rtol=1e-3)
+
+    model.set_params(alpha=1e-7, threat__cost__scale=1e8)
+    assert gp.start_agreement(model, [[-10], [-9], [9], [10]], [0, 0, 1, 1]).spread < 1e-3
+
+
+def test_shift_of_one_class():
+    X, y = make_moons(60, noise=0.2, random_state=0)
+    model = gp.NashSVM(gp.Threat(gp.QuadraticCost(10), favorable=0, gain=2)).fit(X, y)
+    expected = {1: model.shift(X, y).mean_distance[1]}
+    assert model.shift(X[y == 1], y[y == 1]).mean_distance == pytest.approx(expected)
+    with pytest.raises(gp.InputError, match="one of 0, 1"):
+        model.shift(X, 5 * y)

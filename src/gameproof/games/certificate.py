@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from gameproof.games.game import AMOUNT, BY_SCORE, Game, State
+from gameproof.games.game import AMOUNT, Game, State
 from gameproof.table import Array
 
 
@@ -36,21 +36,18 @@ def certify(game: Game, slope_sums: Array) -> Certificate:
     ease, pulls = float(game.ease.max()), game.weights * game.eagerness
     if not (worst := ease * float(pulls.sum())):  # since |ℓ′ + m′| ≤ 2
         return Certificate(True, math.inf, 2 * game.alpha)
-    learner, adversary = game.alpha, 1 / (ease * len(pulls))
-    spokes = float(pulls @ slope_sums**2) / len(pulls)
+    rows = np.count_nonzero(game.weights)
+    learner, adversary = game.alpha, 1 / (ease * rows)
+    spokes = float(pulls @ slope_sums**2) / rows
     # The smaller root, written so that nothing cancels.
     larger = learner + adversary + math.sqrt((learner - adversary) ** 2 + spokes)
     factor = game.alpha / worst
     return Certificate(factor > 1 + 1e-12, factor, (4 * learner * adversary - spokes) / larger)
 
 
-def reduced_gap(game: Game, state: State, converged: bool) -> float:
+def reduced_gap(game: Game, state: State) -> float:
     """The Nikaido–Isoda gap where every shift is a best response: what the learner could save."""
-    diagonal = np.append(game.alpha + game.variances / 4, 1 / 4)
-    if converged:  # the saving is below rounding, so only its second-order estimate says anything
-        curvature = max(4 * float(state.rows[BY_SCORE].sum()), 1e-6)
-        return float(state.residual @ (state.residual / diagonal)) / (2 * curvature)
-    amounts, unit = state.rows[AMOUNT], 1 / np.sqrt(diagonal)
+    amounts, unit = state.rows[AMOUNT], game.unit
 
     def cost(scaled: Array) -> tuple[float, Array]:
         w, intercept = game.model(scaled * unit)

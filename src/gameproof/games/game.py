@@ -97,6 +97,11 @@ class Game:
         return self.design.variances(self.weights / self.weights.sum(), self.center)
 
     @cached_property
+    def unit(self) -> Array:
+        """Units of θ in which the plain model's Hessian has about a unit diagonal."""
+        return np.asarray(1 / np.sqrt(np.append(self.alpha + self.variances / 4, 1 / 4)))
+
+    @cached_property
     def _sizes(self) -> Array:
         return np.append(np.sqrt(np.maximum(self.variances + self.center**2, 1)), 1)
 

@@ -5,6 +5,7 @@ else responds at once. Following that flow may raise the residual, which is how 
 the places where a line search on the residual stalls. Near a solution the damping vanishes.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,42 +14,50 @@ from gameproof.games.game import AMOUNT, BY_SCORE, Game, State
 from gameproof.games.step import newton_step
 from gameproof.table import Array
 
+ROUGH = 1e-4  # the tolerance of a solution that only serves as a start
 _PATIENCE = 60
 
 
 class Solution(NamedTuple):
+    """Once converged, `saving` is the most that the learner could still gain, to second order."""
+
     state: State
     steps: int
+    converged: bool
+    saving: float = math.inf
 
 
 def solve(game: Game, theta: Array, tol: float, max_iter: int) -> Solution:
     """From `theta`, or on a large game from its sample's solution."""
     if game.sample is not game:
-        theta = descend(game.sample, game.sample.at(theta), max(tol, 1e-4), max_iter).state.theta
-    best, steps = descend(game, game.at(theta), tol, max_iter)
+        theta = descend(game.sample, game.sample.at(theta), max(tol, ROUGH), max_iter).state.theta
+    best = descend(game, game.at(theta), tol, max_iter)
     # Far outside the certificate, play can circle a near miss. Then start somewhere else.
-    random = np.random.default_rng(0)
-    while not game.leads and steps < max_iter and game.error(best.residual) > max(tol, 1e-12):
-        state, more = descend(game, game.at(game.random_theta(random)), tol, max_iter - steps)
-        best = min(best, state, key=lambda state: game.error(state.residual))
-        steps += max(more, 1)
-    return Solution(best, steps)
+    random, steps = np.random.default_rng(0), best.steps
+    while not (game.leads or best.converged) and steps < max_iter:
+        other = descend(game, game.at(game.random_theta(random)), tol, max_iter - steps)
+        best = min(best, other, key=lambda s: (not s.converged, game.error(s.state.residual)))
+        steps += max(other.steps, 1)
+    return best._replace(steps=steps)
 
 
 def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
-    # In these units the plain model's Hessian has about a unit diagonal at any column scale.
-    unit = 1 / np.sqrt(np.append(game.alpha + game.variances / 4, 1 / 4))
-    damping, forcing, steps = 0.0, 0.3, 0
-    least_error, improved = np.inf, 0
-    while (error := game.error(state.residual)) > tol and steps < max_iter:
-        if error < 0.9 * least_error:
-            least_error, improved = error, steps
-        if steps > improved + _PATIENCE and not game.leads:
-            break
-        steps += 1
+    unit, damping, forcing, steps = game.unit, 0.0, 0.3, 0
+    least_size, improved = math.inf, 0
+    while True:
+        if (error := game.error(state.residual)) <= tol:
+            # A small gradient can hide a large saving, along a flat direction.
+            enough = math.inf if tol >= ROUGH else max(tol, 1e-12) * state.cost
+            if (saving := _saving(game, state, unit, enough)) <= enough:
+                return Solution(state, steps, True, saving)
         residual = state.residual * unit
-        size = float(np.linalg.norm(residual))
-        step = newton_step(game, state, unit, damping, max(forcing, 0.3 * tol / error))
+        if (size := float(np.linalg.norm(residual))) < 0.9 * least_size:
+            least_size, improved = size, steps
+        circles = steps > improved + _PATIENCE and not game.leads
+        if steps >= max_iter or circles or damping > 1e20 or not size > 0:
+            return Solution(state, steps, False)
+        steps += 1
+        step = newton_step(game, state, unit, damping, max(forcing, 0.3 * tol / max(error, tol)))
         downhill = residual @ step < 0
         for length in (1.0, 0.4, 0.1) if downhill else (1.0,):
             new = game.at(_advanced(game, state, length * step * unit))
@@ -69,9 +78,16 @@ def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
         else:
             shorter = length * float(np.linalg.norm(step)) / (1 if works else 3)
             damping = max(4 * damping, (0.1 if works else 1) * size / max(shorter, 1e-300))
-            if damping > 1e20:
-                break
-    return Solution(state, steps)
+
+
+def _saving(game: Game, state: State, unit: Array, enough: float) -> float:
+    """Bounded by way of the penalty's curvature, or if that is not `enough`, by a Newton step."""
+    in_weights, in_intercept = state.residual[:-1], float(state.residual[-1])
+    curvature = max(float(np.abs(state.rows[BY_SCORE]).sum()), 1e-100)
+    bound = float(in_weights @ in_weights) / game.alpha + in_intercept**2 / curvature
+    if bound <= enough:
+        return bound
+    return abs(float(newton_step(game, state, unit, 0.0, 0.1) @ (state.residual * unit))) / 2
 
 
 def _advanced(game: Game, state: State, change: Array) -> Array:

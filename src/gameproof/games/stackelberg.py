@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from gameproof.errors import InputError
 from gameproof.games import newton
 from gameproof.games.game import AMOUNT, Game
-from gameproof.games.newton import Solution
+from gameproof.games.newton import ROUGH, Solution
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES
 from gameproof.table import Array
 
@@ -23,13 +23,13 @@ def solve(game: Game, tol: float, max_iter: int) -> Solution:
         return _solve_linear(game, origin, tol, max_iter)
     if game.design.cells <= _CHEAP_CELLS:
         solutions = (newton.solve(game, theta, tol, max_iter) for theta in _starts(game, max_iter))
-        return min(solutions, key=lambda s: (game.error(s.state.residual) > tol, s.state.cost))
+        return min(solutions, key=lambda s: (not s.converged, s.state.cost))
     if game.loss != game.adversary:
         return newton.solve(game, origin, tol, max_iter)
     # Too large to try every start in full. Descending from the equilibrium can only beat it.
-    candidates = [newton.solve(game.as_nash(), origin, max(tol, 1e-4), max_iter).state.theta]
+    candidates = [newton.solve(game.as_nash(), origin, max(tol, ROUGH), max_iter).state.theta]
     if game.sample is not game:
-        candidates.append(solve(game.sample, 1e-4, max_iter).state.theta)
+        candidates.append(solve(game.sample, ROUGH, max_iter).state.theta)
     state = min(map(game.at, candidates), key=lambda state: state.cost)
     return newton.descend(game, state, tol, max_iter)
 
@@ -38,10 +38,12 @@ def _solve_linear(game: Game, origin: Array, tol: float, max_iter: int) -> Solut
     same_shift = not game.adversary.spiteful and np.ptp(game.eagerness) == 0
     if not (same_shift and game.fit_intercept):
         return newton.solve(game, origin, tol, max_iter)
-    plain, steps = newton.solve(replace(game, eagerness=0 * game.eagerness), origin, tol, max_iter)
+    plain, steps, *_ = newton.solve(
+        replace(game, eagerness=0 * game.eagerness), origin, tol, max_iter
+    )
     theta = plain.theta.copy()
     theta[-1] -= game.eagerness[0] * (plain.direction @ theta[:-1])
-    return Solution(newton.descend(game, game.at(theta), tol, max_iter).state, steps)
+    return newton.descend(game, game.at(theta), tol, max_iter)._replace(steps=steps)
 
 
 def _starts(game: Game, max_iter: int) -> list[Array]:
@@ -98,5 +100,7 @@ def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
             cost, start, jac=True, method="SLSQP", constraints=constraints, options=options
         )
         theta = found.x[:width] if np.isfinite(found.x).all() else theta
-        solutions.append(Solution(game.at(theta), found.nit))
+        # With no steps to take, Newton's method only applies its test of convergence.
+        checked = newton.descend(game, game.at(theta), max(tol, 1e-6), 0)
+        solutions.append(checked._replace(steps=found.nit))
     return min(solutions, key=lambda solution: solution.state.cost)

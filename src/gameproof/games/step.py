@@ -42,7 +42,7 @@ def _jacobian_product(
     """From a change in θ to the change in the damped residual, in the solver's units."""
     rows = state.rows
     # Leaving out nearly flat rows costs about a hundredth of the step's accuracy.
-    flat = 0.02 * float(np.abs(rows[BY_SCORE]).mean())
+    flat = 0.02 * float(np.minimum(np.abs(rows[BY_SCORE]), game.weights).mean())
     diagonal = np.append(game.alpha + state.kappa * game.ease, 0) + damping / unit**2
 
     def product(change: Array) -> Array:

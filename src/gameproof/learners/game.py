@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gameproof.costs import QuadraticCost
-from gameproof.errors import InputError, suggestion
+from gameproof.errors import InputError, listing, suggestion
 from gameproof.games.game import Game, shift_amounts
 from gameproof.learners.linear import LinearLearner
 from gameproof.population import Population
@@ -21,7 +22,7 @@ from gameproof.table import Array, Table
 class Shift:
     """How rows move in a game: row i by `amounts[i] * direction`, in the order of `coef_`.
 
-    `distances` holds each move's Euclidean length, and `mean_distance` their mean by label.
+    `distances` holds each move's Euclidean length; `mean_distance` is their plain mean by label.
     """
 
     amounts: Array
@@ -46,13 +47,16 @@ class GameLearner(LinearLearner):
     def shift(self, X: Any, y: Any) -> Shift:
         """How the game's players among these rows answer the fitted model."""
         table, scores = Table.of(X), self.acceptance_score(X)
-        population = Population.of(table, y, self.threat, np.ones(len(table)))
+        labels = np.ravel(y)
+        members = {label: labels == label for label in self.classes_.tolist()}
+        if len(labels) != len(table) or not np.logical_or(*members.values()).all():
+            raise InputError(f"y must hold one of {listing(members)} for each row.")
+        deserving = labels == self.classes_[int(self._sign > 0)]
         w, ease = self._sign * self.coef_[0], self._ease(table)
-        signs, eagerness = 2.0 * population.deserving - 1, self._eagerness(table, population)
-        amounts = self._amounts(scores, signs, eagerness, w, ease)
+        eagerness = self._eagerness(table, deserving)
+        amounts = self._amounts(scores, 2.0 * deserving - 1, eagerness, w, ease)
         distances = np.abs(amounts) * np.linalg.norm(ease * w)
-        labels = population.labels
-        means = {c: float(distances[labels == c].mean()) for c in population.classes.tolist()}
+        means = {c: float(distances[rows].mean()) for c, rows in members.items() if rows.any()}
         return Shift(amounts, ease * w, distances, means)
 
     def _losses(self) -> tuple[Loss, Loss]:
@@ -66,22 +70,35 @@ class GameLearner(LinearLearner):
 
     def _game(self, table: Table, population: Population, leads: bool) -> Game:
         self._require_positive("alpha", "tol", *["max_iter"] * (self.max_iter is not None))
+        self._require_type("max_iter", Integral | None, "a whole number or None")
+        self._require_type("fit_intercept", bool | np.bool_, "True or False")
         design, _, center = self._encode(table, population)
-        return Game(
+        game = Game(
             design,
             center * bool(self.fit_intercept),
             population.deserving,
             population.weights,
-            self._eagerness(table, population),
+            self._eagerness(table, population.deserving),
             self._ease(table),
             float(self.alpha),
             *self._losses(),
             leads=leads,
             fit_intercept=bool(self.fit_intercept),
         )
+        with np.errstate(over="ignore", invalid="ignore"):
+            fits = game.variances + center**2 < 1e200
+        if not fits.all():
+            name = self.encoding_.sources()[fits.argmin()]
+            raise InputError(f"Column {name!r} holds numbers beyond 1e100. Rescale it.")
+        return game
 
-    def _eagerness(self, table: Table, population: Population) -> Array:
-        return np.asarray(self.threat.gains(table) / 2 * population.gaming(self.threat.who))
+    def _require_type(self, parameter: str, kind: Any, wanted: str) -> None:
+        if not isinstance(value := getattr(self, parameter), kind):
+            raise InputError(f"{parameter} must be {wanted}, not {value!r}.")
+
+    def _eagerness(self, table: Table, deserving: Array) -> Array:
+        plays = ~deserving | (self.threat.who == "everyone")
+        return np.asarray(self.threat.gains(table) / 2 * plays)
 
     def _ease(self, table: Table) -> Array:
         cost: Any = self.threat.cost

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -55,6 +56,7 @@ class _NashLearner(GameLearner):
         self._require_positive(*radii)
         if radii and solver == "newton":
             raise InputError(f"{radii[0]} needs solver='extragradient' or 'nikaido-isoda'.")
+        self._require_type("random_state", Integral | None, "a whole number or None")
         game = self._game(table, population, leads=False)
         steps = self.max_iter or _DEFAULT_STEPS[solver]
         theta, random = np.zeros(len(game.center) + 1), None
@@ -62,9 +64,9 @@ class _NashLearner(GameLearner):
             random = np.random.default_rng(self.random_state)
             theta = game.random_theta(random)
         if solver == "newton":
-            state, self.n_iter_ = newton.solve(game, theta, self.tol, steps)
-            converged = (error := game.error(state.residual)) <= self.tol
-            self.equilibrium_gap_ = reduced_gap(game, state, error <= min(self.tol, 1e-7))
+            state, self.n_iter_, converged, saving = newton.solve(game, theta, self.tol, steps)
+            # Costs that differ by less than this cannot be told apart by minimizing them.
+            self.equilibrium_gap_ = saving if saving < 1e-10 else reduced_gap(game, state)
             self._keep(*game.model(state.theta))
             self.objective_, self.certificate_ = state.cost, certify(game, state.rows[SLOPE_SUM])
         else:
@@ -169,11 +171,12 @@ def start_agreement(
 ) -> Agreement:
     """Fit a Nash estimator from random starts. Agreement is evidence of uniqueness, not proof.
 
-    The starts agree if all are equilibria and their spread is below 10⁻⁴ of the weights' length.
+    The starts agree if all are equilibria and their spread is below 10⁻⁴ of the weights' length,
+    which needs a `tol` near the default.
     """
     if not isinstance(estimator, _NashLearner):
         raise InputError(f"Expected NashLogisticRegression or NashSVM, not {estimator!r:.60}.")
-    if not (isinstance(starts, int) and starts >= 2):
+    if not (isinstance(starts, Integral) and starts >= 2):
         raise InputError(f"starts must be a whole number of 2 or more, not {starts!r}.")
     seeds = np.random.default_rng(estimator.random_state).integers(2**31, size=starts).tolist()
     fits = [

@@ -72,12 +72,12 @@ class StackelbergClassifier(GameLearner):
         by_sqp = self._choice("solver", ("newton", "sqp")) == "sqp"
         game = self._game(table, population, leads=True)
         solve = stackelberg.solve_by_sqp if by_sqp else stackelberg.solve
-        state, steps = solve(game, self.tol, self.max_iter or 1000)
+        state, steps, converged, _ = solve(game, self.tol, self.max_iter or 1000)
         self._keep(*game.model(state.theta))
         self.n_iter_, self.objective_ = max(steps, 1), state.cost
         self.certificate_ = certify(game, state.rows[SLOPE_SUM])
-        if not (error := game.error(state.residual)) <= max(self.tol, 1e-6 * by_sqp):
-            self._warn_unconverged(f"the gradient's norm is {error:.2g}")
+        if not converged:
+            self._warn_unconverged(f"the gradient's norm is {game.error(state.residual):.2g}")
 
     def _losses(self) -> tuple[Loss, Loss]:
         adversary = ADVERSARY_LOSSES[self._choice("adversary_loss", ADVERSARY_LOSSES)]
