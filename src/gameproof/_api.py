@@ -3,6 +3,7 @@
 from gameproof.costs import (
     FeatureCost,
     LinearCost,
+    MinCost,
     MixedCost,
     NormCost,
     QuadraticCost,
@@ -18,8 +19,12 @@ from gameproof.learners import (
     StackelbergClassifier,
     StrategicLogisticRegression,
 )
+from gameproof.learners.cutoff import strategic_maximum
 from gameproof.learners.nash import start_agreement
 from gameproof.response import Response, best_response
+from gameproof.theory.bounds import sample_error, sample_size
+from gameproof.theory.finite import solve_finite_game
+from gameproof.theory.sat import sat_game
 from gameproof.threat import Threat
 
 __all__ = [
@@ -29,6 +34,7 @@ __all__ = [
     "FeatureCost",
     "InputError",
     "LinearCost",
+    "MinCost",
     "MixedCost",
     "NashLogisticRegression",
     "NashSVM",
@@ -43,7 +49,12 @@ __all__ = [
     "best_response",
     "compare",
     "load",
+    "sample_error",
+    "sample_size",
+    "sat_game",
     "save",
     "scorer",
+    "solve_finite_game",
     "start_agreement",
+    "strategic_maximum",
 ]

@@ -61,6 +61,11 @@ class Population:
         weights: Array = np.divide(self.shares, self.totals)[self.deserving.view(np.uint8)]
         return weights if self.counts is None else weights * self.counts
 
+    @property
+    def signed_weights(self) -> Array:
+        """What rejecting each row adds to the accuracy."""
+        return np.asarray(self.weights * (1 - 2.0 * self.deserving))
+
     @cached_property
     def effective_sizes(self) -> Array:
         """How many equally weighted cheaters, and deserving rows, would be as informative."""

@@ -9,6 +9,7 @@ from gameproof.costs.geometric import (
     NormCost,
     QuadraticCost,
 )
+from gameproof.costs.minimum import MinCost
 from gameproof.costs.separable import SeparableCost
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "FeatureCost",
     "GeometricCost",
     "LinearCost",
+    "MinCost",
     "MixedCost",
     "NormCost",
     "QuadraticCost",

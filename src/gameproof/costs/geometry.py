@@ -110,6 +110,22 @@ class Halfspace(Geometry):
 
 
 @dataclass(frozen=True)
+class Halfspaces:
+    """The cheapest of several linear costs, with a row of `direction` for each."""
+
+    columns: pd.Index
+    direction: Array
+
+    def price(self, shifts: Array) -> Array:
+        return np.asarray(np.maximum(shifts @ self.direction.T, 0).min(axis=1))
+
+    def cheapest_piece(self, w: Array) -> Halfspace:
+        """Against a linear score one piece is the cheapest for everybody."""
+        pieces = (Halfspace(self.columns, direction) for direction in self.direction)
+        return min(pieces, key=lambda piece: piece.cheapest(w, np.ones(1))[0][0] if w.any() else 0)
+
+
+@dataclass(frozen=True)
 class Lens(Geometry):
     """max(0, direction · δ) + curvature · ‖δ‖².
 

@@ -1,7 +1,8 @@
 """Hardt's separable cost on a finite domain."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,37 @@ import pandas as pd
 from gameproof.costs.base import Cost
 from gameproof.errors import InputError
 from gameproof.table import Array, Table
+
+Function: TypeAlias = Callable[[Array], Any]
+
+
+@dataclass(frozen=True)
+class Claims:
+    """The `points` that can be claimed, and each piece's c1 and c2. Results have a row a piece."""
+
+    columns: pd.Index
+    points: Array
+    pieces: list[tuple[Function, Function]]
+
+    def starts(self, matrix: Array) -> Array:
+        return np.array([_evaluated("c1", c1, matrix) for c1, _ in self.pieces])
+
+    def levels(self, matrix: Array) -> Array:
+        return np.array([_evaluated("c2", c2, matrix) for _, c2 in self.pieces])
+
+    def reaches(self, matrix: Array, gains: Array) -> Array:
+        """The lowest level on the domain that each person cannot pay for, or infinity."""
+        reaches = []
+        for levels, starts in zip(self.levels(self.points), self.starts(matrix), strict=True):
+            padded = np.concatenate([[-np.inf], np.unique(levels), [np.inf]])
+            first = np.searchsorted(padded, starts + gains)
+            # The sum above rounds differently from the price, and the price is what counts.
+            while (short := padded[first] - starts < gains).any():
+                first += short
+            while (over := padded[first - 1] - starts >= gains).any():
+                first -= over
+            reaches.append(padded[np.where(gains > 0, first, 1)])
+        return np.array(reaches)
 
 
 class SeparableCost(Cost):
@@ -22,7 +54,7 @@ class SeparableCost(Cost):
         The points that can be claimed, with the columns that the model reads.
     """
 
-    def __init__(self, c1: Callable[[Array], Any], c2: Callable[[Array], Any], domain: Any) -> None:
+    def __init__(self, c1: Function, c2: Function, domain: Any) -> None:
         self.c1 = c1
         self.c2 = c2
         self.domain = domain
@@ -34,8 +66,7 @@ class SeparableCost(Cost):
         if np.ndim(self.domain) != 2 or not np.shape(self.domain)[0]:
             raise InputError("'domain' must be a matrix with one point per row.")
 
-    def points(self, features: pd.Index) -> Array:
-        """The domain as a matrix of the model's columns."""
+    def bind(self, table: Table, features: pd.Index) -> Claims:
         self.check()
         domain = Table.of(self.domain)
         if domain.has_names and features.isin(domain.names).all():
@@ -44,28 +75,10 @@ class SeparableCost(Cost):
             raise InputError(
                 f"'domain' has {len(domain.names)} columns, but the model reads {len(features)}."
             )
-        return domain.dense(domain.names)
-
-    def starts(self, matrix: Array) -> Array:
-        return _evaluated("c1", self.c1, matrix)
-
-    def levels(self, matrix: Array) -> Array:
-        return _evaluated("c2", self.c2, matrix)
+        return Claims(features, domain.dense(domain.names), [(self.c1, self.c2)])
 
 
-def count_affordable(levels: Array, starts: Array, gains: Array) -> Array:
-    """How many of the sorted, distinct `levels` of c2 each person can pay for."""
-    counts = np.searchsorted(levels, starts + gains)
-    # The sum above rounds differently from the price, and the price is what counts.
-    padded = np.concatenate([[-np.inf], levels, [np.inf]])
-    while (short := padded[counts + 1] - starts < gains).any():
-        counts += short
-    while (over := padded[counts] - starts >= gains).any():
-        counts -= over
-    return np.where(gains > 0, counts, 0)
-
-
-def _evaluated(name: str, function: Callable[[Array], Any], matrix: Array) -> Array:
+def _evaluated(name: str, function: Function, matrix: Array) -> Array:
     values = np.asarray(function(matrix), np.float64)
     if values.shape != (len(matrix),) or not np.isfinite(values).all():
         raise InputError(f"{name!r} must return one finite number per row.")

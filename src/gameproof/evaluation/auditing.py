@@ -1,13 +1,12 @@
 """Audit a fitted model under a threat."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import FeatureCost, GeometricCost
+from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, listing
 from gameproof.evaluation.result import Audit, Outcome
 from gameproof.learners import StrategicClassifier
@@ -99,12 +98,9 @@ def play_out(
 
 
 def changeable_columns(threat: Threat, table: Table, features: pd.Index) -> pd.Index:
-    if isinstance(threat.cost, FeatureCost):
-        names: list[Hashable] = list(threat.cost.bind(table, features))
-        return pd.Index(names)
-    if isinstance(threat.cost, GeometricCost):
-        return threat.cost.bind(table, features).columns
-    return features
+    cost: Any = threat.cost
+    bound = cost.bind(table, features)
+    return pd.Index(list(bound)) if isinstance(cost, FeatureCost) else bound.columns
 
 
 def _require_same_units(judge: Judge) -> None:

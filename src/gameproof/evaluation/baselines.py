@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import Cost, FeatureCost, GeometricCost, SeparableCost
-from gameproof.costs.geometry import Halfspace
-from gameproof.costs.separable import count_affordable
+from gameproof.costs import Cost, FeatureCost
+from gameproof.costs.geometry import Halfspace, Halfspaces
+from gameproof.costs.separable import Claims
 from gameproof.evaluation.auditing import changeable_columns
 from gameproof.learners import StrategicLogisticRegression
 from gameproof.learners.reach import MenuReach, ShiftReach
 from gameproof.population import Population
 from gameproof.response.claims import domain_rows
-from gameproof.response.judge import Judge
 from gameproof.response.menu import Menu
 from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.table import Array, Table
@@ -43,7 +42,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
         rows = np.flatnonzero(population.gaming(self.threat.who) & (gains > 0))
         scores[rows] = self._highest_scores(table, scores[rows], rows, gains[rows])
         # Where gaming reaches any score, no finite threshold matters.
-        cutoff = between(*best_cutoff(np.minimum(scores, 1e300), population, -1e-9))
+        cutoff = between(*best_cutoff(np.minimum(scores, 1e300), population, -1e-9)[:2])
         tuned = copy(self)
         if abs(cutoff) < 1e200:
             tuned.intercept_ = self.intercept_ - self._sign * cutoff
@@ -57,19 +56,21 @@ class PlainLogisticRegression(StrategicLogisticRegression):
         if isinstance(cost, FeatureCost):
             menu = Menu(table, self._prices(table), self.categories_, rows)
             return scores + MenuReach(menu, self.encoding_, rows, gains).rises(w)
-        if isinstance(cost, GeometricCost):
-            geometry = cost.bind(table, self._features)
-            positions = self.encoding_.numeric.get_indexer(geometry.columns)
-            if isinstance(geometry, Halfspace) and geometry.free_shift(w[positions]) is not None:
-                return np.full(len(rows), np.inf)
-            return np.asarray(scores + ShiftReach(geometry, positions, rows, gains).rises(w))
-        assert isinstance(cost, SeparableCost)
-        domain = domain_rows(Judge(self, table, self.threat), table, cost)
-        levels = cost.levels(domain.dense(self._features))
-        best = pd.Series(self.acceptance_score(domain)).groupby(levels).max().cummax()
-        starts = cost.starts(table.take(rows).dense(self._features))
-        counts = count_affordable(best.index.to_numpy(), starts, gains)
-        return np.asarray(np.maximum(scores, np.append(-np.inf, best)[counts]))
+        bound = cost.bind(table, self._features)
+        if isinstance(bound, Claims):
+            claimed = pd.Series(self.acceptance_score(domain_rows(table, bound)))
+            reaches = bound.reaches(table.take(rows).dense(self._features), gains)
+            for levels, reach in zip(bound.levels(bound.points), reaches, strict=True):
+                best = claimed.groupby(levels).max().cummax()
+                scores = np.maximum(
+                    scores, np.append(-np.inf, best)[best.index.searchsorted(reach)]
+                )
+            return scores
+        positions = self.encoding_.numeric.get_indexer(bound.columns)
+        geometry = bound.cheapest_piece(w[positions]) if isinstance(bound, Halfspaces) else bound
+        if isinstance(geometry, Halfspace) and geometry.free_shift(w[positions]) is not None:
+            return np.full(len(rows), np.inf)
+        return np.asarray(scores + ShiftReach(geometry, positions, rows, gains).rises(w))
 
 
 class UnchangeableLogisticRegression(PlainLogisticRegression):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, StrictFloat, StrictInt, StrictStr
+from pydantic import Field, NonNegativeInt, StrictFloat, StrictInt, StrictStr
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.errors import InputError
@@ -42,7 +42,10 @@ class _Linear(Schema):
 
 
 class _Cutoff(Schema):
-    cutoff: StrictFloat | Literal["inf", "-inf"]
+    cutoffs: list[StrictFloat | Literal["inf", "-inf"]]
+    accuracy: StrictFloat
+    upper_bound: StrictFloat
+    class_sizes: tuple[NonNegativeInt, NonNegativeInt]
 
 
 class _ModelFile(Schema):
@@ -106,7 +109,12 @@ def _damaged(path: str | PathLike[str], reason: str) -> InputError:
 
 def _fitted_state(model: Any) -> dict[str, Any]:
     if isinstance(model, CutoffClassifier):
-        return {"cutoff": model.cutoff_ if np.isfinite(model.cutoff_) else str(model.cutoff_)}
+        return {
+            "cutoffs": [c if np.isfinite(c) else str(c) for c in np.ravel(model.cutoff_).tolist()],
+            "accuracy": model.accuracy_,
+            "upper_bound": model.upper_bound_,
+            "class_sizes": model.class_sizes_,
+        }
     return {
         "means": model.encoding_.means.tolist(),
         "flagged": model.encoding_.flagged,
@@ -138,7 +146,12 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
     model._is_fitted = True
     if isinstance(model, CutoffClassifier):
         model._aim(Table.of(pd.DataFrame(np.zeros((1, len(features))), columns=features)))
-        model._publish(float(validated(_Cutoff, file.fitted, "the fitted values").cutoff))
+        rule = validated(_Cutoff, file.fitted, "the fitted values")
+        if len(rule.cutoffs) != len(model._weights()):
+            raise InputError("Its cutoffs do not match its cost.")
+        model._publish(np.array([float(cutoff) for cutoff in rule.cutoffs]))
+        model.accuracy_, model.upper_bound_ = rule.accuracy, rule.upper_bound
+        model.class_sizes_ = rule.class_sizes
         return model
     state = validated(_Linear, file.fitted, "the fitted values")
     categories: Any = dict(state.categories)

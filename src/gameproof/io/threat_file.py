@@ -8,7 +8,15 @@ from typing import Any
 
 from pydantic import Field
 
-from gameproof.costs import Cost, FeatureCost, LinearCost, MixedCost, NormCost, QuadraticCost
+from gameproof.costs import (
+    Cost,
+    FeatureCost,
+    LinearCost,
+    MinCost,
+    MixedCost,
+    NormCost,
+    QuadraticCost,
+)
 from gameproof.errors import InputError, listing, suggestion
 from gameproof.schema import validated
 from gameproof.threat import Settings, Threat
@@ -18,6 +26,7 @@ COST_KINDS: dict[str, type[Cost]] = {
     "quadratic": QuadraticCost,
     "linear": LinearCost,
     "mixed": MixedCost,
+    "min": MinCost,
 }
 
 
@@ -73,10 +82,17 @@ def _cost_from_dict(content: dict[str, Any]) -> Cost:
     for key, parameter in parameters.items():
         if key not in arguments and parameter.default is parameter.empty:
             raise InputError(f"{key!r} is missing from [cost]; the {kind} cost needs it.")
+    if kind == "min":
+        pieces = arguments["pieces"]
+        if not (isinstance(pieces, list) and all(isinstance(piece, dict) for piece in pieces)):
+            raise InputError("Write each of the 'pieces' as a [[cost.pieces]] table.")
+        arguments["pieces"] = [_cost_from_dict(piece) for piece in pieces]
     return COST_KINDS[kind](**arguments)
 
 
 def _cost_to_dict(cost: Cost) -> dict[str, Any]:
+    if isinstance(cost, MinCost):
+        return {"kind": "min", "pieces": [_cost_to_dict(piece) for piece in cost.pieces]}
     for kind, cost_type in COST_KINDS.items():
         if type(cost) is cost_type:
             return {"kind": kind, **cost.get_params(deep=False)}

@@ -1,38 +1,48 @@
-"""Hardt's optimal rule for a linear or separable cost."""
+"""Hardt's optimal rule for linear and separable costs, and for the cheapest of several."""
 
 import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from gameproof.costs import LinearCost, SeparableCost
+from gameproof.costs import LinearCost, MinCost, SeparableCost
 from gameproof.costs.base import TIE
-from gameproof.costs.separable import count_affordable
+from gameproof.costs.separable import Claims
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.population import Population
+from gameproof.solvers import cutoffs
 from gameproof.solvers.design import Design
 from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.table import Array, Table
+from gameproof.theory.bounds import accuracy_error
+from gameproof.theory.finite import deadline_after, warn_out_of_time
 from gameproof.threat import Threat
 
 
 class CutoffClassifier(StrategicClassifier):
     """Accept where c2(x) ≥ `cutoff_`, with the cutoff that is most accurate after gaming.
 
-    For `LinearCost`, c2(x) is direction · x. Where every column can change, and under
-    `SeparableCost` every row is in the domain, no other rule does better on the training rows.
+    For `LinearCost`, c2(x) is direction · x. Under `MinCost` a row must meet one cutoff per piece.
+    Where every column can change, and every row is in the domain if there is one, no other rule
+    does better on the training rows.
 
     Parameters
     ----------
     threat : Threat
-        With a linear or separable cost.
+        With a linear, separable or min cost.
+    time_limit : float, optional
+        Seconds for the search that several pieces can need when everyone games.
 
     Attributes
     ----------
     cutoff_
-        Infinite if rejecting or accepting everybody is best.
+        A number, or one per piece. Infinite if rejecting or accepting everybody is best.
+    accuracy_, upper_bound_
+        On the training rows after gaming: this rule's accuracy, and what no rule of cutoffs
+        exceeds. They differ only if the time ran out.
     coef_, intercept_
         The same rule as a linear model, for `LinearCost`.
 
@@ -44,97 +54,148 @@ class CutoffClassifier(StrategicClassifier):
     4.0
     """
 
-    usable_costs = (LinearCost, SeparableCost)
+    usable_costs = (LinearCost, SeparableCost, MinCost)
 
-    def __init__(self, threat: Threat) -> None:
+    def __init__(self, threat: Threat, time_limit: float | None = 60) -> None:
         self.threat = threat
+        self.time_limit = time_limit
+
+    def error_bound(self, delta: float = 0.05) -> float:
+        """How far `accuracy_` can be from the true accuracy, with probability 1 − delta.
+
+        Holds for independently drawn rows, under the threat's stakes. Unequal row weights say
+        nothing of how rows were drawn, so the bound is then 1.
+        """
+        check_is_fitted(self)
+        stakes = self.threat.stakes
+        return accuracy_error(self.class_sizes_, stakes, np.size(self.cutoff_), delta)
 
     def _fit(self, table: Table, population: Population) -> None:
-        cost: Any = self.threat.cost
-        gains = self.threat.gains(table)
-        if isinstance(cost, SeparableCost):
-            self.cutoff_ = self._separable_cutoff(table, population, cost, gains)
-            return
+        deadline = deadline_after(self.time_limit)
         self._aim(table)
+        gains = self.threat.gains(table)
         levels = self._levels(table)
-        if self.threat.who == "cheaters":
-            levels += gains * ~population.deserving
+        if len(levels) > 1 and not gains[population.gaming(self.threat.who)].all():
+            raise InputError("With several pieces, everybody who games must have a positive gain.")
+        if isinstance(self._bound, Claims):
+            found = self._on_domain(table, population, levels, gains, deadline)
         else:
-            levels += gains
+            found = self._in_space(population, levels, gains, deadline)
+        self._publish(found.cutoffs)
+        self.accuracy_ = population.shares[1] + found.gain
+        self.upper_bound_ = population.shares[1] + found.bound
+        counts = population.counts
+        alike = counts is None or np.ptp(counts[counts > 0]) == 0
+        sizes = np.rint(population.effective_sizes) * alike
+        self.class_sizes_ = int(sizes[0]), int(sizes[1])
+        if self.upper_bound_ > self.accuracy_:
+            warn_out_of_time(self.accuracy_, self.upper_bound_)
+
+    def _in_space(
+        self, population: Population, levels: Array, gains: Array, deadline: float
+    ) -> cutoffs.Found:
         # A deserving person who must pay the whole gain stays out, but one who is already on the
         # cutoff is in. Levels that differ only by rounding count as equal.
-        slack = TIE / 4 * float(np.median(np.abs(levels[:: len(levels) // 1024 + 1])) + gains[0])
-        strict = self.threat.who == "everyone" and gains.any()
-        self._publish(
-            between(*best_cutoff(levels, population, -slack - 1e-300 if strict else slack))
+        typical = np.median(np.abs(levels[:, :: levels.shape[1] // 1024 + 1]))
+        slack = TIE / 4 * float(typical + gains[0]) + 1e-300
+        everyone = self.threat.who == "everyone" and gains.any()
+        levels += gains if everyone else gains * ~population.deserving
+        if len(levels) == 1:
+            low, high, gain = best_cutoff(levels[0], population, -slack if everyone else slack)
+            return cutoffs.Found(np.array([between(low, high)]), gain, gain)
+        values = population.signed_weights
+        if not everyone:
+            return cutoffs.against_cheaters(levels, levels - slack, values, in_space=True)
+        levels -= slack * population.deserving
+        attain = cutoffs.attainable_in_space(self._bound.direction, slack / 2)
+        found = cutoffs.against_everyone(levels, values, attain, deadline)
+        return cutoffs.widened(found, levels, attain, float(gains.max()))
+
+    def _on_domain(
+        self, table: Table, population: Population, own: Array, gains: Array, deadline: float
+    ) -> cutoffs.Found:
+        claims, matrix = self._bound, table.dense(self._features)
+        if (stuck := (own - claims.starts(matrix) >= gains).all(axis=0) & (gains > 0)).any():
+            raise InputError(
+                f"In row {stuck.argmax() + 1}, c2(x) is not below c1(x) + gain. A cutoff is the "
+                "best rule only if everybody can afford to claim their own point."
+            )
+        domain, reaches = claims.levels(claims.points), claims.reaches(matrix, gains)
+        if len(own) == 1:
+            return cutoffs.one_on_domain(domain[0], own[0], reaches[0], population)
+        values = population.signed_weights
+        if self.threat.who == "cheaters":
+            return cutoffs.against_cheaters(own, reaches, values, in_space=False)
+        return cutoffs.against_everyone(
+            reaches, values, cutoffs.attainable_on_domain(domain), deadline
         )
 
     def _readable(self, table: Table) -> pd.Index:
-        """Just the direction's columns, where all go by name."""
-        features, named = self.threat.features(table), self.threat.cost.named_columns()
+        """Just the directions' columns, where all go by name."""
+        features, cost = self.threat.features(table), self.threat.cost
+        pieces = cost.pieces if isinstance(cost, MinCost) else [cost]
+        named = cost.named_columns() if all(piece.named_columns() for piece in pieces) else []
         if named and table.has_names and all(name in features for name in named):
             return features[features.isin(named)]
         return features
 
     def _aim(self, table: Table) -> None:
         cost: Any = self.threat.cost
-        geometry = cost.bind(table, self._features)
-        if len(aside := geometry.columns.difference(self._features)):
+        self._bound = cost.bind(table, self._features)
+        if len(aside := self._bound.columns.difference(self._features)):
             raise InputError(f"The threat both prices and sets aside column {aside[0]!r}.")
-        self._columns, self._direction = geometry.columns, geometry.direction
 
-    def _publish(self, cutoff: float) -> None:
-        self.cutoff_ = cutoff
-        weights = np.zeros(self.n_features_in_)
-        if math.isfinite(cutoff):
-            weights[self._features.get_indexer(self._columns)] = self._direction
-        self.coef_ = self._sign * weights[None] + 0.0
-        self.intercept_ = -self._sign * np.array([cutoff if weights.any() else np.sign(cutoff)])
+    def _publish(self, values: Array) -> None:
+        several = isinstance(self.threat.cost, MinCost)
+        self.cutoff_: Any = values if several else float(values[0])
+        if isinstance(self._bound, Claims):
+            return
+        faces = pd.DataFrame(self._weights(), columns=self._features)
+        if several:
+            self.faces_ = faces
+            return
+        finite = math.isfinite(self.cutoff_)
+        self.coef_ = self._sign * finite * faces.to_numpy() + 0.0
+        self.intercept_ = -self._sign * (values if finite else np.sign(values))
 
-    def _separable_cutoff(
-        self, table: Table, population: Population, cost: SeparableCost, gains: Array
-    ) -> float:
-        matrix = table.dense(self._features)
-        starts, own = cost.starts(matrix), cost.levels(matrix)
-        if (stuck := (own - starts >= gains) & (gains > 0)).any():
-            raise InputError(
-                f"In row {stuck.argmax() + 1}, c2(x) is not below c1(x) + gain. A cutoff is the "
-                "best rule only if everybody can afford to claim their own point."
-            )
-        # Number the values of c2 on the domain from 1, and find the last that accepts each row.
-        values = np.unique(cost.levels(cost.points(self._features)))
-        last = np.searchsorted(values, own, side="right")
-        affordable = np.maximum(last, count_affordable(values, starts, gains))
-        last = np.where(population.gaming(self.threat.who), affordable, last)
-        cutoffs = np.concatenate([[-math.inf], values, [math.inf]])
-        low, high = best_cutoff(last + 1.0 * ~population.deserving, population)
-        return (
-            between(low, high) if math.isinf(low + high) else float(cutoffs[int(low + high) // 2])
-        )
+    def _weights(self) -> Array:
+        """Each piece's direction over all of the model's columns."""
+        directions = np.atleast_2d(self._bound.direction)
+        weights = np.zeros((len(directions), self.n_features_in_))
+        weights[:, self._features.get_indexer(self._bound.columns)] = directions
+        return weights
 
     def _levels(self, table: Table) -> Array:
-        """c2 of each row."""
-        cost: Any = self.threat.cost
-        if isinstance(cost, SeparableCost):
-            return cost.levels(table.dense(self._features)).copy()
-        if table.is_frame:
-            matrix, direction = table.matrix(self._columns), self._direction
-        else:
-            matrix, direction = table.matrix(table.names), np.zeros(len(table.names))
-            direction[self._columns.to_numpy()] = self._direction
+        """c2 of each row, with a row per piece."""
+        if isinstance(self._bound, Claims):
+            return self._bound.levels(table.dense(self._features))
+        columns = self._bound.columns if table.is_frame else table.names
+        weights = self._weights()[:, self._features.get_indexer(columns)]
+        design = Design([table.matrix(columns)])
         with np.errstate(invalid="ignore"):
-            levels = Design([matrix]).times(direction)
-        if not np.isfinite(levels.sum()):
-            name = table.gappy(self._columns if table.is_frame else table.names)[0]
-            raise InputError(f"Column {name!r} has empty cells (NaN); a cutoff needs them filled.")
+            rows = [design.times(direction) for direction in weights]
+            levels = rows[0][None] if len(rows) == 1 else np.array(rows)
+            if not np.isfinite(levels.sum()):
+                name = table.gappy(columns)[0]
+                raise InputError(
+                    f"Column {name!r} has empty cells (NaN); a cutoff needs them filled."
+                )
         return levels
 
     def _score(self, table: Table) -> Array:
-        scores = self._levels(table)
-        if math.isinf(self.cutoff_):
-            return np.full(len(table), -np.sign(self.cutoff_))
-        scores -= self.cutoff_
+        scores, values = self._levels(table), np.atleast_1d(self.cutoff_)[:, None]
+        if np.isinf(values).any():
+            return np.full(len(table), -np.sign(values.max()))
+        scores -= values
         # A row on the cutoff is accepted, whichever way its sum was rounded.
-        rounding = TIE / 4 * abs(self.cutoff_) if hasattr(self, "coef_") else 0.0
+        rounding = 0.0 if isinstance(self._bound, Claims) else TIE / 4 * np.abs(values).max()
         scores[np.abs(scores) <= rounding] = np.finfo(np.float64).tiny
-        return scores
+        return np.asarray(scores.min(axis=0))
+
+
+def strategic_maximum(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> float:
+    """The highest accuracy that any rule reaches on this population once it is gamed.
+
+    The cost is one that `CutoffClassifier` takes, under the same conditions.
+    """
+    return float(CutoffClassifier(threat, time_limit=None).fit(X, y, sample_weight).accuracy_)

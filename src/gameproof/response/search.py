@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import FeatureCost, GeometricCost
+from gameproof.costs import FeatureCost
+from gameproof.costs.geometry import Halfspace, Halfspaces
+from gameproof.costs.separable import Claims
 from gameproof.errors import InputError
 from gameproof.response.attacks import Attacks, Move
 from gameproof.response.claims import claim_attacks
 from gameproof.response.judge import Judge
+from gameproof.response.polyhedra import polyhedron_attacks
 from gameproof.response.priced import priced_attacks
 from gameproof.response.shifts import shift_attacks
 from gameproof.table import Array, Table
@@ -107,11 +110,18 @@ def search(
 ) -> Attacks:
     """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
     cost: Any = threat.cost
+    bound = cost.bind(table, judge.features)
+    if isinstance(bound, Claims):
+        return claim_attacks(judge, table, bound, limits)
     if isinstance(cost, FeatureCost):
-        return priced_attacks(judge, table, cost.bind(table, judge.features), limits, with_moves)
-    if isinstance(cost, GeometricCost):
-        return shift_attacks(judge, table, cost.bind(table, judge.features), limits, with_moves)
-    return claim_attacks(judge, table, cost, limits)
+        return priced_attacks(judge, table, bound, limits, with_moves)
+    if (
+        hasattr(judge.classifier, "faces_")
+        and not judge.transformers
+        and isinstance(bound, Halfspace | Halfspaces)
+    ):
+        return polyhedron_attacks(judge, table, bound, limits)
+    return shift_attacks(judge, table, bound, limits, with_moves)
 
 
 def _by_column(moves: list[Move], moved: Array) -> list[Move]:

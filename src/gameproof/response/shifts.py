@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gameproof.costs.geometry import Geometry, Halfspace, Shifts
+from gameproof.costs.geometry import Geometry, Halfspace, Halfspaces, Shifts
 from gameproof.errors import InputError, listing
 from gameproof.response.attacks import Attacks, Move, Plan, confirmed
 from gameproof.response.judge import Judge
@@ -31,13 +31,14 @@ class _PricedShifts(Attacks):
 
 
 def shift_attacks(
-    judge: Judge, table: Table, geometry: Geometry, limits: Array, with_moves: bool
+    judge: Judge, table: Table, cost: Geometry | Halfspaces, limits: Array, with_moves: bool
 ) -> Attacks:
-    columns = geometry.columns
+    columns = cost.columns
     require_filled(table.gappy(columns))
     model = LinearModel(judge, table, dict.fromkeys(columns, False))
     standing = model.standing()
     w = model.slopes(columns)
+    geometry = cost.cheapest_piece(w) if isinstance(cost, Halfspaces) else cost
     attacks = _PricedShifts.none_yet(standing.accepted)
     if not w.any():
         return attacks
@@ -61,7 +62,8 @@ def shift_attacks(
         price, _ = geometry.cheapest(w, needs)
         movers = np.flatnonzero(price < limits)
         shifts = geometry.cheapest(w, aims[movers])[1]
-        moves = _moves(table, geometry, rejected[places], movers, shifts)
+        before = table.take(rejected[places[movers]]).dense(columns)
+        moves = moves_to(table, cost, movers, before, before + shifts.amounts @ shifts.directions)
         return Plan(price, np.ones(len(places), bool), moves)
 
     return confirmed(judge, table, attacks, plan, standing, limits)
@@ -86,13 +88,13 @@ def _require_room(geometry: Geometry, w: Array, needs: Array, limits: Array) -> 
         )
 
 
-def _moves(
-    table: Table, geometry: Geometry, rows: Array, movers: Array, shifts: Shifts
+def moves_to(
+    table: Table, geometry: Geometry | Halfspaces, movers: Array, before: Array, after: Array
 ) -> list[Move]:
+    """The cells that differ in `after`, as they will be stored, with their prices."""
     if not len(movers):
         return []
-    before = table.take(rows[movers]).dense(geometry.columns)
-    after = np.asfortranarray(before + shifts.amounts @ shifts.directions)
+    after = np.asfortranarray(after)
     for position, name in enumerate(geometry.columns):
         after[:, position] = after[:, position].astype(table.float_type(name))
     change = after - before

@@ -10,8 +10,10 @@ from gameproof.population import Population
 from gameproof.table import Array
 
 
-def best_cutoff(levels: Array, population: Population, slack: float = 0.0) -> tuple[float, float]:
-    """The range of thresholds with the highest accuracy, as (low, high).
+def best_cutoff(
+    levels: Array, population: Population, slack: float = 0.0
+) -> tuple[float, float, float]:
+    """The range of thresholds with the highest accuracy, as (low, high, gain over accepting all).
 
     A deserving row is accepted when the threshold is at most its level. A cheater is stopped when
     the threshold plus `slack` is at least its level. `high` is the lowest deserving level that
@@ -26,14 +28,12 @@ def best_cutoff(levels: Array, population: Population, slack: float = 0.0) -> tu
             values.sort()
             return values, np.broadcast_to(unit, len(values))
         members = members & (population.counts > 0)
-        values, weights = _sorted_by_first(
-            *(_members(v, members) for v in (levels, population.counts))
-        )
-        return values, np.broadcast_to(weights * unit, len(values))
+        values, weights = _members(levels, members), _members(population.counts, members)
+        order = quick_order(values)
+        return values[order], np.broadcast_to(weights[order] * unit, len(values))
 
     cheaters, deserving = map_threads(ordered, [0, 1])
-    low, high = _sweep(*cheaters, *deserving, slack)
-    return low, high
+    return _sweep(*cheaters, *deserving, slack)
 
 
 def between(low: float, high: float) -> float:
@@ -41,17 +41,17 @@ def between(low: float, high: float) -> float:
     return high if high == math.inf else min((low + high) / 2, high)
 
 
-def _sorted_by_first(values: Array, weights: Array) -> tuple[Array, Array]:
-    """`sort` is several times faster than `argsort`, so row numbers ride in the low bits."""
+def quick_order(values: Array) -> Array:
+    """A stable `argsort`. `sort` is several times faster, so row numbers ride in the low bits."""
     mask = (1 << len(values).bit_length()) - 1
-    packed = np.clip(values, -1e300, 1e300).view(np.int64)
+    packed = (np.clip(values, -1e300, 1e300) + 0.0).view(np.int64)
     packed &= ~mask
-    packed |= np.arange(len(values))
+    flips = (packed >> 63) & mask  # among negative numbers, larger low bits sort first
+    packed |= np.arange(len(values)) ^ flips
     packed.view(np.float64).sort()
+    packed ^= packed >> 63
     packed &= mask
-    values, weights = values[packed], weights[packed]
-    order = values.argsort(kind="stable")  # quick, as only near ties are out of order
-    return values[order], weights[order]
+    return np.asarray(packed[values[packed].argsort(kind="stable")])  # only near ties are left
 
 
 @kernel()
@@ -72,7 +72,7 @@ def _sweep(
     deserving: Array,
     deserving_weights: Array,
     slack: float,
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     # Gains are counted from accepting everybody. Rounding must not choose among equal thresholds.
     best, low, high = 0.0, -math.inf, deserving[0]
     gain, stopped = 0.0, 0
@@ -85,4 +85,4 @@ def _sweep(
             best, low, high = gain, cheaters[stopped - 1], threshold
         if rejected < len(deserving):
             gain -= deserving_weights[rejected]
-    return low, high
+    return low, high, best
