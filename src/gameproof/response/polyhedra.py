@@ -96,7 +96,7 @@ class _Entry:
 
 
 def _solved(costs: Array, matrix: Array, limits: Array, bounds: Any) -> Any:
-    result = linprog(costs, matrix, limits, bounds=bounds, options={"presolve": False})
+    result = linprog(costs, matrix, limits, bounds=bounds)
     if result.x is None:
         raise RuntimeError(f"A linear program over the rule's faces failed: {result.message}")
     return result

@@ -69,7 +69,8 @@ def sample_size(
     least = sample_error(_MOST_ROWS, delta, pieces, rademacher, vc_dimension)
     if not (isinstance(error, Real) and error >= least):
         raise InputError(
-            f"No number of rows brings the bound to {error!r}; it stays above {least:.3g}."
+            f"No number of rows brings the error to {error!r}; it stays above {least:.3g}, "
+            "which includes four times rademacher."
         )
 
     def is_enough(rows: int) -> bool:

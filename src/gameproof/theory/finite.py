@@ -83,7 +83,7 @@ def solve_finite_game(
     else:
         accepted, slack = best_cover(reach, values, deadline)
         gets_in = reach @ accepted
-    accuracy = float(weights[gets_in == deserving].sum() / weights.sum())
+    accuracy = 1 - float(weights[gets_in != deserving].sum() / weights.sum())
     solution = FiniteSolution(accepted, accuracy, min(accuracy + slack / float(weights.sum()), 1.0))
     if not solution.optimal:
         warn_out_of_time(accuracy, solution.upper_bound)
@@ -118,7 +118,7 @@ def _reach(costs: Any, gains: Array) -> sparse.csr_array:
     if costs.shape != (len(gains),) * 2 or costs.dtype.kind not in "biuf":
         raise InputError(
             f"costs must be a matrix of numbers with a row and a column for each of the "
-            f"{len(gains):,} points, but has shape {costs.shape}."
+            f"{len(gains):,} points in deserving, but has shape {costs.shape}."
         )
     if sparse.issparse(costs):
         costs = costs.tocsr()  # adds up repeated entries, and keeps stored zeros
