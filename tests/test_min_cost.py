@@ -368,3 +368,22 @@ def test_piece_under_which_staying_is_worth_the_gain_is_refused():
     threat = gp.Threat(gp.MinCost([piece, piece]), favorable=1, gain=2)
     with pytest.raises(gp.InputError, match="c2"):
         gp.CutoffClassifier(threat).fit(domain, [0, 1])
+
+
+@pytest.mark.parametrize("who", ["cheaters", "everyone"])
+@pytest.mark.parametrize(("offset", "unit"), [(1.7e9, 1), (0, 1e16)])
+def test_one_huge_piece_does_not_blur_the_other(offset, unit, who):
+    rng = np.random.default_rng(0)
+    X = rng.normal(scale=3, size=(60, 2)) * [1, 1e-4]
+    y = (X * [1, 1e4]).max(axis=1) + rng.normal(size=60) > 2
+
+    def accuracies(offset, unit):
+        cost = gp.MinCost([gp.LinearCost([1e-4 / unit, 0]), gp.LinearCost([0, 1])])
+        threat, rows = (
+            gp.Threat(cost, favorable=True, gain=2e-4, who=who),
+            np.add(X, [offset, 0]) * [unit, 1],
+        )
+        model = gp.CutoffClassifier(threat).fit(rows, y)
+        return [model.accuracy_, *gp.audit(model, rows, y, threat).bounds[who]]
+
+    assert accuracies(offset, unit) == pytest.approx([accuracies(0, 1)[0]] * 3)

@@ -58,7 +58,7 @@ def audit_rows(path: Path, model: StrategicClassifier, threat: Threat) -> pd.Dat
 def prediction_rows(path: Path, model: StrategicClassifier) -> pd.DataFrame:
     expected = _model_columns(model, path)
     rows = read_table(path, expected, "the model", others=False, keep_empty_rows=True, note=say)
-    if (blank := rows.isna().all(axis=1)).any():
+    if hasattr(model, "encoding_") and (blank := rows.isna().all(axis=1)).any():
         say(
             f"{path}: Rows with no value that the model reads still get a decision "
             f"({blank.sum():,}, first row {blank.argmax() + 1:,})."

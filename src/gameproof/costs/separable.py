@@ -69,7 +69,9 @@ class SeparableCost(Cost):
     def bind(self, table: Table, features: pd.Index) -> Claims:
         self.check()
         domain = Table.of(self.domain)
-        if domain.has_names and features.isin(domain.names).all():
+        if domain.has_names and table.has_names:
+            if len(absent := features.difference(domain.names)):
+                raise InputError(f"'domain' has no column {absent[0]!r}, which the model reads.")
             domain = domain.select(features)
         if len(domain.names) != len(features):
             raise InputError(

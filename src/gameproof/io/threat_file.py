@@ -84,8 +84,13 @@ def _cost_from_dict(content: dict[str, Any]) -> Cost:
             raise InputError(f"{key!r} is missing from [cost]; the {kind} cost needs it.")
     if kind == "min":
         pieces = arguments["pieces"]
-        if not (isinstance(pieces, list) and all(isinstance(piece, dict) for piece in pieces)):
-            raise InputError("Write each of the 'pieces' as a [[cost.pieces]] table.")
+        if not (
+            isinstance(pieces, list)
+            and all(isinstance(piece, dict) and piece.get("kind") == "linear" for piece in pieces)
+        ):
+            raise InputError(
+                "Each of the 'pieces' must be a table with kind = \"linear\" and a direction."
+            )
         arguments["pieces"] = [_cost_from_dict(piece) for piece in pieces]
     return COST_KINDS[kind](**arguments)
 

@@ -41,8 +41,8 @@ class CutoffClassifier(StrategicClassifier):
     cutoff_
         A number, or one per piece. Infinite if rejecting or accepting everybody is best.
     accuracy_, upper_bound_
-        On the training rows after gaming: this rule's accuracy, and what no rule of cutoffs
-        exceeds. They differ only if the time ran out.
+        On the training rows after gaming: this rule's accuracy, and what no rule exceeds under
+        the conditions above. They differ only if the time ran out.
     coef_, intercept_
         The same rule as a linear model, for `LinearCost`.
 
@@ -96,18 +96,21 @@ class CutoffClassifier(StrategicClassifier):
     ) -> cutoffs.Found:
         # A deserving person who must pay the whole gain stays out, but one who is already on the
         # cutoff is in. Levels that differ only by rounding count as equal.
-        typical = np.median(np.abs(levels[:, :: levels.shape[1] // 1024 + 1]))
-        slack = TIE / 4 * float(typical + gains[0]) + 1e-300
+        some = slice(None, None, len(gains) // 1024 + 1)
+        typical = np.median(np.abs(levels[:, some]) + gains[some], axis=1, keepdims=True)
+        slack = TIE / 4 * typical + 1e-300
         everyone = self.threat.who == "everyone" and gains.any()
         levels += gains if everyone else gains * ~population.deserving
         if len(levels) == 1:
-            low, high, gain = best_cutoff(levels[0], population, -slack if everyone else slack)
+            low, high, gain = best_cutoff(
+                levels[0], population, slack.item() * (-1 if everyone else 1)
+            )
             return cutoffs.Found(np.array([between(low, high)]), gain, gain)
         values = population.signed_weights
         if not everyone:
             return cutoffs.against_cheaters(levels, levels - slack, values, in_space=True)
         levels -= slack * population.deserving
-        attain = cutoffs.attainable_in_space(self._bound.direction, slack / 2)
+        attain = cutoffs.attainable_in_space(self._bound.direction, slack[:, 0] / 2)
         found = cutoffs.against_everyone(levels, values, attain, deadline)
         return cutoffs.widened(found, levels, attain, float(gains.max()))
 
@@ -188,7 +191,7 @@ class CutoffClassifier(StrategicClassifier):
             return np.full(len(table), -np.sign(values.max()))
         scores -= values
         # A row on the cutoff is accepted, whichever way its sum was rounded.
-        rounding = 0.0 if isinstance(self._bound, Claims) else TIE / 4 * np.abs(values).max()
+        rounding = 0.0 if isinstance(self._bound, Claims) else TIE / 4 * np.abs(values)
         scores[np.abs(scores) <= rounding] = np.finfo(np.float64).tiny
         return np.asarray(scores.min(axis=0))
 
@@ -196,6 +199,11 @@ class CutoffClassifier(StrategicClassifier):
 def strategic_maximum(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> float:
     """The highest accuracy that any rule reaches on this population once it is gamed.
 
-    The cost is one that `CutoffClassifier` takes, under the same conditions.
+    The cost is one that `CutoffClassifier` takes. A domain must hold every row.
     """
-    return float(CutoffClassifier(threat, time_limit=None).fit(X, y, sample_weight).accuracy_)
+    model = CutoffClassifier(threat, time_limit=None).fit(X, y, sample_weight)
+    if isinstance(claims := model._bound, Claims):
+        points = np.concatenate([claims.points, Table.of(X).dense(claims.columns)])
+        if len(np.unique(points, axis=0)) > len(np.unique(claims.points, axis=0)):
+            raise InputError("The best cutoff is the best rule only if every row is in the domain.")
+    return float(model.accuracy_)

@@ -32,21 +32,26 @@ def polyhedron_attacks(
         )
     require_filled(table.gappy(cost.columns))
     normals = faces.reindex(columns=cost.columns, fill_value=0.0).to_numpy()
-    directions = np.atleast_2d(cost.direction)
-    entries = [_Entry(normals, cutoffs, direction) for direction in directions]
-    if any(entry.ray is not None for entry in entries):
-        attacks.free_entry = (
-            "a linear cost has a direction in which the rule's accepted set never ends"
-        )
     rejected = np.flatnonzero(~attacks.accepted)
+    if not len(rejected):
+        return attacks
     before = table.take(rejected).dense(cost.columns)
-    size = np.abs(cutoffs).max() + np.abs(before @ normals.T).max(axis=1) + 1e-100
-    standing = Standing(attacks.accepted, rejected, np.zeros(len(rejected)), TIE * size)
+    # Each face is measured by its own size, or a timestamp's rounding would blur a small count.
+    sizes = np.abs(cutoffs) + np.median(np.abs(before @ normals.T), axis=0)
+    sizes[sizes == 0] = 1
+    entries = [
+        _Entry(normals / sizes[:, None], cutoffs / sizes, d) for d in np.atleast_2d(cost.direction)
+    ]
+    if any(entry.ray is not None for entry in entries):
+        attacks.free_entry = "the rule accepts points without end in a direction that costs nothing"
+    standing = Standing(
+        attacks.accepted, rejected, np.zeros(len(rejected)), np.full(len(rejected), TIE / 2)
+    )
 
     def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         rows = before[places]
-        prices = np.array([entry.price(rows) for entry in entries])
-        price = prices.min(axis=0) + needs
+        prices = np.array([entry.price(rows, needs) for entry in entries])
+        price = prices.min(axis=0)
         movers = np.flatnonzero(price < limits)
         after, chosen = rows[movers].astype(np.float64), prices[:, movers].argmin(axis=0)
         for index, entry in enumerate(entries):
@@ -65,23 +70,25 @@ class _Entry:
 
     def __init__(self, normals: Array, cutoffs: Array, direction: Array) -> None:
         self.normals, self.direction = normals, direction
-        self.inverse = np.linalg.pinv(normals)
         # The solver's tolerances are absolute, so it works in units that make all columns alike.
-        self.unit = 1 / np.maximum(np.abs(np.vstack([normals, direction])).max(axis=0), 1e-100)
-        faces, aim = normals * self.unit, direction * self.unit
-        size = float(np.abs(cutoffs).max()) or 1.0
+        largest = np.abs(normals).max(axis=0)
+        unit = 1 / np.where(largest > 0, largest, np.where(direction, np.abs(direction), 1))
+        faces, aim = normals * unit, direction * unit
+        aim /= np.abs(aim).max()
+        self.inverse = unit[:, None] * np.linalg.pinv(faces)
         padded = np.column_stack([-faces, np.ones(len(faces))])
         bounds = [(None, None)] * len(aim) + [(None, 1)]
-        *center, depth = _solved(np.append(0 * aim, -1), padded, -cutoffs / size, bounds).x * size
-        self.center, self.depth = np.array(center) * self.unit, depth
+        *center, self.depth = _solved(np.append(0 * aim, -1), padded, -cutoffs, bounds).x
+        self.lowest = self.center = np.array(center) * unit
         downhill = _solved(aim, -faces, 0 * cutoffs, (-1, 1))
-        self.ray = downhill.x * self.unit if downhill.fun < -1e-9 else None
-        self.lowest = self.center
+        self.ray = downhill.x * unit if downhill.fun < -1e-9 else None
         if self.ray is None:
-            self.lowest = _solved(aim, -faces, -cutoffs / size, (None, None)).x * size * self.unit
+            self.lowest = _solved(aim, -faces, -cutoffs, (None, None)).x * unit
 
-    def price(self, rows: Array) -> Array:
-        rise = self.direction @ self.lowest - rows @ self.direction
+    def price(self, rows: Array, rounding: Array) -> Array:
+        """With `rounding` times the size of the levels added."""
+        level, levels = self.direction @ self.lowest, rows @ self.direction
+        rise = level - levels + rounding * (abs(level) + np.abs(levels))
         return np.asarray(np.maximum(rise, 0) * (self.ray is None))
 
     def landing(self, rows: Array, margins: Array) -> Array:
@@ -90,7 +97,7 @@ class _Entry:
         targets = self.lowest + np.outer(inward, self.center - self.lowest)
         after = rows + (targets - rows) @ self.normals.T @ self.inverse.T
         if self.ray is not None:
-            owed = np.maximum((after - rows) @ self.direction, 0) + margins
+            owed = np.maximum((after - rows) @ self.direction, 0) * (1 + margins)
             after -= np.outer(owed / (self.ray @ self.direction), self.ray)
         return np.asarray(after)
 

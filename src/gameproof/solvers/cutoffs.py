@@ -100,7 +100,7 @@ def attainable_on_domain(levels: Array) -> Callable[[Array], Array]:
     )
 
 
-def attainable_in_space(directions: Array, rounding: float) -> Callable[[Array], Array]:
+def attainable_in_space(directions: Array, rounding: Array) -> Callable[[Array], Array]:
     """The same for linear pieces, where all points exist.
 
     By duality each minimal linear dependence among the directions is one condition. If its
@@ -117,7 +117,7 @@ def attainable_in_space(directions: Array, rounding: float) -> Callable[[Array],
     shares = np.maximum(bounds, 0) / -bounds.min(axis=1, keepdims=True, initial=0)
 
     def attain(cutoffs: Array) -> Array:
-        if (empties @ cutoffs > rounding * empties.sum(axis=1)).any():
+        if (empties @ cutoffs > empties @ rounding).any():
             return np.full(len(cutoffs), np.inf)
         lowest = cutoffs.copy()
         np.maximum.at(lowest, bounded, shares @ cutoffs)

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
@@ -72,6 +73,7 @@ def solve_finite_game(
     weights = _per_point("weights", 1 if weights is None else weights, len(deserving))
     if not weights.any():
         raise InputError("The weights are all zero.")
+    weights = weights / weights.max()
     reach = _reach(costs, _per_point("gain", gain, len(deserving)))
     values = np.where(deserving, weights, -weights)
     if who == "cheaters":
@@ -114,6 +116,10 @@ def _per_point(name: str, values: Any, points: int) -> Array:
 
 def _reach(costs: Any, gains: Array) -> sparse.csr_array:
     """Who can afford which point, their own included."""
+    if isinstance(costs, pd.DataFrame) and set(costs.index) == set(costs.columns):
+        costs = costs[costs.index]
+    if getattr(costs, "format", "") in ("dia", "bsr"):
+        raise InputError("Give sparse costs as COO, CSR or CSC, which keep stored zeros apart.")
     costs = sparse.coo_array(costs, copy=True) if sparse.issparse(costs) else np.asarray(costs)
     if costs.shape != (len(gains),) * 2 or costs.dtype.kind not in "biuf":
         raise InputError(
