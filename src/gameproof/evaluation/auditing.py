@@ -8,7 +8,7 @@ import pandas as pd
 
 from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, listing
-from gameproof.evaluation.result import Audit, Outcome
+from gameproof.evaluation.result import Audit, Outcome, Trial
 from gameproof.learners import StrategicClassifier
 from gameproof.population import Population, favorable_position
 from gameproof.response.judge import Judge
@@ -24,6 +24,8 @@ def audit(
     threat: Threat,
     sample_weight: Any = None,
     threshold: float | None = None,
+    *,
+    search_limit: int | None = None,
 ) -> Audit:
     """Measure how much of a model's accuracy survives gaming.
 
@@ -38,6 +40,8 @@ def audit(
         Takes the place of the threat's weight column.
     threshold : float, optional
         The probability of `classes_[1]` at which the model decides for that class.
+    search_limit : int, optional
+        As in `best_response`.
 
     Examples
     --------
@@ -51,7 +55,8 @@ def audit(
     """
     table = Table.of(X)
     population = Population.of(table, y, checked(threat), sample_weight)
-    return Audit.of(play_out(model, table, population, threshold), population)
+    trial = Trial(model, table, population, threshold, search_limit)
+    return Audit.of(play_out(trial), population, [trial])
 
 
 def scorer(threat: Threat, threshold: float | None = None) -> "_FloorScorer":
@@ -72,12 +77,11 @@ class _FloorScorer:
         return True
 
 
-def play_out(
-    model: Any, table: Table, population: Population, threshold: float | None = None
-) -> Outcome:
+def play_out(trial: Trial) -> Outcome:
     """Let every row respond to the model."""
+    model, table, population = trial.model, trial.table, trial.population
     threat = population.threat
-    judge = Judge(model, table, threat, threshold)
+    judge = Judge(model, table, threat, trial.threshold)
     _require_same_units(judge)
     _require_same_labels(model, population)
     gains = threat.gains(table)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, suggestion
 from gameproof.evaluation.auditing import play_out
 from gameproof.evaluation.baselines import fit_baselines
-from gameproof.evaluation.result import Audit, Outcome
+from gameproof.evaluation.result import Audit, Outcome, Trial
 from gameproof.learners import LEARNERS, StrategicClassifier
 from gameproof.population import Population
 from gameproof.table import Array, Table
@@ -56,6 +57,17 @@ class Comparison:
         frames = {model: result.to_frame() for model, result in self.audits.items()}
         return pd.concat(frames, names=["model"])
 
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """The report as one self-contained page, also written to `path` if one is given."""
+        from gameproof.report.html import report
+
+        return report(self, path)
+
+    def _repr_html_(self) -> str:
+        from gameproof.report.html import inline
+
+        return inline(self)
+
     def __str__(self) -> str:
         from gameproof.report.terminal import as_text
 
@@ -87,14 +99,14 @@ def compare(
     estimator = _estimator(learner, checked(threat))
     table = _with_declared_categories(Table.of(X), threat)
     population = Population.of(table, y, threat, sample_weight)
-    outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    trials: dict[str, list[Trial]] = defaultdict(list)
 
     def train_and_test(train: tuple[Table, Population], unseen: tuple[Table, Population]) -> None:
         rows, truth = train
         hardened = clone(estimator).fit(rows, truth.labels, truth.counts)
         models = {"hardened": hardened, **fit_baselines(hardened, rows, truth.labels, truth)}
         for name, model in models.items():
-            outcomes[name].append(play_out(model, *unseen))
+            trials[name].append(Trial(model, *unseen))
 
     if test is None:
         folds = _folds(population)
@@ -111,7 +123,9 @@ def compare(
         tested = Population.of(rows, test[1], threat, *test[2:])
         train_and_test((table, population), (rows, tested))
         method = f"{len(rows):,} separate test rows"
-    audits = {name: Audit.of(_pooled(parts), tested) for name, parts in outcomes.items()}
+    audits = {
+        name: Audit.of(_pooled(list(map(play_out, t))), tested, t) for name, t in trials.items()
+    }
     names = {kind: name for name, kind in LEARNERS.items()}
     return Comparison(audits, names.get(type(estimator), type(estimator).__name__), method)
 

@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import asdict, dataclass
-from typing import Any
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gameproof.errors import listing
 from gameproof.population import Population
-from gameproof.table import Array
+from gameproof.table import Array, Table
 from gameproof.threat import SCENARIOS, Scenario
+
+if TYPE_CHECKING:
+    from gameproof.evaluation.details import Details
 
 _Z = 1.959963984540054  # two-sided 95% point of the normal distribution
 
@@ -28,6 +34,18 @@ class Outcome:
     unchangeable: list[Hashable]
     unread: list[Hashable]
     free_entry: str | None
+    exact_search: bool = True
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model, and the unseen rows on which it was audited."""
+
+    model: Any
+    table: Table
+    population: Population
+    threshold: float | None = None
+    search_limit: int | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +72,9 @@ class Audit:
         The model's columns that the threat assumes nobody can change.
     rows, unproven
         How many rows were audited, and how many may have a way in that was not found.
+    exact_search
+        False if the model could only be probed. `accuracy` then shows the attacks found, and the
+        floor says next to nothing.
     notes
         What a reader must know beside the figures.
     """
@@ -71,9 +92,11 @@ class Audit:
     rows: int
     unproven: int
     notes: list[str]
+    exact_search: bool
+    trials: list[Trial] = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, outcome: Outcome, population: Population) -> "Audit":
+    def of(cls, outcome: Outcome, population: Population, trials: list[Trial]) -> "Audit":
         accuracy, bounds, intervals, stopped, rejected = {}, {}, {}, {}, {}
         for who in SCENARIOS:
             gaming = population.gaming(who)
@@ -102,11 +125,31 @@ class Audit:
             rows=len(outcome.accepted),
             unproven=int(outcome.unproven.sum()),
             notes=_unread_note(outcome) + _notes(outcome),
+            exact_search=outcome.exact_search,
+            trials=trials,
         )
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
-        return asdict(self)
+        return {f.name: deepcopy(getattr(self, f.name)) for f in fields(self) if f.compare}
+
+    @cached_property
+    def details(self) -> "Details":
+        """The figures of the report, as data frames. They take several more audits."""
+        from gameproof.evaluation.details import details_of
+
+        return details_of(self)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """The report as one self-contained page, also written to `path` if one is given."""
+        from gameproof.report.html import report
+
+        return report(self, path)
+
+    def _repr_html_(self) -> str:
+        from gameproof.report.html import inline
+
+        return inline(self)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per scenario."""

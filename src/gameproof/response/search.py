@@ -69,6 +69,7 @@ def best_response(
     max_price: float | None = None,
     *,
     threshold: float | None = None,
+    search_limit: int | None = None,
 ) -> Response:
     """Let every rejected row move to the cheapest accepted point, if that costs less than its gain.
 
