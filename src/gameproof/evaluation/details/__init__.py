@@ -1,0 +1,94 @@
+"""The figures of the report, beyond those of the audit itself."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof.errors import InputError
+from gameproof.evaluation.details.prices import Prices
+from gameproof.evaluation.details.sample import Sample
+from gameproof.evaluation.details.thresholds import threshold_curve
+from gameproof.evaluation.details.what_if import halved_prices, unfrozen_columns
+from gameproof.evaluation.result import Audit
+
+
+@dataclass(frozen=True, eq=False)
+class Details:
+    """What lies behind an audit. All but `gamed` is measured on a sample of its rows.
+
+    `floor` and `cheaters_stopped` let unproven cheaters in. `accuracy` and `stopped_at_most` count
+    only the attacks found.
+
+    Attributes
+    ----------
+    rows
+        The size of the sample.
+    thresholds
+        The model at its own threshold (`current`) and at others.
+    gains
+        Accuracy as the gain runs from zero to four times the stated one.
+    prices
+        The shares of cheaters and of deserving people by their price of acceptance.
+    gamed
+        Each column's share of the cheaters' gaming.
+    attacks
+        A few cheaters' ways in, one line per changed cell.
+    half_price, unfrozen
+        The figures if one column's prices are halved, or an unchangeable column is free to fake.
+        `change` is what that does to the floor, or to `accuracy` if the model can only be probed.
+    omitted
+        For each frame that is empty or incomplete because it could not be made, the reason.
+    """
+
+    rows: int
+    thresholds: pd.DataFrame
+    gains: pd.DataFrame
+    prices: pd.DataFrame
+    gamed: pd.DataFrame
+    attacks: pd.DataFrame
+    half_price: pd.DataFrame
+    unfrozen: pd.DataFrame
+    omitted: dict[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for strict JSON: a frame is a list of rows, and an empty cell is None."""
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+
+
+def details_of(audit: Audit) -> Details:
+    sample = Sample(audit)
+    prices = cache(lambda: Prices(sample))
+    omitted: dict[str, str] = {}
+    makers: dict[str, Callable[[], pd.DataFrame]] = {
+        "thresholds": lambda: threshold_curve(sample),
+        "gains": lambda: prices().gain_curve(),
+        "prices": lambda: prices().bands(),
+        "attacks": lambda: prices().examples(),
+        "half_price": lambda: halved_prices(sample, audit),
+        "unfrozen": lambda: unfrozen_columns(sample, audit, omitted),
+    }
+    frames = {}
+    for name, make in makers.items():
+        try:
+            frames[name] = make()
+        except InputError as refusal:
+            frames[name], omitted[name] = pd.DataFrame(), str(refusal)
+    gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
+    return Details(rows=sample.rows, gamed=gamed, omitted=omitted, **frames)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return [_plain(row) for row in value.to_dict("records")]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if pd.isna(value) is True or (isinstance(value, float) and math.isinf(value)):
+        return None
+    return value if isinstance(value, str | int | float) else str(value)

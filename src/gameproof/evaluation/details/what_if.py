@@ -1,0 +1,112 @@
+"""What happens if the threat is wrong about one column."""
+
+from collections.abc import Callable, Hashable, Mapping
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof.costs import FeatureCost
+from gameproof.errors import InputError, listing
+from gameproof.evaluation.details.sample import Sample, column_prices, judge_of, scores
+from gameproof.evaluation.result import Audit, Trial
+from gameproof.table import Edit, Table
+
+_MOST_COLUMNS = 6
+_MOST_SHUFFLED = 50  # of a sparse matrix, which may have a column for every word
+_MOST_CLAIMS = 100
+_PRICE_KEYS = ("up", "down", "blank", "switch")
+_FIGURES = ["floor", "accuracy", "cheaters_stopped", "stopped_at_most"]
+
+
+def halved_prices(sample: Sample, result: Audit) -> pd.DataFrame:
+    """The most gamed columns come first. One that nobody games may tempt at half its price."""
+    _require_column_prices(sample)
+    priced = column_prices(sample.trials[0])
+    names = sorted(priced, key=lambda name: -result.gamed.get(name, 0))[:_MOST_COLUMNS]
+    figures = {name: sample.audited(partial(_repriced, name, _halved)) for name in names}
+    return _worst_first(figures, sample, result)
+
+
+def unfrozen_columns(sample: Sample, result: Audit, omitted: dict[str, str]) -> pd.DataFrame:
+    """The worst case for each influential column: any value that the sample shows, for free."""
+    _require_column_prices(sample)
+    derived = getattr(sample.threat, "derived", None) or {}
+    frozen = [name for name in result.unchangeable if name not in derived]
+    figures, refused = {}, []
+    for name in _by_influence(sample.trials[0], frozen)[:_MOST_COLUMNS]:
+        try:
+            figures[name] = sample.audited(partial(_repriced, name, _free))
+        except InputError as refusal:
+            refused.append(name)
+            omitted["unfrozen"] = f"{listing(refused)} could not be tried. {refusal}"
+    return _worst_first(figures, sample, result)
+
+
+def _require_column_prices(sample: Sample) -> None:
+    if not isinstance(cost := sample.threat.cost, FeatureCost):
+        raise InputError(f"This needs a price for each column, and {type(cost).__name__} has none.")
+
+
+def _worst_first(
+    figures: Mapping[Hashable, dict[str, float]], sample: Sample, result: Audit
+) -> pd.DataFrame:
+    measure = "floor" if result.exact_search else "accuracy"
+    lines = [
+        (name, *(line[key] for key in _FIGURES), line[measure] - sample.as_stated[measure])
+        for name, line in figures.items()
+    ]
+    table = pd.DataFrame(lines, columns=["column", *_FIGURES, "change"])
+    return table.sort_values("change", kind="stable", ignore_index=True)
+
+
+def _repriced(
+    name: Hashable, price: Callable[[Trial, Hashable], dict[str, Any]], trial: Trial
+) -> Trial:
+    cost = FeatureCost({**column_prices(trial), name: price(trial, name)})
+    threat = copy(trial.population.threat).set_params(cost=cost)
+    return replace(trial, population=replace(trial.population, threat=threat))
+
+
+def _halved(trial: Trial, name: Hashable) -> dict[str, Any]:
+    def half(price: Any) -> Any:
+        return {k: p / 2 for k, p in price.items()} if isinstance(price, Mapping) else price / 2
+
+    stated = column_prices(trial)[name].items()
+    return {key: half(v) if key in _PRICE_KEYS and v is not None else v for key, v in stated}
+
+
+def _free(trial: Trial, name: Hashable) -> dict[str, Any]:
+    column = trial.table.column(name)
+    blank = {"blank": 0.0} if column.isna().any() else {}
+    if column.isna().all():
+        return blank
+    if not trial.table.is_numeric(name):
+        seen = column.value_counts().head(_MOST_CLAIMS)
+        return {"switch": dict.fromkeys(seen.index[seen > 0].tolist(), 0.0), **blank}
+    values = trial.table.numbers(name)
+    values = values[~np.isnan(values)]
+    low, high, whole = float(values.min()), float(values.max()), bool((values % 1 == 0).all())
+    moves = {"up": 0.0, "down": 0.0, "min": low, "max": high, "integer": whole, "missing": low}
+    return moves | blank
+
+
+def _by_influence(trial: Trial, names: list[Hashable]) -> list[Hashable]:
+    """By how far the scores move when a column is shuffled."""
+    if len(names) <= _MOST_COLUMNS:
+        return names
+    table, judge = trial.table, judge_of(trial)
+    before = scores(judge, table)
+    if table.is_sparse:
+        pull = np.abs((before - before.mean()) @ table.matrix(pd.Index(names)))
+        names = [names[place] for place in np.argsort(-pull, kind="stable")[:_MOST_SHUFFLED]]
+    return sorted(names, key=lambda n: -np.abs(scores(judge, _shuffled(table, n)) - before).mean())
+
+
+def _shuffled(table: Table, name: Hashable) -> Table:
+    cells = table.numbers(name) if table.is_numeric(name) else table.column(name).to_numpy(object)
+    order = np.random.default_rng(0).permutation(len(table))
+    return table.edited([Edit(name, np.arange(len(table)), cells[order])])
