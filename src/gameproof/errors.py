@@ -1,4 +1,4 @@
-"""The one exception for bad input, and the wording shared by its messages."""
+"""The exceptions, and the wording shared by their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -27,3 +27,7 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     known = list(known)
     close = nearest(name, known)
     return f"Choose from {listing(known)}." if close is None else f"Did you mean {close!r}?"
+
+
+class NotExact(Exception):
+    """No exact search fits this model and cost. The message says why, as a clause."""

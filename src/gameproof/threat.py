@@ -10,7 +10,8 @@ import pandas as pd
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 from sklearn.base import BaseEstimator
 
-from gameproof.costs import Cost
+from gameproof.costs import Cost, FeatureCost
+from gameproof.derived import Formula, affected
 from gameproof.errors import InputError, nearest
 from gameproof.schema import Schema, validated
 from gameproof.table import Array, Table
@@ -41,6 +42,9 @@ class Settings(Schema):
     label: StrictStr | None = Field(None, description="a column's name")
     ignore: list[StrictStr] = Field([], description="a list of column names")
     weight: StrictStr | None = Field(None, description="a column's name")
+    derived: dict[StrictStr, StrictStr] | None = Field(
+        None, description='a table of formulas such as ratio = "Debt / Income"'
+    )
 
 
 class Threat(BaseEstimator):  # type: ignore[misc]
@@ -62,6 +66,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         "balanced" gives both classes the same total weight; "equal" is plain accuracy.
     label, ignore, weight : column names
         The true labels, columns to leave out, and row weights. No learner reads these.
+    derived : dict, optional
+        Columns that are recomputed after every move: `{"ratio": "Debt / Income"}`.
 
     Examples
     --------
@@ -82,6 +88,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         label: str | None = None,
         ignore: Sequence[str] = (),
         weight: str | None = None,
+        derived: Mapping[str, str] | None = None,
     ) -> None:
         self.cost = cost
         self.favorable = favorable
@@ -91,6 +98,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         self.label = label
         self.ignore = ignore
         self.weight = weight
+        self.derived = derived
         self.settings()
 
     @classmethod
@@ -114,12 +122,22 @@ class Threat(BaseEstimator):  # type: ignore[misc]
                 raise InputError(
                     f"Column {plain[role]!r} is the {role}, so it cannot have a price."
                 )
+        if self.derived and not isinstance(self.cost, FeatureCost):
+            raise InputError("Derived columns need per-column prices: [features], or FeatureCost.")
+        affected(self.formulas(), ())  # refuses formulas that go round in a circle
+        for name in self.formulas():
+            if name in self.cost.named_columns():
+                raise InputError(f"Column {name!r} is derived, so it cannot have a price.")
         return settings
+
+    def formulas(self) -> dict[str, Formula]:
+        return {name: Formula.parse(name, text) for name, text in (self.derived or {}).items()}
 
     def named_columns(self) -> list[Hashable]:
         """Every column that the threat names."""
         gain = [self.gain] if isinstance(self.gain, str) else []
-        return list(dict.fromkeys([*self._left_out(), *gain, *self.cost.named_columns()]))
+        derived = [c for name, f in self.formulas().items() for c in (name, f.left, f.right)]
+        return list(dict.fromkeys([*self._left_out(), *gain, *self.cost.named_columns(), *derived]))
 
     def features(self, table: Table) -> pd.Index:
         """The columns that a learner may read."""

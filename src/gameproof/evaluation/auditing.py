@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, listing
 from gameproof.evaluation.result import Audit, Outcome, Trial
 from gameproof.learners import StrategicClassifier
 from gameproof.population import Population, favorable_position
 from gameproof.response.judge import Judge
-from gameproof.response.search import search
+from gameproof.response.search import Search
 from gameproof.table import Array, Table, find_value
 from gameproof.threat import Threat, checked
 
@@ -83,28 +82,26 @@ def play_out(trial: Trial) -> Outcome:
     threat = population.threat
     judge = Judge(model, table, threat, trial.threshold)
     _require_same_units(judge)
-    _require_same_labels(model, population)
+    _require_same_labels(judge, population)
     gains = threat.gains(table)
-    attacks = search(judge, table, threat, gains, with_moves=False)
+    search = Search(judge, table, threat, trial.search_limit)
+    attacks = search.attacks(gains, with_moves=False)
     gets_in = ~attacks.accepted & (attacks.price < gains)
     counts = np.ones(len(table)) if population.counts is None else population.counts
-    changeable = changeable_columns(threat, table, judge.features)
+    moving = search.changeable.append(pd.Index(list(search.derivation.formulas)))
+    inputs = [c for f in search.derivation.formulas.values() for c in (f.left, f.right)]
     return Outcome(
         accepted=attacks.accepted,
         gets_in=gets_in,
         unproven=~(attacks.accepted | gets_in | attacks.exact),
         pays_nothing=gets_in & (attacks.price <= 1e-9 * gains),
         blame=attacks.blame(counts * (gets_in & ~population.deserving)),
-        unchangeable=judge.features.difference(changeable, sort=False).tolist(),
-        unread=changeable.difference(judge.features, sort=False).tolist(),
+        unchangeable=judge.features.difference(moving, sort=False).tolist(),
+        unread=search.changeable.difference([*judge.features, *inputs], sort=False).tolist(),
         free_entry=attacks.free_entry,
+        not_exact=attacks.not_exact,
+        undeclared={name: str(f) for name, f in search.derivation.undeclared.items()},
     )
-
-
-def changeable_columns(threat: Threat, table: Table, features: pd.Index) -> pd.Index:
-    cost: Any = threat.cost
-    bound = cost.bind(table, features)
-    return pd.Index(list(bound)) if isinstance(cost, FeatureCost) else bound.columns
 
 
 def _require_same_units(judge: Judge) -> None:
@@ -117,8 +114,8 @@ def _require_same_units(judge: Judge) -> None:
         )
 
 
-def _require_same_labels(model: Any, population: Population) -> None:
-    theirs: Array = np.asarray(model.classes_)
+def _require_same_labels(judge: Judge, population: Population) -> None:
+    theirs: Array = np.asarray(judge.classes)
     other = population.classes.tolist()[
         1 - favorable_position(population.threat, population.classes)
     ]

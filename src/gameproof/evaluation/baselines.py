@@ -11,12 +11,12 @@ import pandas as pd
 from gameproof.costs import Cost, FeatureCost
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.costs.separable import Claims
-from gameproof.evaluation.auditing import changeable_columns
 from gameproof.learners import StrategicLogisticRegression
 from gameproof.learners.reach import MenuReach, ShiftReach
 from gameproof.population import Population
 from gameproof.response.claims import domain_rows
 from gameproof.response.menu import Menu
+from gameproof.response.search import changeable_columns
 from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
@@ -77,7 +77,8 @@ class UnchangeableLogisticRegression(PlainLogisticRegression):
     """The plain model with no weight on any column that can change."""
 
     def _unread(self, table: Table) -> Array:
-        changeable = changeable_columns(self.threat, table, self._features)
+        cost: Any = self.threat.cost
+        changeable = changeable_columns(cost.bind(table, self._features))
         unread = np.array(self.encoding_.sources().isin(changeable))
         # A cell's value can change while its being empty cannot.
         for name, price in self._prices(table).items():

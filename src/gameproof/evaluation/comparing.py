@@ -170,4 +170,5 @@ def _pooled(parts: list[Outcome]) -> Outcome:
     per_row = ("accepted", "gets_in", "unproven", "pays_nothing")
     joined: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in per_row}
     blame = pd.concat([part.blame for part in parts]).groupby(level=0, sort=False).sum()
-    return replace(parts[0], blame=blame, **joined)
+    undeclared = {name: text for part in parts for name, text in part.undeclared.items()}
+    return replace(parts[0], blame=blame, undeclared=undeclared, **joined)

@@ -34,7 +34,8 @@ class Outcome:
     unchangeable: list[Hashable]
     unread: list[Hashable]
     free_entry: str | None
-    exact_search: bool = True
+    not_exact: str | None
+    undeclared: dict[Hashable, str]
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,8 @@ class Audit:
             unchangeable=outcome.unchangeable,
             rows=len(outcome.accepted),
             unproven=int(outcome.unproven.sum()),
-            notes=_unread_note(outcome) + _notes(outcome),
-            exact_search=outcome.exact_search,
+            notes=_caveats(outcome) + _notes(outcome),
+            exact_search=outcome.not_exact is None,
             trials=trials,
         )
 
@@ -187,12 +188,23 @@ def _interval(right: Array, population: Population) -> tuple[float, float]:
     return max(accuracy - below, 0.0), min(accuracy + above, 1.0)
 
 
-def _unread_note(outcome: Outcome) -> list[str]:
-    note = (
-        f"The threat prices {listing(outcome.unread)}, which the model does not read. If it reads "
-        "columns made from them, the floor misses that gaming: audit the whole pipeline."
-    )
-    return [note] if outcome.unread else []
+def _caveats(outcome: Outcome) -> list[str]:
+    notes = [
+        f"Column {name!r} equals {formula}, so it was treated as changing with them. Add "
+        f'{name} = "{formula}" under [derived] in the threat, and train again.'
+        for name, formula in outcome.undeclared.items()
+    ]
+    if outcome.not_exact:
+        notes.append(
+            f"The model could only be probed, because {outcome.not_exact}. The figures show the "
+            "attacks found, and there may be more."
+        )
+    if outcome.unread:
+        notes.append(
+            f"The threat prices {listing(outcome.unread)}, which the model does not read. If it "
+            "reads columns made from them, the floor misses that gaming: audit the whole pipeline."
+        )
+    return notes
 
 
 def _notes(outcome: Outcome) -> list[str]:

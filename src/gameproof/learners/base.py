@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import serial_blas
 from gameproof.costs import Cost
+from gameproof.derived import affected
 from gameproof.errors import InputError
 from gameproof.population import Population, favorable_position
 from gameproof.table import Array, Table
@@ -78,7 +79,15 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         """The acceptance score of a table that holds just the model's columns."""
 
     def _readable(self, table: Table) -> pd.Index:
-        return self.threat.features(table)
+        """Derived columns that can change are left out, since no floor on them is tight."""
+        threat: Any = self.threat
+        features: pd.Index = threat.features(table)
+        if not threat.derived:
+            return features
+        for name in threat.derived:
+            table.require(name, "the threat derives")
+        moving = affected(threat.formulas(), threat.cost.bind(table, features))
+        return features.drop(list(moving), errors="ignore")
 
     def _start(self, classes: Array, features: pd.Index, has_names: bool) -> None:
         """Forget any earlier fit, and record the labels and columns of this one."""

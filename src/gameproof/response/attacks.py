@@ -28,6 +28,7 @@ class Attacks:
     """Per row: whether it is accepted as it stands, the price of acceptance, and if that is proven.
 
     `free_entry` says why the model lets everybody in for nothing, where the cost knows a reason.
+    `not_exact` says why the model could only be probed, if so.
     """
 
     accepted: Array
@@ -35,6 +36,7 @@ class Attacks:
     exact: Array
     moves: list[Move] = field(default_factory=list)
     free_entry: str | None = None
+    not_exact: str | None = None
 
     @classmethod
     def none_yet(cls, accepted: Array) -> Self:
@@ -84,6 +86,7 @@ def confirmed(
     plan: Planner,
     standing: Standing,
     limits: Array,
+    overshoot: float | None = None,
 ) -> Attacks:
     """Plan each rejected row's move and keep it only if the model's own `predict` accepts it.
 
@@ -91,7 +94,7 @@ def confirmed(
     the second says can get in, but that rounding keeps out in every try, is marked unproven.
     """
     # How far past the boundary a move aims, relative to the size of the score.
-    overshoot = (1e-6 if table.has_float32(judge.features) else 1e-11) / TIE
+    overshoot = overshoot or (1e-6 if table.has_float32(judge.features) else 1e-11) / TIE
     tries = [(-1, 1), (1, 0.125), (overshoot, 2), (overshoot, 32), (overshoot, 1024)]
     for block in row_blocks(len(standing.rejected), max(64, 2**21 // len(table.names))):
         places = np.arange(block.start, block.stop)
@@ -107,9 +110,7 @@ def confirmed(
             if attempt < 2:
                 attacks.exact[rows] = found.proven & ~affordable
             moves = [move.subset(affordable[move.rows]) for move in found.moves]
-            paid = np.zeros(len(rows))
-            for move in moves:
-                paid[move.rows] += move.prices
+            paid = total_prices(moves, len(rows))
             works = affordable & (paid < limits[rows])
             if works.any():
                 works[works] = judge.accepts(_tried(table, rows, works, moves))
@@ -123,6 +124,13 @@ def confirmed(
             if not len(places):
                 break
     return attacks
+
+
+def total_prices(moves: list[Move], rows: int) -> Array:
+    paid = np.zeros(rows)
+    for move in moves:
+        paid[move.rows] += move.prices
+    return paid
 
 
 def _tried(table: Table, rows: Array, chosen: Array, moves: list[Move]) -> Table:

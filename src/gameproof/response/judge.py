@@ -1,33 +1,38 @@
 """A fitted classifier seen as a decision: accept or reject."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import row_blocks
-from gameproof.errors import InputError
+from gameproof.errors import InputError, NotExact
 from gameproof.population import favorable_position
+from gameproof.response.wrappers import around_score, unwrapped
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
 
 class Judge:
-    """Asks `model` about rows with the columns of `table`, in its own words and precision."""
+    """Asks `model` about rows with the columns of `table`, in its own words and precision.
+
+    The model is `transformers`, then a `classifier`, whose score `wrappers` may calibrate or cut.
+    """
 
     def __init__(
         self, model: Any, table: Table, threat: Threat, threshold: float | None = None
     ) -> None:
-        if isinstance(model, BaseEstimator):
-            check_is_fitted(model)
-        if not (hasattr(model, "predict") and hasattr(model, "classes_")):
-            raise InputError(f"Expected a fitted classifier, not {model!r:.60}.")
+        self.transformers, self.wrappers, self.classifier = unwrapped(model)
+        if isinstance(self.classifier, BaseEstimator):
+            check_is_fitted(self.classifier)
+        self.classes = getattr(model, "classes_", getattr(self.classifier, "classes_", None))
+        if not hasattr(model, "predict") or self.classes is None:
+            raise InputError(f"Expected a fitted classifier with classes_, not {model!r:.60}.")
         if threshold is not None:
             if not (isinstance(threshold, Real) and 0 < threshold < 1):
                 raise InputError(f"The threshold must lie between 0 and 1, not {threshold!r}.")
@@ -38,58 +43,88 @@ class Judge:
                 )
         self.model = model
         self.threshold = threshold
-        self.favors_last = bool(favorable_position(threat, model.classes_))
-        self.features = _features(model, table, threat)
-        *self.transformers, self.classifier = _steps(model)
+        self.favors_last = bool(favorable_position(threat, self.classes))
+        self.sign = 1 if self.favors_last else -1
+        named = next(
+            (
+                m
+                for m in (model, *self.transformers[:1], self.classifier)
+                if hasattr(m, "n_features_in_") or hasattr(m, "feature_names_in_")
+            ),
+            model,
+        )
+        self.features = _features(named, table, threat)
 
     def accepts(self, table: Table) -> Array:
-        if self.threshold is None:
-            says_last = self._ask("predict", table) == self.model.classes_[1]
-        else:
-            says_last = self._ask("predict_proba", table)[:, 1] >= self.threshold
-        accepted: Array = says_last == self.favors_last
-        return accepted
+        return np.asarray(
+            self.ask(lambda X: self._says_last(self.model, X), table) == self.favors_last
+        )
+
+    def leanings(self, table: Table) -> Array | None:
+        """Anything that rises toward acceptance, if the model offers more than its decision."""
+        if hasattr(self.model, "decision_function"):
+            return self.sign * self.ask(self.model.decision_function, table).ravel()
+        if hasattr(self.model, "predict_proba"):
+            return self.ask(self.model.predict_proba, table)[:, int(self.favors_last)]
+        return None
 
     def scores(self, table: Table) -> Array:
-        """The model's decision function, turned so that high means accepted."""
-        scores = self._ask("decision_function", table).astype(np.float64, copy=False).ravel()
-        return scores if self.favors_last else -scores
+        """The bare classifier's decision function, turned so that high means accepted."""
+        scores = self.ask(lambda X: self.classifier.decision_function(self.transformed(X)), table)
+        return self.sign * scores.astype(np.float64, copy=False).ravel()
 
-    def margins(self, table: Table) -> tuple[Array, Array]:
-        """How far each score is above the boundary, and who is accepted."""
-        scores = self.scores(table)
-        sign = 1 if self.favors_last else -1
-        # Asking about a few rows shows whether the score really is what decides.
-        sample = slice(None, None, max(1, len(table) // 256))
-        if self.threshold is None:
-            accepted = scores > 0 if self.favors_last else scores >= 0
-            clear = np.abs(scores[sample]) > 1e-6
-            if np.array_equal(self.accepts(table.take(sample))[clear], accepted[sample][clear]):
-                return scores, accepted
-            raise InputError("The model's predict does not follow its decision_function.")
-        chances = self._ask("predict_proba", table.take(sample))
-        if not np.allclose(chances[:, 1], expit(sign * scores[sample]), atol=1e-6):
-            raise InputError(
-                "A threshold needs a model whose probability is the logistic function of its "
-                "score, such as LogisticRegression."
-            )
-        return scores - sign * logit(self.threshold), self.accepts(table)
+    def boundary(self, is_probability: bool = False) -> float:
+        """The turned score of the bare classifier at which the decision changes.
 
-    def _ask(self, method: str, table: Table) -> Array:
+        That score is a probability, or else has the probability as its logistic function.
+        """
+        if not self.wrappers and self.threshold is None:
+            return self.sign * 0.5 * is_probability
+        model = around_score(
+            self.wrappers, self.classifier, np.asarray if is_probability else expit
+        )
+        grid = np.linspace(0, 1, 201) if is_probability else np.sinh(np.linspace(-20, 20, 201))
+        for narrowing in range(9):
+            says_last = self._says_last(model, grid[:, None])
+            if not narrowing and (np.diff(says_last.astype(int)) < 0).any():
+                raise NotExact("its calibration does not rise with its score")
+            if says_last.all() or not says_last.any():
+                return self.sign * (-1e9 if says_last.all() else 1e9)
+            first = int(says_last.argmax())
+            grid = np.linspace(grid[first - 1], grid[first], 201)
+        return self.sign * float(grid[-1])
+
+    def transformed(self, X: Any) -> Any:
+        for step in self.transformers:
+            X = step.transform(X)
+        return X
+
+    def ask(self, question: Callable[[Any], Any], table: Table) -> Array:
         """In blocks of rows, because a pipeline may copy its input several times over."""
         size = len(table) if table.is_sparse else max(256, 2**20 // len(self.features))
-        blocks = (table.take(rows).select(self.features) for rows in row_blocks(len(table), size))
-        if self.transformers:  # some write into their input
-            blocks = (block.copy() for block in blocks)
-        return np.concatenate([getattr(self.model, method)(block.native()) for block in blocks])
+        return np.concatenate(
+            [question(self.input(table.take(r))) for r in row_blocks(len(table), size)]
+        )
+
+    def input(self, table: Table) -> Any:
+        rows = table.select(self.features)
+        return (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
+
+    def _says_last(self, model: Any, X: Any) -> Array:
+        if self.threshold is None:
+            return np.asarray(np.ravel(model.predict(X)) == self.classes[1])
+        return np.asarray(np.asarray(model.predict_proba(X))[:, 1] >= self.threshold)
 
 
 def _features(model: Any, table: Table, threat: Threat) -> pd.Index:
     """The columns that the model reads, in its order."""
-    if table.has_names and hasattr(model, "feature_names_in_"):
-        for name in model.feature_names_in_:
+    names = list(getattr(model, "feature_names_in_", []))
+    if table.has_names and names and names != [f"Column_{k}" for k in range(len(names))]:
+        spelt = {name.replace(" ", "_"): name for name in table.names}  # as LightGBM stores them
+        names = [name if name in table.names else spelt.get(name, name) for name in names]
+        for name in names:
             table.require(name, "the model reads")
-        return pd.Index(model.feature_names_in_)
+        return pd.Index(names)
     expected = getattr(model, "n_features_in_", None)
     features = table.names if expected == len(table.names) else threat.features(table)
     if expected is not None and len(features) == expected + 1 and isinstance(threat.gain, str):
@@ -97,15 +132,3 @@ def _features(model: Any, table: Table, threat: Threat) -> pd.Index:
     if expected not in (None, len(features)):
         raise InputError(f"The model reads {expected} columns, but the data has {len(features)}.")
     return features
-
-
-def _steps(model: Any) -> list[Any]:
-    """The transformers in order, then the classifier, out of any searches and pipelines."""
-    if isinstance(model, FrozenEstimator):
-        return _steps(model.estimator)
-    if hasattr(model, "best_estimator_"):
-        return _steps(model.best_estimator_)
-    if isinstance(model, Pipeline):
-        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
-        return [*steps[:-1], *_steps(steps[-1])]
-    return [model]

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
-from gameproof.errors import InputError
+from gameproof.errors import InputError, NotExact
 from gameproof.response.attacks import Standing
 from gameproof.response.judge import Judge
-from gameproof.response.pipeline import NotLinear, encoded_categories
+from gameproof.response.pipeline import encoded_categories
 from gameproof.table import Array, Edit, Table
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -26,12 +27,10 @@ class LinearModel:
     def __init__(self, judge: Judge, table: Table, is_category: Mapping[Hashable, bool]) -> None:
         classifier = judge.classifier
         if not (hasattr(classifier, "coef_") and hasattr(classifier, "decision_function")):
-            raise NotLinear(
-                f"Exact responses under this cost need a linear model, and "
-                f"{type(classifier).__name__} is not one."
-            )
+            raise NotExact(f"{type(classifier).__name__} is not linear")
         self.judge = judge
         self.table = table
+        self.boundary = judge.boundary()
         self.categories: Mapping[Hashable, list[Any]]
         if judge.transformers:
             self.categories = encoded_categories(judge.transformers, judge.features, is_category)
@@ -49,10 +48,10 @@ class LinearModel:
         )
         for name in self.categories:
             if not is_category.get(name, True):
-                raise NotLinear(f"The model reads {name!r} as categories; price it with 'switch'.")
+                raise InputError(f"The model reads {name!r} as categories; price it with 'switch'.")
 
     def standing(self) -> Standing:
-        margins, accepted = self.judge.margins(self.table)
+        margins, accepted = self._margins(self.table)
         if not np.isfinite(margins).all():
             raise InputError(f"The model has no score for row {np.isfinite(margins).argmin() + 1}.")
         intercept = np.abs(getattr(self.judge.classifier, "intercept_", 0.0)).max()
@@ -63,6 +62,26 @@ class LinearModel:
         rejected = np.flatnonzero(~accepted)
         needs = np.maximum(-margins[rejected], 0)
         return Standing(accepted, rejected, needs, TIE * (needs + (intercept + typical or 1e-100)))
+
+    def _margins(self, table: Table) -> tuple[Array, Array]:
+        """How far each score is above the boundary, and who is accepted."""
+        judge = self.judge
+        margins = judge.scores(table) - self.boundary
+        accepted = margins > 0 if judge.favors_last else margins >= 0
+        # Asking about a few rows shows whether the score really is what decides.
+        sample = slice(None, None, max(1, len(table) // 256))
+        rows, clear = table.take(sample), np.abs(margins[sample]) > 1e-6
+        if not np.array_equal(judge.accepts(rows)[clear], accepted[sample][clear]):
+            raise NotExact("its decisions do not follow its linear score")
+        if not judge.wrappers and judge.threshold is None:
+            return margins, accepted
+        if hasattr(judge.classifier, "predict_proba"):
+            chances = judge.ask(
+                lambda X: judge.classifier.predict_proba(judge.transformed(X)), rows
+            )
+            if not np.allclose(chances[:, 1], expit(judge.sign * judge.scores(rows)), atol=1e-6):
+                raise NotExact("its probability is not the logistic function of its score")
+        return margins, judge.accepts(table)
 
     def slopes(self, columns: pd.Index) -> Array:
         """The score per unit of each numeric column; zero if the model does not read it."""
@@ -77,10 +96,10 @@ class LinearModel:
         """Somebody's own `predict` may decide elsewhere than at a score of zero."""
         base = self._base(column)
         wanted = np.array([-1e-4, 1e-4])
-        values = base.numbers(column[0]) + (wanted - self.judge.scores(base)) / slope
-        self.judge.margins(
-            base.take(np.zeros(2, int)).edited([Edit(column[0], np.arange(2), values)])
+        values = (
+            base.numbers(column[0]) + (wanted + self.boundary - self.judge.scores(base)) / slope
         )
+        self._margins(base.take(np.zeros(2, int)).edited([Edit(column[0], np.arange(2), values)]))
 
     def _slopes(self, columns: pd.Index) -> Array:
         judge = self.judge

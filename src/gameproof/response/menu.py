@@ -15,7 +15,7 @@ from gameproof.errors import InputError
 from gameproof.response import knapsack
 from gameproof.response.attacks import Move
 from gameproof.response.knapsack import BLANK, CATEGORICAL, DOWN, HIGH, INTEGER, LOW, START, UP
-from gameproof.table import Array, Table
+from gameproof.table import Array, Table, as_number
 
 
 class Menu:
@@ -176,6 +176,33 @@ class Menu:
         best_so_far = np.maximum.accumulate(np.append(-np.inf, offered[order]))[:-1]
         front: Array = offers[order[offered[order] > best_so_far]]
         return front
+
+
+def claimable(
+    table: Table,
+    prices: Mapping[Hashable, ColumnPrice],
+    listed: Mapping[Hashable, list[Any]],
+    features: pd.Index,
+) -> dict[Hashable, list[Any]]:
+    """The categories that a model lists, and for its other switched columns those priced."""
+    return dict(listed) | {
+        name: _unlisted_categories(table, name, price)
+        for name, price in prices.items()
+        if price.switch is not None and name in features and not listed.get(name)
+    }
+
+
+def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Any]:
+    """What can be claimed where the model keeps no list. These rows may lack the best claim."""
+    if table.dtype(name).kind == "b":
+        return [False, True]
+    if isinstance(price.switch, float):
+        raise InputError(
+            f"The model does not list the categories of column {name!r}, so one 'switch' price "
+            "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
+        )
+    numbers = map(as_number, price.switch or {}) if table.is_numeric(name) else ()
+    return [number for number in numbers if not np.isnan(number)]
 
 
 def _stored(new: Array, old: Array, rule: Array, precision: type[np.floating[Any]]) -> Array:

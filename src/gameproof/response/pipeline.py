@@ -2,7 +2,8 @@
 
 A linear classifier behind them is linear in the raw columns when changeable numbers pass only
 through affine steps, and changeable categories only through steps that treat columns separately.
-Unchangeable columns may pass through anything.
+Trees need numbers to keep their order, and every column to stay separate. Unchangeable
+columns may pass through anything.
 """
 
 from collections import defaultdict
@@ -20,26 +21,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
-from gameproof.errors import InputError
+from gameproof.errors import NotExact
 
 _SCALERS = (prep.StandardScaler, prep.MinMaxScaler, prep.MaxAbsScaler, prep.RobustScaler)
 _IMPUTERS = (impute.SimpleImputer, impute.MissingIndicator)
 _PROJECTIONS = (decomposition.PCA, decomposition.TruncatedSVD, decomposition.IncrementalPCA)
 _ENCODERS = (prep.OneHotEncoder, prep.OrdinalEncoder, prep.TargetEncoder)
-_CURVES = (
-    prep.Binarizer,
-    prep.KBinsDiscretizer,
-    prep.PowerTransformer,
-    prep.QuantileTransformer,
-    prep.SplineTransformer,
-)
+_MONOTONE = (prep.Binarizer, prep.QuantileTransformer)
+_CURVES = (prep.KBinsDiscretizer, prep.PowerTransformer, prep.SplineTransformer)
 # Offered too where an encoder lets unknown categories through, since they may score best.
 _MADE_UP = "(made up)"
 _ALL = -1  # the position of a trace that holds for every column
-
-
-class NotLinear(InputError):
-    """The model is not linear in the columns that the threat can change."""
 
 
 @dataclass(frozen=True)
@@ -47,55 +39,76 @@ class _Trace:
     """What a transformer's input column owes to a changeable raw column."""
 
     column: Hashable
-    needs_affine: bool
+    is_number: bool
     is_raw: bool = True
 
 
+@dataclass(frozen=True)
+class _Walk:
+    found: dict[Hashable, list[Any]]
+    for_trees: bool
+
+
 def encoded_categories(
-    transformers: list[Any], features: pd.Index, is_category: Mapping[Hashable, bool]
+    transformers: list[Any],
+    features: pd.Index,
+    is_category: Mapping[Hashable, bool],
+    tree_codes: Mapping[int, list[Any]] | None = None,
+    takes_unknown: bool = False,
 ) -> dict[Hashable, list[Any]]:
     """The categories that the encoders know for each changeable column.
 
-    Raises `NotLinear` unless the steps keep a linear classifier linear in those columns.
+    For trees, `tree_codes` lists the categories that they know themselves, by input column.
+    Raises `NotExact` unless the steps keep the classifier searchable in the changeable columns.
     """
-    found: dict[Hashable, list[Any]] = defaultdict(list)
+    walk = _Walk(defaultdict(list), tree_codes is not None)
     traces = {
-        position: _Trace(name, needs_affine=not is_category[name])
+        position: _Trace(name, is_number=not is_category[name])
         for position, name in enumerate(features)
         if name in is_category
     }
     for step in transformers:
-        traces = _follow(step, traces, found)
-    return found
+        traces = _follow(step, traces, walk)
+    for position, names in (tree_codes or {}).items():
+        if (trace := traces.get(position)) is not None and trace.is_number:
+            raise NotExact(
+                f"it reads {trace.column!r} as categories, but the threat moves it as a number"
+            )
+        if trace is not None and trace.is_raw:
+            walk.found[trace.column] += _offered(names, takes_unknown)
+    return walk.found
 
 
-def _follow(
-    step: Any, traces: dict[int, _Trace], found: dict[Hashable, list[Any]]
-) -> dict[int, _Trace]:
+def _offered(names: list[Any], takes_unknown: bool) -> list[Any]:
+    made_up = takes_unknown and all(isinstance(name, str) for name in names)
+    return [*names, _MADE_UP] if made_up else names
+
+
+def _follow(step: Any, traces: dict[int, _Trace], walk: _Walk) -> dict[int, _Trace]:
     """The traces of a step's output, by position, given those of its input."""
     if not traces or step == "drop":
         return {}
     if step in (None, "passthrough") or (type(step) is prep.FunctionTransformer and not step.func):
         return traces
     if isinstance(step, FrozenEstimator):
-        return _follow(step.estimator, traces, found)
+        return _follow(step.estimator, traces, walk)
     if isinstance(step, Pipeline):
         for _, inner in step.steps:
-            traces = _follow(inner, traces, found)
+            traces = _follow(inner, traces, walk)
         return traces
     if isinstance(step, FeatureUnion):
-        inner = [t for _, s in step.transformer_list for t in _follow(s, traces, found).values()]
+        inner = [t for _, s in step.transformer_list for t in _follow(s, traces, walk).values()]
         blend = replace(_strictest(inner or list(traces.values())), is_raw=False)
         return {_ALL: blend}
     if _ALL in traces:
         traces = dict.fromkeys(range(getattr(step, "n_features_in_", 1)), traces[_ALL])
     if isinstance(step, ColumnTransformer):
-        return _follow_branches(step, traces, found)
-    return _follow_leaf(step, traces, found)
+        return _follow_branches(step, traces, walk)
+    return _follow_leaf(step, traces, walk)
 
 
 def _follow_branches(
-    step: ColumnTransformer, traces: dict[int, _Trace], found: dict[Hashable, list[Any]]
+    step: ColumnTransformer, traces: dict[int, _Trace], walk: _Walk
 ) -> dict[int, _Trace]:
     positions = pd.DataFrame([range(step.n_features_in_)], columns=_input_names(step))
     output: dict[int, _Trace] = {}
@@ -106,39 +119,34 @@ def _follow_branches(
             inner = {
                 place: traces[source] for place, source in enumerate(taken) if source in traces
             }
-            for place, trace in _follow(branch, inner, found).items():
+            for place, trace in _follow(branch, inner, walk).items():
                 places = range(span.start, span.stop) if place == _ALL else [span.start + place]
                 output |= dict.fromkeys(places, trace)
     return output
 
 
-def _follow_leaf(
-    step: Any, traces: dict[int, _Trace], found: dict[Hashable, list[Any]]
-) -> dict[int, _Trace]:
+def _follow_leaf(step: Any, traces: dict[int, _Trace], walk: _Walk) -> dict[int, _Trace]:
     kind = type(step)  # a subclass may do anything
     strictest = _strictest(list(traces.values()))
     keeps_values = isinstance(step, SelectorMixin) or (
         kind in _IMPUTERS and pd.isna(step.missing_values)
     )
-    affine = keeps_values or (kind in _SCALERS + _PROJECTIONS and not getattr(step, "clip", False))
-    separate = kind in _SCALERS + _IMPUTERS + _ENCODERS + _CURVES
-    if not (affine or (separate and not strictest.needs_affine)):
-        raise NotLinear(
-            f"Column {strictest.column!r} can change, and {kind.__name__} makes the model "
-            "nonlinear in it. Use scalers and imputers on changeable numbers, and price "
-            "encoded columns with 'switch'."
+    affine = kind in _SCALERS + _PROJECTIONS and not getattr(step, "clip", False)
+    keeps_form = keeps_values or (kind in _SCALERS + _MONOTONE if walk.for_trees else affine)
+    separate = kind in _SCALERS + _IMPUTERS + _ENCODERS + _CURVES + _MONOTONE
+    if not (keeps_form or (separate and not strictest.is_number)):
+        raise NotExact(
+            f"column {strictest.column!r} can change, and passes through {kind.__name__}"
         )
     if kind in _ENCODERS:
         for position, trace in traces.items():
             if trace.is_raw:
                 known = step.categories_[position]
-                names = known[~pd.isna(known)].tolist()
                 lenient = getattr(step, "handle_unknown", "") != "error"
-                made_up = lenient and all(isinstance(name, str) for name in names)
-                found[trace.column] += [*names, _MADE_UP] if made_up else names
+                walk.found[trace.column] += _offered(known[~pd.isna(known)].tolist(), lenient)
     names = _input_names(step)
     position_of = {name: position for position, name in enumerate(names)}
-    blend = _Trace(strictest.column, strictest.needs_affine or kind in _PROJECTIONS, is_raw=False)
+    blend = _Trace(strictest.column, strictest.is_number or kind in _PROJECTIONS, is_raw=False)
     output = {}
     for place, name in enumerate(step.get_feature_names_out(names)):
         if name not in position_of or kind in _PROJECTIONS:
@@ -150,7 +158,7 @@ def _follow_leaf(
 
 
 def _strictest(traces: list[_Trace]) -> _Trace:
-    return max(traces, key=lambda trace: trace.needs_affine)
+    return max(traces, key=lambda trace: trace.is_number)
 
 
 def _input_names(step: Any) -> list[str]:

@@ -1,7 +1,6 @@
 """The cheapest way past a linear model under per-column prices."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,12 @@ from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.errors import InputError, listing
 from gameproof.response.attacks import Attacks, Plan, confirmed
+from gameproof.response.derivation import Derivation
 from gameproof.response.judge import Judge
 from gameproof.response.knapsack import BLANK
 from gameproof.response.linear import LinearModel
-from gameproof.response.menu import Menu
-from gameproof.table import Array, Table, as_number
+from gameproof.response.menu import Menu, claimable
+from gameproof.table import Array, Table
 
 # A row whose search takes more steps than this is reported as unproven.
 MOST_NODES = 1_000_000
@@ -28,17 +28,18 @@ def priced_attacks(
     judge: Judge,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
+    derivation: Derivation,
     limits: Array,
+    most_nodes: int | None,
     with_moves: bool,
 ) -> Attacks:
+    """If the model weighs a derived column, this only proves who stays out."""
     is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
-    model = LinearModel(judge, table, is_category)
+    model = LinearModel(judge, table, is_category | dict.fromkeys(derivation.columns, False))
     standing = model.standing()
-    unlisted = [
-        n for n in prices if is_category[n] and n in judge.features and not model.categories.get(n)
-    ]
-    known = {name: _unlisted_categories(table, name, prices[name]) for name in unlisted}
-    menu = Menu(table, prices, {**model.categories, **known}, standing.rejected)
+    menu = Menu(
+        table, prices, claimable(table, prices, model.categories, judge.features), standing.rejected
+    )
     terms = _terms(model, menu)
     attacks = Attacks.none_yet(standing.accepted)
     slopes = terms[menu.offsets[:-1]]
@@ -51,7 +52,7 @@ def priced_attacks(
     for name, slope, cells in zip(menu.columns, slopes, menu.cells, strict=True):
         if name not in menu.categories:  # large terms that cancel leave their rounding behind
             np.add(standing.tie, np.fmax(TIE * np.abs(slope * cells), 0), out=standing.tie)
-    solve = menu.solver(terms, PRICE_GAP if with_moves else 1e-3, MOST_NODES)
+    solve = menu.solver(terms, PRICE_GAP if with_moves else 1e-3, most_nodes or MOST_NODES)
 
     def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         parts = map_blocks(lambda b: solve(rows[b], limits[b], needs[b], aims[b]), len(rows), 8192)
@@ -60,20 +61,30 @@ def priced_attacks(
         )
         return Plan(price, proven, menu.moves(rows, after))
 
+    if len(rows := standing.rejected) and len(derivation.columns):
+        spans = derivation.spans(table.take(rows), prices, limits[rows])
+        rises = sum(
+            _highest_rises(model, name, rows, span)
+            for name, span in zip(derivation.columns, spans, strict=True)
+        )
+        if np.any(rises):
+            needs = np.maximum(standing.needs - standing.tie - rises, 0)
+            relaxed = plan(np.arange(len(rows)), needs, needs, limits[rows])
+            attacks.exact[rows] = relaxed.proven & ~(relaxed.price < limits[rows])
+            return attacks
     return confirmed(judge, table, attacks, plan, standing, limits)
 
 
-def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Any]:
-    """What can be claimed where the model keeps no list. These rows may lack the best claim."""
-    if table.dtype(name).kind == "b":
-        return [False, True]
-    if isinstance(price.switch, float):
-        raise InputError(
-            f"The model does not list the categories of column {name!r}, so one 'switch' price "
-            "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
-        )
-    numbers = map(as_number, price.switch or {}) if table.is_numeric(name) else ()
-    return [number for number in numbers if not np.isnan(number)]
+def _highest_rises(model: LinearModel, name: Hashable, rows: Array, span: Array) -> Array:
+    """The most that a derived column can add to each row's score."""
+    slope, cells = model.slopes(pd.Index([name]))[0], model.table.numbers(name)[rows]
+    try:
+        empty = model.empty_score(name) if span[2].any() else -np.inf
+    except InputError:  # a model that refuses an empty cell does not accept it
+        empty = -np.inf
+    filled = slope * np.clip(span[int(slope > 0)], -1e100, 1e100)
+    best = np.fmax(filled, np.where(span[2], empty, -np.inf))
+    return np.asarray(np.maximum(best - np.where(np.isnan(cells), empty, slope * cells), 0))
 
 
 def _terms(model: LinearModel, menu: Menu) -> Array:

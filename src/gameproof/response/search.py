@@ -2,24 +2,30 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import FeatureCost
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.costs.separable import Claims
-from gameproof.errors import InputError
+from gameproof.errors import InputError, NotExact
 from gameproof.response.attacks import Attacks, Move
 from gameproof.response.claims import claim_attacks
+from gameproof.response.derivation import Derivation
+from gameproof.response.forests import ForestSearch, forest_attacks
 from gameproof.response.judge import Judge
+from gameproof.response.menu import Menu
+from gameproof.response.movers import MenuMover, ShiftMover
 from gameproof.response.polyhedra import polyhedron_attacks
 from gameproof.response.priced import priced_attacks
-from gameproof.response.shifts import shift_attacks
-from gameproof.table import Array, Table
+from gameproof.response.probing import Mover, probe_attacks
+from gameproof.response.shifts import require_filled, shift_attacks
+from gameproof.table import Array, Table, as_number
 from gameproof.threat import Threat, checked
+
+_MOST_PROBED_COLUMNS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +82,16 @@ def best_response(
     Parameters
     ----------
     model : fitted classifier
-        Linear, alone or in a pipeline. Under `SeparableCost`, any classifier.
+        Linear models and tree ensembles, alone or in a pipeline, are searched exactly. Any other
+        is probed, which finds attacks and proves nothing.
     X : array, sparse matrix or data frame
     threat : Threat
     max_price : float, optional
         Report prices up to this one, in place of the gain. Nobody pays the gain or more.
     threshold : float, optional
         The probability of `classes_[1]` at which the model decides for that class.
+    search_limit : int, optional
+        The most steps spent on one row. A row that needs more is not `exact`.
 
     Examples
     --------
@@ -98,31 +107,85 @@ def best_response(
     if max_price is not None and not (isinstance(max_price, Real) and max_price >= 0):
         raise InputError(f"max_price must be a number of zero or more, not {max_price!r}.")
     limits = gains if max_price is None else np.broadcast_to(float(max_price), len(table))
-    attacks = search(Judge(model, table, threat, threshold), table, threat, limits)
+    search = Search(Judge(model, table, threat, threshold), table, threat, search_limit)
+    attacks = search.attacks(limits, with_moves=True)
     moved = ~attacks.accepted & (attacks.price < gains)
-    moves = _by_column(attacks.moves, moved)
+    moves = search.derivation.followed(table, _by_column(attacks.moves, moved))
     before = table.cells((move.column, move.rows) for move in moves)
     history = list(zip(moves, before, strict=True))
     return Response(table.edited(moves).native(), moved, attacks.price, attacks.exact, history)
 
 
-def search(
-    judge: Judge, table: Table, threat: Threat, limits: Array, with_moves: bool = True
-) -> Attacks:
-    """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
-    cost: Any = threat.cost
-    bound = cost.bind(table, judge.features)
-    if isinstance(bound, Claims):
-        return claim_attacks(judge, table, bound, limits)
-    if isinstance(cost, FeatureCost):
-        return priced_attacks(judge, table, bound, limits, with_moves)
-    if (
-        hasattr(judge.classifier, "faces_")
-        and not judge.transformers
-        and isinstance(bound, Halfspace | Halfspaces)
-    ):
-        return polyhedron_attacks(judge, table, bound, limits)
-    return shift_attacks(judge, table, bound, limits, with_moves)
+class Search:
+    """The exact search that suits a model and a cost, then probing for the rows that it leaves."""
+
+    def __init__(self, judge: Judge, table: Table, threat: Threat, limit: int | None) -> None:
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+            raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
+        cost: Any = threat.cost
+        self.judge, self.table, self.limit = judge, table, limit and min(int(limit), 2**53)
+        self.cost = cost.bind(table, judge.features)
+        self.changeable = changeable_columns(self.cost)
+        self.derivation = Derivation.of(threat, table, judge.features, self.changeable)
+
+    def attacks(self, limits: Array, with_moves: bool) -> Attacks:
+        """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
+        try:
+            attacks = self._exact(limits, with_moves)
+        except NotExact as reason:
+            attacks = Attacks.none_yet(self.judge.accepts(self.table))
+            attacks.exact, attacks.not_exact = attacks.accepted | (limits == 0), str(reason)
+        if (attacks.not_exact or self.derivation.formulas) and not attacks.exact.all():
+            question = (self.judge, self.table, attacks, self._mover, self.derivation, limits)
+            return probe_attacks(*question, self.limit)
+        return attacks
+
+    def _exact(self, limits: Array, with_moves: bool) -> Attacks:
+        judge, table, cost, derivation = self.judge, self.table, self.cost, self.derivation
+        if isinstance(cost, Claims):
+            return claim_attacks(judge, table, cost, limits)
+        if isinstance(cost, dict):
+            if hasattr(judge.classifier, "coef_"):
+                return priced_attacks(
+                    judge, table, cost, derivation, limits, self.limit, with_moves
+                )
+            search = ForestSearch(judge, table, cost, derivation)
+            return forest_attacks(search, limits, self.limit, with_moves)
+        if len(read := derivation.columns.intersection(judge.features)):
+            raise NotExact(f"it reads {read[0]!r}, which is derived from columns that can change")
+        is_bare = not (judge.transformers or judge.wrappers)
+        if (
+            is_bare
+            and hasattr(judge.classifier, "faces_")
+            and isinstance(cost, Halfspace | Halfspaces)
+        ):
+            return polyhedron_attacks(judge, table, cost, limits)
+        return shift_attacks(judge, table, cost, limits, with_moves)
+
+    def _mover(self, rows: Array) -> Mover:
+        table = self.table
+        if isinstance(self.cost, dict):
+            known = {name: [False, True] for name in self.cost if table.dtype(name).kind == "b"}
+            return MenuMover(Menu(table, self.cost, known | self._listed_categories(), rows))
+        if len(self.cost.columns) > _MOST_PROBED_COLUMNS:
+            raise InputError(
+                f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "
+                f"changeable columns, not {len(self.cost.columns):,}."
+            )
+        require_filled(table.gappy(self.cost.columns))
+        return ShiftMover(table, self.cost, rows)
+
+    def _listed_categories(self) -> dict[Any, list[Any]]:
+        """A probed model lists none, so any category that the threat names may be claimed."""
+        return {
+            name: [as_number(key) if self.table.is_numeric(name) else key for key in price.switch]
+            for name, price in self.cost.items()
+            if isinstance(price.switch, dict) and self.table.dtype(name).kind != "b"
+        }
+
+
+def changeable_columns(bound_cost: Any) -> pd.Index:
+    return pd.Index(list(bound_cost)) if isinstance(bound_cost, dict) else bound_cost.columns
 
 
 def _by_column(moves: list[Move], moved: Array) -> list[Move]:

@@ -1,0 +1,157 @@
+"""The cheapest way past a tree ensemble under per-column prices."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from gameproof.blocks import map_blocks
+from gameproof.costs.feature import ColumnPrice, holds_categories
+from gameproof.errors import NotExact
+from gameproof.progress import progress
+from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
+from gameproof.response.derivation import Derivation
+from gameproof.response.judge import Judge
+from gameproof.response.knapsack import BLANK
+from gameproof.response.menu import Menu, claimable
+from gameproof.response.pipeline import encoded_categories
+from gameproof.table import Array, Edit, Table
+from gameproof.trees.cells import bind_cells
+from gameproof.trees.libraries import trees_of
+from gameproof.trees.search import search_rows
+
+MOST_NODES = 20_000
+_POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
+_FREE = ColumnPrice(up=0, down=0, missing="stays")
+
+
+class ForestSearch:
+    """Searches for `rows` of a table. Derived columns move for free within all they can become."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        table: Table,
+        prices: Mapping[Hashable, ColumnPrice],
+        derivation: Derivation,
+        rows: Array | None = None,
+    ) -> None:
+        sample = table.take(slice(None, None, len(table) // 256 + 1))
+        self.trees = trees_of(judge.classifier, judge.transformed(judge.input(sample)))
+        self.judge, self.table, self.prices, self.derivation = judge, table, prices, derivation
+        moving = {**prices, **dict.fromkeys(derivation.columns, _FREE)}
+        is_category = {name: holds_categories(table, name, price) for name, price in moving.items()}
+        known = encoded_categories(
+            judge.transformers,
+            judge.features,
+            is_category,
+            self.trees.codes,
+            self.trees.takes_unknown,
+        )
+        self.boundary = judge.boundary(is_probability=not self.trees.is_boosted)
+        self._verify(sample)
+        self.accepted = judge.accepts(table)
+        self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
+        self.menu = Menu(table, moving, claimable(table, prices, known, judge.features), self.rows)
+        self.forest = self.trees.forest._replace(value=judge.sign * self.trees.forest.value)
+        self._first_row = judge.ask(self._matrix, table.take(slice(1)))
+        self._inputs = (
+            judge.features if self.trees.order is None else judge.features[self.trees.order]
+        )
+        may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
+        self.cells = bind_cells(self.forest, self.menu, may_be_empty, self._probe)
+        derived = np.arange(len(prices), len(moving))
+        self.reads_derived = bool(np.isin(self.cells.owner, derived).any())
+
+    def scores(self, table: Table) -> Array:
+        """Turned so that high means accepted."""
+        return self.judge.ask(lambda X: self.forest.scores(self._matrix(X)), table)
+
+    def run(
+        self, places: Array, limits: Array, goals: Array, effort: tuple[int, int]
+    ) -> list[Array]:
+        """`search_rows` for some of the rows."""
+        rows = self.table.take(self.rows[places])
+        matrix = np.ascontiguousarray(self.judge.ask(self._matrix, rows))
+        before, spans = (
+            self.menu.cells.take(places, axis=1),
+            self.derivation.spans(rows, self.prices, limits),
+        )
+        with progress("Searching the trees", len(places)) as advance:
+
+            def search(block: slice) -> Any:
+                per_row = (
+                    matrix[block],
+                    before[:, block],
+                    spans[..., block],
+                    limits[block],
+                    goals[block],
+                )
+                found = search_rows(
+                    self.forest, self.cells, *map(np.ascontiguousarray, per_row), *effort
+                )
+                advance(block.stop - block.start)
+                return found
+
+            parts = map_blocks(search, len(places), int(np.clip(len(places) // 128, 4, 256)))
+        return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+
+    def _matrix(self, X: Any) -> Array:
+        return self.trees.matrix(self.judge.transformed(X))
+
+    def _probe(self, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
+        """What the trees see of the first row, with each column running through its values."""
+        count = max(map(len, values.values()), default=1)
+        if not (verify or self.judge.transformers):  # the same, without building a table each time
+            matrix = self._first_row.repeat(count, axis=0)
+            for name, cells in values.items():
+                if name in self._inputs:
+                    stored = cells.astype(self.table.float_type(name)).astype(np.float64)
+                    matrix[: len(cells), self._inputs.get_loc(name)] = self.trees.round(stored)
+            return matrix
+        edits = (Edit(name, np.arange(len(cells)), cells) for name, cells in values.items())
+        rows = self.table.take(np.zeros(count, int)).edited(edits)
+        if verify:
+            self._verify(rows)
+        return self.judge.ask(self._matrix, rows)
+
+    def _verify(self, rows: Table) -> None:
+        """The trees as read must agree with the library, or nothing about them is proven."""
+        judge = self.judge
+        scores = judge.ask(lambda X: self.trees.forest.scores(self._matrix(X)), rows)
+        chances = judge.ask(lambda X: judge.classifier.predict_proba(judge.transformed(X)), rows)
+        read = expit(scores) if self.trees.is_boosted else scores
+        margins = judge.sign * scores - self.boundary
+        clear = np.abs(margins) > 1e-4
+        decides_alike = np.array_equal(judge.accepts(rows)[clear], margins[clear] > 0)
+        if not (decides_alike and np.allclose(read, chances[:, 1], rtol=0, atol=1e-5)):
+            raise NotExact("its trees, as read, do not give its own predictions")
+
+
+def forest_attacks(
+    search: ForestSearch, limits: Array, most_nodes: int | None, with_moves: bool
+) -> Attacks:
+    """If the trees read a derived column, this only proves who stays out."""
+    attacks, rejected = Attacks.none_yet(search.accepted), search.rows
+    if not len(rejected):
+        return attacks
+    most_nodes = most_nodes or MOST_NODES
+    scores = search.scores(search.table.take(rejected))
+    needs = np.maximum(search.boundary - scores, 0)
+    tie = np.full(len(needs), search.trees.rounding)
+    if search.reads_derived:
+        places = np.arange(len(rejected))
+        _, _, price, proven = search.run(
+            places, limits[rejected], scores + needs - tie, (most_nodes, 0)
+        )
+        attacks.exact[rejected] = proven & np.isinf(price)
+        return attacks
+    effort = most_nodes, most_nodes if with_moves else _POLISH_NODES
+
+    def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
+        after, _, price, proven = search.run(places, limits, scores[places] + needs, effort)
+        return Plan(price, proven, search.menu.moves(places, after))
+
+    standing = Standing(search.accepted, rejected, needs, tie)
+    return confirmed(search.judge, search.table, attacks, plan, standing, limits, overshoot=4)

@@ -1,0 +1,134 @@
+"""Translate a forest's tests into cells of the raw columns, by asking the model's own pipeline."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gameproof.errors import InputError, NotExact
+from gameproof.response.menu import Menu
+from gameproof.table import Array
+from gameproof.trees.forest import Forest, sides_of
+from gameproof.trees.search import Cells
+
+_FAR = 1e18  # beyond any real value, and still within float32 after scaling
+_MOST_SIDES = 100_000_000
+
+# From values of raw columns to the features that the trees see, with a row per value.
+Probe = Callable[..., Array]
+
+
+def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) -> Cells:
+    """Each feature must depend on one changeable column at most, and on a number monotonically."""
+    size = len(forest.feature)
+    owner, cut = np.full(size, -1), np.zeros(size, int)
+    low_side, empty_side = np.zeros((2, size), np.uint8)
+    sides, tariffs, splits = [np.zeros(0, np.uint8)], {}, {}
+    for column, name in enumerate(menu.columns):
+        if name in menu.categories:
+            values = np.array([*menu.categories[name], np.nan], object)
+            tariffs[name] = np.full(len(values), np.inf)
+            tariffs[name][list(menu.offers[name])] = list(menu.offers[name].values())
+            codes = np.union1d(menu.cells[column], list(menu.offers[name])).astype(int)
+            tried = values[codes]
+        else:
+            tried = np.array([-_FAR, _FAR, np.nan][: 2 + int(may_be_empty[column])])
+        if not len(tried):
+            continue
+        seen = _asked(probe, name, tried)
+        varies = ~((seen == seen[0]) | (np.isnan(seen) & np.isnan(seen[0]))).all(axis=0)
+        nodes = np.flatnonzero(np.append(varies, False)[forest.feature])
+        if (owner[nodes] >= 0).any():
+            raise NotExact(f"one of its features mixes {name!r} with another changeable column")
+        owner[nodes] = column
+        if name in menu.categories:
+            if len(nodes) * len(values) > _MOST_SIDES:
+                raise NotExact(f"column {name!r} has too many categories for so many trees")
+            table = np.zeros((len(nodes), len(values)), np.uint8)
+            table[:, codes] = sides_of(forest, nodes, seen)
+            cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * len(values)
+            sides.append(table.ravel())
+            continue
+        if np.isnan(forest.threshold[nodes]).any():
+            raise NotExact(f"it reads {name!r} as categories, but the threat moves it as a number")
+        ends = sides_of(forest, nodes, seen)
+        low_side[nodes], empty_side[nodes] = ends[:, 0], ends[:, -1]
+        cut[nodes] = 2**62  # unless found below, all numbers go one way
+        splits[name] = nodes[ends[:, 0] != ends[:, 1]]
+    crossings = _crossings(forest, splits, low_side, probe)
+    starts, lowest, highest, tariff = [0], [], [], []
+    for name in menu.columns:
+        if name in tariffs:
+            lowest.append(tariffs[name] * np.nan)
+            highest.append(lowest[-1])
+        else:
+            precision = menu.table.float_type(name)
+            edges, ranks = np.unique(crossings[name], return_inverse=True)
+            cut[splits[name]] = starts[-1] + ranks
+            lowest.append(np.concatenate([[-np.inf], edges.astype(precision), [np.nan]]))
+            below = np.nextafter(edges, -np.inf).astype(precision)
+            highest.append(np.concatenate([below, [np.inf, np.nan]]))
+        tariff.append(tariffs.get(name, lowest[-1]))
+        starts.append(starts[-1] + len(lowest[-1]))
+    if inside := {
+        name: cells[1:-1]
+        for name, cells in zip(menu.columns, lowest, strict=True)
+        if name in splits and len(cells) > 2
+    }:
+        probe(
+            {name: cells[:: len(cells) // 256 + 1] for name, cells in inside.items()}, verify=True
+        )
+    joined = (np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest, tariff))
+    return Cells(
+        menu.rules,
+        np.array(starts),
+        *joined,
+        owner,
+        cut,
+        low_side,
+        empty_side,
+        np.concatenate(sides),
+    )
+
+
+def _asked(probe: Probe, name: Hashable, values: Array) -> Array:
+    try:
+        return np.ascontiguousarray(
+            probe({name: values}, verify=values.dtype == object or len(values) > 2)
+        )
+    except ValueError as error:
+        raise InputError(
+            f"The model cannot score a value that the threat allows in column {name!r}: "
+            f"{str(error).splitlines()[0]}"
+        ) from error
+
+
+def _crossings(
+    forest: Forest, splits: Mapping[Hashable, Array], low_side: Array, probe: Probe
+) -> dict[Hashable, Array]:
+    """The least raw value that leaves each node's low side, by bisection over all floats.
+
+    Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding.
+    """
+    tests: dict[Hashable, Any] = {}
+    for name, nodes in splits.items():
+        keys = np.column_stack([forest.feature[nodes], forest.threshold[nodes]])
+        _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        far = np.full(len(first), _FAR).view(np.int64)
+        tests[name] = nodes[first], inverse.ravel(), -far, far
+    for _ in range(64 if any(map(len, splits.values())) else 0):
+        middles = {
+            name: (low >> 1) + (high >> 1) + (low & high & 1)
+            for name, (_, _, low, high) in tests.items()
+        }
+        seen = probe({name: _as_float(middle) for name, middle in middles.items()})
+        for name, (nodes, _, low, high) in tests.items():
+            side = seen[np.arange(len(nodes)), forest.feature[nodes]] > forest.threshold[nodes]
+            stays = side == low_side[nodes]
+            low[stays], high[~stays] = middles[name][stays], middles[name][~stays]
+    return {name: _as_float(high)[inverse] for name, (_, inverse, _, high) in tests.items()}
+
+
+def _as_float(ranks: Array) -> Array:
+    """Floats have the order of their bits, but for the sign."""
+    return np.asarray(np.sign(ranks) * np.abs(ranks).view(np.float64))

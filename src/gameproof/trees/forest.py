@@ -1,0 +1,126 @@
+"""A tree ensemble as flat arrays, read through Treelite."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gameproof.blocks import map_blocks
+from gameproof.compiled import inner, kernel
+from gameproof.table import Array
+
+_LEAF, _CATEGORICAL = 0, 2  # Treelite's kinds of node
+_LESS, _GREATER, _AT_LEAST = 2, 4, 5  # and its comparisons; 3 is "at most"
+
+
+class Forest(NamedTuple):
+    """The score is the sum of the leaves' `value`. A leaf's `feature` is −1.
+
+    A row goes to `children[node, 0]` if its feature is at most `threshold`, or is among the node's
+    sorted `categories[category_starts[node] : category_starts[node + 1]]` if `threshold` is NaN.
+    An empty cell goes to `children[node, empty_side[node]]`.
+    """
+
+    roots: Array
+    children: Array
+    feature: Array
+    threshold: Array
+    empty_side: Array
+    value: Array
+    category_starts: Array
+    categories: Array
+
+    @classmethod
+    def from_treelite(cls, model: Any) -> "Forest":
+        """The raw score of a boosted ensemble, or the second class's mean probability."""
+        header = model.get_header_accessor()
+        trees = [_tree(model.get_tree_accessor(index)) for index in range(model.num_tree)]
+        roots = np.cumsum([0, *(len(tree.feature) for tree in trees[:-1])])
+        value = np.concatenate([tree.value for tree in trees])
+        if header.get_field("average_tree_output")[0]:
+            value /= len(trees)
+        value[: len(trees[0].value)] += header.get_field("base_scores")[-1]
+        counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
+        return cls(
+            roots,
+            np.concatenate([t.children + root for t, root in zip(trees, roots, strict=True)]),
+            np.concatenate([tree.feature for tree in trees]),
+            np.concatenate([tree.threshold for tree in trees]),
+            np.concatenate([tree.empty_side for tree in trees]),
+            value,
+            np.append(0, np.cumsum(counts)),
+            np.concatenate([tree.categories for tree in trees]),
+        )
+
+    def scores(self, matrix: Array) -> Array:
+        rows = np.ascontiguousarray(matrix, np.float64)
+        parts = map_blocks(lambda block: _scores(self, rows[block]), len(rows), 512)
+        return np.concatenate([np.zeros(0), *parts])
+
+
+def _tree(tree: Any) -> Forest:
+    def field(name: str, dtype: Any) -> Array:
+        return np.array(tree.get_field(name), dtype)
+
+    kinds, comparison = field("node_type", int), field("cmp", int)
+    threshold, value = field("threshold", np.float64), field("leaf_value", np.float64)
+    if len(vectors := field("leaf_vector", np.float64)):
+        value[kinds == _LEAF] = vectors[field("leaf_vector_end", int)[kinds == _LEAF] - 1]
+    strict = np.isin(comparison, (_LESS, _AT_LEAST))
+    threshold[strict] = np.nextafter(threshold[strict], -np.inf)
+    threshold[kinds == _CATEGORICAL] = np.nan
+    lists_right = field("category_list_right_child", bool)
+    swapped = np.where(kinds == _CATEGORICAL, lists_right, comparison >= _GREATER)
+    children = np.column_stack([field("cleft", int), field("cright", int)])
+    children[swapped] = children[swapped, ::-1]
+    listed = field("category_list", np.float64)
+    spans = zip(field("category_list_begin", int), field("category_list_end", int), strict=True)
+    categories = [np.sort(listed[a:b]) for a, b in spans] if len(listed) else [listed] * len(kinds)
+    return Forest(
+        np.zeros(1, int),
+        children,
+        np.where(kinds == _LEAF, -1, field("split_index", int)),
+        threshold,
+        (field("default_left", bool) == swapped).astype(np.uint8),
+        np.where(kinds == _LEAF, value, 0.0),
+        np.cumsum([0, *map(len, categories)]),
+        np.concatenate(categories),
+    )
+
+
+@inner
+def side_of(forest: Forest, node: int, cell: float) -> int:
+    if np.isnan(cell):
+        return int(forest.empty_side[node])
+    if not np.isnan(forest.threshold[node]):
+        return int(cell > forest.threshold[node])
+    low, high = forest.category_starts[node], forest.category_starts[node + 1]
+    while low < high:
+        middle = (low + high) // 2
+        if forest.categories[middle] == np.floor(cell):
+            return 0
+        low, high = (middle + 1, high) if forest.categories[middle] < cell else (low, middle)
+    return 1
+
+
+@kernel()
+def sides_of(forest: Forest, nodes: Array, matrix: Array) -> Array:
+    """Where each row goes at each of `nodes`."""
+    sides = np.empty((len(nodes), len(matrix)), np.uint8)
+    for place, node in enumerate(nodes):
+        for row in range(len(matrix)):
+            sides[place, row] = side_of(forest, node, matrix[row, forest.feature[node]])
+    return sides
+
+
+@kernel()
+def _scores(forest: Forest, matrix: Array) -> Array:
+    scores = np.zeros(len(matrix))
+    for root in forest.roots:  # one tree at a time stays in the cache
+        for row in range(len(matrix)):
+            node = root
+            while forest.feature[node] >= 0:
+                node = forest.children[
+                    node, side_of(forest, node, matrix[row, forest.feature[node]])
+                ]
+            scores[row] += forest.value[node]
+    return scores
