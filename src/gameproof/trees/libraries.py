@@ -144,6 +144,9 @@ def _scikit_learn(classifier: Any) -> Trees:
             {name: getattr(alone, name) for name in shared}, estimators_=[alone]
         )
     if kind is not ensemble.HistGradientBoostingClassifier:
+        # Treelite trusts this number, and reads past the trees of a model that stopped early.
+        classifier = copy(classifier)
+        classifier.n_estimators = len(classifier.estimators_)
         forest = Forest.from_treelite(import_model(classifier))
         return Trees(forest, {}, _in_float32, kind is ensemble.GradientBoostingClassifier)
     # This model codes its categorical columns and moves them first. Treelite reads only numbers.
