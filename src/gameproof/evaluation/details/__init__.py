@@ -15,6 +15,7 @@ from gameproof.evaluation.details.sample import Sample
 from gameproof.evaluation.details.thresholds import threshold_curve
 from gameproof.evaluation.details.what_if import halved_prices, unfrozen_columns
 from gameproof.evaluation.result import Audit
+from gameproof.progress import progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +74,13 @@ def details_of(audit: Audit) -> Details:
         "unfrozen": lambda: unfrozen_columns(sample, audit, omitted),
     }
     frames = {}
-    for name, make in makers.items():
-        try:
-            frames[name] = make()
-        except InputError as refusal:
-            frames[name], omitted[name] = pd.DataFrame(), str(refusal)
+    with progress("Measuring for the report", len(makers)) as advance:
+        for name, make in makers.items():
+            try:
+                frames[name] = make()
+            except InputError as refusal:
+                frames[name], omitted[name] = pd.DataFrame(), str(refusal)
+            advance(1)
     gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
     return Details(rows=sample.rows, gamed=gamed, omitted=omitted, **frames)
 

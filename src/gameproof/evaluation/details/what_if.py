@@ -15,7 +15,7 @@ from gameproof.evaluation.details.sample import Sample, column_prices, judge_of,
 from gameproof.evaluation.result import Audit, Trial
 from gameproof.table import Edit, Table
 
-_MOST_COLUMNS = 6
+_MOST_COLUMNS = 8
 _MOST_SHUFFLED = 50  # of a sparse matrix, which may have a column for every word
 _MOST_CLAIMS = 100
 _PRICE_KEYS = ("up", "down", "blank", "switch")
@@ -32,7 +32,7 @@ def halved_prices(sample: Sample, result: Audit) -> pd.DataFrame:
 
 
 def unfrozen_columns(sample: Sample, result: Audit, omitted: dict[str, str]) -> pd.DataFrame:
-    """The worst case for each influential column: any value that the sample shows, for free."""
+    """Each influential column in turn moves for free, within the range of the sample."""
     _require_column_prices(sample)
     derived = getattr(sample.threat, "derived", None) or {}
     frozen = [name for name in result.unchangeable if name not in derived]

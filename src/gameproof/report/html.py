@@ -1,0 +1,66 @@
+"""Audits and comparisons as one self-contained page."""
+
+from functools import cache
+from html import escape
+from os import PathLike
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from gameproof import __version__
+from gameproof.evaluation import Audit, Comparison
+from gameproof.evaluation.details.sample import column_prices, stopped_at_most
+from gameproof.io.atomic import replacing
+from gameproof.report import charts, wording
+
+
+def report(result: Audit | Comparison, path: str | PathLike[str] | None = None) -> str:
+    """The page, also written to `path` if one is given."""
+    comparison = result if isinstance(result, Comparison) else None
+    audits = result.audits if isinstance(result, Comparison) else {"model": result}
+    main = audits["hardened" if comparison else "model"]
+    detailed = {"hardened": main, "plain": audits["plain"]} if comparison else audits
+    trial = main.trials[0]
+    template = _environment().get_template("page.html")
+    page = template.render(
+        comparison=comparison,
+        audits=audits,
+        main=main,
+        detailed=detailed,
+        threat=trial.population.threat,
+        threshold=trial.threshold,
+        prices=column_prices(trial),
+    )
+    if path is not None:
+        with replacing(Path(path)) as draft:
+            draft.write_text(page, "utf-8", errors="backslashreplace", newline="\n")
+    return page
+
+
+def inline(result: Audit | Comparison) -> str:
+    """The page in a frame, which keeps its styles and the notebook's apart."""
+    return (
+        f'<iframe title="gameproof report" sandbox srcdoc="{escape(report(result))}" '
+        'style="width:100%;height:44rem;border:1px solid #ccc;resize:vertical"></iframe>'
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("gameproof.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        charts=charts, wording=wording, stopped_at_most=stopped_at_most, version=__version__
+    )
+    environment.filters.update(
+        percent=wording.percent,
+        points=wording.points,
+        number=wording.number,
+        records=lambda frame: frame.to_dict("records"),
+    )
+    return environment
