@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import accuracy, cutoff, finite, fit, games, pieces, response, strategic_ml
+from benchmarks import accuracy, cutoff, finite, fit, games, pieces, response, strategic_ml, trees
 from benchmarks.harness import Settings, Skipped, machine, markdown
 
 # Each takes the settings and yields table rows. Its docstring is the table's caption.
@@ -21,6 +21,11 @@ BENCHMARKS = {
     "finite": finite.run,
     "games": games.run,
     "game-solvers": games.solvers,
+    "trees": trees.run,
+    "trees-wide": trees.wide,
+    "any-model": trees.any_model,
+    "boosting": trees.boosting,
+    "boosting-fit": trees.boosting_fit,
 }
 
 
