@@ -1,0 +1,218 @@
+"""Models that other libraries saved: LightGBM, XGBoost, skops and pickle files."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, cast
+
+import numpy as np
+
+from gameproof.errors import InputError, listing
+
+Format: TypeAlias = Literal["LightGBM", "XGBoost", "skops", "pickle"]
+
+_OPENINGS: dict[Format, bytes] = {
+    "LightGBM": rb"(\xef\xbb\xbf)?tree\r?\n",
+    "XGBoost": rb'\s*\{\s*"learner"\s*:\s*\{|\{L\x00{7}\x07learner',
+    "skops": rb"PK\x03\x04",
+    "pickle": rb"\x80[\x02-\x05]",
+}
+_PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib"}  # joblib may compress what it writes
+
+# What fitted models hold beyond the types that skops trusts. Whole names, because these packages
+# also have functions and classes that run code or write files.
+_TRUSTED = {
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "functools.partial",  # the function inside is checked too
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.calibration._TemperatureScaling",
+    "sklearn.compose._column_transformer._RemainderColsList",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._classification.accuracy_score",
+    "sklearn.metrics._classification.balanced_accuracy_score",
+    "sklearn.metrics._classification.f1_score",
+    "sklearn.metrics._classification.log_loss",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.metrics._dist_metrics.ManhattanDistance64",
+    "sklearn.metrics._ranking.average_precision_score",
+    "sklearn.metrics._ranking.roc_auc_score",
+    "sklearn.metrics._scorer._CurveScorer",
+    "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.metrics._scorer._Scorer",
+    "sklearn.model_selection._split.KFold",
+    "sklearn.model_selection._split.StratifiedKFold",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.utils._metadata_requests.MetadataRequest",
+    "sklearn.utils._metadata_requests.MethodMetadataRequest",
+    "sklearn.utils.validation.check_array",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRFClassifier",
+}
+_REHEARSAL_SECONDS = 300
+_REFUSED = 65  # the exit status of a rehearsal that printed a message
+
+
+class LightGBMModel:
+    """A booster as a classifier. LightGBM reads columns by position, so their names may change."""
+
+    def __init__(self, booster: Any, classes: Sequence[Any] = (0, 1)) -> None:
+        self.booster_ = booster
+        self.classes_ = np.asarray(classes)
+        self.n_features_in_ = booster.num_feature()
+        if (names := booster.feature_name()) != [f"Column_{i}" for i in range(len(names))]:
+            self.feature_names_in_ = np.array(names, object)
+
+    def predict_proba(self, X: Any) -> Any:
+        chance = self.booster_.predict(X)
+        return np.column_stack([1 - chance, chance])
+
+    def predict(self, X: Any) -> Any:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+def format_of(path: Path) -> Format | None:
+    """The other library's format that the file is in, if any."""
+    with path.open("rb") as file:
+        opening = file.read(256)
+    for name, pattern in _OPENINGS.items():
+        if re.match(pattern, opening):
+            return name
+    return "pickle" if _PICKLE_SUFFIXES.intersection(path.suffixes) else None
+
+
+def load_foreign(path: Path, kind: Format) -> Any:
+    """A fitted binary classifier. Loading a pickle runs whatever code it holds."""
+    if kind != "pickle":
+        _rehearse(path, kind)
+    return _load(path, kind)
+
+
+def first_line(error: Exception) -> str:
+    """A library's complaint, without XGBoost's time, source line and stack."""
+    line = str(error).strip().partition("\n")[0] or type(error).__name__
+    return re.sub(r"^\[[\d:]+\] \S+:\d+: ", "", line)[:200].rstrip(".: ")
+
+
+def _rehearse(path: Path, kind: Format) -> None:
+    """Load the file in another process first: on some damage, the libraries abort or hang."""
+    command = [sys.executable, "-P", "-X", "utf8", "-m", __name__, str(path), kind]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=_REHEARSAL_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise _damaged(path, kind, "reading it does not end") from None
+    if done.returncode == _REFUSED:
+        raise InputError(done.stdout.decode(errors="replace").splitlines()[-1])
+    if done.returncode:
+        raise _damaged(path, kind, "reading it crashes the library")
+
+
+def _load(path: Path, kind: Format) -> Any:
+    try:
+        return _classifier(_READERS[kind](path))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        raise InputError(
+            f"{path}: This model needs the Python package {package!r}. Install it"
+            + (f": pip install {package}" if package in ("skops", "xgboost") else ".")
+        ) from None
+    except Exception as error:  # each library fails in ways of its own
+        raise _damaged(path, kind, first_line(error)) from None
+
+
+def _damaged(path: Path, kind: Format, reason: str) -> InputError:
+    return InputError(
+        f"{path}: This {kind} file is damaged, or from a version that cannot be read here "
+        f"({reason}). Save the model again."
+    )
+
+
+def _read_lightgbm(path: Path) -> Any:
+    text = path.read_text("utf-8-sig")
+    if "\nend of parameters" not in text:  # LightGBM would go on without the categories
+        raise ValueError("its end is missing")
+    return import_module("lightgbm").Booster(model_str=text)
+
+
+def _read_xgboost(path: Path) -> Any:
+    return import_module("xgboost").Booster(model_file=bytearray(path.read_bytes()))
+
+
+def _read_skops(path: Path) -> Any:
+    skops = import_module("skops.io")
+    needed = skops.get_untrusted_types(file=path)
+    if others := sorted(set(needed) - _TRUSTED):
+        raise InputError(
+            f"This skops file holds types that could run code: {listing(others, 20)}. If you "
+            "trust them, load it in Python and call gameproof.audit."
+        )
+    return skops.load(path, trusted=needed)
+
+
+_READERS: dict[Format, Callable[[Path], Any]] = {
+    "LightGBM": _read_lightgbm,
+    "XGBoost": _read_xgboost,
+    "skops": _read_skops,
+    "pickle": lambda path: import_module("joblib").load(path),
+}
+
+
+def _classifier(model: Any) -> Any:
+    kind = type(model).__module__.partition(".")[0], type(model).__name__
+    if kind == ("lightgbm", "Booster"):
+        stated = re.search(r"^objective=(\S+)", model.model_to_string(1), re.MULTILINE)
+        _require_objective(stated[1] if stated else "custom", "binary", "cross_entropy")
+        return LightGBMModel(model)
+    if kind == ("xgboost", "Booster"):
+        stated = re.search(r'"objective":\s*"([^"]+)"', model.save_config())
+        _require_objective(stated[1] if stated else "custom", "binary:logistic")
+        classifier = import_module("xgboost").XGBClassifier(enable_categorical=True)
+        classifier.load_model(model.save_raw())
+        return classifier
+    if not (hasattr(model, "predict") and hasattr(model, "classes_")):
+        raise InputError(f"The file holds a {kind[1]}, which is not a fitted classifier.")
+    if len(classes := np.asarray(model.classes_).tolist()) != 2:
+        raise InputError(f"The model must decide between two classes, not {listing(classes)}.")
+    if kind == ("lightgbm", "LGBMClassifier") and model.objective_ == "binary":
+        return LightGBMModel(model.booster_, model.classes_)
+    return model
+
+
+def _require_objective(found: str, *binary: str) -> None:
+    if found not in binary:
+        raise InputError(
+            f"Only a model that gives the probability of one of two classes can be audited, and "
+            f"this one has the objective {found!r}. Train it with {binary[0]!r}."
+        )
+
+
+def _exercise(model: Any) -> None:
+    """Walk the trees, because the libraries do not check their links when they load them."""
+    if isinstance(model, LightGBMModel):
+        model.booster_.dump_model()
+    elif hasattr(model, "get_booster"):
+        model.get_booster().get_dump()
+
+
+if __name__ == "__main__":
+    try:
+        _exercise(_load(Path(sys.argv[1]), cast(Format, sys.argv[2])))
+    except InputError as refusal:
+        print("\n" + " ".join(str(refusal).splitlines()), flush=True)
+        sys.exit(_REFUSED)
