@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof.costs import NormCost
+from gameproof.derived import find_derived
 from gameproof.population import Population, favorable_position
 from gameproof.table import Table
 from gameproof.threat import Threat
@@ -47,6 +48,12 @@ ignore = [{ignore}]
 #   switch     price of claiming a category: one number for all, or {{ "name" = price, ... }}
 """
 
+_DERIVED = """\
+# In the data, each of these columns follows from two others. It is recomputed after
+# every move, and cannot have a price. If a formula has it the wrong way round, rewrite it.
+[derived]
+"""
+
 
 def threat_template(data: pd.DataFrame, label: str, favorable: str) -> str:
     """The text of the file. `favorable` is spelt as the user typed it."""
@@ -59,7 +66,12 @@ def threat_template(data: pd.DataFrame, label: str, favorable: str) -> str:
         other=_toml(other),
         ignore=", ".join(map(_toml, ignored)),
     )
-    sections = [_section(name, data[name]) for name in columns if name not in ignored]
+    features = [name for name in columns if name not in ignored]
+    derived = find_derived(Table.of(data[features])) if features else {}
+    sections = [_section(name, data[name]) for name in features if name not in derived]
+    if derived:
+        lines = (f"{_key(str(name))} = {_toml(formula)}\n" for name, formula in derived.items())
+        sections.append(_DERIVED + "".join(lines))
     return "\n".join([preamble, *sections])
 
 
@@ -103,7 +115,7 @@ def _section(name: str, column: pd.Series) -> str:
         facts += ", ..." * (len(counts) > len(shown))
         keys = ["switch ="]
     facts += f"; empty in {empty:,} of {len(column):,} rows" * bool(empty)
-    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+    key = _key(name)
     description = textwrap.wrap(f"{key}: {facts}", 86, break_long_words=False)
     return "".join(
         [
@@ -111,6 +123,10 @@ def _section(name: str, column: pd.Series) -> str:
             *(f"# {line}\n" for line in [f"[features.{key}]", *keys]),
         ]
     )
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
 
 
 def _cut(value: Any) -> Any:
