@@ -12,6 +12,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from gameproof.evaluation import Audit, Comparison
+    from gameproof.threat import Scenario
 
 WIDTH = 80
 _MOST_GAMED = 8
@@ -49,7 +50,7 @@ def _rendered(result: Audit | Comparison) -> Group:
 
 
 def _audit(audit: Audit) -> Iterator[RenderableType]:
-    yield _headline("Floor", audit)
+    yield _headline(audit)
     yield from map(_words, audit.notes)
     yield _table(
         [
@@ -63,16 +64,15 @@ def _audit(audit: Audit) -> Iterator[RenderableType]:
             [
                 who,
                 _percent(accuracy),
-                _range(audit.intervals[who]),
-                _percent(audit.cheaters_stopped[who]),
+                _interval(audit, who),
+                _percent(_stopped(audit, who)),
                 _percent(audit.deserving_rejected[who]),
             ]
             for who, accuracy in audit.accuracy.items()
         ),
     )
     yield _words(f"Measured on {audit.rows:,} rows. {_yardsticks(audit)}")
-    if audit.unproven:
-        yield _words(_unproven(audit))
+    yield from map(_words, _doubts(audit))
     yield _gamed("Gamed columns", audit)
     yield _unchangeable(audit)
 
@@ -80,11 +80,12 @@ def _audit(audit: Audit) -> Iterator[RenderableType]:
 def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
     audits = comparison.audits
     hardened, plain = audits["hardened"], audits["plain"]
-    yield _headline("Floor of the hardened model", hardened)
+    yield _headline(hardened, " of the hardened model")
+    proven = all(audit.exact_search for audit in audits.values())
     yield _table(
         [
             "model",
-            "floor",
+            "floor" if proven else "accuracy",
             "95% sampling\ninterval",
             "cheaters\nstopped",
             "deserving\nrejected",
@@ -92,15 +93,15 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
         (
             [
                 _MODELS.get(name, name),
-                _percent(audit.floor),
-                _range(audit.intervals["cheaters"]),
-                _percent(audit.cheaters_stopped["cheaters"]),
+                _percent(_leading(audit)) + ("" if audit.exact_search else " (attacks found)"),
+                _interval(audit, "cheaters"),
+                _percent(_stopped(audit, "cheaters")),
                 _percent(audit.deserving_rejected["cheaters"]),
             ]
             for name, audit in audits.items()
         ),
     )
-    yield _words(_verdict(audits))
+    yield _words(_verdict(audits, "floor" if proven else "accuracy"))
     yield _table(
         ["accuracy when gamed by", *hardened.accuracy],
         (
@@ -111,9 +112,11 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
     yield _words(
         f"Learner: {comparison.learner}. Measured by {comparison.method}. {_yardsticks(hardened)}"
     )
+    if comparison.choice:
+        yield _words(comparison.choice)
     models_by_note: dict[str, list[str]] = {}
     for name, audit in audits.items():
-        for note in [*audit.notes, *([_unproven(audit)] if audit.unproven else [])]:
+        for note in [*audit.notes, *_doubts(audit)]:
             models_by_note.setdefault(note, []).append(_MODELS.get(name, name))
     for note, models in models_by_note.items():
         yield _words(f"Note ({'; '.join(models)}): {note}")
@@ -123,25 +126,47 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
     yield _unchangeable(hardened)
 
 
-def _headline(title: str, audit: Audit) -> Group:
+def _headline(audit: Audit, whose: str = "") -> Group:
+    figure = _percent(_leading(audit))
+    if audit.exact_search:
+        title = f"Floor{whose}: {figure} accuracy when the cheaters game it"
+    else:
+        title = f"Accuracy{whose} under the attacks found: {figure} when the cheaters game it"
     return Group(
-        _words(f"{title}: {_percent(audit.floor)} accuracy when the cheaters game it", "bold"),
-        _words(f"{_percent(audit.cheaters_stopped['cheaters']):>8} of cheaters are stopped"),
+        _words(title, "bold"),
+        _words(f"{_percent(_stopped(audit, 'cheaters')):>8} of cheaters are stopped"),
         _words(
             f"{_percent(audit.deserving_rejected['cheaters']):>8} of deserving people are rejected"
         ),
     )
 
 
-def _verdict(audits: dict[str, Audit]) -> str:
+def _leading(audit: Audit) -> float:
+    return audit.floor if audit.exact_search else audit.accuracy["cheaters"]
+
+
+def _stopped(audit: Audit, who: Scenario) -> float:
+    """The audit's own rate lets unproven rows in, and probing proves next to none."""
+    if audit.exact_search:
+        return audit.cheaters_stopped[who]
+    deserving = audit.accept_all * (1 - audit.deserving_rejected[who])
+    return max((audit.accuracy[who] - deserving) / audit.reject_all, 0.0)
+
+
+def _interval(audit: Audit, who: Scenario) -> str:
+    """It lies around the bounds, so it says nothing about the attacks that probing found."""
+    return _range(audit.intervals[who]) if audit.exact_search or who == "nobody" else "-"
+
+
+def _verdict(audits: dict[str, Audit], figure: str) -> str:
     """Whether hardening is more than a shortcut."""
-    rival = max((name for name in audits if name != "hardened"), key=lambda n: audits[n].floor)
-    lead = 100 * (audits["hardened"].floor - audits[rival].floor)
+    rival = max((name for name in audits if name != "hardened"), key=lambda n: _leading(audits[n]))
+    lead = 100 * (_leading(audits["hardened"]) - _leading(audits[rival]))
     best = f"the best baseline ({_MODELS.get(rival, rival)})"
     if abs(lead) < 0.05:
-        return f"The hardened floor equals that of {best}."
+        return f"The hardened {figure} equals that of {best}."
     side = "above" if lead > 0 else "below"
-    return f"The hardened floor is {abs(lead):.1f} points {side} that of {best}."
+    return f"The hardened {figure} is {abs(lead):.1f} points {side} that of {best}."
 
 
 def _yardsticks(audit: Audit) -> str:
@@ -151,12 +176,15 @@ def _yardsticks(audit: Audit) -> str:
     )
 
 
-def _unproven(audit: Audit) -> str:
-    return (
-        f"Rows that may have a way in that was not found: {audit.unproven:,}. They bound the "
-        f"accuracy to {_range(audit.bounds['cheaters'])} if the cheaters game, and to "
-        f"{_range(audit.bounds['everyone'])} if everyone does. The floor lets those cheaters in."
-    )
+def _doubts(audit: Audit) -> Iterator[str]:
+    """A model that could only be probed has a note that says so, and no bounds worth showing."""
+    if audit.exact_search and audit.unproven:
+        yield (
+            f"Rows that may have a way in that was not found: {audit.unproven:,}. They bound the "
+            f"accuracy to {_range(audit.bounds['cheaters'])} if the cheaters game, and to "
+            f"{_range(audit.bounds['everyone'])} if everyone does. The floor lets those cheaters "
+            "in; the accuracy by scenario counts only the attacks found."
+        )
 
 
 def _gamed(title: str, audit: Audit) -> Text:
@@ -168,9 +196,8 @@ def _unchangeable(audit: Audit) -> Text:
     if not audit.unchangeable:
         return _labelled("Assumed unchangeable", "none")
     names = _some([str(name) for name in audit.unchangeable], _MOST_UNCHANGEABLE)
-    return _labelled(
-        "Assumed unchangeable", f"{names}. The floor holds only if nobody can fake them."
-    )
+    claim = "The floor holds" if audit.exact_search else "These figures hold"
+    return _labelled("Assumed unchangeable", f"{names}. {claim} only if nobody can fake them.")
 
 
 def _some(items: Sequence[str], most: int) -> str:
