@@ -26,7 +26,8 @@ ignore = ["user_id"]
 [features.income]
 up = 1
 """
-FIT = "fit data.csv --threat threat.toml --out model.json"
+CHOOSING_FIT = "fit data.csv --threat threat.toml --out model.json"
+FIT = CHOOSING_FIT + " --learner logistic"
 
 
 @pytest.fixture
@@ -83,7 +84,7 @@ def test_version(run):
 
 def test_fit_matches_python(run, rows, model):
     printed = json.loads(run(FIT + " --json").out)
-    comparison = gp.compare(rows, rows["status"], model.threat)
+    comparison = gp.compare(rows, rows["status"], model.threat, "logistic")
     for name, audit in comparison.audits.items():
         assert printed[name]["floor"] == pytest.approx(audit.floor)
     saved = gp.load("model.json")
@@ -93,6 +94,13 @@ def test_fit_matches_python(run, rows, model):
     assert lines == str(comparison).splitlines()
     assert f"{comparison['hardened'].floor:.1%}" in lines[0]
     assert max(map(len, lines)) <= 80
+
+
+def test_fit_says_which_learner_it_took_and_saves_that_one(run, rows, model):
+    comparison = gp.compare(rows, rows["status"], model.threat)
+    assert comparison.learner in comparison.choice
+    assert comparison.choice in " ".join(run(CHOOSING_FIT).out.split())
+    assert json.loads(Path("model.json").read_text())["learner"] == comparison.learner
 
 
 def test_fit_reads_test_rows_like_the_training_rows(run, rows, model):
@@ -149,6 +157,39 @@ def test_names_stay_text_and_bounds_stay_apart(rows, model):
     assert "bound the accuracy to 25.0% to 75.0%" in " ".join(text.split())
 
 
+def test_a_probed_model_gets_no_floor(rows, model):
+    exact = gp.audit(model, rows, rows["status"], model.threat)
+    unproven = {"floor": 0.111, "cheaters_stopped": dict.fromkeys(exact.accuracy, 0.0)}
+    text = str(replace(exact, exact_search=False, unproven=50, **unproven))
+    assert text.startswith(f"Accuracy under the attacks found: {exact.floor:.1%}")
+    assert text.splitlines()[1:3] == str(exact).splitlines()[1:3]
+    assert "floor" not in text.lower()
+    assert "11.1%" not in text
+
+
+def test_reports_and_details(run, rows, model):
+    printed = json.loads(run("audit model.json data.csv --json --report audit.html").out)
+    wanted = gp.audit(model, rows, rows["status"], model.threat)
+    assert printed["details"] == json.loads(json.dumps(wanted.details.to_dict()))
+    assert f"{wanted.floor:.1%}" in Path("audit.html").read_text("utf-8")
+    printed = json.loads(run(FIT + " --json --report fit.html").out)
+    assert printed["details"].keys() == wanted.details.to_dict().keys()
+    assert f"{printed['hardened']['floor']:.1%}" in Path("fit.html").read_text("utf-8")
+
+
+def test_init_writes_derived_columns_that_fit_and_audit_read(run, rows):
+    rows["per year"] = rows["years"] / rows["income"]
+    rows.to_csv("data.csv", index=False)
+    run("init data.csv --label status --favorable good --force")
+    text = Path("threat.toml").read_text()
+    assert tomllib.loads(text)["derived"] == {"per year": "years / income"}
+    assert '[features."per year"]' not in text
+    text = text.replace("# [features.income]\n# up =", "[features.income]\nup = 1")
+    Path("threat.toml").write_text(text.replace("# gain =", "gain = 5"))
+    run(FIT + " --learner boosting")
+    assert "Assumed unchangeable: years, branch." in run("audit model.json data.csv").out
+
+
 def test_predict_keeps_order_and_categories(run, rows, model):
     new = rows[rows["branch"] == "007"].iloc[::-1]
     new[["branch", "years", "income"]].to_csv("new.csv", index=False)
@@ -182,6 +223,10 @@ def test_predict_mentions_odd_rows(run, model):
         (FIT + " --out data.csv", None, "data.csv: This is also an input"),
         (FIT + " --out absent/model.json", None, "folder absent does not exist"),
         (FIT + " --out .", None, "This is a folder"),
+        (FIT + " --report absent/report.html", None, "folder absent does not exist"),
+        (FIT + " --report ./model.json", None, "Give --report another name"),
+        ("audit model.json data.csv --report data.csv", None, "also an input. Give --report"),
+        ("audit model.json data.csv --class-one good", None, "knows its labels"),
         ("audit threat.toml data.csv", None, "threat.toml: This is no gameproof model"),
         ("predict model.json data.csv --out ./model.json", None, "also an input"),
         ("init data.csv --label status --favorable good", None, "threat.toml: .*--force"),
@@ -219,6 +264,7 @@ def test_init_describes_the_data_and_can_be_filled_in(run, rows):
 def test_demo_repeats_and_its_commands_work(run):
     first = run("demo")
     assert "generated" in first.err
+    assert "<html" in Path("gameproof-demo/report.html").read_text("utf-8")
     assert run("demo").out == first.out
     commands = re.findall(r"^  gameproof (.*)", first.err, re.MULTILINE)
     assert [command.split()[0] for command in commands] == ["audit", "predict", "fit"]

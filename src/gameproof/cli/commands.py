@@ -8,9 +8,10 @@ import typer
 from typer import Argument, Option
 
 import gameproof as gp
-from gameproof.cli.messages import command_line, naming, print_result, say, working
-from gameproof.cli.outputs import check_output, write_editable
+from gameproof.cli.messages import command_line, deliver, naming, say
+from gameproof.cli.outputs import check_output, check_report, write_editable
 from gameproof.errors import InputError, suggestion
+from gameproof.progress import progress
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +24,9 @@ app = typer.Typer(
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by fit.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Report = Annotated[
+    Path | None, Option(metavar="HTML", help="Also write a report, as one self-contained page.")
+]
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 Categorical = Annotated[
     list[str] | None,
@@ -56,7 +60,7 @@ def demo(
     from gameproof.demo import THREAT, signups
 
     data, later = out / "signups.csv", out / "later-signups.csv"
-    threat, model = out / "threat.toml", out / "model.json"
+    threat, model, report = out / "threat.toml", out / "model.json", out / "report.html"
     tables = {data: signups(6000, seed=1), later: signups(2000, seed=2)}
     texts = {path: rows.to_csv(index=False, lineterminator="\n") for path, rows in tables.items()}
     out.mkdir(parents=True, exist_ok=True)
@@ -66,17 +70,19 @@ def demo(
         "them fraud. The signals that best reveal fraud are also the cheapest to fake.",
         "",
     )
-    keep_model = model.exists() and not force
-    _compare_and_save(data, threat, None if keep_model else model)
-    if keep_model:
-        say(f"Kept {model}, which was there already; --force replaces it.")
+    kept = [path for path in (model, report) if path.exists() and not force]
+    _compare_and_save(
+        data, threat, None if model in kept else model, None if report in kept else report
+    )
+    for path in kept:
+        say(f"Kept {path}, which was there already; --force replaces it.")
     say(
         "",
-        f"The data, the threat file and the model are in {out}. Try:",
+        f"The data, the threat file, the model and the report are in {out}. Try:",
         command_line("audit", model, later, "--threat", threat),
         command_line("predict", model, later, "--out", out / "decisions.csv"),
         f"Then change a price in {threat}, and train again:",
-        command_line("fit", data, "--threat", threat, "--out", model),
+        command_line("fit", data, "--threat", threat, "--out", model, "--report", report),
     )
 
 
@@ -115,45 +121,79 @@ def fit(
         str | None,
         Option(
             metavar="NAME",
-            help="logistic, cutoff, nash, nash-svm or stackelberg. By default, the first that "
-            "suits the cost.",
+            help="logistic, boosting, cutoff, nash, nash-svm or stackelberg. By default, the one "
+            "with the best floor, validated within the training rows.",
         ),
     ] = None,
     test: Annotated[
         Path | None, Option(metavar="DATA", help="Test on these rows instead of cross-validating.")
     ] = None,
     categorical: Categorical = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Train a model that survives gaming, beside three baselines."""
     check_output(out, data, threat, test)
-    _compare_and_save(data, threat, out, learner, test, categorical, as_json)
+    check_report(report, data, threat, test, model=out)
+    _compare_and_save(data, threat, out, report, learner, test, categorical, as_json)
 
 
 @app.command()
 def audit(
-    model: Model,
+    model: Annotated[
+        Path,
+        Argument(metavar="MODEL", help="A model file written by fit, LightGBM, XGBoost or skops."),
+    ],
     data: Data,
     threat: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The threat file. By default, the one the model trained for."),
+        Option(metavar="FILE", help="The threat file. By default, the one that fit was given."),
     ] = None,
     threshold: Annotated[
         float | None,
-        Option(metavar="P", help="Decide for the label that sorts last from this probability up."),
+        Option(
+            metavar="P",
+            help="Decide for class 1, or the label that sorts last, from this probability up.",
+        ),
     ] = None,
+    class_one: Annotated[
+        str | None,
+        Option(
+            metavar="LABEL",
+            help="The label that class 1 stands for, if the model knows only classes 0 and 1. "
+            "By default, the one that sorts last.",
+        ),
+    ] = None,
+    search_limit: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="The most search spent on a row. More proves more rows."),
+    ] = None,
+    run_pickled_code: Annotated[
+        bool,
+        Option(
+            "--run-pickled-code",
+            help="Load a pickle or joblib file. This runs any code in it, so trust its source.",
+        ),
+    ] = False,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Measure how much of a model's accuracy survives gaming."""
-    from gameproof.cli.inputs import audit_rows, label_of
+    check_report(report, model, data, threat)
+    from gameproof.cli.subject import audit_subject
 
-    fitted = gp.load(model)
-    game = fitted.threat if threat is None else gp.Threat.from_toml(threat)
-    label = label_of(game, threat or model)
-    rows = audit_rows(data, fitted, game)
-    with naming(model, data, threat):
-        result = gp.audit(fitted, rows, rows[label], game, threshold=threshold)
-    print_result(result, as_json)
+    subject = audit_subject(model, data, threat, class_one, run_pickled_code)
+    with naming(model, data, threat), progress(f"Auditing on {len(subject.rows):,} rows"):
+        result = gp.audit(
+            subject.model,
+            subject.rows,
+            subject.labels,
+            subject.threat,
+            threshold=threshold,
+            search_limit=search_limit,
+        )
+    result.notes.extend(subject.notes)
+    deliver(result, as_json, report)
 
 
 @app.command()
@@ -168,8 +208,13 @@ def predict(
     if out is not None:
         check_output(out, model, data)
     from gameproof.cli.inputs import prediction_rows
+    from gameproof.io.foreign import format_of
     from gameproof.io.predictions import save_predictions, write_csv
 
+    if kind := format_of(model):
+        raise InputError(
+            f"{model}: This is a {kind} file, which only audit reads. Predict with its own library."
+        )
     fitted = gp.load(model)
     rows = prediction_rows(data, fitted)
     with naming(data):
@@ -186,6 +231,7 @@ def _compare_and_save(
     data: Path,
     threat: Path,
     out: Path | None,
+    report: Path | None,
     learner: str | None = None,
     test: Path | None = None,
     categorical: list[str] | None = None,
@@ -200,12 +246,12 @@ def _compare_and_save(
     label = label_of(game, threat)
     rows = training_rows(data, game, threat, categorical or [])
     unseen = None if test is None else testing_rows(test, rows, game)
-    with naming(data, test, threat), working(f"Training and auditing on {len(rows):,} rows"):
+    with naming(data, test, threat), progress(f"Training and auditing on {len(rows):,} rows"):
         split = None if unseen is None else (unseen, unseen[label])
         comparison = gp.compare(rows, rows[label], game, learner, split)
         if out is not None:
             # Saved before printing, so that a pipe closed early does not cost the model.
             gp.save(LEARNERS[comparison.learner](game).fit(rows, rows[label]), out)
-    print_result(comparison, as_json)
+    deliver(comparison, as_json, report)
     if out is not None:
         say("", f"Saved the hardened model, trained on all {len(rows):,} rows, to {out}.")

@@ -28,14 +28,14 @@ def training_rows(
 ) -> pd.DataFrame:
     """All columns. Ignored ones must exist too, because a misspelling would leak the real one."""
     expected: dict[str, Kind] = dict.fromkeys(threat.ignore, "unused")
-    expected |= _threat_columns(threat) | dict.fromkeys(categorical, "text")
+    expected |= threat_columns(threat) | dict.fromkeys(categorical, "text")
     named_by = f"{source} or --categorical" if categorical else str(source)
     return read_table(path, expected, named_by, note=say)
 
 
 def testing_rows(path: Path, training: pd.DataFrame, threat: Threat) -> pd.DataFrame:
     """The columns of the training rows, each read the same way."""
-    used = training.drop(columns=[n for n in threat.ignore if n not in _threat_columns(threat)])
+    used = training.drop(columns=[n for n in threat.ignore if n not in threat_columns(threat)])
     expected: dict[str, Kind] = {
         name: "numbers" if column.dtype.kind in "biuf" else column.dropna().unique().tolist()
         for name, column in used.items()
@@ -43,15 +43,15 @@ def testing_rows(path: Path, training: pd.DataFrame, threat: Threat) -> pd.DataF
     rows = read_table(path, expected, "the training data", others=False, note=say)
     categories = {name: kind for name, kind in expected.items() if isinstance(kind, list)}
     categories.pop(str(threat.label), None)
-    _mention_new_categories(path, rows, categories)
+    mention_new_categories(path, rows, categories)
     return rows.reindex(columns=training.columns)
 
 
 def audit_rows(path: Path, model: StrategicClassifier, threat: Threat) -> pd.DataFrame:
-    expected = _threat_columns(threat) | _model_columns(model, path)
+    expected = threat_columns(threat) | _model_columns(model, path)
     expected[str(threat.label)] = model.classes_.tolist()
     rows = read_table(path, expected, "the model or the threat", others=False, note=say)
-    _mention_new_categories(path, rows, model.categories_)
+    mention_new_categories(path, rows, model.categories_)
     return rows
 
 
@@ -63,11 +63,11 @@ def prediction_rows(path: Path, model: StrategicClassifier) -> pd.DataFrame:
             f"{path}: Rows with no value that the model reads still get a decision "
             f"({blank.sum():,}, first row {blank.argmax() + 1:,})."
         )
-    _mention_new_categories(path, rows, model.categories_)
+    mention_new_categories(path, rows, model.categories_)
     return rows
 
 
-def _threat_columns(threat: Threat) -> dict[str, Kind]:
+def threat_columns(threat: Threat) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict.fromkeys(_names(threat.cost.named_columns()), "numbers")
     if isinstance(threat.cost, FeatureCost):
         for name in kinds:
@@ -76,7 +76,8 @@ def _threat_columns(threat: Threat) -> dict[str, Kind]:
                 kinds[name] = []
             elif not {"up", "down"} & set(price):
                 kinds[name] = "anything"
-    kinds |= dict.fromkeys(_names([threat.gain, threat.weight]), "numbers")
+    derived = [c for name, f in threat.formulas().items() for c in (name, f.left, f.right)]
+    kinds |= dict.fromkeys(_names([threat.gain, threat.weight, *derived]), "numbers")
     return kinds | {name: [] for name in _names([threat.label])}
 
 
@@ -94,7 +95,7 @@ def _names(values: Iterable[object]) -> list[str]:
     return [value for value in values if isinstance(value, str)]
 
 
-def _mention_new_categories(
+def mention_new_categories(
     path: Path, rows: pd.DataFrame, categories: Mapping[Any, list[Any]]
 ) -> None:
     for name, known in categories.items():

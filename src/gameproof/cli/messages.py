@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-
+import gameproof as gp
 from gameproof.errors import InputError
+from gameproof.progress import progress
 from gameproof.report.terminal import printable, show
 
 if TYPE_CHECKING:
@@ -29,11 +29,20 @@ def command_line(*arguments: str | Path) -> str:
     )
 
 
-def print_result(result: "Audit | Comparison", as_json: bool) -> None:
+def deliver(result: "Audit | Comparison", as_json: bool, report: Path | None) -> None:
+    """Write the report first, so that a pipe closed early does not cost it."""
+    if report is not None:
+        with progress("Writing the report"):
+            result.to_html(report)
     if as_json:
-        print(json.dumps(result.to_dict(), indent=2), flush=True)
+        audit = result["hardened"] if isinstance(result, gp.Comparison) else result
+        with progress("Working out the details"):
+            figures = result.to_dict() | {"details": audit.details.to_dict()}
+        print(json.dumps(figures, indent=2), flush=True)
     else:
         show(result)
+    if report is not None:
+        say("", f"Wrote the report to {report}.")
 
 
 @contextmanager
@@ -43,10 +52,3 @@ def naming(*files: Path | None) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{', '.join(str(file) for file in files if file)}: {error}") from None
-
-
-@contextmanager
-def working(task: str) -> Iterator[None]:
-    """A spinner on a terminal. A log gets nothing, so an error is its only message."""
-    with Console(stderr=True).status(task, spinner="line"):
-        yield

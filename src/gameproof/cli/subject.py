@@ -1,0 +1,121 @@
+"""What the audit command examines: a model from any file, its rows and the threat."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+
+from gameproof.cli.foreign_rows import foreign_rows
+from gameproof.cli.inputs import audit_rows, label_of
+from gameproof.cli.messages import naming
+from gameproof.errors import InputError, suggestion
+from gameproof.io.foreign import first_line, format_of, load_foreign
+from gameproof.io.model_file import load
+from gameproof.population import Population, favorable_position
+from gameproof.progress import progress
+from gameproof.table import Array, Table, find_value
+from gameproof.threat import Threat
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`notes` holds the choices made for the user, which belong beside the figures."""
+
+    model: Any
+    rows: pd.DataFrame
+    labels: pd.Series
+    threat: Threat
+    notes: list[str] = field(default_factory=list)
+
+
+def audit_subject(
+    model_file: Path, data: Path, threat_file: Path | None, class_one: str | None, run_code: bool
+) -> Subject:
+    kind = format_of(model_file)
+    if kind is None:
+        own = load(model_file)
+        _refuse_class_one(class_one, model_file)
+        threat = own.threat if threat_file is None else Threat.from_toml(threat_file)
+        label = label_of(threat, threat_file or model_file)
+        rows = audit_rows(data, own, threat)
+        return Subject(own, rows, rows[label], threat)
+    if kind == "pickle" and not run_code:
+        raise InputError(
+            f"{model_file}: This is a pickle, and loading it runs any code that it holds. If you "
+            "trust its source, add --run-pickled-code. Or save the model with skops, LightGBM or "
+            "XGBoost."
+        )
+    if threat_file is None:
+        raise InputError(
+            f"{model_file}: This {kind} file holds no threat. Name one with --threat; "
+            "gameproof init writes one to fill in."
+        )
+    threat = Threat.from_toml(threat_file)
+    label = label_of(threat, threat_file)
+    with progress("Loading the model"):
+        model = load_foreign(model_file, kind)
+    numbered = np.asarray(model.classes_).tolist() == [0, 1]
+    if not numbered:
+        _refuse_class_one(class_one, model_file)
+    rows, features, notes = foreign_rows(data, model, threat, [] if numbered else model.classes_)
+    subject = Subject(model, rows, rows[label], threat, notes)
+    with naming(model_file, data):
+        scores = _scores(model, rows[features])
+        return _with_numbered_labels(subject, scores, class_one) if numbered else subject
+
+
+def _refuse_class_one(class_one: str | None, model_file: Path) -> None:
+    if class_one is not None:
+        raise InputError(f"{model_file}: This model knows its labels. Leave out --class-one.")
+
+
+def _scores(model: Any, rows: pd.DataFrame) -> Array:
+    """Higher means the second class. This is also where a model objects to the rows."""
+    try:
+        if hasattr(model, "predict_proba"):
+            chances = np.asarray(model.predict_proba(rows))
+        else:
+            chances = np.asarray(model.predict(rows))[:, None] == model.classes_
+    except Exception as error:  # each library fails in ways of its own
+        raise InputError(
+            f"The model cannot decide on these rows ({first_line(error)}). Give them the columns "
+            "and values that it was trained on."
+        ) from None
+    if chances.shape != (len(rows), 2):
+        raise InputError("The model must make one decision between two classes for each row.")
+    return chances[:, 1]
+
+
+def _with_numbered_labels(subject: Subject, scores: Array, class_one: str | None) -> Subject:
+    """The labels and the threat in terms of the model's classes, 0 and 1."""
+    population = Population.of(Table.of(subject.rows), subject.labels, subject.threat)
+    labels = population.classes.tolist()
+    position = 1 if class_one is None else find_value(class_one, labels)
+    if position is None:
+        raise InputError(
+            f"--class-one {class_one!r} is not one of the labels. {suggestion(class_one, labels)}"
+        )
+    one, zero = labels[position], labels[1 - position]
+    is_one = (subject.labels == one).astype(int)
+    # By ranking, because a model of rare fraud may decide the same for everybody at 0.5.
+    ranking = roc_auc_score(is_one, scores, sample_weight=population.counts)
+    if ranking < 0.5:
+        raise InputError(
+            f"With {one!r} as its class 1, the model does worse than chance before any gaming "
+            f"(AUC {ranking:.2f}). If class 1 stands for {zero!r}, add --class-one {zero!r}. "
+            "Otherwise check that the columns are those that it was trained on."
+        )
+    if (zero, one) == (0, 1):
+        return subject
+    favorable = int(favorable_position(subject.threat, population.classes) == position)
+    note = f"The model's class 1 is taken to be {one!r}, and its class 0 {zero!r}."
+    return replace(
+        subject,
+        labels=is_one,
+        threat=clone(subject.threat).set_params(favorable=favorable),
+        notes=[*subject.notes, note + " --class-one changes that." * (class_one is None)],
+    )
