@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice
 from gameproof.derived import Formula, affected, relations
 from gameproof.response.attacks import Move
@@ -78,7 +79,7 @@ class Derivation:
 
         def span(name: Hashable) -> Array:
             if name not in known:
-                known[name] = _own_span(table.numbers(name), prices.get(name), gains)
+                known[name] = reachable_span(table.numbers(name), prices.get(name), gains)
             return known[name]
 
         spans = []
@@ -91,7 +92,8 @@ class Derivation:
         return np.array(spans).reshape(-1, 3, len(table))
 
 
-def _own_span(cells: Array, price: ColumnPrice | None, gains: Array) -> Array:
+def reachable_span(cells: Array, price: ColumnPrice | None, gains: Array) -> Array:
+    """Each cell's lowest and highest for the whole gain, and whether it can be empty."""
     empty = np.isnan(cells)
     if price is None:
         return np.array([cells, cells, empty])
@@ -101,5 +103,6 @@ def _own_span(cells: Array, price: ColumnPrice | None, gains: Array) -> Array:
     ends = []
     for sign, unit_price, bound in ((-1, price.down, price.min), (1, price.up, price.max)):
         reach = 0.0 if unit_price is None else gains / unit_price if unit_price else np.inf
-        ends.append(start + sign * np.clip(sign * (bound - start), 0, reach))
+        end = np.minimum(np.maximum(sign * bound, sign * start), sign * start + reach * (1 - TIE))
+        ends.append(sign * (np.maximum(np.floor(end), sign * start) if price.integer else end))
     return np.array([*ends, empty | (price.blank is not None and price.blank < gains)])

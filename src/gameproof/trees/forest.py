@@ -34,21 +34,31 @@ class Forest(NamedTuple):
         """The raw score of a boosted ensemble, or the second class's mean probability."""
         header = model.get_header_accessor()
         trees = [_tree(model.get_tree_accessor(index)) for index in range(model.num_tree)]
-        roots = np.cumsum([0, *(len(tree.feature) for tree in trees[:-1])])
-        value = np.concatenate([tree.value for tree in trees])
+        forest = cls.joined(trees)
         if header.get_field("average_tree_output")[0]:
-            value /= len(trees)
-        value[: len(trees[0].value)] += header.get_field("base_scores")[-1]
-        counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
+            forest.value[:] /= len(trees)
+        forest.value[: len(trees[0].value)] += header.get_field("base_scores")[-1]
+        return forest
+
+    @classmethod
+    def joined(cls, forests: list["Forest"]) -> "Forest":
+        """Their sum."""
+        starts = np.cumsum([0, *(len(forest.feature) for forest in forests)])
+
+        def chained(parts: Any, dtype: Any) -> Array:
+            return np.concatenate([np.zeros(0, dtype), *map(np.ravel, parts)], dtype=dtype)
+
         return cls(
-            roots,
-            np.concatenate([t.children + root for t, root in zip(trees, roots, strict=True)]),
-            np.concatenate([tree.feature for tree in trees]),
-            np.concatenate([tree.threshold for tree in trees]),
-            np.concatenate([tree.empty_side for tree in trees]),
-            value,
-            np.append(0, np.cumsum(counts)),
-            np.concatenate([tree.categories for tree in trees]),
+            chained((f.roots + start for f, start in zip(forests, starts, strict=False)), int),
+            chained(
+                (f.children + start for f, start in zip(forests, starts, strict=False)), int
+            ).reshape(-1, 2),
+            chained((f.feature for f in forests), int),
+            chained((f.threshold for f in forests), float),
+            chained((f.empty_side for f in forests), np.uint8),
+            chained((f.value for f in forests), float),
+            np.append(0, np.cumsum(chained((np.diff(f.category_starts) for f in forests), int))),
+            chained((f.categories for f in forests), float),
         )
 
     def scores(self, matrix: Array) -> Array:

@@ -1,0 +1,109 @@
+"""Which learner to use, judged within the training rows."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import StratifiedKFold
+
+from gameproof.errors import InputError, suggestion
+from gameproof.evaluation.auditing import play_out
+from gameproof.evaluation.result import Audit, Trial
+from gameproof.learners import LEARNERS, StrategicClassifier
+from gameproof.population import Population
+from gameproof.table import Array, Table
+from gameproof.threat import Threat
+
+# With this many rows of each class in one fold, more folds would add time and little precision.
+_ENOUGH_PER_CLASS = 10_000
+_MOST_VALIDATED = 5_000
+_MARGIN = 0.005  # by which a later, more complex learner must win
+
+
+def candidates(learner: Any, threat: Threat) -> list[StrategicClassifier]:
+    """The learner given by name, class or example; or if None, all that can use the cost."""
+    if learner is None:
+        return [k(threat) for k in LEARNERS.values() if isinstance(threat.cost, k.usable_costs)]  # type: ignore[call-arg]
+    if isinstance(learner, str):
+        if learner not in LEARNERS:
+            raise InputError(f"Unknown learner {learner!r}. {suggestion(learner, LEARNERS)}")
+        learner = LEARNERS[learner]
+    estimator = learner(threat) if isinstance(learner, type) else learner
+    if not isinstance(estimator, StrategicClassifier):
+        raise InputError(f"The learner must be one of gameproof's, not {learner!r:.60}.")
+    estimator.check_cost(threat.cost)
+    return [clone(estimator).set_params(threat=threat)]
+
+
+def name_of(estimator: StrategicClassifier) -> str:
+    names = (name for name, kind in LEARNERS.items() if type(estimator) is kind)
+    return next(names, type(estimator).__name__)
+
+
+def choose(
+    estimators: list[StrategicClassifier], table: Table, population: Population
+) -> tuple[StrategicClassifier, str]:
+    """The best by three-fold validation, and a sentence that says so."""
+    if len(estimators) == 1 or _fewest(population) < 30:
+        return estimators[0], ""
+    splits, floors = folds(population, 3), {}
+    for estimator in estimators:
+        try:
+            floors[name_of(estimator)] = float(
+                np.mean([_floor(estimator, table, population, *s) for s in splits])
+            )
+        except InputError:  # such as empty cells for a cutoff; the first learner takes the most
+            if not floors:
+                raise
+    first = next(iter(floors))
+    best = max(floors, key=lambda name: floors[name] + _MARGIN * (name == first))
+    figures = ", ".join(f"{name} {floor:.1%}" for name, floor in floors.items())
+    measure = (
+        "floor" if population.threat.who == "cheaters" else "least accuracy when everyone games"
+    )
+    sentence = (
+        f"Took the learner {best} by its {measure}, validated within the training rows: {figures}."
+    )
+    if floors[best] < max(floors.values()):
+        sentence += " The simplest wins a near tie."
+    return next(e for e in estimators if name_of(e) == best), sentence
+
+
+def folds(population: Population, most: int) -> list[tuple[Array, Array]]:
+    """Training and test rows, stratified. One split serves where rows are plenty."""
+    if (fewest := _fewest(population)) < 2:
+        raise InputError("One class has a single row, so it cannot be both trained on and tested.")
+    splitter = StratifiedKFold(min(most, fewest), shuffle=True, random_state=0)
+    splits = splitter.split(population.deserving, population.deserving)
+    return [next(splits)] if fewest >= most * _ENOUGH_PER_CLASS else list(splits)
+
+
+def class_sample(population: Population, rows: Array, most: int) -> Array:
+    """At most `most` of each class among `rows`, in order."""
+    random, deserving = np.random.default_rng(1), population.deserving[rows]
+    return np.sort(
+        np.concatenate([random.permutation(rows[deserving == side])[:most] for side in (0, 1)])
+    )
+
+
+def _fewest(population: Population) -> int:
+    counted = slice(None) if population.counts is None else population.counts > 0
+    return int(np.bincount(population.deserving[counted]).min())
+
+
+def _floor(
+    estimator: StrategicClassifier, table: Table, population: Population, train: Array, test: Array
+) -> float:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        truth = population.take(train)
+        model = clone(estimator).fit(table.take(train), truth.labels, truth.counts)
+    test = class_sample(population, test, _MOST_VALIDATED)
+    unseen = population.take(test)
+    result = Audit.of(
+        play_out(Trial(model, table.take(test), unseen, search_limit=1000)), unseen, []
+    )
+    who = population.threat.who
+    rates = result.cheaters_stopped[who], 1 - result.deserving_rejected[who]
+    return float(np.dot(population.shares, rates))

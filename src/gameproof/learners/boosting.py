@@ -1,0 +1,256 @@
+"""Boosted trees that are trained for a threat."""
+
+from collections.abc import Hashable
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from scipy.stats import rankdata
+from sklearn.model_selection import StratifiedKFold
+
+from gameproof.costs import Cost, FeatureCost
+from gameproof.costs.feature import ColumnPrice
+from gameproof.errors import InputError
+from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.logistic import StrategicLogisticRegression
+from gameproof.population import Population
+from gameproof.progress import progress
+from gameproof.response.derivation import reachable_span
+from gameproof.table import Array, Table
+from gameproof.threat import Threat
+from gameproof.trees.forest import Forest
+from gameproof.trees.libraries import Trees, as_lightgbm_sees, read_lightgbm
+from gameproof.trees.stairs import slope_stairs, stairs
+
+_LINEAR_SHARE = 0.75  # of the linear model's score, from which the trees start
+_FEW_LEAVES = 4
+_PLENTY_PER_CLASS = 20_000  # rows, from which large trees need no trial against small ones
+_SAMPLE = 20_000
+
+
+class StrategicBoostingClassifier(StrategicClassifier):
+    """LightGBM's trees on top of `StrategicLogisticRegression`, trained on rows after gaming.
+
+    The trees are monotone in each changeable column. They see each person who games at the corner
+    where every column has had the whole gain, which bounds every attack on them. The linear part
+    shares the gain between the columns exactly. `audit` proves the floor of the sum.
+
+    Parameters
+    ----------
+    threat : Threat
+        With a `FeatureCost`.
+    n_estimators : int
+    learning_rate : float
+    num_leaves : int
+        The most per tree. On small tables, cross-validation may prefer trees of four leaves.
+    random_state : int, optional
+
+    Examples
+    --------
+    >>> import gameproof as gp
+    >>> threat = gp.Threat(gp.FeatureCost({0: {"up": 1.0}}), favorable="yes", gain=2)
+    >>> X, y = [[0], [1], [5], [6]] * 20, ["no", "no", "yes", "yes"] * 20
+    >>> gp.audit(StrategicBoostingClassifier(threat).fit(X, y), X, y, threat).floor
+    1.0
+    """
+
+    usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost,)
+
+    def __init__(
+        self,
+        threat: Threat,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        num_leaves: int = 31,
+        random_state: int | None = 0,
+    ) -> None:
+        self.threat = threat
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.num_leaves = num_leaves
+        self.random_state = random_state
+
+    def predict_proba(self, X: Any) -> Array:
+        """The logistic function of the score, for each class in the order of `classes_`."""
+        scores = self.decision_function(X)
+        return np.column_stack([expit(-scores), expit(scores)])
+
+    @property
+    def categories_(self) -> dict[Hashable, list[Any]]:
+        return {self._features[position]: names for position, names in self.trees_.codes.items()}
+
+    def _fit(self, table: Table, population: Population) -> None:
+        self._require_positive("n_estimators", "learning_rate", "num_leaves")
+        self._require_type("n_estimators", Integral, "a whole number")
+        self._require_type("random_state", Integral | None, "a whole number or None")
+        if not (isinstance(self.num_leaves, Integral) and 2 <= self.num_leaves <= 2**16):
+            raise InputError(f"num_leaves must be from 2 to 65,536, not {self.num_leaves!r}.")
+        linear = self._linear(table, population)
+        w = self._sign * linear.coef_[0]
+        self.trees_ = self._coding(linear, w, table)
+        matrix = self._matrix(table.select(self._features))
+        forest = self._grow(table, population, matrix, linear)
+        self.trees_ = self.trees_._replace(forest=forest._replace(value=self._sign * forest.value))
+
+    def _linear(self, table: Table, population: Population) -> StrategicLogisticRegression:
+        return StrategicLogisticRegression(self.threat).fit(
+            table, population.labels, population.counts
+        )
+
+    def _coding(self, linear: StrategicLogisticRegression, w: Array, table: Table) -> Trees:
+        """Categories become ranks of their linear weights, since LightGBM constrains only numbers."""
+        codes, ranks, prices = {}, {}, self._prices(table)
+        for name, known in linear.categories_.items():
+            position = self._features.get_loc(name)
+            weights = w[linear.encoding_.starts[name] :][: len(known) + 1]
+            # As in the linear model, a made-up category counts as the worst one if any is priced.
+            weights = np.append(weights, weights[:-1].min() if name in prices and known else 0.0)
+            codes[position], ranks[position] = known, rankdata(weights, "dense") - 1.0
+        return Trees(Forest.joined([]), codes, as_lightgbm_sees, ranks=ranks)
+
+    def _grow(
+        self,
+        table: Table,
+        population: Population,
+        matrix: Array,
+        linear: StrategicLogisticRegression,
+    ) -> Forest:
+        gains = self.threat.gains(table)
+        rows = np.flatnonzero(population.gaming(self.threat.who) & (gains > 0))
+        prices = {
+            self._features.get_loc(name): price for name, price in self._prices(table).items()
+        }
+        some = slice(None, None, len(matrix) // _SAMPLE + 1)
+        signs = np.zeros(matrix.shape[1], int)
+        corners, emptied = matrix.copy(), {}
+        for position, price in prices.items():
+            if position in self.trees_.codes:
+                signs[position] = 1
+                corners[rows, position] = self._best_claims(
+                    table, position, price, matrix[rows, position], rows, gains[rows]
+                )
+                continue
+            signs[position] = _trend(
+                matrix[some, position], population.deserving[some], population.weights[some]
+            )
+            span = reachable_span(matrix[rows, position], price, gains[rows])
+            corners[rows, position] = span[int(signs[position] > 0)]
+            if (either := (span[2] > 0) & ~np.isnan(span[0])).any():
+                emptied[position] = rows[either]
+        base = self._staircases(linear, np.vstack([matrix[some], corners[some]]))
+        starts = base.scores(matrix)
+        starts[rows] += _LINEAR_SHARE * linear.reach(table, rows, gains[rows])
+        # Whether an empty cell beats the best number is unknown, so such rows count half as each.
+        twins = np.unique(np.concatenate([np.zeros(0, int), *emptied.values()]))
+        people, weights = np.append(np.arange(len(matrix)), twins), population.weights.copy()
+        if len(twins):
+            corners, weights[twins] = corners[people], weights[twins] / 2
+            for position, members in emptied.items():
+                corners[len(matrix) + np.searchsorted(twins, members), position] = np.nan
+        trees = self._boost(corners, people, population, weights, starts[people], signs)
+        return Forest.joined([base, trees])
+
+    def _best_claims(
+        self, table: Table, position: int, price: ColumnPrice, own: Array, rows: Array, gains: Array
+    ) -> Array:
+        name, ranks = self._features[position], self.trees_.ranks[position]
+        offers = pd.Series(price.offers(name, self.trees_.codes[position])).sort_values()
+        best = np.maximum.accumulate(np.append(0, ranks[offers.index.to_numpy(int)]))
+        stays = price.missing == "stays" and table.column(name).isna().to_numpy()[rows]
+        return np.where(stays, own, np.maximum(own, best[np.searchsorted(offers, gains)]))
+
+    def _staircases(self, linear: StrategicLogisticRegression, sample: Array) -> Forest:
+        encoding, w = linear.encoding_, _LINEAR_SHARE * self._sign * linear.coef_[0]
+        intercept = _LINEAR_SHARE * self._sign * float(linear.intercept_[0])
+        forests = [stairs(0, np.zeros(1), np.array([intercept]), intercept)]
+        for place, name in enumerate(encoding.numeric):
+            position = self._features.get_loc(name)
+            empty = w[place] * encoding.means[place] + (
+                w[encoding.starts[name]] if name in encoding.starts else 0
+            )
+            forests.append(slope_stairs(position, w[place], empty, sample[:, position]))
+        for position, ranks in self.trees_.ranks.items():
+            weights = w[encoding.starts[self._features[position]] :][: len(ranks) - 1]
+            points = np.arange(ranks.max() + 1)
+            heights = np.zeros(len(points))  # an unknown category alone on its rank has no weight
+            heights[ranks[:-1].astype(int)] = weights
+            forests.append(stairs(position, points, heights, 0.0))
+        return Forest.joined(forests)
+
+    def _boost(
+        self,
+        matrix: Array,
+        people: Array,
+        population: Population,
+        weights: Array,
+        starts: Array,
+        signs: Array,
+    ) -> Forest:
+        """`people` says whose row each of `matrix` is."""
+        import lightgbm
+
+        deserving = population.deserving[people]
+        weights = weights[people] * np.count_nonzero(weights)
+        settings = {
+            "objective": "binary",
+            "learning_rate": self.learning_rate,
+            "monotone_constraints": signs.tolist(),
+            "seed": self.random_state or 0,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbose": -1,
+        }
+
+        def train(rows: Any, leaves: int) -> Any:
+            data = lightgbm.Dataset(
+                matrix[rows], deserving[rows], weight=weights[rows], init_score=starts[rows]
+            )
+            # Threads cost more than they give on a small table, and stall on a busy machine.
+            threads = {"num_threads": 1} if matrix.size < 10**6 else {}
+            with progress("Growing trees", self.n_estimators) as advance:
+                options = settings | threads | {"num_leaves": leaves}
+                return lightgbm.train(
+                    options, data, self.n_estimators, callbacks=[lambda _: advance(1)]
+                )
+
+        def validated_loss(leaves: int) -> float:
+            splitter, loss = StratifiedKFold(3, shuffle=True, random_state=self.random_state), 0.0
+            for _, unseen in splitter.split(population.deserving, population.deserving):
+                test = np.isin(people, unseen)
+                scores = (
+                    train(~test, leaves).predict(matrix[test], raw_score=True, num_threads=1)
+                    + starts[test]
+                )
+                loss += weights[test] @ expit(np.where(deserving[test], -4, 4) * scores)
+            return loss
+
+        fewest, leaves = np.bincount(population.deserving).min(), int(self.num_leaves)
+        if leaves > _FEW_LEAVES and 30 <= fewest < _PLENTY_PER_CLASS:
+            leaves = min(_FEW_LEAVES, leaves, key=validated_loss)
+        return read_lightgbm(train(slice(None), leaves).model_to_string())
+
+    def _matrix(self, table: Table) -> Array:
+        positions = np.arange(len(self._features))
+        table.gappy(
+            self._features[~np.isin(positions, list(self.trees_.codes))]
+        )  # refuses infinity
+        return self.trees_.matrix(table.data)
+
+    def _score(self, table: Table) -> Array:
+        return np.asarray(self._sign * self.trees_.forest.scores(self._matrix(table)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _trend(values: Array, deserving: Array, weights: Array) -> int:
+    """Whether the deserving rank higher (1) or lower (−1) in a column."""
+    filled = ~np.isnan(values)
+    sides, weights = deserving[filled], weights[filled]
+    totals = np.bincount(sides, weights, minlength=2)
+    sums = np.bincount(sides, weights * rankdata(values[filled]), minlength=2)
+    return 1 if sums[1] * totals[0] >= sums[0] * totals[1] else -1
