@@ -55,7 +55,7 @@ def credit_models(X, y):
         columns = make_column_transformer(
             (encoder, text), remainder="passthrough", verbose_feature_names_out=False
         )
-        yield name, make_pipeline(columns.set_output(transform="pandas"), model).fit(X, y)
+        yield name, make_pipeline(columns, model).fit(X, y)
 
 
 def once(call, *arguments):
@@ -122,7 +122,7 @@ class Program:
             cuts = np.unique([n.threshold for n in nodes if self.owner[n.feature] == column])
             choices += [(column, *c) for c in cell_choices(old, rules.get(column, {}), cuts, gain)]
         variants = pd.DataFrame([{**row, column: value} for column, value, _ in choices])
-        self.encoded = pipeline[0].transform(variants).to_numpy(float)
+        self.encoded = pipeline[0].transform(variants)
         self.prices = {i: price for i, (_, _, price) in enumerate(choices)}
         own = {column: np.flatnonzero([c[0] == column for c in choices]) for column in row}
         self.scores = {}
