@@ -24,6 +24,9 @@ ESTIMATORS = [
     gp.NashLogisticRegression(threat(gp.QuadraticCost(100))),
     gp.NashSVM(threat(gp.QuadraticCost(100), who="everyone")),
     gp.StackelbergClassifier(threat(gp.QuadraticCost(100))),
+    gp.StrategicBoostingClassifier(
+        threat(gp.FeatureCost({0: {"up": 1.0, "missing": "stays"}})), n_estimators=10
+    ),
 ]
 
 
