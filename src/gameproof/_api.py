@@ -17,6 +17,7 @@ from gameproof.learners import (
     NashLogisticRegression,
     NashSVM,
     StackelbergClassifier,
+    StrategicBoostingClassifier,
     StrategicLogisticRegression,
 )
 from gameproof.learners.cutoff import strategic_maximum
@@ -43,6 +44,7 @@ __all__ = [
     "Response",
     "SeparableCost",
     "StackelbergClassifier",
+    "StrategicBoostingClassifier",
     "StrategicLogisticRegression",
     "Threat",
     "audit",

@@ -9,17 +9,22 @@ import numpy as np
 import pandas as pd
 
 from gameproof.costs import Cost, FeatureCost
+from gameproof.costs.feature import ColumnPrice
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.costs.separable import Claims
-from gameproof.learners import StrategicLogisticRegression
-from gameproof.learners.reach import MenuReach, ShiftReach
+from gameproof.evaluation.choosing import class_sample
+from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
+from gameproof.learners.reach import ShiftReach
 from gameproof.population import Population
 from gameproof.response.claims import domain_rows
-from gameproof.response.menu import Menu
+from gameproof.response.derivation import Derivation
+from gameproof.response.forests import ForestSearch
+from gameproof.response.judge import Judge
 from gameproof.response.search import changeable_columns
 from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.table import Array, Table
-from gameproof.threat import Threat
+from gameproof.trees.forest import Forest
+from gameproof.trees.stairs import constant
 
 
 class PlainLogisticRegression(StrategicLogisticRegression):
@@ -54,8 +59,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
         cost: Any = self.threat.cost
         w = self._sign * self.coef_[0]
         if isinstance(cost, FeatureCost):
-            menu = Menu(table, self._prices(table), self.categories_, rows)
-            return scores + MenuReach(menu, self.encoding_, rows, gains).rises(w)
+            return np.asarray(scores + self._feature_reach(table, rows, gains))
         bound = cost.bind(table, self._features)
         if isinstance(bound, Claims):
             claimed = pd.Series(self.acceptance_score(domain_rows(table, bound)))
@@ -80,19 +84,86 @@ class UnchangeableLogisticRegression(PlainLogisticRegression):
         cost: Any = self.threat.cost
         changeable = changeable_columns(cost.bind(table, self._features))
         unread = np.array(self.encoding_.sources().isin(changeable))
-        # A cell's value can change while its being empty cannot.
         for name, price in self._prices(table).items():
-            if name in self.encoding_.flagged and price.blank is None and math.isnan(price.fill):
+            if name in self.encoding_.flagged and _stays_empty(price):
                 unread[self.encoding_.starts[name]] = False
         return unread
 
 
-def fit_baselines(
-    hardened: Any, table: Table, y: Any, population: Population
-) -> dict[str, StrategicLogisticRegression]:
-    threat: Threat = population.threat
-    same_family = isinstance(hardened, StrategicLogisticRegression)
-    options = {"alpha": hardened.alpha} if same_family else {}
-    plain = PlainLogisticRegression(threat, **options).fit(table, y, population.counts)
-    frozen = UnchangeableLogisticRegression(threat, **options).fit(table, y, population.counts)
+class PlainBoosting(StrategicBoostingClassifier):
+    """LightGBM with the same columns, stakes and settings, trained as if nobody gamed."""
+
+    def _linear(self, table: Table, population: Population) -> StrategicLogisticRegression:
+        return PlainLogisticRegression(self.threat).fit(table, population.labels, population.counts)
+
+    def _grow(
+        self,
+        table: Table,
+        population: Population,
+        matrix: Array,
+        linear: StrategicLogisticRegression,
+    ) -> Forest:
+        share, people = population.shares, np.arange(len(matrix))
+        intercept = math.log(share[1] / share[0])
+        starts, free = np.full(len(matrix), intercept), np.zeros(matrix.shape[1], int)
+        trees = self._boost(matrix, people, population, population.weights, starts, free)
+        return Forest.joined([constant(intercept), trees])
+
+    def retuned(self, table: Table, population: Population) -> "PlainBoosting":
+        """A copy with the best threshold against good attacks on a sample of these rows."""
+        rows = class_sample(population, np.arange(len(table)), 1000)
+        sample, truth = table.take(rows), population.take(rows)
+        # The sample keeps the classes' shares of the whole.
+        scale = np.divide(population.totals, truth.totals)[truth.deserving.view(np.uint8)]
+        truth = replace(truth, counts=scale if truth.counts is None else scale * truth.counts)
+        scores, gains = self.acceptance_score(sample), self.threat.gains(sample)
+        gaming = np.flatnonzero(truth.gaming(self.threat.who) & (gains > 0))
+        if len(gaming):
+            judge = Judge(self, sample, self.threat)
+            search = ForestSearch(judge, sample, self._prices(sample), Derivation(), gaming)
+            goals = np.full(len(gaming), np.inf)
+            scores[gaming] = search.run(np.arange(len(gaming)), gains[gaming], goals, (30, 30))[1]
+        cutoff = np.clip(between(*best_cutoff(scores, truth, -1e-9)[:2]), -1e6, 1e6)
+        tuned = copy(self)
+        forest = Forest.joined([self.trees_.forest, constant(-self._sign * cutoff)])
+        tuned.trees_ = self.trees_._replace(forest=forest)
+        return tuned
+
+
+class UnchangeableBoosting(PlainBoosting):
+    """The plain trees, which see nothing of a changeable column but an emptiness that must stay."""
+
+    def _grow(
+        self,
+        table: Table,
+        population: Population,
+        matrix: Array,
+        linear: StrategicLogisticRegression,
+    ) -> Forest:
+        hidden = matrix.copy()
+        for name, price in self._prices(table).items():
+            cells = hidden[:, self._features.get_loc(name)]
+            cells[~np.isnan(cells) if _stays_empty(price) else slice(None)] = 0
+        forest = super()._grow(table, population, hidden, linear)
+        # Such a column splits only on emptiness, so every number must go the way that zero did.
+        positions = self._features.get_indexer(list(self._prices(table)))
+        tests = np.isin(forest.feature, positions)
+        forest.threshold[tests] = np.where(forest.threshold[tests] >= 0, 1e300, -1e300)
+        return forest
+
+
+def fit_baselines(hardened: Any, table: Table, population: Population) -> dict[str, Any]:
+    """Of the same family as the hardened model, and with its settings where they carry over."""
+    kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
+    options = {"threat": population.threat}
+    if isinstance(hardened, StrategicBoostingClassifier):
+        kinds = PlainBoosting, UnchangeableBoosting
+    if isinstance(hardened, StrategicBoostingClassifier | StrategicLogisticRegression):
+        options = hardened.get_params(deep=False)
+    plain, frozen = (k(**options).fit(table, population.labels, population.counts) for k in kinds)
     return {"plain": plain, "retuned": plain.retuned(table, population), "unchangeable": frozen}
+
+
+def _stays_empty(price: ColumnPrice) -> bool:
+    """Whether a cell's being empty is beyond change, though its value is not."""
+    return price.blank is None and math.isnan(price.fill)

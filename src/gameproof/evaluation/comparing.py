@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold
 
 from gameproof.costs import FeatureCost
-from gameproof.errors import InputError, suggestion
+from gameproof.errors import InputError
 from gameproof.evaluation.auditing import play_out
 from gameproof.evaluation.baselines import fit_baselines
+from gameproof.evaluation.choosing import candidates, choose, folds, name_of
 from gameproof.evaluation.result import Audit, Outcome, Trial
-from gameproof.learners import LEARNERS, StrategicClassifier
+from gameproof.learners import StrategicClassifier
 from gameproof.population import Population
-from gameproof.table import Array, Table
+from gameproof.progress import progress
+from gameproof.table import Table
 from gameproof.threat import Threat, checked
 
 _FOLDS = 5
-# With this many rows of each class in one fold, more folds would add time and little precision.
-_ENOUGH_PER_CLASS = 10_000
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,14 @@ class Comparison:
         The name of the hardened model's learner.
     method
         Where the unseen rows came from.
+    choice
+        Why that learner was taken, if there was a choice. Each fold makes its own.
     """
 
     audits: dict[str, Audit]
     learner: str
     method: str
+    choice: str = ""
 
     def __getitem__(self, model: str) -> Audit:
         return self.audits[model]
@@ -50,7 +52,7 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
         audits = {model: result.to_dict() for model, result in self.audits.items()}
-        return {**audits, "learner": self.learner, "method": self.method}
+        return {**audits, "learner": self.learner, "method": self.method, "choice": self.choice}
 
     def to_frame(self) -> pd.DataFrame:
         """One row per model and scenario."""
@@ -90,31 +92,34 @@ def compare(
         Raw rows and their labels.
     threat : Threat
     learner : name, class or estimator, optional
-        By default the first learner that can use the threat's cost.
+        By default the best of those that can use the cost, validated within the training rows.
     test : (X, y) or (X, y, sample_weight), optional
         Your own test rows. Without them, five stratified folds take turns.
     sample_weight : array, optional
         Takes the place of the threat's weight column.
     """
-    estimator = _estimator(learner, checked(threat))
+    estimators, choices = candidates(learner, checked(threat)), []
     table = _with_declared_categories(Table.of(X), threat)
     population = Population.of(table, y, threat, sample_weight)
     trials: dict[str, list[Trial]] = defaultdict(list)
 
     def train_and_test(train: tuple[Table, Population], unseen: tuple[Table, Population]) -> None:
         rows, truth = train
-        hardened = clone(estimator).fit(rows, truth.labels, truth.counts)
-        models = {"hardened": hardened, **fit_baselines(hardened, rows, truth.labels, truth)}
+        choices.append(choose(estimators, rows, truth))
+        hardened = clone(choices[-1][0]).fit(rows, truth.labels, truth.counts)
+        models = {"hardened": hardened, **fit_baselines(hardened, rows, truth)}
         for name, model in models.items():
             trials[name].append(Trial(model, *unseen))
 
     if test is None:
-        folds = _folds(population)
-        for train, unseen in folds:
-            train_and_test(*((table.take(r), population.take(r)) for r in (train, unseen)))
-        tested = population.take(np.concatenate([unseen for _, unseen in folds]))
-        method = f"{len(folds)}-fold cross-validation on {len(table):,} rows"
-        if len(folds) == 1:
+        splits = folds(population, _FOLDS)
+        with progress("Training on each fold", len(splits)) as advance:
+            for split in splits:
+                train_and_test(*((table.take(rows), population.take(rows)) for rows in split))
+                advance(1)
+        tested = population.take(np.concatenate([unseen for _, unseen in splits]))
+        method = f"{len(splits)}-fold cross-validation on {len(table):,} rows"
+        if len(splits) == 1:
             method = f"{len(tested.deserving):,} rows held out of {len(table):,}"
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
@@ -123,26 +128,13 @@ def compare(
         tested = Population.of(rows, test[1], threat, *test[2:])
         train_and_test((table, population), (rows, tested))
         method = f"{len(rows):,} separate test rows"
-    audits = {
-        name: Audit.of(_pooled(list(map(play_out, t))), tested, t) for name, t in trials.items()
-    }
-    names = {kind: name for name, kind in LEARNERS.items()}
-    return Comparison(audits, names.get(type(estimator), type(estimator).__name__), method)
-
-
-def _estimator(learner: Any, threat: Threat) -> StrategicClassifier:
-    if learner is None:
-        learner = next(k for k in LEARNERS.values() if isinstance(threat.cost, k.usable_costs))
-    if isinstance(learner, str):
-        if learner not in LEARNERS:
-            raise InputError(f"Unknown learner {learner!r}. {suggestion(learner, LEARNERS)}")
-        learner = LEARNERS[learner]
-    estimator = learner(threat) if isinstance(learner, type) else learner
-    if not isinstance(estimator, StrategicClassifier):
-        raise InputError(f"The learner must be one of gameproof's, not {learner!r:.60}.")
-    estimator.check_cost(threat.cost)
-    chosen: StrategicClassifier = clone(estimator).set_params(threat=threat)
-    return chosen
+    audits = {}
+    with progress("Auditing", len(trials)) as advance:
+        for name, parts in trials.items():
+            audits[name] = Audit.of(_pooled(list(map(play_out, parts))), tested, parts)
+            advance(1)
+    estimator, choice = choices[0] if test is not None else choose(estimators, table, population)
+    return Comparison(audits, name_of(estimator), method, choice)
 
 
 def _with_declared_categories(table: Table, threat: Threat) -> Table:
@@ -153,17 +145,6 @@ def _with_declared_categories(table: Table, threat: Threat) -> Table:
     switched = [name for name, price in prices.items() if price.switch is not None]
     declared = dict.fromkeys(switched, "category")
     return Table.of(pd.DataFrame(table.data).astype(declared)) if switched else table
-
-
-def _folds(population: Population) -> list[tuple[Array, Array]]:
-    deserving = population.deserving
-    counted = deserving if population.counts is None else deserving[population.counts > 0]
-    fewest = int(np.bincount(counted).min())
-    if fewest < 2:
-        raise InputError("One class has a single row, so it cannot be both trained on and tested.")
-    splitter = StratifiedKFold(min(_FOLDS, fewest), shuffle=True, random_state=0)
-    folds = splitter.split(deserving, deserving)
-    return [next(folds)] if fewest >= _FOLDS * _ENOUGH_PER_CLASS else list(folds)
 
 
 def _pooled(parts: list[Outcome]) -> Outcome:

@@ -16,11 +16,18 @@ from gameproof.errors import InputError
 from gameproof.games.certificate import Certificate
 from gameproof.io.atomic import replacing
 from gameproof.io.threat_file import threat_from_dict, threat_to_dict
-from gameproof.learners import LEARNERS, CutoffClassifier, StrategicClassifier
+from gameproof.learners import (
+    LEARNERS,
+    CutoffClassifier,
+    StrategicBoostingClassifier,
+    StrategicClassifier,
+)
 from gameproof.learners.encoding import Encoding
 from gameproof.schema import Schema, validated
 from gameproof.table import Table
 from gameproof.threat import Label
+from gameproof.trees.forest import Forest
+from gameproof.trees.libraries import Trees, as_lightgbm_sees
 
 FORMAT_VERSION = 1
 _FIGURES = ("objective", "n_iter", "equilibrium_gap")
@@ -46,6 +53,18 @@ class _Cutoff(Schema):
     accuracy: StrictFloat
     upper_bound: StrictFloat
     class_sizes: tuple[NonNegativeInt, NonNegativeInt]
+
+
+class _Boosted(Schema):
+    """The fields of `Forest`, which tests only numbers here, and the columns read as ranks."""
+
+    roots: list[NonNegativeInt] = Field(min_length=1)
+    children: list[tuple[StrictInt, StrictInt]]
+    feature: list[StrictInt]
+    threshold: list[StrictFloat]
+    empty_side: list[Literal[0, 1]]
+    value: list[StrictFloat]
+    categories: list[tuple[NonNegativeInt, list[Label], list[StrictFloat]]]
 
 
 class _ModelFile(Schema):
@@ -77,7 +96,12 @@ def save(model: StrategicClassifier, path: str | PathLike[str]) -> None:
         "fitted": _fitted_state(model),
     }
     validated(_ModelFile, content, "the model")
-    text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+    text = json.dumps(
+        content,
+        indent=None if isinstance(model, StrategicBoostingClassifier) else 1,
+        ensure_ascii=False,
+        allow_nan=False,
+    )
     with replacing(Path(path)) as draft:
         draft.write_text(text + "\n", "utf-8")
 
@@ -108,6 +132,13 @@ def _damaged(path: str | PathLike[str], reason: str) -> InputError:
 
 
 def _fitted_state(model: Any) -> dict[str, Any]:
+    if isinstance(model, StrategicBoostingClassifier):
+        trees = model.trees_
+        forest = trees.forest._replace(threshold=np.nan_to_num(trees.forest.threshold))
+        fields = {name: getattr(forest, name).tolist() for name in _Boosted.model_fields}
+        return fields | {
+            "categories": [(int(p), c, trees.ranks[p].tolist()) for p, c in trees.codes.items()]
+        }
     if isinstance(model, CutoffClassifier):
         return {
             "cutoffs": [c if np.isfinite(c) else str(c) for c in np.ravel(model.cutoff_).tolist()],
@@ -153,6 +184,11 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
         model.accuracy_, model.upper_bound_ = rule.accuracy, rule.upper_bound
         model.class_sizes_ = rule.class_sizes
         return model
+    if isinstance(model, StrategicBoostingClassifier):
+        model.trees_ = _rebuilt_trees(
+            validated(_Boosted, file.fitted, "the fitted values"), len(features)
+        )
+        return model
     state = validated(_Linear, file.fitted, "the fitted values")
     categories: Any = dict(state.categories)
     numeric = features.drop(list(categories))
@@ -167,6 +203,26 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
         model.certificate_ = Certificate(**_decoded(state.certificate))
     loaded: StrategicClassifier = model
     return loaded
+
+
+def _rebuilt_trees(state: _Boosted, width: int) -> Trees:
+    """Compiled code walks these arrays unchecked, so they must be a forest on the right columns."""
+    arrays = [np.array(getattr(state, name)) for name in Forest._fields[:6]]
+    roots, children, feature = arrays[:3]
+    size, splits = len(feature), np.flatnonzero(feature >= 0)
+    is_forest = (
+        all(len(array) == size for array in arrays[1:])
+        and np.array_equal(np.sort(np.append(roots, children[splits])), np.arange(size))
+        and (children[splits] > splits[:, None]).all()
+        and -1 <= feature.min() <= feature.max() < width
+        and all(p < width and len(ranks) == len(names) + 2 for p, names, ranks in state.categories)
+    )
+    if not is_forest:
+        raise InputError("Its trees are malformed.")
+    forest = Forest.joined([Forest._make([*arrays, np.zeros(size + 1, int), np.zeros(0)])])
+    codes: Any = {position: names for position, names, _ in state.categories}
+    ranks = {position: np.array(ranks) for position, _, ranks in state.categories}
+    return Trees(forest, codes, as_lightgbm_sees, ranks=ranks)
 
 
 def _encoded(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """scikit-learn classifiers that are trained for a threat."""
 
 from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.boosting import StrategicBoostingClassifier
 from gameproof.learners.cutoff import CutoffClassifier
 from gameproof.learners.logistic import StrategicLogisticRegression
 from gameproof.learners.nash import NashLogisticRegression, NashSVM
@@ -9,6 +10,7 @@ from gameproof.learners.stackelberg import StackelbergClassifier
 # The names used by the command line and the model file.
 LEARNERS: dict[str, type[StrategicClassifier]] = {
     "logistic": StrategicLogisticRegression,
+    "boosting": StrategicBoostingClassifier,
     "cutoff": CutoffClassifier,
     "nash": NashLogisticRegression,
     "nash-svm": NashSVM,
@@ -21,6 +23,7 @@ __all__ = [
     "NashLogisticRegression",
     "NashSVM",
     "StackelbergClassifier",
+    "StrategicBoostingClassifier",
     "StrategicClassifier",
     "StrategicLogisticRegression",
 ]

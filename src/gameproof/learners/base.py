@@ -1,7 +1,9 @@
 """The estimator contract that all learners share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import serial_blas
-from gameproof.costs import Cost
+from gameproof.costs import Cost, FeatureCost
+from gameproof.costs.feature import ColumnPrice
 from gameproof.derived import affected
 from gameproof.errors import InputError
 from gameproof.population import Population, favorable_position
@@ -88,6 +91,22 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             table.require(name, "the threat derives")
         moving = affected(threat.formulas(), threat.cost.bind(table, features))
         return features.drop(list(moving), errors="ignore")
+
+    def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
+        """The per-column prices of the model's own columns."""
+        cost = self.threat.cost
+        prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
+        return {name: price for name, price in prices.items() if name in self._features}
+
+    def _require_positive(self, *names: str) -> None:
+        for name in names:
+            value: Any = getattr(self, name)
+            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise InputError(f"{name} must be a positive number, not {value!r}.")
+
+    def _require_type(self, parameter: str, kind: Any, wanted: str) -> None:
+        if not isinstance(value := getattr(self, parameter), kind):
+            raise InputError(f"{parameter} must be {wanted}, not {value!r}.")
 
     def _start(self, classes: Array, features: pd.Index, has_names: bool) -> None:
         """Forget any earlier fit, and record the labels and columns of this one."""

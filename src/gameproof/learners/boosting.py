@@ -22,7 +22,7 @@ from gameproof.table import Array, Table
 from gameproof.threat import Threat
 from gameproof.trees.forest import Forest
 from gameproof.trees.libraries import Trees, as_lightgbm_sees, read_lightgbm
-from gameproof.trees.stairs import slope_stairs, stairs
+from gameproof.trees.stairs import constant, slope_stairs, stairs
 
 _LINEAR_SHARE = 0.75  # of the linear model's score, from which the trees start
 _FEW_LEAVES = 4
@@ -100,7 +100,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         )
 
     def _coding(self, linear: StrategicLogisticRegression, w: Array, table: Table) -> Trees:
-        """Categories become ranks of their linear weights, since LightGBM constrains only numbers."""
+        """Categories become ranks of their linear weights: LightGBM constrains only numbers."""
         codes, ranks, prices = {}, {}, self._prices(table)
         for name, known in linear.categories_.items():
             position = self._features.get_loc(name)
@@ -136,12 +136,12 @@ class StrategicBoostingClassifier(StrategicClassifier):
                 matrix[some, position], population.deserving[some], population.weights[some]
             )
             span = reachable_span(matrix[rows, position], price, gains[rows])
-            corners[rows, position] = span[int(signs[position] > 0)]
+            corners[rows, position] = np.clip(span[int(signs[position] > 0)], -1e18, 1e18)
             if (either := (span[2] > 0) & ~np.isnan(span[0])).any():
                 emptied[position] = rows[either]
         base = self._staircases(linear, np.vstack([matrix[some], corners[some]]))
         starts = base.scores(matrix)
-        starts[rows] += _LINEAR_SHARE * linear.reach(table, rows, gains[rows])
+        starts[rows] += _LINEAR_SHARE * linear._feature_reach(table, rows, gains[rows])
         # Whether an empty cell beats the best number is unknown, so such rows count half as each.
         twins = np.unique(np.concatenate([np.zeros(0, int), *emptied.values()]))
         people, weights = np.append(np.arange(len(matrix)), twins), population.weights.copy()
@@ -164,7 +164,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
     def _staircases(self, linear: StrategicLogisticRegression, sample: Array) -> Forest:
         encoding, w = linear.encoding_, _LINEAR_SHARE * self._sign * linear.coef_[0]
         intercept = _LINEAR_SHARE * self._sign * float(linear.intercept_[0])
-        forests = [stairs(0, np.zeros(1), np.array([intercept]), intercept)]
+        forests = [constant(intercept)]
         for place, name in enumerate(encoding.numeric):
             position = self._features.get_loc(name)
             empty = w[place] * encoding.means[place] + (

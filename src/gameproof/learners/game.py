@@ -92,10 +92,6 @@ class GameLearner(LinearLearner):
             raise InputError(f"Column {name!r} holds numbers beyond 1e100. Rescale it.")
         return game
 
-    def _require_type(self, parameter: str, kind: Any, wanted: str) -> None:
-        if not isinstance(value := getattr(self, parameter), kind):
-            raise InputError(f"{parameter} must be {wanted}, not {value!r}.")
-
     def _eagerness(self, table: Table, deserving: Array) -> Array:
         plays = ~deserving | (self.threat.who == "everyone")
         return np.asarray(self.threat.gains(table) / 2 * plays)

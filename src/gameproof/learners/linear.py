@@ -1,8 +1,6 @@
 """What the learners of a linear score on encoded columns share."""
 
-import math
 from collections.abc import Hashable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,6 @@ from sklearn.utils.metaestimators import available_if
 
 from gameproof.costs import FeatureCost, GeometricCost
 from gameproof.costs.base import priced_column
-from gameproof.costs.feature import ColumnPrice
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoding
@@ -43,12 +40,6 @@ class LinearLearner(StrategicClassifier):
     def _is_logistic(self) -> bool:
         return True
 
-    def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
-        """The per-column prices of the model's own columns."""
-        cost = self.threat.cost
-        prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
-        return {name: price for name, price in prices.items() if name in self._features}
-
     def _encode(self, table: Table, population: Population) -> tuple[Design, Array, Array]:
         """Learn the encoding. Returns the encoded rows, their shares and their mean."""
         shares = np.ones(len(table)) if population.counts is None else population.counts.copy()
@@ -67,12 +58,6 @@ class LinearLearner(StrategicClassifier):
             raise InputError(f"The cost moves column {name!r}, which {reason}. Take it out.")
         require_filled(columns.intersection(encoding.flagged) if encoding.flagged else columns[:0])
         return positions
-
-    def _require_positive(self, *names: str) -> None:
-        for name in names:
-            value: Any = getattr(self, name)
-            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-                raise InputError(f"{name} must be a positive number, not {value!r}.")
 
     def _keep(self, w: Array, intercept: float) -> None:
         self.coef_ = self._sign * w[None] + 0.0

@@ -65,6 +65,11 @@ class StrategicLogisticRegression(LinearLearner):
         self.tol = tol
         self.max_iter = max_iter
 
+    def _feature_reach(self, table: Table, rows: Array, gains: Array) -> Array:
+        """The most score that these rows can buy from the fitted model, under per-column prices."""
+        menu = Menu(table, self._prices(table), self.categories_, rows)
+        return MenuReach(menu, self.encoding_, rows, gains).rises(self._sign * self.coef_[0])
+
     def _fit(self, table: Table, population: Population) -> None:
         cost: Any = self.threat.cost
         gains = self.threat.gains(table)

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from gameproof.blocks import map_blocks
 from gameproof.costs.feature import ColumnPrice, holds_categories
@@ -49,7 +48,7 @@ class ForestSearch:
             self.trees.codes,
             self.trees.takes_unknown,
         )
-        self.boundary = judge.boundary(is_probability=not self.trees.is_boosted)
+        self.boundary = judge.boundary(self.trees.steepness)
         self._verify(sample)
         self.accepted = judge.accepts(table)
         self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
@@ -121,7 +120,7 @@ class ForestSearch:
         judge = self.judge
         scores = judge.ask(lambda X: self.trees.forest.scores(self._matrix(X)), rows)
         chances = judge.ask(lambda X: judge.classifier.predict_proba(judge.transformed(X)), rows)
-        read = expit(scores) if self.trees.is_boosted else scores
+        read = self.trees.chances(scores)
         margins = judge.sign * scores - self.boundary
         clear = np.abs(margins) > 1e-4
         decides_alike = np.array_equal(judge.accepts(rows)[clear], margins[clear] > 0)

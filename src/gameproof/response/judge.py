@@ -73,15 +73,16 @@ class Judge:
         scores = self.ask(lambda X: self.classifier.decision_function(self.transformed(X)), table)
         return self.sign * scores.astype(np.float64, copy=False).ravel()
 
-    def boundary(self, is_probability: bool = False) -> float:
+    def boundary(self, steepness: float = 1.0) -> float:
         """The turned score of the bare classifier at which the decision changes.
 
-        That score is a probability, or else has the probability as its logistic function.
+        Its probability is the logistic function of `steepness` times the score, or else the score.
         """
+        is_probability = not steepness
         if not self.wrappers and self.threshold is None:
             return self.sign * 0.5 * is_probability
         model = around_score(
-            self.wrappers, self.classifier, np.asarray if is_probability else expit
+            self.wrappers, self.classifier, lambda s: expit(steepness * s) if steepness else s
         )
         grid = np.linspace(0, 1, 201) if is_probability else np.sinh(np.linspace(-20, 20, 201))
         for narrowing in range(9):

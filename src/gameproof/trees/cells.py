@@ -116,16 +116,23 @@ def _crossings(
         _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         far = np.full(len(first), _FAR).view(np.int64)
         tests[name] = nodes[first], inverse.ravel(), -far, far
-    for _ in range(64 if any(map(len, splits.values())) else 0):
-        middles = {
-            name: (low >> 1) + (high >> 1) + (low & high & 1)
-            for name, (_, _, low, high) in tests.items()
-        }
-        seen = probe({name: _as_float(middle) for name, middle in middles.items()})
+    # Asking a pipeline is slow however few the rows, so each round tries many values per test.
+    most = max((len(nodes) for nodes, *_ in tests.values()), default=0)
+    bits = int(np.clip(np.log2(2**16 / (most * len(tests) + 1)), 1, 8))
+    while any((low + 1 < high).any() for *_, low, high in tests.values()):
+        tried = {}
+        for name, (_, _, low, high) in tests.items():
+            step = np.maximum((high >> bits) - (low >> bits), 1)
+            tried[name] = np.minimum(
+                low[:, None] + step[:, None] * np.arange(1, 2**bits), high[:, None] - 1
+            )
+        seen = probe({name: _as_float(values.ravel()) for name, values in tried.items()})
         for name, (nodes, _, low, high) in tests.items():
-            side = seen[np.arange(len(nodes)), forest.feature[nodes]] > forest.threshold[nodes]
-            stays = side == low_side[nodes]
-            low[stays], high[~stays] = middles[name][stays], middles[name][~stays]
+            values, each = tried[name], nodes.repeat(2**bits - 1)
+            side = seen[np.arange(len(each)), forest.feature[each]] > forest.threshold[each]
+            stays = (side == low_side[each]).reshape(values.shape)
+            low[:] = np.where(stays, values, low[:, None]).max(axis=1)
+            high[:] = np.where(stays, high[:, None], values).min(axis=1)
     return {name: _as_float(high)[inverse] for name, (_, inverse, _, high) in tests.items()}
 
 

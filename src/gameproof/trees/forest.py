@@ -46,7 +46,7 @@ class Forest(NamedTuple):
         starts = np.cumsum([0, *(len(forest.feature) for forest in forests)])
 
         def chained(parts: Any, dtype: Any) -> Array:
-            return np.concatenate([np.zeros(0, dtype), *map(np.ravel, parts)], dtype=dtype)
+            return np.concatenate([np.zeros(0, dtype), *map(np.ravel, parts)]).astype(dtype)
 
         return cls(
             chained((f.roots + start for f, start in zip(forests, starts, strict=False)), int),

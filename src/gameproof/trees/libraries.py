@@ -1,15 +1,18 @@
 """Each library's trees, and how that library turns its input into the numbers they test."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit
 from sklearn import ensemble, tree
 
 from gameproof.errors import NotExact
@@ -26,16 +29,22 @@ _LIGHTGBM_ZERO = float(np.float32(1e-35))
 class Trees(NamedTuple):
     """`codes` lists the categories of each input column, by position, that is read as codes.
 
-    `round` gives numbers as the trees see them. Scores are probabilities unless `is_boosted`.
+    `round` gives numbers as the trees see them. A probability is the logistic function of
+    `steepness` times the score, or the score itself if that is zero. Where there are `ranks`, they
+    replace a column's codes; their last two are for an empty cell and an unknown category.
     """
 
     forest: Forest
     codes: dict[int, list[Any]]
     round: Callable[[Array], Array]
-    is_boosted: bool = True
+    steepness: float = 1.0
     takes_unknown: bool = False  # whether an unknown category counts as an empty cell
     rounding: float = 1e-12  # in the library's own sum of the leaves
+    ranks: Mapping[int, Array] = MappingProxyType({})
     order: Array | None = None  # the input column behind each feature, if they are rearranged
+
+    def chances(self, scores: Array) -> Array:
+        return np.asarray(expit(self.steepness * scores) if self.steepness else scores)
 
     def matrix(self, X: Any) -> Array:
         if sparse.issparse(X):
@@ -47,6 +56,8 @@ class Trees(NamedTuple):
                 if position in self.codes:
                     codes = pd.Index(self.codes[position]).get_indexer(column)
                     X[:, position] = np.where(codes < 0, np.nan, codes)
+                    if position in self.ranks:
+                        X[:, position] = self.ranks[position][np.where(column.isna(), -2, codes)]
                 else:
                     X[:, position] = column.to_numpy(np.float64, na_value=np.nan)
         return self.round(np.asarray(X if self.order is None else X[:, self.order], np.float64))
@@ -106,8 +117,14 @@ def _categorical_positions(X: Any) -> list[int]:
 def _lightgbm(booster: Any, X: Any) -> Trees:
     codes = dict(zip(_categorical_positions(X), booster.pandas_categorical or [], strict=False))
     # Like predict, the text ends at the best iteration.
+    text = booster.model_to_string()
+    steepness = re.search(r"^objective=binary sigmoid:(\S+)", text, re.MULTILINE)
     return Trees(
-        read_lightgbm(booster.model_to_string()), codes, as_lightgbm_sees, takes_unknown=True
+        read_lightgbm(text),
+        codes,
+        as_lightgbm_sees,
+        float(steepness[1]) if steepness else 1,
+        takes_unknown=True,
     )
 
 
@@ -148,7 +165,12 @@ def _scikit_learn(classifier: Any) -> Trees:
         classifier = copy(classifier)
         classifier.n_estimators = len(classifier.estimators_)
         forest = Forest.from_treelite(import_model(classifier))
-        return Trees(forest, {}, _in_float32, kind is ensemble.GradientBoostingClassifier)
+        return Trees(
+            forest,
+            {},
+            _in_float32,
+            {"log_loss": 1, "exponential": 2}.get(getattr(classifier, "loss", ""), 0),
+        )
     # This model codes its categorical columns and moves them first. Treelite reads only numbers.
     bare, codes, order = copy(classifier), {}, None
     if classifier.is_categorical_ is not None:

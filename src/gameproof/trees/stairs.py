@@ -9,6 +9,10 @@ _STEP = 0.02  # in score. An attacker gains part of a step in every column, so s
 _MOST_STEPS = 255
 
 
+def constant(score: float) -> Forest:
+    return stairs(0, np.zeros(1), np.array([score]), score)
+
+
 def slope_stairs(feature: int, slope: float, empty: float, values: Array) -> Forest:
     """Follows slope · x over the range of `values`, and is flat beyond it."""
     filled = values[np.isfinite(values)]
