@@ -99,7 +99,7 @@ def test_dearer_false_accepts_let_fewer_in():
 
 def test_other_costs_are_refused():
     model = gp.StrategicBoostingClassifier(gp.Threat(gp.NormCost(), favorable=1, gain=1))
-    with pytest.raises(gp.InputError, match="FeatureCost"):
+    with pytest.raises(gp.InputError, match="cannot use NormCost"):
         model.fit(*claimants(0, 100))
 
 

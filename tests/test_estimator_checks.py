@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_classifiers_train, parametrize_with_checks
@@ -41,6 +41,11 @@ def exceptions(estimator):
     }
     if isinstance(estimator, gp.CutoffClassifier):
         reasons["check_classifiers_train"] = "it needs a direction that suits its two columns"
+    if isinstance(estimator, gp.StrategicBoostingClassifier):
+        for data in ["dense", "sparse"]:
+            reasons[f"check_sample_weight_equivalence_on_{data}_data"] = (
+                "LightGBM places its bins by counting rows, whatever their weights"
+            )
     return reasons
 
 
@@ -78,6 +83,15 @@ def test_object_array_must_hold_numbers(estimator):
 
 def test_cutoff_passes_the_training_check_with_a_suitable_direction():
     check_classifiers_train("CutoffClassifier", gp.CutoffClassifier(threat(gp.LinearCost([0, -1]))))
+
+
+def test_boosting_weights_equal_repeats_when_every_value_has_its_own_bin():
+    rng = np.random.default_rng(0)
+    X, counts = rng.integers(4, size=(600, 2)), rng.integers(4, size=600)
+    y = (X.sum(axis=1) + rng.normal(size=600) > 3).astype(int)
+    weighted = clone(ESTIMATORS[-1]).fit(X, y, counts)
+    repeated = clone(ESTIMATORS[-1]).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-5)
 
 
 @each_estimator
