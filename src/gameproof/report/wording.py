@@ -65,6 +65,8 @@ def move(cell: Mapping[str, Any]) -> tuple[str, str]:
 def band(line: Mapping[str, Any], gain: float | str) -> str:
     if line["kind"] in ("accepted", "unproven"):
         return "Accepted as they are" if line["kind"] == "accepted" else "Unproven: may get in"
+    if math.isnan(line["high"]):
+        return "Price unknown, but at least the gain"
     unit, scale = (" of the gain", 1.0) if isinstance(gain, str) else ("", gain)
     low, high = (
         f"{line[end]:.0%}" if unit else number(line[end] * scale) for end in ("low", "high")

@@ -52,14 +52,19 @@ class Prices:
         return pd.DataFrame(lines)
 
     def bands(self) -> pd.DataFrame:
-        """`low` and `high` are multiples of the gain. Every row is in one band."""
+        """`low` and `high` are multiples of the gain. Every row is in one band.
+
+        One band has no `high`: its rows are proven too dear, but by how much is not known.
+        """
         below = {edge: self._pay(self.found, edge) for edge in _BANDS}
-        unproven = ~below[1.0] & (self.least < self.found)
+        vague = ~below[1.0] & (self.least < self.found)
+        unproven = vague & self._pay(self.least, 1.0)
         bands = [("accepted", 0.0, 0.0, self.accepted)]
         for low, high in pairwise(_BANDS):
-            rows = below[high] & ~below[low] & ~unproven
+            rows = below[high] & ~below[low] & ~vague
             bands.append(("pays" if high <= 1 else "too dear", low, high, rows))
-        bands.append(("too dear", _BANDS[-1], np.inf, ~below[_BANDS[-1]] & ~unproven))
+        bands.append(("too dear", _BANDS[-1], np.inf, ~below[_BANDS[-1]] & ~vague))
+        bands.append(("too dear", 1.0, np.nan, vague & ~unproven))
         bands.append(("unproven", np.nan, np.nan, unproven))
         return pd.DataFrame(
             [(*band, *self.sample.class_shares(rows)) for *band, rows in bands],

@@ -80,11 +80,10 @@ def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
 
 def scores(judge: Judge, table: Table) -> Array:
     """What a threshold cuts: the probability of `classes_[1]`, or else the decision function."""
-    rows = table.select(judge.features).copy().native()  # some pipelines write into their input
     if hasattr(judge.model, "predict_proba"):
-        return np.asarray(judge.model.predict_proba(rows), float)[:, 1]
+        return judge.ask(judge.model.predict_proba, table)[:, 1].astype(float)
     if hasattr(judge.model, "decision_function"):
-        return np.asarray(judge.model.decision_function(rows), float).ravel()
+        return judge.ask(judge.model.decision_function, table).ravel().astype(float)
     return judge.accepts(table).astype(float)
 
 

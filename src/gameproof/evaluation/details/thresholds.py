@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 
@@ -20,8 +21,11 @@ def threshold_curve(sample: Sample) -> pd.DataFrame:
     """From lenient to strict. The current line has no threshold if the model chose its own."""
     first = sample.trials[0]
     has_chances = hasattr(first.model, "predict_proba")
-    if not (has_chances or hasattr(first.model, "decision_function")):
-        raise InputError("The model gives decisions but no score, so it has no threshold to move.")
+    has_scores = isinstance(first.model, BaseEstimator) and hasattr(
+        first.model, "decision_function"
+    )
+    if not (has_chances or has_scores):
+        raise InputError("The model gives no probability or scikit-learn score to cut elsewhere.")
     sign = 1 if judge_of(first).favors_last else -1
     honest = np.concatenate([scores(judge_of(trial), trial.table) for trial in sample.trials])
     cuts = sign * _cuts(sign * honest, sample)

@@ -34,10 +34,8 @@ def halved_prices(sample: Sample, result: Audit) -> pd.DataFrame:
 def unfrozen_columns(sample: Sample, result: Audit, omitted: dict[str, str]) -> pd.DataFrame:
     """Each influential column in turn moves for free, within the range of the sample."""
     _require_column_prices(sample)
-    derived = getattr(sample.threat, "derived", None) or {}
-    frozen = [name for name in result.unchangeable if name not in derived]
     figures, refused = {}, []
-    for name in _by_influence(sample.trials[0], frozen)[:_MOST_COLUMNS]:
+    for name in _by_influence(sample.trials[0], result.unchangeable)[:_MOST_COLUMNS]:
         try:
             figures[name] = sample.audited(partial(_repriced, name, _free))
         except InputError as refusal:
