@@ -106,8 +106,9 @@ class PlainBoosting(StrategicBoostingClassifier):
         share, people = population.shares, np.arange(len(matrix))
         intercept = math.log(share[1] / share[0])
         starts, free = np.full(len(matrix), intercept), np.zeros(matrix.shape[1], int)
-        trees = self._boost(matrix, people, population, population.weights, starts, free)
-        return Forest.joined([constant(intercept), trees])
+        return self._boost(
+            matrix, people, population, population.weights, constant(intercept), starts, free
+        )
 
     def retuned(self, table: Table, population: Population) -> "PlainBoosting":
         """A copy with the best threshold against good attacks on a sample of these rows."""

@@ -24,9 +24,11 @@ from gameproof.trees.forest import Forest
 from gameproof.trees.libraries import Trees, as_lightgbm_sees, read_lightgbm
 from gameproof.trees.stairs import constant, slope_stairs, stairs
 
-_LINEAR_SHARE = 0.75  # of the linear model's score, from which the trees start
-_FEW_LEAVES = 4
-_PLENTY_PER_CLASS = 20_000  # rows, from which large trees need no trial against small ones
+# How much of the linear score the trees start from, and how freely they grow. Small, random trees
+# suit data in which little is left for them to find.
+_BOLD = 0.5, {"monotone_constraints_method": "intermediate", "min_data_in_leaf": 5, "max_bin": 511}
+_CAUTIOUS = 1.0, {"num_leaves": 4, "extra_trees": True}
+_PLENTY_PER_CLASS = 20_000  # rows, from which bold trees need no trial against cautious ones
 _SAMPLE = 20_000
 
 
@@ -141,7 +143,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
                 emptied[position] = rows[either]
         base = self._staircases(linear, np.vstack([matrix[some], corners[some]]))
         starts = base.scores(matrix)
-        starts[rows] += _LINEAR_SHARE * linear._feature_reach(table, rows, gains[rows])
+        starts[rows] += linear._feature_reach(table, rows, gains[rows])
         # Whether an empty cell beats the best number is unknown, so such rows count half as each.
         twins = np.unique(np.concatenate([np.zeros(0, int), *emptied.values()]))
         people, weights = np.append(np.arange(len(matrix)), twins), population.weights.copy()
@@ -149,8 +151,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
             corners, weights[twins] = corners[people], weights[twins] / 2
             for position, members in emptied.items():
                 corners[len(matrix) + np.searchsorted(twins, members), position] = np.nan
-        trees = self._boost(corners, people, population, weights, starts[people], signs)
-        return Forest.joined([base, trees])
+        return self._boost(corners, people, population, weights, base, starts[people], signs)
 
     def _best_claims(
         self, table: Table, position: int, price: ColumnPrice, own: Array, rows: Array, gains: Array
@@ -162,8 +163,8 @@ class StrategicBoostingClassifier(StrategicClassifier):
         return np.where(stays, own, np.maximum(own, best[np.searchsorted(offers, gains)]))
 
     def _staircases(self, linear: StrategicLogisticRegression, sample: Array) -> Forest:
-        encoding, w = linear.encoding_, _LINEAR_SHARE * self._sign * linear.coef_[0]
-        intercept = _LINEAR_SHARE * self._sign * float(linear.intercept_[0])
+        encoding, w = linear.encoding_, self._sign * linear.coef_[0]
+        intercept = self._sign * float(linear.intercept_[0])
         forests = [constant(intercept)]
         for place, name in enumerate(encoding.numeric):
             position = self._features.get_loc(name)
@@ -184,17 +185,16 @@ class StrategicBoostingClassifier(StrategicClassifier):
         matrix: Array,
         people: Array,
         population: Population,
-        weights: Array,
-        starts: Array,
-        signs: Array,
+        weights: Array, base: Forest, starts: Array, signs: Array,
     ) -> Forest:
-        """`people` says whose row each of `matrix` is."""
+        """Add trees to `base`, which scores `starts`. `people` says whose each row of `matrix` is."""
         import lightgbm
 
         deserving = population.deserving[people]
         weights = weights[people] * np.count_nonzero(weights)
-        settings = {
+        settings: dict[str, Any] = {
             "objective": "binary",
+            "num_leaves": int(self.num_leaves),
             "learning_rate": self.learning_rate,
             "monotone_constraints": signs.tolist(),
             "seed": self.random_state or 0,
@@ -203,33 +203,36 @@ class StrategicBoostingClassifier(StrategicClassifier):
             "verbose": -1,
         }
 
-        def train(rows: Any, leaves: int) -> Any:
+        def train(rows: Any, share: float, style: dict[str, Any]) -> Any:
             data = lightgbm.Dataset(
-                matrix[rows], deserving[rows], weight=weights[rows], init_score=starts[rows]
+                matrix[rows], deserving[rows], weight=weights[rows], init_score=share * starts[rows]
             )
             # Threads cost more than they give on a small table, and stall on a busy machine.
             threads = {"num_threads": 1} if matrix.size < 10**6 else {}
             with progress("Growing trees", self.n_estimators) as advance:
-                options = settings | threads | {"num_leaves": leaves}
+                options = settings | threads | style
+                options["num_leaves"] = min(options["num_leaves"], settings["num_leaves"])
                 return lightgbm.train(
                     options, data, self.n_estimators, callbacks=[lambda _: advance(1)]
                 )
 
-        def validated_loss(leaves: int) -> float:
+        def validated_loss(style: tuple[float, dict[str, Any]]) -> float:
             splitter, loss = StratifiedKFold(3, shuffle=True, random_state=self.random_state), 0.0
             for _, unseen in splitter.split(population.deserving, population.deserving):
                 test = np.isin(people, unseen)
                 scores = (
-                    train(~test, leaves).predict(matrix[test], raw_score=True, num_threads=1)
-                    + starts[test]
+                    train(~test, *style).predict(matrix[test], raw_score=True, num_threads=1)
+                scores += style[0] * starts[test]
                 )
                 loss += weights[test] @ expit(np.where(deserving[test], -4, 4) * scores)
             return loss
 
-        fewest, leaves = np.bincount(population.deserving).min(), int(self.num_leaves)
-        if leaves > _FEW_LEAVES and 30 <= fewest < _PLENTY_PER_CLASS:
-            leaves = min(_FEW_LEAVES, leaves, key=validated_loss)
-        return read_lightgbm(train(slice(None), leaves).model_to_string())
+        styles: Any = [_CAUTIOUS, _BOLD]
+        fewest = np.bincount(population.deserving).min()
+        tries_both = 30 <= fewest < _PLENTY_PER_CLASS
+        share, style = min(styles, key=validated_loss) if tries_both else styles[int(fewest >= 30)]
+        trees = read_lightgbm(train(slice(None), share, style).model_to_string())
+        return Forest.joined([base._replace(value=share * base.value), trees])
 
     def _matrix(self, table: Table) -> Array:
         positions = np.arange(len(self._features))

@@ -359,15 +359,12 @@ def _share_budget(work: _Work) -> tuple[float, int]:
                 heaviest, part = total, 0.0
                 for price in range(used + 1):
                     part += work.rises[column, direction, price]
-                    if part >= SPLIT * total:
+                    if part >= total / 2:
                         move = work.witnesses[column, direction, price]
                         break
         spent -= max(used, 0)
     work.rises.fill(0.0)
     return table[width, _BINS - 1], move
-
-
-SPLIT = 0.5
 
 
 @inner

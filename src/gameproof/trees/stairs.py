@@ -5,7 +5,7 @@ import numpy as np
 from gameproof.table import Array
 from gameproof.trees.forest import Forest
 
-_STEP = 0.02  # in score. An attacker gains part of a step in every column, so steps must be small
+_STEP = 0.004  # in score. A row loses part of a step in every column, so steps must be small
 _MOST_STEPS = 255
 
 
