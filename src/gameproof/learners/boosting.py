@@ -185,9 +185,12 @@ class StrategicBoostingClassifier(StrategicClassifier):
         matrix: Array,
         people: Array,
         population: Population,
-        weights: Array, base: Forest, starts: Array, signs: Array,
+        weights: Array,
+        base: Forest,
+        starts: Array,
+        signs: Array,
     ) -> Forest:
-        """Add trees to `base`, which scores `starts`. `people` says whose each row of `matrix` is."""
+        """Add trees to `base`, which scores `starts`. `people` says whose each row is."""
         import lightgbm
 
         deserving = population.deserving[people]
@@ -220,10 +223,8 @@ class StrategicBoostingClassifier(StrategicClassifier):
             splitter, loss = StratifiedKFold(3, shuffle=True, random_state=self.random_state), 0.0
             for _, unseen in splitter.split(population.deserving, population.deserving):
                 test = np.isin(people, unseen)
-                scores = (
-                    train(~test, *style).predict(matrix[test], raw_score=True, num_threads=1)
+                scores = train(~test, *style).predict(matrix[test], raw_score=True, num_threads=1)
                 scores += style[0] * starts[test]
-                )
                 loss += weights[test] @ expit(np.where(deserving[test], -4, 4) * scores)
             return loss
 

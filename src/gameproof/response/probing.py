@@ -12,7 +12,7 @@ from gameproof.response.derivation import Derivation
 from gameproof.response.judge import Judge
 from gameproof.table import Array, Table
 
-TRIES = 1500
+TRIES = 2000
 _PER_ROUND = 20
 
 

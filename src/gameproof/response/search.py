@@ -1,5 +1,6 @@
 """Choose the search that suits the cost, and present what it finds."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral, Real
@@ -10,7 +11,7 @@ import pandas as pd
 
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.costs.separable import Claims
-from gameproof.errors import InputError, NotExact
+from gameproof.errors import InputError, NotExact, nearest
 from gameproof.response.attacks import Attacks, Move
 from gameproof.response.claims import claim_attacks
 from gameproof.response.derivation import Derivation
@@ -165,8 +166,8 @@ class Search:
     def _mover(self, rows: Array) -> Mover:
         table = self.table
         if isinstance(self.cost, dict):
-            known = {name: [False, True] for name in self.cost if table.dtype(name).kind == "b"}
-            return MenuMover(Menu(table, self.cost, known | self._listed_categories(), rows))
+            known = {name: self._named_categories(name) for name in self.cost}
+            return MenuMover(Menu(table, self.cost, known, rows))
         if len(self.cost.columns) > _MOST_PROBED_COLUMNS:
             raise InputError(
                 f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "
@@ -175,13 +176,15 @@ class Search:
         require_filled(table.gappy(self.cost.columns))
         return ShiftMover(table, self.cost, rows)
 
-    def _listed_categories(self) -> dict[Any, list[Any]]:
-        """A probed model lists none, so any category that the threat names may be claimed."""
-        return {
-            name: [as_number(key) if self.table.is_numeric(name) else key for key in price.switch]
-            for name, price in self.cost.items()
-            if isinstance(price.switch, dict) and self.table.dtype(name).kind != "b"
-        }
+    def _named_categories(self, name: Hashable) -> list[Any]:
+        """A probed model lists none, so the threat's own count, unless they look misspelt."""
+        table, switch = self.table, self.cost[name].switch
+        if table.dtype(name).kind == "b":
+            return [False, True]
+        keys = list(switch) if isinstance(switch, dict) else []
+        if table.is_numeric(name):
+            return [number for number in map(as_number, keys) if not np.isnan(number)]
+        return [key for key in keys if nearest(key, table.categories(name), cutoff=0.8) is None]
 
 
 def changeable_columns(bound_cost: Any) -> pd.Index:
