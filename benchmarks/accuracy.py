@@ -23,7 +23,7 @@ def rare_cheaters(settings):
     fraud = rng.random(rows) < 0.01
     X = rng.normal(size=(rows, 3)) - np.outer(fraud, [3, 1.5, 1])
     threat = gp.Threat(gp.FeatureCost({0: {"up": 0.25}, 1: {"up": 4}}), favorable=False, gain=1)
-    for model, audit in gp.compare(X, fraud, threat).audits.items():
+    for model, audit in gp.compare(X, fraud, threat, learner="logistic").audits.items():
         yield {
             "model": model,
             "floor": audit.floor,

@@ -128,7 +128,7 @@ def test_search_passes_row_weights_to_the_scorer():
 def test_comparison_on_own_test_rows_equals_separate_audits():
     (X, y), test = people(), people(seed=2)
     threat = gp.Threat(COSTS[0], favorable=0, gain=3)
-    comparison = gp.compare(X, y, threat, test=test)
+    comparison = gp.compare(X, y, threat, "logistic", test)
     hardened = gp.StrategicLogisticRegression(threat).fit(X, y)
     assert comparison["hardened"] == gp.audit(hardened, *test, threat)
     for name, columns in ("plain", list(X)), ("unchangeable", ["fixed"]):
@@ -168,4 +168,4 @@ def test_claimable_category_may_be_absent_from_a_fold():
     X, y = people()
     X["plan"] = ["gold"] + ["free", "paid"] * 299 + ["free"]
     threat = gp.Threat(gp.FeatureCost({"plan": {"switch": {"gold": 1}}}), favorable=0, gain=2)
-    assert gp.compare(X, y, threat)["hardened"].floor > 0.85
+    assert gp.compare(X, y, threat, "logistic")["hardened"].floor > 0.85

@@ -14,7 +14,9 @@ import gameproof as gp
 def test_five_fold_floor(data_folder, name, label, least, plain, unchangeable):
     X = pd.read_csv(data_folder / f"{name}.csv")
     y = X.pop(label)
-    audits = gp.compare(X, y, gp.Threat.from_toml(data_folder / f"{name}.toml")).audits
+    audits = gp.compare(
+        X, y, gp.Threat.from_toml(data_folder / f"{name}.toml"), learner="logistic"
+    ).audits
     floors = {model: audit.floor for model, audit in audits.items()}
     assert floors["hardened"] >= least
     assert max(floors, key=floors.get) == "hardened"

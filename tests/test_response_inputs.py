@@ -90,14 +90,13 @@ def test_column_storage_makes_no_difference(form):
     np.testing.assert_allclose(prices_paid(fit(rows, y), rows, prices), expected)
 
 
-def test_own_predict_with_another_boundary_is_refused():
+def test_own_predict_with_another_boundary_is_only_probed():
     class Lenient(LogisticRegression):
         def predict(self, X):
             return (self.predict_proba(X)[:, 1] > 0.2).astype(int)
 
     rows = 20.0 * y[:, None]
-    with pytest.raises(gp.InputError, match="does not follow"):
-        gp.best_response(Lenient().fit(rows, y), rows, threat({0: {"up": 1}}))
+    assert not gp.audit(Lenient().fit(rows, y), rows, y, threat({0: {"up": 1}})).exact_search
 
 
 def test_steps_that_work_in_place_leave_the_input_alone():

@@ -72,7 +72,11 @@ def demo(
     )
     kept = [path for path in (model, report) if path.exists() and not force]
     _compare_and_save(
-        data, threat, None if model in kept else model, None if report in kept else report
+        data,
+        threat,
+        None if model in kept else model,
+        None if report in kept else report,
+        learner="logistic",
     )
     for path in kept:
         say(f"Kept {path}, which was there already; --force replaces it.")

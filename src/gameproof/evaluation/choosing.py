@@ -16,8 +16,6 @@ from gameproof.population import Population
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
-# With this many rows of each class in one fold, more folds would add time and little precision.
-_ENOUGH_PER_CLASS = 10_000
 _MOST_VALIDATED = 5_000
 _MARGIN = 0.005  # by which a later, more complex learner must win
 
@@ -25,7 +23,7 @@ _MARGIN = 0.005  # by which a later, more complex learner must win
 def candidates(learner: Any, threat: Threat) -> list[StrategicClassifier]:
     """The learner given by name, class or example; or if None, all that can use the cost."""
     if learner is None:
-        return [k(threat) for k in LEARNERS.values() if isinstance(threat.cost, k.usable_costs)]  # type: ignore[call-arg]
+        return [k(threat) for k in LEARNERS.values() if isinstance(threat.cost, k.usable_costs)]
     if isinstance(learner, str):
         if learner not in LEARNERS:
             raise InputError(f"Unknown learner {learner!r}. {suggestion(learner, LEARNERS)}")
@@ -45,10 +43,10 @@ def name_of(estimator: StrategicClassifier) -> str:
 def choose(
     estimators: list[StrategicClassifier], table: Table, population: Population
 ) -> tuple[StrategicClassifier, str]:
-    """The best by three-fold validation, and a sentence that says so."""
+    """The best by validation, and a sentence that says so."""
     if len(estimators) == 1 or _fewest(population) < 30:
         return estimators[0], ""
-    splits, floors = folds(population, 3), {}
+    splits, floors = folds(population, 3, enough=600), {}
     for estimator in estimators:
         try:
             floors[name_of(estimator)] = float(
@@ -71,13 +69,13 @@ def choose(
     return next(e for e in estimators if name_of(e) == best), sentence
 
 
-def folds(population: Population, most: int) -> list[tuple[Array, Array]]:
-    """Training and test rows, stratified. One split serves where rows are plenty."""
+def folds(population: Population, most: int, enough: int = 10_000) -> list[tuple[Array, Array]]:
+    """Training and test rows, stratified. One split serves if it tests `enough` of each class."""
     if (fewest := _fewest(population)) < 2:
         raise InputError("One class has a single row, so it cannot be both trained on and tested.")
     splitter = StratifiedKFold(min(most, fewest), shuffle=True, random_state=0)
     splits = splitter.split(population.deserving, population.deserving)
-    return [next(splits)] if fewest >= most * _ENOUGH_PER_CLASS else list(splits)
+    return [next(splits)] if fewest >= most * enough else list(splits)
 
 
 def class_sample(population: Population, rows: Array, most: int) -> Array:

@@ -65,6 +65,8 @@ class Audit:
         By scenario, an approximate 95% confidence interval for sampling error, around `bounds`.
     cheaters_stopped, deserving_rejected
         By scenario. An unproven row counts against the model in both.
+    stopped_at_most
+        By scenario, the share of cheaters for whom no way in was found.
     accept_all, reject_all
         The accuracy of deciding the same for everybody.
     gamed
@@ -86,6 +88,7 @@ class Audit:
     intervals: dict[Scenario, tuple[float, float]]
     cheaters_stopped: dict[Scenario, float]
     deserving_rejected: dict[Scenario, float]
+    stopped_at_most: dict[Scenario, float]
     accept_all: float
     reject_all: float
     gamed: dict[Hashable, float]
@@ -98,7 +101,7 @@ class Audit:
 
     @classmethod
     def of(cls, outcome: Outcome, population: Population, trials: list[Trial]) -> "Audit":
-        accuracy, bounds, intervals, stopped, rejected = {}, {}, {}, {}, {}
+        accuracy, bounds, intervals, stopped, rejected, at_most = {}, {}, {}, {}, {}, {}
         for who in SCENARIOS:
             gaming = population.gaming(who)
             found = outcome.accepted | (gaming & outcome.gets_in)
@@ -111,6 +114,7 @@ class Audit:
             bounds[who] = float(worst @ population.shares), float(best @ population.shares)
             intervals[who] = _interval(worst, population)[0], _interval(best, population)[1]
             stopped[who], rejected[who] = 1 - most_cheaters_in, 1 - deserving_in
+            at_most[who] = 1 - cheaters_in
         blame = outcome.blame[outcome.blame > 0].sort_values(ascending=False, kind="stable")
         return cls(
             floor=bounds["cheaters"][0],
@@ -119,6 +123,7 @@ class Audit:
             intervals=intervals,
             cheaters_stopped=stopped,
             deserving_rejected=rejected,
+            stopped_at_most=at_most,
             accept_all=population.shares[1],
             reject_all=population.shares[0],
             gamed=(blame / blame.sum()).to_dict(),

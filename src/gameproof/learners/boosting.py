@@ -46,7 +46,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
     n_estimators : int
     learning_rate : float
     num_leaves : int
-        The most per tree. On small tables, cross-validation may prefer trees of four leaves.
+        The most per tree. On small tables, cross-validation may prefer random trees of four leaves.
     random_state : int, optional
 
     Examples
@@ -59,6 +59,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
     """
 
     usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost,)
+    trees_: Trees
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gameproof import __version__
 from gameproof.evaluation import Audit, Comparison
-from gameproof.evaluation.details.sample import column_prices, stopped_at_most
+from gameproof.evaluation.details.sample import column_prices
 from gameproof.io.atomic import replacing
 from gameproof.report import charts, wording
 
@@ -54,9 +54,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(
-        charts=charts, wording=wording, stopped_at_most=stopped_at_most, version=__version__
-    )
+    environment.globals.update()
     environment.filters.update(
         percent=wording.percent,
         points=wording.points,

@@ -146,11 +146,7 @@ def _leading(audit: Audit) -> float:
 
 
 def _stopped(audit: Audit, who: Scenario) -> float:
-    """The audit's own rate lets unproven rows in, and probing proves next to none."""
-    if audit.exact_search:
-        return audit.cheaters_stopped[who]
-    deserving = audit.accept_all * (1 - audit.deserving_rejected[who])
-    return max((audit.accuracy[who] - deserving) / audit.reject_all, 0.0)
+    return (audit.cheaters_stopped if audit.exact_search else audit.stopped_at_most)[who]
 
 
 def _interval(audit: Audit, who: Scenario) -> str:

@@ -22,7 +22,7 @@ from gameproof.trees.search import search_rows
 
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
-_FREE = ColumnPrice(up=0, down=0, missing="stays")
+_FREE = ColumnPrice.model_validate({"up": 0, "down": 0, "missing": "stays"})
 
 
 class ForestSearch:
@@ -80,16 +80,9 @@ class ForestSearch:
         with progress("Searching the trees", len(places)) as advance:
 
             def search(block: slice) -> Any:
-                per_row = (
-                    matrix[block],
-                    before[:, block],
-                    spans[..., block],
-                    limits[block],
-                    goals[block],
-                )
-                found = search_rows(
-                    self.forest, self.cells, *map(np.ascontiguousarray, per_row), *effort
-                )
+                cells, free = before[:, block].copy(), spans[..., block].copy()
+                per_row = (matrix[block], cells, free, limits[block], goals[block])
+                found = search_rows(self.forest, self.cells, *per_row, *effort)
                 advance(block.stop - block.start)
                 return found
 

@@ -30,7 +30,7 @@ class Judge:
         self.transformers, self.wrappers, self.classifier = unwrapped(model)
         if isinstance(self.classifier, BaseEstimator):
             check_is_fitted(self.classifier)
-        self.classes = getattr(model, "classes_", getattr(self.classifier, "classes_", None))
+        self.classes: Any = getattr(model, "classes_", getattr(self.classifier, "classes_", None))
         if not hasattr(model, "predict") or self.classes is None:
             raise InputError(f"Expected a fitted classifier with classes_, not {model!r:.60}.")
         if threshold is not None:

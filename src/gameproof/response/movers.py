@@ -42,10 +42,10 @@ class MenuMover:
         menu = self.menu
         offered = np.flatnonzero(np.isfinite(self.tariff))
         prices = (menu.rules, menu.offsets, self.tariff, offered, self.spreads)
-        per_row = (
-            np.ascontiguousarray(cells.T) for cells in (self.cells[:, places], parents, donors)
+        own, parents, donors = (
+            cells.T.copy() for cells in (self.cells[:, places], parents, donors)
         )
-        return np.asarray(_mutated(*prices, *per_row, limits * _INSIDE, random).T)
+        return np.asarray(_mutated(*prices, own, parents, donors, limits * _INSIDE, random).T)
 
     def between(self, places: Array, after: Array, shares: Array) -> Array:
         before, rules = self.cells[:, places], self.menu.rules

@@ -63,12 +63,12 @@ def priced_attacks(
 
     if len(rows := standing.rejected) and len(derivation.columns):
         spans = derivation.spans(table.take(rows), prices, limits[rows])
-        rises = sum(
+        for_free = sum(
             _highest_rises(model, name, rows, span)
             for name, span in zip(derivation.columns, spans, strict=True)
         )
-        if np.any(rises):
-            needs = np.maximum(standing.needs - standing.tie - rises, 0)
+        if np.any(for_free):
+            needs = np.maximum(standing.needs - standing.tie - for_free, 0)
             relaxed = plan(np.arange(len(rows)), needs, needs, limits[rows])
             attacks.exact[rows] = relaxed.proven & ~(relaxed.price < limits[rows])
             return attacks

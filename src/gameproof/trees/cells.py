@@ -78,17 +78,9 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
         probe(
             {name: cells[:: len(cells) // 256 + 1] for name, cells in inside.items()}, verify=True
         )
-    joined = (np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest, tariff))
-    return Cells(
-        menu.rules,
-        np.array(starts),
-        *joined,
-        owner,
-        cut,
-        low_side,
-        empty_side,
-        np.concatenate(sides),
-    )
+    bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest, tariff)]
+    tests = [owner, cut, low_side, empty_side, np.concatenate(sides)]
+    return Cells._make([menu.rules, np.array(starts), *bounds, *tests])
 
 
 def _asked(probe: Probe, name: Hashable, values: Array) -> Array:

@@ -57,14 +57,6 @@ class Sample:
         return np.asarray(chosen / everybody)
 
 
-def stopped_at_most(result: Audit) -> float:
-    """The share of cheaters for whom no way in was found."""
-    on_deserving = result.accept_all * (1 - result.deserving_rejected["cheaters"])
-    if not result.unproven:
-        return result.cheaters_stopped["cheaters"]
-    return min(max((result.accuracy["cheaters"] - on_deserving) / result.reject_all, 0.0), 1.0)
-
-
 def judge_of(trial: Trial) -> Judge:
     return Judge(trial.model, trial.table, trial.population.threat, trial.threshold)
 
@@ -101,7 +93,7 @@ def _rates(trial: Trial) -> list[float]:
     return [
         result.cheaters_stopped["nobody"],
         result.cheaters_stopped["cheaters"],
-        stopped_at_most(result),
+        result.stopped_at_most["cheaters"],
         result.deserving_rejected["cheaters"],
     ]
 
