@@ -13,7 +13,9 @@ def floors(settings):
     for name, label in [("credit", "Status"), ("apontador", "label")]:
         X = pd.read_csv(settings.file(f"{name}.csv"))
         y = X.pop(label)
-        audits = gp.compare(X, y, gp.Threat.from_toml(settings.file(f"{name}.toml"))).audits
+        audits = gp.compare(
+            X, y, gp.Threat.from_toml(settings.file(f"{name}.toml")), "logistic"
+        ).audits
         yield {"data": name, **{model: audit.floor for model, audit in audits.items()}}
 
 

@@ -29,7 +29,7 @@ def test_cheap_signals_predict_best():
 def test_hardening_beats_every_baseline(tmp_path):
     (path := tmp_path / "threat.toml").write_text(THREAT)
     rows = signups(3000, seed=1)
-    audits = gp.compare(rows, rows["outcome"], gp.Threat.from_toml(path)).audits
+    audits = gp.compare(rows, rows["outcome"], gp.Threat.from_toml(path), "logistic").audits
     assert audits["plain"].accuracy["nobody"] > 0.95
     assert audits["plain"].floor < 0.55
     assert audits.pop("hardened").floor > 0.05 + max(audit.floor for audit in audits.values())

@@ -85,7 +85,8 @@ def test_cutoff_passes_the_training_check_with_a_suitable_direction():
     check_classifiers_train("CutoffClassifier", gp.CutoffClassifier(threat(gp.LinearCost([0, -1]))))
 
 
-def test_boosting_weights_equal_repeats_when_every_value_has_its_own_bin():
+def test_boosting_weights_equal_repeats_when_every_value_has_its_own_bin(monkeypatch):
+    monkeypatch.setattr("gameproof.learners.boosting._PLENTY_PER_CLASS", 0)  # folds split repeats
     rng = np.random.default_rng(0)
     X, counts = rng.integers(4, size=(600, 2)), rng.integers(4, size=600)
     y = (X.sum(axis=1) + rng.normal(size=600) > 3).astype(int)

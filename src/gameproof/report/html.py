@@ -54,7 +54,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update()
+    environment.globals.update(charts=charts, wording=wording, version=__version__)
     environment.filters.update(
         percent=wording.percent,
         points=wording.points,
