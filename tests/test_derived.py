@@ -10,6 +10,7 @@ from oracles import row_price
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from test_any_model import Probabilities
 from test_trees import make
 
@@ -158,3 +159,33 @@ def test_a_bad_formula_is_refused(formula):
     model, X, _ = case("linear", "Debt / Income")
     with pytest.raises(gp.InputError):
         gp.best_response(model, X, threat_of(formula))
+
+
+@pytest.mark.parametrize(
+    ("prices", "moved", "make"),
+    [
+        ({"blank": 1}, lambda income: income * np.nan, lambda ratio: ratio),
+        ({"down": 1}, lambda income: income - 9, lambda ratio: ratio.round(1)),
+        (
+            {"down": 0.01, "min": 0},
+            lambda income: income * 0,
+            lambda ratio: ratio.replace(np.inf, -1),
+        ),
+    ],
+    ids=["emptied", "rounded", "guarded"],
+)
+def test_no_proof_rests_on_how_a_formula_is_finished(prices, moved, make):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"income": rng.integers(20, 100, 400), "debt": rng.integers(10, 100, 400)})
+
+    def finished(rows):
+        return rows.assign(ratio=make(rows.debt / rows.income))
+
+    train = finished(pd.concat([X, X.assign(income=moved(X.income))]))
+    model = DecisionTreeClassifier(max_depth=2).fit(train[["ratio"]], ~train.ratio.between(0, 0.85))
+    cost = gp.FeatureCost({"income": prices})
+    threat = gp.Threat(cost, favorable=True, gain=10, derived={"ratio": "debt / income"})
+    response = gp.best_response(model, finished(X), threat, search_limit=40)
+    gets_in = model.predict(finished(X.assign(income=moved(X.income)))[["ratio"]])
+    assert gets_in.any()
+    assert not (gets_in & response.exact & np.isinf(response.price)).any()

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import cell_price, cheapest_prices, linear_model, row_price, score
 from scipy import sparse
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
 from sklearn.pipeline import make_pipeline
@@ -408,7 +407,6 @@ def test_gain_is_read_before_its_column_moves():
 
 
 NONLINEAR = {
-    "forest": RandomForestClassifier(3, random_state=0),
     "squares": make_pipeline(PolynomialFeatures(), LogisticRegression()),
     "tanh": make_pipeline(FunctionTransformer(np.tanh), LogisticRegression()),
     "clipped": make_pipeline(MinMaxScaler(clip=True), LogisticRegression()),
@@ -416,11 +414,13 @@ NONLINEAR = {
 
 
 @pytest.mark.parametrize("name", NONLINEAR)
-def test_model_that_is_not_linear_is_refused(name):
+def test_model_that_is_not_linear_is_only_probed(name):
     X = np.random.default_rng(0).normal(size=(80, 2))
     model = NONLINEAR[name].fit(X, X.sum(axis=1) > 0)
-    with pytest.raises(gp.InputError, match="linear"):
-        respond(model, X, {0: {"up": 1}}, True, 2)
+    response = gp.best_response(
+        model, X, gp.Threat(gp.FeatureCost({0: {"up": 1}}), favorable=True, gain=2)
+    )
+    assert (response.exact == model.predict(X)).all()
 
 
 def test_model_may_be_nonlinear_in_unchangeable_columns():

@@ -83,7 +83,7 @@ def find_derived(table: Table) -> dict[Hashable, str]:
 def relations(table: Table, results: pd.Index, inputs: pd.Index) -> list[tuple[Hashable, Formula]]:
     """Every way in which one of `results` is computed from one of `inputs` and any other column.
 
-    A result may have been rounded. Very wide or sparse tables are not searched.
+    A result may have been rounded or cut off. Very wide or sparse tables are not searched.
     """
     numeric = table.numeric(table.names)
     results, inputs = numeric[numeric.isin(results)], numeric[numeric.isin(inputs)]
@@ -107,14 +107,20 @@ def relations(table: Table, results: pd.Index, inputs: pd.Index) -> list[tuple[H
     return found
 
 
+def rounding_unit(values: Array) -> float:
+    """The last decimal place that these numbers use, if they look rounded."""
+    values = values[np.isfinite(values)]
+    places = (p for p in range(7) if np.allclose(values.round(p), values, 1e-7, 0))
+    return float(10.0 ** -next(places, 12))
+
+
 def _matches(cells: Array, result: int, formula: Formula, pairs: Array) -> list[tuple[int, int]]:
     """The pairs of columns from which the formula gives the result, in nearly all rows."""
     wanted = cells[:, result]
     rows = np.flatnonzero(np.isfinite(wanted) & (wanted != 0))
     if len(rows) < _FEWEST_ROWS or len(np.unique(wanted[rows])) < 4:
         return []
-    places = (p for p in range(7) if np.allclose(wanted[rows].round(p), wanted[rows], 1e-7, 0))
-    slack = 0.51 * 10.0 ** -next(places, 12) + 2e-6 * np.abs(wanted)
+    slack = 1.01 * rounding_unit(wanted[rows]) + 2e-6 * np.abs(wanted)
     misses = np.zeros(pairs.shape[1], int)
     for row in rows[:_FEWEST_ROWS]:  # a few rows rule out nearly every pair
         misses += np.abs(formula.value(*cells[row, pairs]) - wanted[row]) > slack[row]
@@ -123,12 +129,15 @@ def _matches(cells: Array, result: int, formula: Formula, pairs: Array) -> list[
     for left, right in pairs.T:
         values = formula.value(cells[:, left], cells[:, right])
         known = np.isfinite(values) & np.isfinite(wanted)
-        fits = known & (np.abs(values - wanted) <= slack)
+        # Rounding stays within half a unit either way, and cutting off within one unit one way.
+        errors = (values - wanted) / slack
+        fits = max(
+            (known & (np.abs(errors - shift) <= 0.5) for shift in (0, 0.495, -0.495)), key=np.sum
+        )
         # A copy of one column also matches, beside another that is mostly 0 or 1.
         telling = (
             fits & (wanted != 0) & (np.abs(cells[:, [left, right]].T - wanted) > slack).all(axis=0)
         )
-        varies = all(np.ptp(cells[fits, c]) > 0 for c in (left, right)) if fits.any() else False
-        if varies and telling.sum() >= _FEWEST_ROWS and fits.sum() >= 0.98 * known.sum():
+        if telling.sum() >= _FEWEST_ROWS and fits.sum() >= 0.9 * known.sum():
             matches.append((left, right))
     return matches

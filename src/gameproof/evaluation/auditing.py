@@ -100,7 +100,11 @@ def play_out(trial: Trial) -> Outcome:
         unread=search.changeable.difference([*judge.features, *inputs], sort=False).tolist(),
         free_entry=attacks.free_entry,
         not_exact=attacks.not_exact,
-        undeclared={name: str(f) for name, f in search.derivation.undeclared.items()},
+        undeclared={
+            name: str(f)
+            for name, f in search.derivation.undeclared.items()
+            if name in judge.features or name in inputs
+        },
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice
-from gameproof.derived import Formula, affected, relations
+from gameproof.derived import Formula, affected, relations, rounding_unit
 from gameproof.response.attacks import Move
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
@@ -28,9 +28,7 @@ class Derivation:
     undeclared: dict[Any, Formula] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, threat: Threat, table: Table, features: pd.Index, changeable: pd.Index
-    ) -> "Derivation":
+    def of(cls, threat: Threat, table: Table, changeable: pd.Index) -> "Derivation":
         declared = affected(threat.formulas(), changeable)
         for name, formula in declared.items():
             for column in (formula.left, formula.right):
@@ -41,7 +39,7 @@ class Derivation:
         while True:  # a column may be derived from a derived one
             moving = changeable.union(pd.Index([*declared, *noticed]), sort=False)
             count = len(noticed)
-            for name, formula in reversed(relations(table, features.difference(moving), moving)):
+            for name, formula in reversed(relations(table, table.names.difference(moving), moving)):
                 trio = {name, formula.left, formula.right}
                 if any(trio == {n, f.left, f.right} for n, f in declared.items()):
                     continue
@@ -86,6 +84,13 @@ class Derivation:
         for name, formula in (self.formulas | self.suspects).items():
             low, high, empty = formula.span(span(formula.left), span(formula.right))
             now = table.numbers(name)
+            # The column may be rounded, and the formula does not say what it makes of an empty
+            # input or a division by zero.
+            unit = rounding_unit(now)
+            with np.errstate(over="ignore"):
+                low, high = np.floor(low / unit + 1e-9) * unit, np.ceil(high / unit - 1e-9) * unit
+            unknown = (empty > 0) & ~np.isnan(now)
+            low, high = np.where(unknown, -np.inf, low), np.where(unknown, np.inf, high)
             spans.append([np.fmin(low, now), np.fmax(high, now), np.maximum(empty, np.isnan(now))])
             if name in self.formulas:
                 known[name] = np.array(spans[-1])

@@ -59,6 +59,7 @@ class ForestSearch:
             judge.features if self.trees.order is None else judge.features[self.trees.order]
         )
         may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
+        may_be_empty[len(prices) :] = [self._takes_empty(name) for name in derivation.columns]
         self.cells = bind_cells(self.forest, self.menu, may_be_empty, self._probe)
         derived = np.arange(len(prices), len(moving))
         self.reads_derived = bool(np.isin(self.cells.owner, derived).any())
@@ -88,6 +89,13 @@ class ForestSearch:
 
             parts = map_blocks(search, len(places), int(np.clip(len(places) // 128, 4, 256)))
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+
+    def _takes_empty(self, name: Hashable) -> bool:
+        try:
+            self._probe({name: np.array([np.nan])}, verify=True)
+        except ValueError:
+            return False
+        return True
 
     def _matrix(self, X: Any) -> Array:
         return self.trees.matrix(self.judge.transformed(X))

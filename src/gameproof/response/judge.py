@@ -63,7 +63,8 @@ class Judge:
     def leanings(self, table: Table) -> Array | None:
         """Anything that rises toward acceptance, if the model offers more than its decision."""
         if hasattr(self.model, "decision_function"):
-            return self.sign * self.ask(self.model.decision_function, table).ravel()
+            scores = self.ask(self.model.decision_function, table).reshape(len(table), -1)
+            return np.asarray(self.sign * (scores[:, -1] - scores[:, :-1].sum(axis=1)))
         if hasattr(self.model, "predict_proba"):
             return self.ask(self.model.predict_proba, table)[:, int(self.favors_last)]
         return None
@@ -113,7 +114,8 @@ class Judge:
 
     def _says_last(self, model: Any, X: Any) -> Array:
         if self.threshold is None:
-            return np.asarray(np.ravel(model.predict(X)) == self.classes[1])
+            decisions = np.asarray(model.predict(X))  # some multiclass objectives give two columns
+            return np.asarray(decisions.reshape(len(decisions), -1)[:, -1] == self.classes[1])
         return np.asarray(np.asarray(model.predict_proba(X))[:, 1] >= self.threshold)
 
 

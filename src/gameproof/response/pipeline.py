@@ -9,6 +9,7 @@ columns may pass through anything.
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,11 @@ def encoded_categories(
 
 
 def _offered(names: list[Any], takes_unknown: bool) -> list[Any]:
-    made_up = takes_unknown and all(isinstance(name, str) for name in names)
-    return [*names, _MADE_UP] if made_up else names
+    if not takes_unknown or not names or any(isinstance(name, bool) for name in names):
+        return names
+    if all(isinstance(name, str) for name in names):
+        return [*names, _MADE_UP]
+    return [*names, max(names) + 1] if all(isinstance(name, Real) for name in names) else names
 
 
 def _follow(step: Any, traces: dict[int, _Trace], walk: _Walk) -> dict[int, _Trace]:

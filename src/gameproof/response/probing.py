@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
 from gameproof.blocks import row_blocks
 from gameproof.progress import progress
@@ -143,8 +144,10 @@ class _Probe:
         own = self.mover.moves(places, after)
         moves = self.derivation.followed(before, own)
         valid = total_prices(own, len(places)) < self.limits[places]
+        blanks = np.zeros(len(places), bool)
+        for move in own:
+            blanks[move.rows] |= pd.isna(move.values)
         for move in moves[len(own) :]:  # a model need not take what a division by zero gives
-            valid[move.rows] &= np.isfinite(move.values) | np.isnan(
-                before.numbers(move.column)[move.rows]
-            ) & np.isnan(move.values)
+            may_be_empty = (blanks | np.isnan(before.numbers(move.column)))[move.rows]
+            valid[move.rows] &= np.isfinite(move.values) | (may_be_empty & np.isnan(move.values))
         return before.edited(move.subset(valid[move.rows]) for move in moves), valid

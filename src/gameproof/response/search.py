@@ -127,7 +127,7 @@ class Search:
         self.judge, self.table, self.limit = judge, table, limit and min(int(limit), 2**53)
         self.cost = cost.bind(table, judge.features)
         self.changeable = changeable_columns(self.cost)
-        self.derivation = Derivation.of(threat, table, judge.features, self.changeable)
+        self.derivation = Derivation.of(threat, table, self.changeable)
 
     def attacks(self, limits: Array, with_moves: bool) -> Attacks:
         """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn import ensemble, tree
 
-from gameproof.errors import NotExact
+from gameproof.errors import InputError, NotExact, listing
 from gameproof.table import Array
 from gameproof.trees.forest import Forest
 
@@ -23,6 +23,7 @@ _SKLEARN_FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifi
 _SKLEARN_TREES = (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier)
 _SKLEARN_BOOSTED = (ensemble.GradientBoostingClassifier, ensemble.HistGradientBoostingClassifier)
 _SKLEARN = (*_SKLEARN_FORESTS, *_SKLEARN_TREES, *_SKLEARN_BOOSTED)
+_TRUSTED = ("gameproof", "lightgbm", "sklearn", "xgboost")
 _LIGHTGBM_ZERO = float(np.float32(1e-35))
 
 
@@ -75,6 +76,8 @@ def trees_of(classifier: Any, X: Any) -> Trees:
         raise NotExact(
             f"{type(classifier).__name__} is neither linear nor a readable tree ensemble"
         )
+    if type(classifier).predict.__module__.partition(".")[0] not in _TRUSTED:
+        raise NotExact(f"{type(classifier).__name__} has a predict of its own")
     import treelite
 
     try:
@@ -114,7 +117,17 @@ def _categorical_positions(X: Any) -> list[int]:
     return [p for p, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
 
 
+def _require_categorical(X: Any, count: int) -> None:
+    if isinstance(X, pd.DataFrame) and len(_categorical_positions(X)) < count:
+        text = listing(X.select_dtypes(exclude=["number", "bool", "category"]).columns)
+        raise InputError(
+            f"The model was trained with {count} columns of the type 'category'. Give them that "
+            f"type again{': ' if text else ''}{text}."
+        )
+
+
 def _lightgbm(booster: Any, X: Any) -> Trees:
+    _require_categorical(X, len(booster.pandas_categorical or []))
     codes = dict(zip(_categorical_positions(X), booster.pandas_categorical or [], strict=False))
     # Like predict, the text ends at the best iteration.
     text = booster.model_to_string()
@@ -140,6 +153,7 @@ def _xgboost(classifier: Any, X: Any) -> Trees:
     lists = [] if stored is None or stored.empty() else [values for _, values in stored.to_arrow()]
     codes = {p: X.dtypes.iloc[p].categories.tolist() for p in _categorical_positions(X)}
     codes |= {p: values.to_pylist() for p, values in enumerate(lists) if values is not None}
+    _require_categorical(X, len(codes))
     if (best := booster.attr("best_iteration")) is not None:
         booster = booster[: int(best) + 1]
     content = json.loads(booster.save_raw("json"))
