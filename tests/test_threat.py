@@ -52,6 +52,7 @@ def test_file_sets_every_parameter(read, encoding):
         "ignore": ["id"],
         "weight": "w",
         "derived": None,
+        "text": (),
         "stakes": {"false_accept": 2.5, "false_reject": 1},
         "cost": threat.cost,
         "cost__prices": {"job": {"switch": {"fixed": 70}}},

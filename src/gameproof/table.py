@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gameproof.errors import InputError, suggestion
+from gameproof.words import Bag
 
 Array: TypeAlias = NDArray[Any]
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
@@ -37,11 +38,14 @@ class Table:
         self.data = data
         self.names = names
         self._source = source
+        self._bags: dict[Hashable, Any] = {}  # splitting text is slow, so subsets inherit it
 
     @classmethod
     def of(cls, X: Any) -> "Table":
         if isinstance(X, Table):
             return X
+        if isinstance(X, pd.Series) and X.name is not None:
+            X = X.to_frame()
         if _is_polars(X):
             data = X.to_pandas()
         elif isinstance(X, pd.DataFrame):
@@ -171,6 +175,14 @@ class Table:
             return [by_column[:, [name]].toarray()[rows, 0] for name, rows in places]
         return [self.data[rows, name] for name, rows in places]
 
+    def bag(self, name: Hashable) -> Bag:
+        """The words of a text column."""
+        if name not in self._bags:
+            self._bags[name] = Bag.of(self.column(name)), None
+        bag, rows = self._bags[name]
+        taken: Bag = bag if rows is None else bag.take(rows)
+        return taken
+
     def categories(self, name: Hashable) -> list[Any]:
         """The distinct values of a column, with those that its categorical type declares."""
         column = self.column(name)
@@ -189,7 +201,9 @@ class Table:
         if names.equals(self.names):
             return self
         data = self.data[names] if self.is_frame else self.data[:, names.to_numpy()]
-        return Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
+        subset = Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
+        subset._bags = self._bags
+        return subset
 
     def renamed(self, names: pd.Index) -> "Table":
         if names.equals(self.names):
@@ -200,7 +214,10 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         data = self.data.iloc[rows] if self.is_frame else self.data[rows]
-        return Table(data, self.names, self._source)
+        subset = Table(data, self.names, self._source)
+        for name, (bag, own) in self._bags.items():
+            subset._bags[name] = bag, (np.arange(len(self)) if own is None else own)[rows]
+        return subset
 
     def widened(self, names: Iterable[Hashable]) -> "Table":
         """The same rows with these numeric columns, and any in float32, in float64."""

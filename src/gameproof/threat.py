@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
-from gameproof.costs import Cost, FeatureCost
+from gameproof.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.derived import Formula, affected
 from gameproof.errors import InputError, nearest
 from gameproof.schema import Schema, validated
@@ -41,6 +41,7 @@ class Settings(Schema):
     )
     label: StrictStr | None = Field(None, description="a column's name")
     ignore: list[StrictStr] = Field([], description="a list of column names")
+    text: list[StrictStr] = Field([], description="a list of column names")
     weight: StrictStr | None = Field(None, description="a column's name")
     derived: dict[StrictStr, StrictStr] | None = Field(
         None, description='a table of formulas such as ratio = "Debt / Income"'
@@ -66,6 +67,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         "balanced" gives both classes the same total weight; "equal" is plain accuracy.
     label, ignore, weight : column names
         The true labels, columns to leave out, and row weights. No learner reads these.
+    text : column names
+        Free text, read as a bag of words. A column with prices of words need not be listed.
     derived : dict, optional
         Columns that are recomputed after every move: `{"ratio": "Debt / Income"}`.
 
@@ -89,6 +92,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         ignore: Sequence[str] = (),
         weight: str | None = None,
         derived: Mapping[str, str] | None = None,
+        text: Sequence[str] = (),
     ) -> None:
         self.cost = cost
         self.favorable = favorable
@@ -99,6 +103,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.weight = weight
         self.derived = derived
+        self.text = text
         self.settings()
 
     @classmethod
@@ -124,11 +129,33 @@ class Threat(BaseEstimator):  # type: ignore[misc]
                 )
         if self.derived and not isinstance(self.cost, FeatureCost):
             raise InputError("Derived columns need per-column prices: [features], or FeatureCost.")
+        if isinstance(self.cost, FeatureCost):
+            for name in (
+                set(self.text)
+                .intersection(self.cost.prices)
+                .difference(self.cost.reworded_columns())
+            ):
+                raise InputError(
+                    f"Column {name!r} is text, so price it with add_word or drop_word."
+                )
         affected(self.formulas(), ())  # refuses formulas that go round in a circle
         for name in self.formulas():
             if name in self.cost.named_columns():
                 raise InputError(f"Column {name!r} is derived, so it cannot have a price.")
         return settings
+
+    def text_columns(self) -> list[Hashable]:
+        priced = self.cost.reworded_columns() if isinstance(self.cost, FeatureCost) else []
+        return list(dict.fromkeys([*self.text, *priced]))
+
+    def bind(self, table: Table, features: pd.Index) -> Any:
+        """The cost on this table. One `scale` for all columns covers the words of text too."""
+        cost: Any = self.cost
+        text = features.intersection(self.text)
+        if len(text) and isinstance(cost, NormCost | QuadraticCost) and np.isscalar(cost.scale):
+            movable = table.numeric(features).union(text, sort=False)
+            cost = clone(cost).set_params(scale=dict.fromkeys(movable, cost.scale))
+        return cost.bind(table, features)
 
     def formulas(self) -> dict[str, Formula]:
         return {name: Formula.parse(name, text) for name, text in (self.derived or {}).items()}
@@ -137,7 +164,11 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         """Every column that the threat names."""
         gain = [self.gain] if isinstance(self.gain, str) else []
         derived = [c for name, f in self.formulas().items() for c in (name, f.left, f.right)]
-        return list(dict.fromkeys([*self._left_out(), *gain, *self.cost.named_columns(), *derived]))
+        return list(
+            dict.fromkeys(
+                [*self._left_out(), *gain, *self.cost.named_columns(), *derived, *self.text]
+            )
+        )
 
     def features(self, table: Table) -> pd.Index:
         """The columns that a learner may read."""

@@ -26,6 +26,8 @@ class ColumnPrice(Schema):
     integer: StrictBool = Field(False, description="true or false")
     missing: StrictFloat | Literal["stays"] | None = Field(None, description='a number or "stays"')
     blank: Amount | None = Field(None, description=_PRICE)
+    add_word: Amount | None = Field(None, description=_PRICE)
+    drop_word: Amount | None = Field(None, description=_PRICE)
     switch: Amount | dict[Any, Amount] | None = Field(
         None, description=f"{_PRICE}, or a table of such prices by category"
     )
@@ -35,12 +37,20 @@ class ColumnPrice(Schema):
         return self.up is not None or self.down is not None
 
     @property
+    def rewords(self) -> bool:
+        return self.add_word is not None or self.drop_word is not None
+
+    @property
     def fill(self) -> float:
         """Where a move from an empty cell starts; NaN if the cell stays empty."""
         return self.missing if isinstance(self.missing, float) else math.nan
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.rewords:
+            if others := self.model_fields_set - {"add_word", "drop_word"}:
+                raise ValueError(f"{min(others)!r} does not go with prices of words")
+            return self
         fills = not math.isnan(self.fill)
         if not self.slides and self.switch in (None, {}) and self.blank is None and not fills:
             raise ValueError("no price is given. Set 'up', 'down' or 'switch', or leave it out")
@@ -79,7 +89,8 @@ class FeatureCost(Cost):
     ----------
     prices : dict
         Maps a column's name or position to the keys of its table in the threat file:
-        `up`, `down`, `min`, `max`, `integer`, `missing`, `blank` and `switch`.
+        `up`, `down`, `min`, `max`, `integer`, `missing`, `blank`, `switch`,
+        `add_word` and `drop_word`.
 
     Examples
     --------
@@ -97,6 +108,9 @@ class FeatureCost(Cost):
 
     def named_columns(self) -> list[Hashable]:
         return list(self.prices)
+
+    def reworded_columns(self) -> list[Hashable]:
+        return [key for key, price in self._parsed().items() if price.rewords]
 
     def bind(self, table: Table, features: pd.Index) -> dict[Hashable, ColumnPrice]:
         """The prices by column name, checked against what the columns hold."""

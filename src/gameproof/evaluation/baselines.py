@@ -60,7 +60,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
         w = self._sign * self.coef_[0]
         if isinstance(cost, FeatureCost):
             return np.asarray(scores + self._feature_reach(table, rows, gains))
-        bound = cost.bind(table, self._features)
+        bound = self.threat.bind(table, self._features)
         if isinstance(bound, Claims):
             claimed = pd.Series(self.acceptance_score(domain_rows(table, bound)))
             reaches = bound.reaches(table.take(rows).dense(self._features), gains)
@@ -70,7 +70,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
                     scores, np.append(-np.inf, best)[best.index.searchsorted(reach)]
                 )
             return scores
-        positions = self.encoding_.numeric.get_indexer(bound.columns)
+        bound, positions = self.encoding_.movable(bound)
         geometry = bound.cheapest_piece(w[positions]) if isinstance(bound, Halfspaces) else bound
         if isinstance(geometry, Halfspace) and geometry.free_shift(w[positions]) is not None:
             return np.full(len(rows), np.inf)
@@ -81,8 +81,7 @@ class UnchangeableLogisticRegression(PlainLogisticRegression):
     """The plain model with no weight on any column that can change."""
 
     def _unread(self, table: Table) -> Array:
-        cost: Any = self.threat.cost
-        changeable = changeable_columns(cost.bind(table, self._features))
+        changeable = changeable_columns(self.threat.bind(table, self._features))
         unread = np.array(self.encoding_.sources().isin(changeable))
         for name, price in self._prices(table).items():
             if name in self.encoding_.flagged and _stays_empty(price):
@@ -153,7 +152,12 @@ class UnchangeableBoosting(PlainBoosting):
         return forest
 
 
-def fit_baselines(hardened: Any, table: Table, population: Population) -> dict[str, Any]:
+def fit_baselines(
+    hardened: Any,
+    table: Table,
+    population: Population,
+    tuning: tuple[Table, Population] | None = None,
+) -> dict[str, Any]:
     """Of the same family as the hardened model, and with its settings where they carry over."""
     kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
     options = {"threat": population.threat}
@@ -162,7 +166,11 @@ def fit_baselines(hardened: Any, table: Table, population: Population) -> dict[s
     if isinstance(hardened, StrategicBoostingClassifier | StrategicLogisticRegression):
         options = hardened.get_params(deep=False)
     plain, frozen = (k(**options).fit(table, population.labels, population.counts) for k in kinds)
-    return {"plain": plain, "retuned": plain.retuned(table, population), "unchangeable": frozen}
+    return {
+        "plain": plain,
+        "retuned": plain.retuned(*tuning or (table, population)),
+        "unchangeable": frozen,
+    }
 
 
 def _stays_empty(price: ColumnPrice) -> bool:

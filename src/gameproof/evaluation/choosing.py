@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
@@ -67,6 +68,58 @@ def choose(
     if floors[best] < max(floors.values()):
         sentence += " The simplest wins a near tie."
     return next(e for e in estimators if name_of(e) == best), sentence
+
+
+def tuned(
+    estimators: list[StrategicClassifier],
+    table: Table,
+    population: Population,
+    train: Array,
+    later: Array,
+) -> tuple[StrategicClassifier, str]:
+    """The best learner and `alpha` on the `later` rows, and a sentence that says so."""
+    floors: dict[str, tuple[float, StrategicClassifier]] = {}
+    for estimator in estimators:
+        alphas = (
+            [estimator.alpha * f for f in (1, 10, 0.1, 0.01)]
+            if hasattr(estimator, "alpha")
+            else [None]
+        )
+        for alpha in alphas:
+            trial = estimator if alpha is None else clone(estimator).set_params(alpha=alpha)
+            name = name_of(trial) + ("" if alpha is None else f" with alpha {alpha:.3g}")
+            try:
+                floors[name] = _floor(trial, table, population, train, later), trial
+            except InputError:  # as in `choose`
+                if not floors:
+                    raise
+    best = max(floors, key=lambda name: floors[name][0])
+    sentence = f"Took the learner {best}, the best of {len(floors)} on the tuning rows."
+    return floors[best][1], sentence if len(floors) > 1 else ""
+
+
+def periods(table: Table, population: Population, column: str) -> list[Array]:
+    """The rows to train, tune and test on. Rows of the same moment stay together."""
+    table.require(column, "orders the rows")
+    times = table.column(column)
+    if times.dtype.kind not in "iufM":
+        times = pd.to_datetime(times.astype(str), format="ISO8601", errors="coerce", utc=True)
+    if (unknown := times.isna().to_numpy()).any():
+        raise InputError(
+            f"Column {column!r} must order the rows by numbers or by dates such as 2026-12-31, "
+            f"but holds {table.column(column).iloc[unknown.argmax()]!r:.40} "
+            f"in row {unknown.argmax() + 1}."
+        )
+    period = np.searchsorted(
+        [0.6, 0.8], (times.rank(method="min").to_numpy() - 1) / len(table), "right"
+    )
+    parts = [np.flatnonzero(period == index) for index in range(3)]
+    for name, rows in zip(("earliest 60%", "next 20%", "latest 20%"), parts, strict=True):
+        if not all(population.take(rows).totals):
+            raise InputError(
+                f"By column {column!r}, the {name} of the rows do not hold both labels."
+            )
+    return parts
 
 
 def folds(population: Population, most: int, enough: int = 10_000) -> list[tuple[Array, Array]]:

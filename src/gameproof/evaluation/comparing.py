@@ -1,7 +1,7 @@
 """Audit a hardened model beside its baselines, on rows that none of them has seen."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -13,7 +13,7 @@ from gameproof.costs import FeatureCost
 from gameproof.errors import InputError
 from gameproof.evaluation.auditing import play_out
 from gameproof.evaluation.baselines import fit_baselines
-from gameproof.evaluation.choosing import candidates, choose, folds, name_of
+from gameproof.evaluation.choosing import candidates, choose, folds, name_of, periods, tuned
 from gameproof.evaluation.result import Audit, Outcome, Trial
 from gameproof.learners import StrategicClassifier
 from gameproof.population import Population
@@ -39,12 +39,15 @@ class Comparison:
         Where the unseen rows came from.
     choice
         Why that learner was taken, if there was a choice. Each fold makes its own.
+    estimator
+        The hardened model's learner with its chosen settings, ready to fit on all rows.
     """
 
     audits: dict[str, Audit]
     learner: str
     method: str
-    choice: str = ""
+    choice: str
+    estimator: StrategicClassifier = field(repr=False, compare=False)
 
     def __getitem__(self, model: str) -> Audit:
         return self.audits[model]
@@ -83,6 +86,7 @@ def compare(
     learner: str | StrategicClassifier | type[StrategicClassifier] | None = None,
     test: tuple[Any, ...] | None = None,
     sample_weight: Any = None,
+    order_by: str | None = None,
 ) -> Comparison:
     """Train a hardened model and three baselines, and audit them on unseen rows.
 
@@ -97,11 +101,22 @@ def compare(
         Your own test rows. Without them, five stratified folds take turns.
     sample_weight : array, optional
         Takes the place of the threat's weight column.
+    order_by : column name, optional
+        Train on the earliest 60% of rows, choose the learner, `alpha` and the retuned threshold on
+        the next 20%, and test on the latest. The column is not a feature.
     """
+    if order_by is not None:
+        if test is not None:
+            raise InputError("Give either test rows or a column to order by, not both.")
+        threat = clone(checked(threat)).set_params(
+            ignore=[*dict.fromkeys([*threat.ignore, order_by])]
+        )
     estimators, choices = candidates(learner, checked(threat)), []
     table = _with_declared_categories(Table.of(X), threat)
     population = Population.of(table, y, threat, sample_weight)
     trials: dict[str, list[Trial]] = defaultdict(list)
+    for name in table.names.intersection(threat.text_columns()):
+        table.bag(name)  # split once, for all folds
 
     def train_and_test(train: tuple[Table, Population], unseen: tuple[Table, Population]) -> None:
         rows, truth = train
@@ -111,7 +126,19 @@ def compare(
         for name, model in models.items():
             trials[name].append(Trial(model, *unseen))
 
-    if test is None:
+    if order_by is not None:
+        train, tune, unseen = periods(table, population, order_by)
+        choices.append(tuned(estimators, table, population, train, tune))
+        rows, truth, tested = table.take(train), population.take(train), population.take(unseen)
+        hardened = clone(choices[0][0]).fit(rows, truth.labels, truth.counts)
+        baselines = fit_baselines(hardened, rows, truth, (table.take(tune), population.take(tune)))
+        for name, model in {"hardened": hardened, **baselines}.items():
+            trials[name].append(Trial(model, table.take(unseen), tested))
+        method = (
+            f"the latest {len(unseen):,} rows by {order_by}, after training on the first "
+            f"{len(train):,} and tuning on the next {len(tune):,}"
+        )
+    elif test is None:
         splits = folds(population, _FOLDS)
         with progress("Training on each fold", len(splits)) as advance:
             for split in splits:
@@ -133,8 +160,10 @@ def compare(
         for name, parts in trials.items():
             audits[name] = Audit.of(_pooled(list(map(play_out, parts))), tested, parts)
             advance(1)
-    estimator, choice = choices[0] if test is not None else choose(estimators, table, population)
-    return Comparison(audits, name_of(estimator), method, choice)
+    estimator, choice = (
+        choices[0] if test is not None or order_by else choose(estimators, table, population)
+    )
+    return Comparison(audits, name_of(estimator), method, choice, estimator)
 
 
 def _with_declared_categories(table: Table, threat: Threat) -> Table:

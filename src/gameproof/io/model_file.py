@@ -40,6 +40,7 @@ class _Linear(Schema):
     means: list[StrictFloat]
     flagged: list[_Name]
     categories: list[tuple[_Name, list[Label]]]
+    vocabularies: list[tuple[_Name, list[StrictStr]]] = Field(default_factory=list)
     coef: list[StrictFloat]
     intercept: StrictFloat
     figures: dict[Literal["objective", "n_iter", "equilibrium_gap"], StrictInt | StrictFloat] = (
@@ -150,6 +151,7 @@ def _fitted_state(model: Any) -> dict[str, Any]:
         "means": model.encoding_.means.tolist(),
         "flagged": model.encoding_.flagged,
         "categories": list(model.encoding_.categories.items()),
+        "vocabularies": [(name, words.tolist()) for name, words in model.vocabularies_.items()],
         "coef": model.coef_[0].tolist(),
         "intercept": float(model.intercept_[0]),
         "figures": {
@@ -191,10 +193,16 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
         return model
     state = validated(_Linear, file.fitted, "the fitted values")
     categories: Any = dict(state.categories)
-    numeric = features.drop(list(categories))
-    model.encoding_ = Encoding(numeric, np.array(state.means), list(state.flagged), categories)
+    vocabularies: Any = {name: pd.Index(words, object) for name, words in state.vocabularies}
+    numeric = features.drop([*categories, *vocabularies])
+    model.encoding_ = Encoding(
+        numeric, np.array(state.means), list(state.flagged), categories, vocabularies
+    )
     consistent = len(state.means) == len(numeric) and all(n in numeric for n in state.flagged)
-    if not consistent or len(state.coef) != model.encoding_.width:
+    if (
+        not (consistent and all(words.is_unique for words in vocabularies.values()))
+        or len(state.coef) != model.encoding_.width
+    ):
         raise InputError("Its weights do not match its columns.")
     model.coef_, model.intercept_ = np.array([state.coef]), np.array([state.intercept])
     for name, figure in state.figures.items():

@@ -29,6 +29,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     """
 
     usable_costs: ClassVar[tuple[type[Cost], ...]]
+    reads_text: ClassVar[bool] = False
     threat: Threat
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -85,6 +86,11 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         """Derived columns that can change are left out, since no floor on them is tight."""
         threat: Any = self.threat
         features: pd.Index = threat.features(table)
+        if not self.reads_text and len(text := features.intersection(threat.text_columns())):
+            raise InputError(
+                f"{type(self).__name__} cannot read text such as {text[0]!r}. "
+                "Use StrategicLogisticRegression."
+            )
         if not threat.derived:
             return features
         for name in threat.derived:

@@ -1,7 +1,7 @@
 """Turn raw columns into the numbers that a linear model multiplies."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from gameproof.costs.feature import ColumnPrice, holds_categories
+from gameproof.costs.geometry import Ball
 from gameproof.errors import InputError
 from gameproof.solvers.design import Design
 from gameproof.table import Array, Table
@@ -21,7 +22,7 @@ _MANY_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class Encoding:
-    """The numeric columns, an indicator for each of `flagged`, then one column per category.
+    """The numeric columns, an indicator for each of `flagged`, one column per category, then words.
 
     An empty numeric cell takes its column's mean. An empty categorical cell is one more category,
     after the others.
@@ -31,6 +32,7 @@ class Encoding:
     means: Array
     flagged: list[Hashable]
     categories: dict[Hashable, list[Any]]
+    vocabularies: dict[Hashable, pd.Index]
 
     @classmethod
     def learn(
@@ -38,9 +40,12 @@ class Encoding:
         table: Table,
         features: pd.Index,
         prices: Mapping[Hashable, ColumnPrice],
+        text: list[Hashable],
         weights: Array,
     ) -> tuple["Encoding", Design]:
         """The encoding of training rows whose `weights` sum to 1, and those rows encoded."""
+        vocabularies = {name: table.bag(name).vocabulary(weights > 0) for name in text}
+        features = features.drop(text)
         candidates = features if table.is_frame else list(prices)
         categories = {
             name: _categories(table, name, name in prices, weights)
@@ -59,7 +64,7 @@ class Encoding:
             means[numeric.get_loc(name)] = mean
         blankable = [name for name, price in prices.items() if price.blank is not None]
         flagged = numeric[numeric.isin([*gappy, *blankable])].tolist()
-        encoding = cls(numeric, means, flagged, categories)
+        encoding = cls(numeric, means, flagged, categories, vocabularies)
         return encoding, encoding.design(table, numbers, gappy, {})
 
     @cached_property
@@ -69,18 +74,50 @@ class Encoding:
         starts = len(self.numeric) + np.cumsum([0, *sizes])
         return dict(zip([*self.flagged, *self.categories], starts.tolist(), strict=False))
 
+    @cached_property
+    def word_spans(self) -> dict[Hashable, slice]:
+        ends = self._first_word + np.cumsum([0, *map(len, self.vocabularies.values())])
+        return dict(zip(self.vocabularies, map(slice, ends[:-1], ends[1:]), strict=True))
+
     @property
     def width(self) -> int:
-        return (
-            len(self.numeric)
-            + len(self.flagged)
-            + sum(len(c) + 1 for c in self.categories.values())
-        )
+        return self._first_word + sum(map(len, self.vocabularies.values()))
+
+    @property
+    def _first_word(self) -> int:
+        categories = sum(len(known) + 1 for known in self.categories.values())
+        return len(self.numeric) + len(self.flagged) + categories
+
+    def movable(self, geometry: Any) -> tuple[Any, Array]:
+        """A geometric cost with one column per word of its text, and where its columns are."""
+        columns = geometry.columns
+        is_text = columns.isin(list(self.vocabularies))
+        positions: Array = self.numeric.get_indexer(columns)
+        if (unknown := (positions < 0) & ~is_text).any():
+            name = columns[unknown.argmax()]
+            reason = "holds categories" if name in self.categories else "the model does not read"
+            raise InputError(f"The cost moves column {name!r}, which {reason}. Take it out.")
+        if not is_text.any():
+            return geometry, positions
+        if not isinstance(geometry, Ball):
+            raise InputError(
+                f"Text such as {columns[is_text][0]!r} takes word, norm or quadratic costs."
+            )
+        everything = np.arange(self.width)
+        spans = [
+            everything[self.word_spans.get(n, slice(p, p + 1))]
+            for n, p in zip(columns, positions, strict=True)
+        ]
+        owners = np.repeat(np.arange(len(columns)), [len(span) for span in spans])
+        return replace(
+            geometry, columns=columns[owners], scale=geometry.scale[owners]
+        ), np.concatenate(spans)
 
     def sources(self) -> pd.Index:
         """The raw column behind each encoded one."""
         repeated = [name for name, known in self.categories.items() for _ in range(len(known) + 1)]
-        return pd.Index([*self.numeric, *self.flagged, *repeated])
+        words = [name for name, vocabulary in self.vocabularies.items() for _ in vocabulary]
+        return pd.Index([*self.numeric, *self.flagged, *repeated, *words])
 
     def names(self) -> list[str]:
         return [
@@ -91,6 +128,7 @@ class Encoding:
                 for name, known in self.categories.items()
                 for label in [*(f"{name} = {category}" for category in known), f"{name} is empty"]
             ),
+            *(f"{name} has {word}" for name, words in self.vocabularies.items() for word in words),
         ]
 
     def lowest(self, w: Array, columns: Iterable[Hashable]) -> dict[Hashable, int]:
@@ -110,8 +148,11 @@ class Encoding:
         """
         if len(gappy):
             numbers = _filled(numbers, self.means)
-        if not self.starts:
-            return Design([numbers])
+        bags = [table.bag(name).unit_rows(words) for name, words in self.vocabularies.items()]
+        parts = [numbers, *([self._indicators(table, stand_ins)] if self.starts else []), *bags]
+        return Design([part for part in parts if part.shape[1]] or [numbers])
+
+    def _indicators(self, table: Table, stand_ins: Mapping[Hashable, int]) -> sparse.csr_array:
         # Each row has one entry per indicator or categorical column, and some of them are zero.
         places = np.empty((len(table), len(self.starts)), np.int32)
         ones = np.empty(places.shape, np.float32)
@@ -126,10 +167,8 @@ class Encoding:
             places[:, slot] += start - len(self.numeric)
         index_type = np.int32 if places.size < 2**31 - 1 else np.int64
         row_starts = np.arange(0, places.size + 1, places.shape[1], dtype=index_type)
-        shape = (len(table), self.width - len(self.numeric))
-        return Design(
-            [numbers, sparse.csr_array((ones.ravel(), places.ravel(), row_starts), shape)]
-        )
+        shape = (len(table), self._first_word - len(self.numeric))
+        return sparse.csr_array((ones.ravel(), places.ravel(), row_starts), shape)
 
 
 def _categories(table: Table, name: Hashable, can_change: bool, weights: Array) -> list[Any]:

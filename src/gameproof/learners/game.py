@@ -97,11 +97,10 @@ class GameLearner(LinearLearner):
         return np.asarray(self.threat.gains(table) / 2 * plays)
 
     def _ease(self, table: Table) -> Array:
-        cost: Any = self.threat.cost
         if not (table.has_names and hasattr(self, "feature_names_in_")):
             table = self._features_of(table)
-        ball, ease = cost.bind(table, self._features), np.zeros(self.encoding_.width)
-        ease[self._movable(ball.columns)] = ball.scale**-2
+        (ball, positions), ease = self._geometry(table), np.zeros(self.encoding_.width)
+        ease[positions] = ball.scale**-2
         return ease
 
     def _choice(self, parameter: str, options: Collection[str]) -> str:

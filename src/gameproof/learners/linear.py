@@ -10,7 +10,6 @@ from sklearn.utils.metaestimators import available_if
 
 from gameproof.costs import FeatureCost, GeometricCost
 from gameproof.costs.base import priced_column
-from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoding
 from gameproof.population import Population
@@ -22,6 +21,8 @@ from gameproof.table import Array, Table
 class LinearLearner(StrategicClassifier):
     """`coef_` and `intercept_` are in the units of the raw columns, numeric ones first."""
 
+    reads_text = True
+
     @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """The logistic function of the score, for each class in the order of `classes_`."""
@@ -31,6 +32,11 @@ class LinearLearner(StrategicClassifier):
     @property
     def categories_(self) -> dict[Hashable, list[Any]]:
         return dict(self.encoding_.categories)
+
+    @property
+    def vocabularies_(self) -> dict[Hashable, pd.Index]:
+        """The words of each text column."""
+        return dict(self.encoding_.vocabularies)
 
     @property
     def coef_names_(self) -> list[str]:
@@ -44,20 +50,24 @@ class LinearLearner(StrategicClassifier):
         """Learn the encoding. Returns the encoded rows, their shares and their mean."""
         shares = np.ones(len(table)) if population.counts is None else population.counts.copy()
         shares /= shares.sum()
-        self.encoding_, design = Encoding.learn(table, self._features, self._prices(table), shares)
-        indicators = [shares @ part for part in design.parts[1:]]
-        return design, shares, np.concatenate([self.encoding_.means, *indicators])
+        for name in self.threat.text:
+            table.require(name, "the threat reads as text")
+        prices = self._prices(table)
+        text = [
+            n
+            for n in self._features[: None if table.is_frame else 0]
+            if n in self.threat.text or (n in prices and prices[n].rewords)
+        ]
+        self.encoding_, design = Encoding.learn(table, self._features, prices, text, shares)
+        others = [shares @ part for part in design.parts[int(len(self.encoding_.numeric) > 0) :]]
+        return design, shares, np.concatenate([self.encoding_.means, *others])
 
-    def _movable(self, columns: pd.Index) -> Array:
-        """Where the columns of a geometric cost are among the encoded ones."""
-        encoding = self.encoding_
-        positions: Array = encoding.numeric.get_indexer(columns)
-        if (positions < 0).any():
-            name = columns[positions.argmin()]
-            reason = "holds categories" if name in encoding.categories else "the threat sets aside"
-            raise InputError(f"The cost moves column {name!r}, which {reason}. Take it out.")
-        require_filled(columns.intersection(encoding.flagged) if encoding.flagged else columns[:0])
-        return positions
+    def _geometry(self, table: Table) -> tuple[Any, Array]:
+        """The geometric cost, and where its columns are among the encoded ones."""
+        geometry = self.threat.bind(table, self._features)
+        if self.encoding_.flagged:
+            require_filled(geometry.columns.intersection(self.encoding_.flagged))
+        return self.encoding_.movable(geometry)
 
     def _keep(self, w: Array, intercept: float) -> None:
         self.coef_ = self._sign * w[None] + 0.0
@@ -68,7 +78,7 @@ class LinearLearner(StrategicClassifier):
         numbers = table.matrix(numeric)
         gappy = table.gappy(numeric)
         if len(gappy) and isinstance(self.threat.cost, GeometricCost):
-            require_filled(gappy.intersection(self.threat.cost.bind(table, self._features).columns))
+            require_filled(gappy.intersection(self.threat.bind(table, self._features).columns))
         w = self._sign * self.coef_[0]
         # Making a category up must not pay: where one can be claimed, unknown counts as worst.
         keys = self.threat.cost.named_columns() if self.encoding_.categories else []

@@ -8,16 +8,21 @@ import numpy as np
 import pandas as pd
 
 from gameproof.costs import Cost, FeatureCost, GeometricCost
-from gameproof.costs.geometry import Ball, Geometry, Halfspace
+from gameproof.costs.geometry import Ball, Halfspace
 from gameproof.errors import InputError
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, MenuReach, ShiftReach
+from gameproof.learners.word_reach import WordReach
 from gameproof.population import Population
 from gameproof.response.menu import Menu
+from gameproof.response.wording import WordMenu, word_options
 from gameproof.solvers.design import Design
 from gameproof.solvers.strategic import Problem
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
+
+# The spread that stands in for a word's own, which would leave rare words next to no penalty.
+_WORD_SCALE = 0.05
 
 
 class StrategicLogisticRegression(LinearLearner):
@@ -67,21 +72,34 @@ class StrategicLogisticRegression(LinearLearner):
 
     def _feature_reach(self, table: Table, rows: Array, gains: Array) -> Array:
         """The most score that these rows can buy from the fitted model, under per-column prices."""
-        menu = Menu(table, self._prices(table), self.categories_, rows)
-        return MenuReach(menu, self.encoding_, rows, gains).rises(self._sign * self.coef_[0])
+        prices, w, wording = self._prices(table), self._sign * self.coef_[0], []
+        for name in [name for name in prices if prices[name].rewords]:
+            words, weights = self.vocabularies_[name], w[self.encoding_.word_spans[name]]
+            bags = table.bag(name).unit_rows(words)
+            wording.append(
+                WordMenu(name, prices.pop(name), table.column(name), bags, words, weights)
+            )
+        options = word_options(wording, rows, gains)
+        each, left = rows[options.places], gains[options.places] - options.prices
+        menu = Menu(table, prices, self.categories_, each)
+        rises = options.rises + MenuReach(menu, self.encoding_, each, left).rises(w)
+        return np.asarray(pd.Series(rises).groupby(options.places).max())
 
     def _fit(self, table: Table, population: Population) -> None:
-        cost: Any = self.threat.cost
         gains = self.threat.gains(table)
         rows = np.flatnonzero(population.gaming(self.threat.who) & (gains > 0))
-        if isinstance(cost, GeometricCost):
-            self._fit_shifts(table, population, cost.bind(table, self._features), rows, gains[rows])
+        if isinstance(self.threat.cost, GeometricCost):
+            self._fit_shifts(table, population, rows, gains[rows])
             return
         prices = self._prices(table)
         problem = self._problem(table, population)
+        reworded = {name: prices.pop(name) for name in list(prices) if prices[name].rewords}
         menu = Menu(table, prices, self.encoding_.categories, rows)
         if len(rows):
-            reach = MenuReach(menu, self.encoding_, rows, gains[rows])
+            reach: Any = MenuReach(menu, self.encoding_, rows, gains[rows])
+            for name, price in reworded.items():
+                bags = table.bag(name).take(rows).unit_rows(self.encoding_.vocabularies[name])
+                reach = WordReach(reach, name, price, bags, self.encoding_.word_spans[name])
             problem = replace(problem, reach=reach)
             # A weight that rewards a free and endless move would let everybody in.
             for sign, is_free in zip((1, -1), menu.free_directions(), strict=True):
@@ -90,11 +108,9 @@ class StrategicLogisticRegression(LinearLearner):
                 problem.forbidden[positions] = sign
         self._keep(*self._solve(problem))
 
-    def _fit_shifts(
-        self, table: Table, population: Population, geometry: Geometry, rows: Array, gains: Array
-    ) -> None:
+    def _fit_shifts(self, table: Table, population: Population, rows: Array, gains: Array) -> None:
         problem = self._problem(table, population)
-        positions = self._movable(geometry.columns)
+        geometry, positions = self._geometry(table)
         if not len(rows):
             self._keep(*self._solve(problem))
         elif isinstance(geometry, Halfspace):
@@ -139,6 +155,8 @@ class StrategicLogisticRegression(LinearLearner):
         for name in self.encoding_.flagged:
             filled = 1 - center[self.encoding_.starts[name]]  # empty cells add no spread
             scale[self.encoding_.numeric.get_loc(name)] /= math.sqrt(max(filled, 1e-6))
+        for span in self.encoding_.word_spans.values():
+            scale[span] = _WORD_SCALE
         varies = scale > 1e-11 * np.abs(center)
         stretch = np.divide(1, scale, np.zeros_like(scale), where=varies)
         return Problem(

@@ -28,7 +28,11 @@ class _RowReach:
     def __init__(self, rows: Array, gains: Array) -> None:
         self.rows = rows
         self.gains = gains
-        self.is_wide = False
+        self.is_wide = self.rough = False
+
+    def curvature(self, weights: Array, w: Array) -> Array:
+        """A guess at the diagonal of the Hessian of the weighted reach."""
+        return np.zeros(len(w))
 
     def among(self, rows: Array) -> Self:
         places = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
@@ -73,6 +77,10 @@ class ShiftReach(_RowReach):
             return total
 
         return at
+
+    def curvature(self, weights: Array, w: Array) -> Array:
+        """Slope over weight, as in reweighted least squares."""
+        return np.asarray(np.abs(self.moves(weights)(w)) / np.maximum(np.abs(w), 1e-30))
 
     def _keep(self, places: Array) -> None:
         super()._keep(places)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import row_blocks
@@ -110,6 +111,10 @@ class Judge:
 
     def input(self, table: Table) -> Any:
         rows = table.select(self.features)
+        if self.model is self.classifier and hasattr(self.model, "vocabularies_"):
+            return rows  # our own linear models take a table, with the words already split
+        if self.transformers and isinstance(self.transformers[0], CountVectorizer):
+            return rows.column(rows.names[0])
         return (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
 
     def _says_last(self, model: Any, X: Any) -> Array:

@@ -105,10 +105,14 @@ class LinearModel:
         judge = self.judge
         coef = judge.classifier.coef_
         coef = np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, np.float64).ravel()
-        if not judge.transformers and not self.categories:
+        if not (
+            judge.transformers or self.categories or getattr(judge.classifier, "vocabularies_", {})
+        ):
             positions = judge.features.get_indexer(columns)
             slopes: Array = np.where(positions < 0, 0.0, coef[positions])
             return slopes if judge.favors_last else -slopes
+        if columns.empty:
+            return np.zeros(0)
         base = self._base(columns)
         starts = base.dense(columns)[0]
         ends = _LONG_STEP * np.maximum(np.abs(starts), 1)

@@ -17,6 +17,7 @@ import pandas as pd
 from sklearn import decomposition, impute
 from sklearn import preprocessing as prep
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -94,6 +95,10 @@ def _follow(step: Any, traces: dict[int, _Trace], walk: _Walk) -> dict[int, _Tra
         return {}
     if step in (None, "passthrough") or (type(step) is prep.FunctionTransformer and not step.func):
         return traces
+    if isinstance(
+        step, CountVectorizer
+    ):  # what a text's words can do is checked where they are priced
+        return {_ALL: replace(_strictest(list(traces.values())), is_raw=False)}
     if isinstance(step, FrozenEstimator):
         return _follow(step.estimator, traces, walk)
     if isinstance(step, Pipeline):

@@ -15,6 +15,8 @@ from gameproof.response.judge import Judge
 from gameproof.response.knapsack import BLANK
 from gameproof.response.linear import LinearModel
 from gameproof.response.menu import Menu, claimable
+from gameproof.response.vectorizers import word_menu
+from gameproof.response.wording import word_options
 from gameproof.table import Array, Table
 
 # A row whose search takes more steps than this is reported as unproven.
@@ -34,8 +36,12 @@ def priced_attacks(
     with_moves: bool,
 ) -> Attacks:
     """If the model weighs a derived column, this only proves who stays out."""
+    reworded = {name: price for name, price in prices.items() if price.rewords}
+    prices = {name: price for name, price in prices.items() if not price.rewords}
     is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
-    model = LinearModel(judge, table, is_category | dict.fromkeys(derivation.columns, False))
+    model = LinearModel(
+        judge, table, is_category | dict.fromkeys([*derivation.columns, *reworded], False)
+    )
     standing = model.standing()
     menu = Menu(
         table, prices, claimable(table, prices, model.categories, judge.features), standing.rejected
@@ -52,14 +58,40 @@ def priced_attacks(
     for name, slope, cells in zip(menu.columns, slopes, menu.cells, strict=True):
         if name not in menu.categories:  # large terms that cancel leave their rounding behind
             np.add(standing.tie, np.fmax(TIE * np.abs(slope * cells), 0), out=standing.tie)
+    wording = [
+        word_menu(model, name, price, standing.rejected)
+        for name, price in reworded.items()
+        if name in judge.features
+    ]
     solve = menu.solver(terms, PRICE_GAP if with_moves else 1e-3, most_nodes or MOST_NODES)
 
     def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
-        parts = map_blocks(lambda b: solve(rows[b], limits[b], needs[b], aims[b]), len(rows), 8192)
+        # Each way to reword a row leaves a knapsack of its own.
+        options = word_options(wording, rows, limits)
+        each = options.places
+        left = (
+            limits[each] - options.prices,
+            np.maximum(needs[each] - options.rises, 0),
+            aims[each] - options.rises,
+        )
+        parts = map_blocks(
+            lambda b: solve(rows[each[b]], left[0][b], left[1][b], left[2][b]), len(each), 8192
+        )
         after, _, price, proven = (
             np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
         )
-        return Plan(price, proven, menu.moves(rows, after))
+        if not wording:
+            return Plan(price, proven, menu.moves(rows, after))
+        price += options.prices
+        firsts = np.searchsorted(each, np.arange(len(rows)))
+        best = np.lexsort((price, each))[firsts]
+        edits = options.edits[best] * np.isfinite(price[best])[:, None, None]
+        texts = [words.move(rows, edits[:, column]) for column, words in enumerate(wording)]
+        return Plan(
+            price[best],
+            np.logical_and.reduceat(proven, firsts),
+            menu.moves(rows, after[:, best]) + texts,
+        )
 
     if len(rows := standing.rejected) and len(derivation.columns):
         spans = derivation.spans(table.take(rows), prices, limits[rows])

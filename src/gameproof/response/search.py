@@ -123,9 +123,8 @@ class Search:
     def __init__(self, judge: Judge, table: Table, threat: Threat, limit: int | None) -> None:
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
-        cost: Any = threat.cost
         self.judge, self.table, self.limit = judge, table, limit and min(int(limit), 2**53)
-        self.cost = cost.bind(table, judge.features)
+        self.cost = threat.bind(table, judge.features)
         self.changeable = changeable_columns(self.cost)
         self.derivation = Derivation.of(threat, table, self.changeable)
 
@@ -166,6 +165,10 @@ class Search:
     def _mover(self, rows: Array) -> Mover:
         table = self.table
         if isinstance(self.cost, dict):
+            if any(price.rewords for price in self.cost.values()):
+                raise InputError(
+                    "Prices of words need a linear model on a binary bag of words of unit length."
+                )
             known = {name: self._named_categories(name) for name in self.cost}
             return MenuMover(Menu(table, self.cost, known, rows))
         if len(self.cost.columns) > _MOST_PROBED_COLUMNS:

@@ -27,17 +27,28 @@ class _PricedShifts(Attacks):
         if self.rises is None:
             return super().blame(weights)
         rises = np.abs(weights[~self.accepted] @ self.rises.amounts @ self.rises.directions)
-        return pd.Series(rises * (weights.sum() / (rises.sum() or 1)), self.columns)
+        shares = pd.Series(rises * (weights.sum() / (rises.sum() or 1)), self.columns)
+        return shares.groupby(level=0, sort=False).sum()
 
 
 def shift_attacks(
     judge: Judge, table: Table, cost: Geometry | Halfspaces, limits: Array, with_moves: bool
 ) -> Attacks:
     columns = cost.columns
-    require_filled(table.gappy(columns))
+    text = columns.intersection(list(getattr(judge.classifier, "vocabularies_", {})))
+    require_filled(table.gappy(columns.drop(text)))
     model = LinearModel(judge, table, dict.fromkeys(columns, False))
     standing = model.standing()
-    w = model.slopes(columns)
+    if not len(text):
+        w = model.slopes(columns)
+    elif with_moves:
+        raise InputError(
+            f"A shifted bag of words is no text, so column {text[0]!r} has no best response under "
+            "this cost. Use audit, or price it with add_word and drop_word."
+        )
+    else:
+        cost, positions = judge.classifier.encoding_.movable(cost)
+        columns, w = cost.columns, judge.sign * judge.classifier.coef_[0][positions]
     geometry = cost.cheapest_piece(w) if isinstance(cost, Halfspaces) else cost
     attacks = _PricedShifts.none_yet(standing.accepted)
     if not w.any():

@@ -21,8 +21,11 @@ class Reach(Protocol):
 
     rows: Array
     is_wide: bool  # so many columns move at once that cuts cannot describe the reach
+    rough: bool  # it is wide and has small kinks, which limit how far a fit can go
 
     def rises(self, w: Array) -> Array: ...
+
+    def curvature(self, weights: Array, w: Array) -> Array: ...
 
     def moves(self, weights: Array) -> Callable[[Array], Array]:
         """The weighted sum of the rows' best moves, as a function of the model's weights."""
@@ -81,7 +84,9 @@ class Problem:
         if self.reach is not None and self.reach.is_wide:
             if start is constant:  # any start will do but this one, which is a kink
                 start = replace(self, reach=None)._descend(constant, 1e-2, max_iter).point.theta
-            point, steps = self._glide(start, tol, max_iter)
+            point, steps = self._glide(
+                self.reach, start, max(tol, 1e-5 * self.reach.rough), max_iter
+            )
         else:
             point, steps, *_ = self._descend(start, tol, max_iter)
         # At the kink where all weights vanish, leftovers of the search would decide each case.
@@ -125,17 +130,16 @@ class Problem:
         _warn_if_short(step.promise / point.value, tol, steps)
         return _Descent(point, steps, metric, witnesses)
 
-    def _glide(self, theta: Array, tol: float, max_iter: int) -> tuple[_Point, int]:
-        """Treat the reach as smooth. Its slope over its weight estimates its curvature."""
+    def _glide(self, reach: Reach, theta: Array, tol: float, max_iter: int) -> tuple[_Point, int]:
+        """Treat the reach as smooth."""
         point = self._at(theta)
         metric = self._metric(point)
         gradient = point.gradient + self._moves(point.slopes)(theta)
         steps = 0
         while steps < max_iter:
             steps += 1
-            moves = self._moves(np.abs(point.slopes))(point.theta)
-            bends = np.abs(moves) / np.maximum(np.abs(point.theta), 1e-30)
-            metric.rebase(self._diagonal(point) + bends)
+            bends = reach.curvature(np.abs(point.slopes[reach.rows]), self._raw(point.theta))
+            metric.rebase(self._diagonal(point) + np.append(bends * self.stretch**2, 0))
             direction = -metric.solve(gradient)
             slope = float(gradient @ direction)
             step = Step(direction, -slope / 2, slope, [])
@@ -240,7 +244,7 @@ class Problem:
     def _sample(self) -> "Problem":
         """A smaller problem, if this one is large: it gives the start, curvature and kinks."""
         drawn = draw_sample(self.deserving, self.weights, len(self.center), per_column=50)
-        if drawn is None:
+        if drawn is None or (self.reach is not None and self.reach.is_wide):
             return self
         rows, weights = drawn
         return replace(

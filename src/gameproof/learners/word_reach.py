@@ -1,0 +1,125 @@
+"""What rewording buys, in a form smooth enough to train against.
+
+At the optimum thousands of words tie for the best weight, which no cutting planes can follow. So
+the sum of the k best weights gives way to Hölder's bound, k^(1 − 1/q) ‖w⁺‖_q. Dropping is exact.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gameproof.compiled import kernel
+from gameproof.costs.base import TIE
+from gameproof.costs.feature import ColumnPrice
+from gameproof.response.wording import affordable_pairs
+from gameproof.table import Array
+
+_Q = 16
+
+
+class WordReach:
+    """Of one text column, whose weights are `span`, on top of the reach of the `others`.
+
+    Each is given the whole gain, which can only overstate what they buy together.
+    """
+
+    is_wide = True
+    rough = True
+
+    def __init__(
+        self, others: Any, column: Hashable, price: ColumnPrice, bags: sparse.csr_array, span: slice
+    ) -> None:
+        self.others, self.rows, self.gains = others, others.rows, others.gains
+        self.bags, self.span = bags, span
+        self.pairs, self.prices = affordable_pairs(column, price, bags, self.gains)
+        self._searched = np.zeros(0)
+
+    def rises(self, w: Array) -> Array:
+        self._search(w)
+        return np.asarray(self.others.rises(w) + self._rises)
+
+    def moves(self, weights: Array) -> Callable[[Array], Array]:
+        others = self.others.moves(weights)
+
+        def at(w: Array) -> Array:
+            self._search(w)
+            total: Array = others(w)
+            total[self.span] += weights @ self._changes + (weights @ self._adds) * self._shares ** (
+                _Q - 1
+            )
+            return total
+
+        return at
+
+    def curvature(self, weights: Array, w: Array) -> Array:
+        self._search(w)
+        total: Array = self.others.curvature(weights, w)
+        total[self.span] += (
+            (weights @ self._adds) * (_Q - 1) * self._shares ** (_Q - 2) / (self._norm or 1)
+        )
+        return total
+
+    def _search(self, w: Array) -> None:
+        if np.array_equal(w, self._searched):
+            return
+        self._searched, weights = w, w[self.span]
+        good = np.maximum(weights, 0)
+        top = good.max(initial=0) or 1.0
+        self._norm = float(top * np.linalg.norm(good / top, _Q)) if len(good) else 0.0
+        self._shares = good / (self._norm or 1)
+        bags, budgets = self.bags, self.gains * (1 - TIE)
+        found = _best_edits(
+            bags.indptr, bags.indices, weights, self._norm, self.pairs, self.prices, budgets
+        )
+        self._rises, self._adds, changes = found
+        self._changes = sparse.csr_array((changes, bags.indices, bags.indptr), bags.shape)
+
+
+@kernel()
+def _best_edits(
+    starts: Array,
+    words: Array,
+    weights: Array,
+    norm: float,
+    pairs: Array,
+    prices: Array,
+    budgets: Array,
+) -> tuple[Array, Array, Array]:
+    """Each row's best rise, the factor of `norm` in it, and the change in each of its entries."""
+    rises, factors, changes = np.zeros(len(budgets)), np.zeros(len(budgets)), np.empty(len(words))
+    bounds = np.arange(pairs[:, 1].max() + 1) ** (1 - 1 / _Q)
+    worst, dropped = np.empty(pairs[:, 0].max() + 1, np.int64), np.zeros(pairs[:, 0].max() + 2)
+    for row in range(len(budgets)):
+        size, kept, total = starts[row + 1] - starts[row], 0, 0.0
+        for entry in range(starts[row], starts[row + 1]):  # keep the few worst, in order
+            weight, rank = weights[words[entry]], kept
+            total += weight
+            while rank and weights[words[worst[rank - 1]]] > weight:
+                worst[rank] = worst[rank - 1]
+                rank -= 1
+            worst[rank], kept = entry, min(kept + 1, len(worst) - 1)
+        for rank in range(kept):
+            dropped[rank + 1] = dropped[rank] + weights[words[worst[rank]]]
+        before = after = 1 / math.sqrt(max(size, 1))
+        best_drops = 0
+        for pair in range(1, len(pairs)):
+            drops, adds = pairs[pair, 0], pairs[pair, 1]
+            if prices[pair] >= budgets[row]:
+                break
+            if drops <= kept:
+                unit = 1 / math.sqrt(max(size - drops + adds, 1))
+                rise = (total - dropped[drops] + bounds[adds] * norm) * unit - total * before
+                if rise > rises[row]:
+                    rises[row], factors[row], best_drops, after = (
+                        rise,
+                        bounds[adds] * unit,
+                        drops,
+                        unit,
+                    )
+        changes[starts[row] : starts[row + 1]] = after - before
+        for rank in range(best_drops):
+            changes[worst[rank]] = -before
+    return rises, factors, changes
