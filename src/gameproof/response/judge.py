@@ -46,14 +46,8 @@ class Judge:
         self.threshold = threshold
         self.favors_last = bool(favorable_position(threat, self.classes))
         self.sign = 1 if self.favors_last else -1
-        named = next(
-            (
-                m
-                for m in (model, *self.transformers[:1], self.classifier)
-                if hasattr(m, "n_features_in_") or hasattr(m, "feature_names_in_")
-            ),
-            model,
-        )
+        knows_columns = hasattr(model, "n_features_in_") or hasattr(model, "feature_names_in_")
+        named = model if knows_columns else [*self.transformers, self.classifier][0]
         self.features = _features(named, table, threat)
 
     def accepts(self, table: Table) -> Array:
