@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file, or mail.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by fit.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 Report = Annotated[
@@ -93,21 +93,31 @@ def demo(
 @app.command()
 def init(
     data: Data,
-    label: Annotated[str, Option(metavar="COLUMN", help="The column of true labels.")],
     favorable: Annotated[str, Option(metavar="VALUE", help="The label that people want.")],
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of true labels. Mail needs none.")
+    ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("threat.toml"),
     categorical: Categorical = None,
     force: Force = False,
 ) -> None:
     """Write a commented threat file for you to fill in."""
     check_output(out, data)
+    from gameproof.cli.inputs import free_text
     from gameproof.io.tables import Kind, read_table
     from gameproof.io.template import threat_template
 
+    if label is None:
+        data.stat()  # the usual error for a missing file
+        if not data.is_dir():
+            raise InputError(f"{data}: Name the column of true labels with --label.")
+        label = "label"
     expected: dict[str, Kind] = dict.fromkeys(categorical or [], "text")
     rows = read_table(data, expected | {label: []}, note=say)
     with naming(data):
-        template = threat_template(rows, label, favorable)
+        template = threat_template(
+            rows, label, favorable, free_text(data, rows, [*expected, label])
+        )
     write_editable({out: template}, force)
     repeated = [word for name in categorical or [] for word in ("--categorical", name)]
     say(
@@ -132,14 +142,23 @@ def fit(
     test: Annotated[
         Path | None, Option(metavar="DATA", help="Test on these rows instead of cross-validating.")
     ] = None,
+    order_by: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Train on the earliest rows by this column, tune on the next, test on the latest.",
+        ),
+    ] = None,
     categorical: Categorical = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Train a model that survives gaming, beside three baselines."""
+    if test is not None and order_by is not None:
+        raise InputError("--test and --order-by both choose the test rows. Give only one.")
     check_output(out, data, threat, test)
     check_report(report, data, threat, test, model=out)
-    _compare_and_save(data, threat, out, report, learner, test, categorical, as_json)
+    _compare_and_save(data, threat, out, report, learner, test, categorical, as_json, order_by)
 
 
 @app.command()
@@ -223,11 +242,12 @@ def predict(
     rows = prediction_rows(data, fitted)
     with naming(data):
         decisions, scores = fitted.predict(rows), fitted.acceptance_score(rows)
+    messages = rows.index if rows.index.name == "message" else None
     if out is None:
-        write_csv(decisions, scores, sys.stdout.buffer)
+        write_csv(decisions, scores, sys.stdout.buffer, messages)
         sys.stdout.flush()
     else:
-        save_predictions(decisions, scores, out)
+        save_predictions(decisions, scores, out, messages)
         say(f"Wrote {out}: {(scores > 0).sum():,} of {len(rows):,} rows are accepted.")
 
 
@@ -240,6 +260,7 @@ def _compare_and_save(
     test: Path | None = None,
     categorical: list[str] | None = None,
     as_json: bool = False,
+    order_by: str | None = None,
 ) -> None:
     from gameproof.cli.inputs import label_of, testing_rows, training_rows
     from gameproof.learners import LEARNERS
@@ -248,14 +269,14 @@ def _compare_and_save(
         raise InputError(f"Unknown --learner {learner!r}. {suggestion(learner, LEARNERS)}")
     game = gp.Threat.from_toml(threat)
     label = label_of(game, threat)
-    rows = training_rows(data, game, threat, categorical or [])
+    rows = training_rows(data, game, threat, categorical or [], order_by)
     unseen = None if test is None else testing_rows(test, rows, game)
     with naming(data, test, threat), progress(f"Training and auditing on {len(rows):,} rows"):
         split = None if unseen is None else (unseen, unseen[label])
-        comparison = gp.compare(rows, rows[label], game, learner, split)
+        comparison = gp.compare(rows, rows[label], game, learner, split, order_by=order_by)
         if out is not None:
             # Saved before printing, so that a pipe closed early does not cost the model.
-            gp.save(LEARNERS[comparison.learner](game).fit(rows, rows[label]), out)
+            gp.save(comparison.estimator.fit(rows, rows[label]), out)
     deliver(comparison, as_json, report)
     if out is not None:
         say("", f"Saved the hardened model, trained on all {len(rows):,} rows, to {out}.")

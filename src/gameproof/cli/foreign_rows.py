@@ -16,6 +16,7 @@ from gameproof.errors import InputError, listing
 from gameproof.io.cells import csv_cells, is_parquet, parquet_cells
 from gameproof.io.columns import tidy
 from gameproof.io.foreign import LightGBMModel
+from gameproof.io.mail import is_mail
 from gameproof.io.tables import Kind, read_table
 from gameproof.threat import Threat
 
@@ -31,7 +32,7 @@ def foreign_rows(
     is_booster = isinstance(model, LightGBMModel) or hasattr(model, "get_booster")
     expected: dict[str, Kind] = {name: "numbers" if is_booster else [] for name in features}
     # The threat may know better what a column holds, but the model has the last word.
-    expected |= {name: kind for name, kind in threat_columns(threat).items() if kind == "numbers"}
+    expected |= {n: k for n, k in threat_columns(threat).items() if k in ("numbers", "prose")}
     expected = threat_columns(threat) | expected | known
     expected[str(threat.label)] = np.asarray(labels).tolist()
     rows = read_table(path, expected, "the model or the threat", others=False, note=say)
@@ -73,6 +74,8 @@ def _features(path: Path, model: Any, threat: Threat) -> tuple[list[str], list[s
 
 def _header(path: Path) -> list[str]:
     path.stat()  # the usual error for a missing file
+    if is_mail(path):
+        return ["text", "label"]
     with naming(path):
         cells = parquet_cells(path, {}) if is_parquet(path) else csv_cells(path)[0]
     return [name for name in map(tidy, cells.column_names) if name]

@@ -9,6 +9,8 @@ import pandas as pd
 from gameproof.cli.messages import say
 from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, listing
+from gameproof.io.columns import is_prose
+from gameproof.io.mail import is_mail
 from gameproof.io.tables import Kind, read_table
 from gameproof.learners import StrategicClassifier
 from gameproof.threat import Threat
@@ -24,13 +26,31 @@ def label_of(threat: Threat, source: Path) -> str:
 
 
 def training_rows(
-    path: Path, threat: Threat, source: Path, categorical: Sequence[str]
+    path: Path,
+    threat: Threat,
+    source: Path,
+    categorical: Sequence[str],
+    order_by: str | None = None,
 ) -> pd.DataFrame:
     """All columns. Ignored ones must exist too, because a misspelling would leak the real one."""
     expected: dict[str, Kind] = dict.fromkeys(threat.ignore, "unused")
+    if order_by is not None:
+        expected[order_by] = "anything"
     expected |= threat_columns(threat) | dict.fromkeys(categorical, "text")
-    named_by = f"{source} or --categorical" if categorical else str(source)
-    return read_table(path, expected, named_by, note=say)
+    options = ["--categorical"] * bool(categorical) + ["--order-by"] * bool(order_by)
+    rows = read_table(path, expected, " or ".join([str(source), *options]), note=say)
+    for name in free_text(path, rows, list(expected)):
+        raise InputError(
+            f"{path}: Column {name!r} looks like free text. List it under text or ignore in "
+            f"{source}, or add --categorical {name!r}."
+        )
+    return rows
+
+
+def free_text(path: Path, rows: pd.DataFrame, settled: Sequence[str]) -> list[str]:
+    """The columns that look like free text, among those whose kind is not `settled`."""
+    names = [name for name in rows.columns if name not in settled]
+    return [n for n in names if is_prose(rows[n]) or (n == "text" and is_mail(path))]
 
 
 def testing_rows(path: Path, training: pd.DataFrame, threat: Threat) -> pd.DataFrame:
@@ -40,6 +60,7 @@ def testing_rows(path: Path, training: pd.DataFrame, threat: Threat) -> pd.DataF
         name: "numbers" if column.dtype.kind in "biuf" else column.dropna().unique().tolist()
         for name, column in used.items()
     }
+    expected |= dict.fromkeys(_names(threat.text_columns()), "prose")
     rows = read_table(path, expected, "the training data", others=False, note=say)
     categories = {name: kind for name, kind in expected.items() if isinstance(kind, list)}
     categories.pop(str(threat.label), None)
@@ -57,7 +78,9 @@ def audit_rows(path: Path, model: StrategicClassifier, threat: Threat) -> pd.Dat
 
 def prediction_rows(path: Path, model: StrategicClassifier) -> pd.DataFrame:
     expected = _model_columns(model, path)
-    rows = read_table(path, expected, "the model", others=False, keep_empty_rows=True, note=say)
+    rows = read_table(
+        path, expected, "the model", others=False, keep_empty_rows=True, labelled=False, note=say
+    )
     if hasattr(model, "encoding_") and (blank := rows.isna().all(axis=1)).any():
         say(
             f"{path}: Rows with no value that the model reads still get a decision "
@@ -78,6 +101,7 @@ def threat_columns(threat: Threat) -> dict[str, Kind]:
                 kinds[name] = "anything"
     derived = [c for name, f in threat.formulas().items() for c in (name, f.left, f.right)]
     kinds |= dict.fromkeys(_names([threat.gain, threat.weight, *derived]), "numbers")
+    kinds |= dict.fromkeys(_names(threat.text_columns()), "prose")
     return kinds | {name: [] for name in _names([threat.label])}
 
 
@@ -87,8 +111,9 @@ def _model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
             f"{path}: The model was trained without column names, so it cannot find its columns "
             "in a file. Train it on a data frame, or use it from Python."
         )
-    categories = model.categories_
-    return {name: categories.get(name, "numbers") for name in model.feature_names_in_}
+    kinds: dict[Any, Kind] = dict(model.categories_)
+    kinds |= dict.fromkeys(model.threat.text_columns(), "prose")
+    return {name: kinds.get(name, "numbers") for name in model.feature_names_in_}
 
 
 def _names(values: Iterable[object]) -> list[str]:
@@ -103,7 +128,8 @@ def mention_new_categories(
         seen = set(known)
         new = found[[value not in seen for value in found.index]]
         if len(new):
+            shown = [value[:40] if isinstance(value, str) else value for value in new.index]
             say(
                 f"{path}: Column {name!r} has categories that the model does not know: "
-                f"{listing(new.index, 3)} ({new.sum():,} of {len(rows):,} rows)."
+                f"{listing(shown, 3)} ({new.sum():,} of {len(rows):,} rows)."
             )

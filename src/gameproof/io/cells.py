@@ -15,7 +15,7 @@ from gameproof.errors import InputError
 
 HEADER_RULE = "The first line must hold the column names, with nothing above them."
 _NOT_TEXT = "This is not UTF-8 text. Save it as 'CSV UTF-8', or as Parquet named *.parquet."
-_LONGEST_ROW = 1 << 22
+_LONGEST_ROW = 1 << 24
 
 
 def is_parquet(path: Path) -> bool:
@@ -69,7 +69,8 @@ def csv_cells(path: Path) -> tuple[pa.Table, str]:
             raise InputError(_NOT_TEXT) from None
         raise InputError(f"This is not valid CSV. Is a quote left open? ({error})") from None
     # Arrow lets a quote that is never closed swallow the rest of the file.
-    if (last := table.columns[-1][-1].as_py()).endswith(("\n", "\r")) and separator in last:
+    last = table.columns[-1][-1].as_py()
+    if last.endswith(("\n", "\r")) and separator in last and not _ends_by_closing_a_quote(path):
         raise InputError(f"Row {len(table) - 1:,} opens a quote that is never closed. Remove it.")
     names = [column[0].as_py() for column in table.columns]
     return pa.table([trimmed(column[1:]) for column in table.columns], names), separator
@@ -84,6 +85,13 @@ def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _opened(path: Path) -> pa.NativeFile:
     return pa.OSFile(os.fsencode(path))
+
+
+def _ends_by_closing_a_quote(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        end = file.read().rstrip()
+    return (len(end) - len(end.rstrip(b'"'))) % 2 == 1
 
 
 def _header_shape(path: Path) -> tuple[str, int]:

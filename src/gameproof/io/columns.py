@@ -1,4 +1,4 @@
-"""Decide whether a column holds numbers or categories, and refuse where that is unclear."""
+"""Decide whether a column holds numbers, categories or free text, and refuse if unclear."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -26,6 +26,7 @@ _DRESSED = (
 )
 # Up to this many values, such as "36 months" and "60 months", serve well as categories.
 _FEW_VALUES = 20
+_PROSE_WORDS = 5  # in the average cell; names and most addresses have fewer
 
 
 def tidy(text: str) -> str:
@@ -35,6 +36,17 @@ def tidy(text: str) -> str:
 
 def holds_text(categories: Sequence[Any]) -> bool:
     return any(isinstance(category, str) for category in categories)
+
+
+def is_prose(column: pd.Series | pa.ChunkedArray) -> bool:
+    """Whether cells hold several words and seldom repeat, judged on rows from all over."""
+    if isinstance(column, pd.Series) and column.dtype.kind != "O":
+        return False
+    sample = column.take(np.arange(0, len(column), len(column) // 500 + 1))
+    cells = sample.tolist() if isinstance(sample, pd.Series) else sample.to_pylist()
+    texts = [cell for cell in cells if isinstance(cell, str) and cell]
+    words = sum(len(text.split(maxsplit=50)) for text in texts)
+    return len(set(texts)) > max(10, len(texts) / 4) and words >= _PROSE_WORDS * len(texts)
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,9 @@ class TextColumn:
             pd.Series(spelt).array.take(encoded.indices.fill_null(-1), allow_fill=True)
         )
 
+    def as_prose(self) -> pd.Series:
+        return as_series(self.cells.fill_null(""))
+
     def as_categories(self, known: Sequence[Any]) -> pd.Series:
         """Categories, spelt as in `known`. If none are known, they may be numbers."""
         if not known:
@@ -71,7 +86,7 @@ class TextColumn:
         return self.as_text(known) if holds_text(known) else self.as_numbers()
 
     def as_found(self) -> pd.Series:
-        """Numbers if all cells are, categories if few are, and otherwise an error."""
+        """Numbers if all cells are, categories or free text if few are, and otherwise an error."""
         numbers = self._numbers()
         if numbers is not None:
             if self.separator is None and self.cells.null_count < len(self.cells):
@@ -80,6 +95,8 @@ class TextColumn:
                 self.note(f"Column {self.name!r} is read as categories: it looks like codes.")
             else:
                 return numbers
+        elif is_prose(self.cells):
+            return as_series(self.cells)
         elif self._is_meant_as_numbers():
             raise self._not_a_number(
                 "Write plain numbers such as 1234.5, or leave the cell empty. If the column holds "

@@ -15,23 +15,33 @@ from gameproof.report.terminal import printable
 _FORMULA = re.compile(r"\s*[-+=@](?![\d.]+$)")
 
 
-def save_predictions(decisions: Any, scores: Any, path: Path) -> None:
+def save_predictions(decisions: Any, scores: Any, path: Path, messages: Any = None) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         if is_parquet(path):
-            pyarrow.parquet.write_table(pa.table({"decision": decisions, "score": scores}), file)
+            table = pa.table(_words(decisions, messages) | {"score": scores})
+            pyarrow.parquet.write_table(table, file)
         else:
-            write_csv(decisions, scores, file)
+            write_csv(decisions, scores, file, messages)
 
 
-def write_csv(decisions: Any, scores: Any, file: BinaryIO) -> None:
-    encoded = pa.array(decisions).dictionary_encode()
-    labels = [_inert(str(label)) for label in encoded.dictionary.to_pylist()]
-    table = pa.table({"decision": pa.array(labels).take(encoded.indices), "score": scores})
-    # Arrow's "needed" quotes all text, so ask for it only when it is.
-    quoting = "needed" if any("," in label or '"' in label for label in labels) else "none"
-    file.write(b"decision,score\n")
+def write_csv(decisions: Any, scores: Any, file: BinaryIO, messages: Any = None) -> None:
+    """`messages` names the rows, if they are mail."""
+    columns, quoting = {}, "none"
+    for name, values in _words(decisions, messages).items():
+        encoded = pa.array(values).dictionary_encode()
+        labels = [_inert(str(label)) for label in encoded.dictionary.to_pylist()]
+        columns[name] = pa.array(labels).take(encoded.indices)
+        # Arrow's "needed" quotes all text, so ask for it only when it is.
+        if any("," in label or '"' in label for label in labels):
+            quoting = "needed"
+    table = pa.table(columns | {"score": scores})
+    file.write(",".join(table.column_names).encode() + b"\n")
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
     pyarrow.csv.write_csv(table, file, options)
+
+
+def _words(decisions: Any, messages: Any) -> dict[str, Any]:
+    return ({} if messages is None else {"message": list(messages)}) | {"decision": decisions}
 
 
 def _inert(label: str) -> str:

@@ -1,4 +1,4 @@
-"""Read a CSV or Parquet file into a data frame whose columns have the right types."""
+"""Read a CSV file, a Parquet file or mail into a data frame whose columns have the right types."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 from gameproof.errors import InputError, listing, suggestion
 from gameproof.io.cells import HEADER_RULE, csv_cells, is_parquet, parquet_cells, trimmed
 from gameproof.io.columns import TextColumn, as_series, holds_text, tidy
+from gameproof.io.mail import is_mail, read_mail
 
 # What a column should hold. A list stands for categories, and holds those known so far.
-Kind: TypeAlias = Literal["numbers", "text", "anything", "unused"] | list[Any]
+# "text" is categories that are never numbers, and "prose" is free text, kept as it is.
+Kind: TypeAlias = Literal["numbers", "text", "prose", "anything", "unused"] | list[Any]
 Note: TypeAlias = Callable[[str], None]
 
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -28,12 +30,14 @@ def read_table(
     *,
     others: bool = True,
     keep_empty_rows: bool = False,
+    labelled: bool = True,
     note: Note = lambda message: None,
 ) -> pd.DataFrame:
     """Read the `expected` columns, all of which must exist, and the `others` if asked.
 
     `source` is who expects them, for messages. `keep_empty_rows` keeps those between other rows of
     a CSV file, so that results line up with it. `note` is told of each choice made for the user.
+    Mail is sorted into folders if `labelled`, and its rows are indexed by the name of the message.
     """
     expected = expected or {}
     path.stat()  # the usual error for a missing file
@@ -42,9 +46,14 @@ def read_table(
         note(f"{path}: {message}")
 
     try:
-        if not path.is_file():
-            raise InputError("This is not a file. Name one CSV or Parquet file.")
-        if is_parquet(path):
+        messages = None
+        if is_mail(path):
+            mail = read_mail(path, labelled=labelled, note=noted)
+            table, separator = pa.Table.from_pandas(mail, preserve_index=False), None
+            messages, expected = mail.index, {"text": "prose", **expected}
+        elif not path.is_file():
+            raise InputError("This is not a file. Name a CSV or Parquet file, or a folder of mail.")
+        elif is_parquet(path):
             table, separator = parquet_cells(path, expected), None
         else:
             table, separator = csv_cells(path)
@@ -61,7 +70,8 @@ def read_table(
         }
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return pd.DataFrame(columns, copy=False)
+    rows = pd.DataFrame(columns, copy=False)
+    return rows if messages is None else rows.set_axis(messages)
 
 
 def _without_empty_rows(table: pa.Table, keep_inner: bool, note: Note) -> pa.Table:
@@ -121,17 +131,21 @@ def _typed(
                 return as_series(column).astype("category")
         if pa.types.is_decimal(column.type) or pa.types.is_null(column.type):
             column = column.cast(pa.float64())
-        wants_text = kind == "text" or (isinstance(kind, list) and holds_text(kind))
+        wants_text = kind in ("text", "prose") or (isinstance(kind, list) and holds_text(kind))
         if _holds_numbers(column.type) and not wants_text:
             return as_series(column)
         try:
-            column = trimmed(column.cast(pa.large_string()))
+            column = column.cast(pa.large_string())
         except pa.ArrowException:
             raise InputError(
                 f"Column {name!r} holds {column.type}, which is neither numbers nor text. "
                 "Convert it, or drop it from the file."
             ) from None
+        if kind != "prose":
+            column = trimmed(column)
     text = TextColumn(name, column, separator, note)
+    if kind == "prose":
+        return text.as_prose()
     if isinstance(kind, list):
         return text.as_categories(kind)
     return {"numbers": text.as_numbers, "text": text.as_text, "anything": text.as_found}[kind]()

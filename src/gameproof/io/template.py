@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ stakes = "balanced"
 # Columns that no model may read. Any listed here looked like identifiers.
 ignore = [{ignore}]
 
+# Columns of free text, which are read as their words. Any listed here looked like it.
+text = [{text}]
+
 # The keys of a column:
 #   up, down   price per unit of increase or decrease; without one, that move is impossible
 #   min, max   the furthest that a value can be pushed
@@ -46,6 +50,7 @@ ignore = [{ignore}]
 #   missing    "stays" if an empty cell stays empty, or the number that filling it starts from
 #   blank      price of emptying the cell
 #   switch     price of claiming a category: one number for all, or {{ "name" = price, ... }}
+#   add_word, drop_word   price of adding one word to free text, or of removing one
 """
 
 _DERIVED = """\
@@ -55,20 +60,25 @@ _DERIVED = """\
 """
 
 
-def threat_template(data: pd.DataFrame, label: str, favorable: str) -> str:
-    """The text of the file. `favorable` is spelt as the user typed it."""
+def threat_template(
+    data: pd.DataFrame, label: str, favorable: str, text: Sequence[str] = ()
+) -> str:
+    """The text of the file. `favorable` is spelt as typed; `text` names the free text."""
     other, wanted = _labels(data, label, favorable)
     columns = [name for name in data.columns if name != label]
-    ignored = [name for name in columns if _is_identifier(name, data[name])]
+    ignored = [name for name in columns if name not in text and _is_identifier(name, data[name])]
     preamble = _PREAMBLE.format(
         label=_toml(label),
         favorable=_toml(wanted),
         other=_toml(other),
         ignore=", ".join(map(_toml, ignored)),
+        text=", ".join(map(_toml, text)),
     )
     features = [name for name in columns if name not in ignored]
     derived = find_derived(Table.of(data[features])) if features else {}
-    sections = [_section(name, data[name]) for name in features if name not in derived]
+    sections = [
+        _section(name, data[name], name in text) for name in features if name not in derived
+    ]
     if derived:
         lines = (f"{_key(str(name))} = {_toml(formula)}\n" for name, formula in derived.items())
         sections.append(_DERIVED + "".join(lines))
@@ -96,11 +106,14 @@ def _is_identifier(name: str, column: pd.Series) -> bool:
     return bool(distinct > 0.9 * len(filled))
 
 
-def _section(name: str, column: pd.Series) -> str:
+def _section(name: str, column: pd.Series, is_text: bool) -> str:
     filled = column.dropna()
     empty = len(column) - len(filled)
     if filled.empty:
         facts, keys = "no values", []
+    elif is_text:
+        facts = f"free text, median {filled.str.len().median():,.0f} characters"
+        keys = ["add_word =", "drop_word ="]
     elif column.dtype.kind in "iuf":
         whole = bool((filled == np.rint(filled)).all())
         facts = "whole numbers" if whole else "numbers"

@@ -47,9 +47,12 @@ def notes(audit: Audit) -> list[str]:
     return [unproven, *audit.notes] if audit.unproven and audit.exact_search else audit.notes
 
 
-def move(cell: Mapping[str, Any]) -> tuple[str, str]:
+def move(cell: Mapping[str, Any], is_text: bool = False) -> tuple[str, str]:
     """The words before and after the column's name."""
     old, new = cell["from"], cell["to"]
+    if is_text:
+        edits = [f"{verb} {words}" for verb, words in (("dropping", old), ("adding", new)) if words]
+        return "reword", "by " + "; ".join(edits)
     if pd.isna(new):
         return "leave", "empty"
     if not _is_amount(new):
@@ -82,6 +85,11 @@ def prices(stated: Mapping[str, Any]) -> str:
         f"{way} at {number(rate)} a unit"
         for way, rate in (("up", price.up), ("down", price.down))
         if rate is not None
+    ]
+    parts += [
+        f"{verb} a word for {number(amount)}"
+        for verb, amount in (("add", price.add_word), ("drop", price.drop_word))
+        if amount is not None
     ]
     parts += [
         f"{side} {number(bound)}"

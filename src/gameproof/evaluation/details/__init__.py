@@ -38,7 +38,8 @@ class Details:
     gamed
         Each column's share of the cheaters' gaming.
     attacks
-        A few cheaters' ways in, one line per changed cell.
+        A few cheaters' ways in, one line per changed cell. For free text, `from` lists the first
+        words dropped and `to` the first words added.
     half_price, unfrozen
         The figures if one column's prices are halved, or an unchangeable column is free to fake.
         `change` is what that does to the floor, or to `accuracy` if the model can only be probed.

@@ -9,11 +9,14 @@ from gameproof.errors import InputError
 from gameproof.evaluation.details.sample import Sample, judge_of
 from gameproof.response.search import Response, best_response
 from gameproof.table import Array
+from gameproof.words import Bag
 
 # Both in multiples of the gain.
 _MULTIPLES = np.arange(33) / 8
 _BANDS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 _EXAMPLES = 5
+_SHOWN_WORDS = 10
+_SHOWN_LETTERS = 30
 
 
 class Prices:
@@ -78,12 +81,14 @@ class Prices:
         rows = rows[np.argsort(_joined(self.responses)[0][rows], kind="stable")]
         places = np.unique((np.arange(_EXAMPLES) + 0.5) * len(rows) // _EXAMPLES).astype(int)
         starts = np.cumsum([0, *(len(response.moved) for response in self.responses)])
-        lines = []
+        lines, text = [], self.sample.threat.text_columns()
         for attack, row in enumerate(rows[places[: len(rows)]], 1):
             trial = starts.searchsorted(row, "right") - 1
             changes = self.responses[trial].changes
             cells = changes[changes["row"] == row - starts[trial]]
-            lines += [(attack, *cell[1:]) for cell in cells.itertuples(index=False)]
+            for _, column, old, new, price in cells.itertuples(index=False):
+                shown = _dropped_and_added(old, new) if column in text else (old, new)
+                lines.append((attack, column, *shown, price))
         table = pd.DataFrame(
             lines, columns=["attack", "column", "from", "to", "price"], dtype=object
         )
@@ -105,6 +110,18 @@ class Prices:
             )
             for trial in self.sample.trials
         ]
+
+
+def _dropped_and_added(old: object, new: object) -> tuple[str, str]:
+    """The words that differ. The text itself is long, and may be private."""
+    bag = Bag.of(pd.Series([old, new]))
+    before, after = bag.present.toarray()
+    return _first_words(bag.words[before & ~after]), _first_words(bag.words[after & ~before])
+
+
+def _first_words(words: pd.Index) -> str:
+    shown = ", ".join(word[:_SHOWN_LETTERS] for word in words[:_SHOWN_WORDS])
+    return shown + f" and {len(words) - _SHOWN_WORDS:,} more" * (len(words) > _SHOWN_WORDS)
 
 
 def _joined(responses: list[Response]) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from gameproof.table import Edit, Table
 _MOST_COLUMNS = 8
 _MOST_SHUFFLED = 50  # of a sparse matrix, which may have a column for every word
 _MOST_CLAIMS = 100
-_PRICE_KEYS = ("up", "down", "blank", "switch")
+_PRICE_KEYS = ("up", "down", "blank", "switch", "add_word", "drop_word")
 _FIGURES = ["floor", "accuracy", "cheaters_stopped", "stopped_at_most"]
 
 
@@ -35,12 +35,21 @@ def unfrozen_columns(sample: Sample, result: Audit, omitted: dict[str, str]) -> 
     """Each influential column in turn moves for free, within the range of the sample."""
     _require_column_prices(sample)
     figures, refused = {}, []
-    for name in _by_influence(sample.trials[0], result.unchangeable)[:_MOST_COLUMNS]:
+    text = sample.threat.text_columns()
+    if frozen_text := [name for name in result.unchangeable if name in text]:
+        omitted["unfrozen"] = (
+            f"{listing(frozen_text)} could not be tried. Free text has no range to move within; "
+            "price its words with add_word and drop_word."
+        )
+    others = [name for name in result.unchangeable if name not in text]
+    for name in _by_influence(sample.trials[0], others)[:_MOST_COLUMNS]:
         try:
             figures[name] = sample.audited(partial(_repriced, name, _free))
         except InputError as refusal:
             refused.append(name)
-            omitted["unfrozen"] = f"{listing(refused)} could not be tried. {refusal}"
+            reason = f"{listing(refused)} could not be tried. {refusal}"
+    if refused:
+        omitted["unfrozen"] = f"{reason} {omitted.get('unfrozen', '')}".strip()
     return _worst_first(figures, sample, result)
 
 

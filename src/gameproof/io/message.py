@@ -1,0 +1,101 @@
+"""The text that the reader of one mail message sees."""
+
+import codecs
+import email
+import email.policy
+from collections.abc import Iterator
+from email.message import Message
+from html.parser import HTMLParser
+from typing import Any
+
+_INLINE = {"a", "b", "big", "em", "font", "i", "s", "small", "span", "strong", "sub", "sup", "u"}
+_UNSEEN = ("script", "style")
+
+
+def message_text(raw: bytes) -> tuple[str, list[str]]:
+    """The subject and the body, and what could not be decoded."""
+    faults: list[str] = []
+    try:
+        message = email.message_from_bytes(raw.removeprefix(codecs.BOM_UTF8))
+        if not len(message):
+            faults.append("it has no mail headers")
+        text = "\n".join([_subject(message, faults), *_bodies(message, faults)])
+    except (RecursionError, ValueError, LookupError, TypeError):  # the parser's own failures
+        text, faults = raw.decode(errors="replace"), ["its structure cannot be parsed"]
+    # A few codecs can produce lone surrogates, which no file can hold.
+    return text.strip().encode(errors="replace").decode(), list(dict.fromkeys(faults))
+
+
+def _subject(message: Message, faults: list[str]) -> str:
+    """Only this header gets the modern policy, which is several times slower."""
+    raw = next((value for name, value in message.raw_items() if name.lower() == "subject"), "")
+    subject = str(email.policy.default.header_fetch_parse("subject", raw))
+    if "\N{REPLACEMENT CHARACTER}" in subject:
+        faults.append("its subject has bytes that are not text")
+    return subject
+
+
+def _bodies(part: Message, faults: list[str]) -> Iterator[str]:
+    if part.get_content_disposition() == "attachment":
+        return
+    if part.is_multipart():
+        children: Any = part.get_payload()
+        if part.get_content_subtype() == "alternative":
+            plain_first = sorted(children, key=lambda c: c.get_content_type() != "text/plain")
+            texts = ("\n".join(_bodies(child, faults)) for child in plain_first)
+            yield next((text for text in texts if text.strip()), "")
+        else:
+            for child in children:
+                yield from _bodies(child, faults)
+    elif part.get_content_maintype() == "multipart":
+        faults.append("its parts cannot be told apart")
+        yield _decoded(part, faults)
+    elif part.get_content_type() == "text/html":
+        yield _Visible.text_of(_decoded(part, faults))
+    elif part.get_content_type().startswith(("text/plain", "text/enriched")):
+        yield _decoded(part, faults)
+
+
+def _decoded(part: Message, faults: list[str]) -> str:
+    known = len(part.defects)
+    content: Any = part.get_payload(decode=True)
+    if len(part.defects) > known:
+        faults.append("its base64 is damaged")
+    charset = part.get_content_charset() or "utf-8"
+    try:
+        text: str = content.decode(charset, "replace")
+    except (LookupError, ValueError):
+        faults.append(f"its character set {charset[:40]!r} is unknown")
+        return str(content.decode(errors="replace"))
+    if "\N{REPLACEMENT CHARACTER}" in text:
+        faults.append(f"its body has bytes that are not {charset[:40]}")
+    return text
+
+
+class _Visible(HTMLParser):
+    """Comments and inline tags do not split a word, since the reader sees none there."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self.hidden = False
+
+    @classmethod
+    def text_of(cls, html: str) -> str:
+        parser = cls()
+        parser.feed(html.replace("<![", "<! ["))  # the parser fails on unknown marked sections
+        parser.close()
+        return " ".join("".join(parser.pieces).split())
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.handle_endtag(tag)
+        self.hidden = tag in _UNSEEN
+
+    def handle_endtag(self, tag: str) -> None:
+        self.hidden = False
+        if tag not in _INLINE:
+            self.pieces.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if not self.hidden:
+            self.pieces.append(data)
