@@ -103,7 +103,10 @@ class ForestSearch:
     def _probe(self, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
         """What the trees see of the first row, with each column running through its values."""
         count = max(map(len, values.values()), default=1)
-        if not (verify or self.judge.transformers):  # the same, without building a table each time
+        has_categories = any(cells.dtype == object for cells in values.values())
+        if not (
+            verify or has_categories or self.judge.transformers
+        ):  # the same, without building a table each time
             matrix = self._first_row.repeat(count, axis=0)
             for name, cells in values.items():
                 if name in self._inputs:

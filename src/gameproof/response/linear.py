@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
-from gameproof.errors import InputError, NotExact
+from gameproof.errors import InputError, NotExact, listing
 from gameproof.response.attacks import Standing
 from gameproof.response.judge import Judge
 from gameproof.response.pipeline import encoded_categories
@@ -119,15 +119,16 @@ class LinearModel:
         rises = self._rises(base, list(zip(columns, ends, strict=True)))
         return np.asarray(rises / (ends - starts))
 
-    def empty_score(self, column: Hashable) -> float:
-        """The score of an empty numeric cell, above that of a zero."""
-        base = self._base(pd.Index([column]))
-        zero, empty = self._rises(base, [(column, 0.0), (column, np.nan)])
-        return float(empty - zero)
+    def empty_scores(self, columns: pd.Index) -> Array:
+        """The score of an empty cell in each numeric column, above that of a zero."""
+        if columns.empty:
+            return np.zeros(0)
+        rises = self._rises(self._base(columns), [(c, v) for c in columns for v in (0.0, np.nan)])
+        return np.asarray(rises[1::2] - rises[::2])
 
-    def category_scores(self, column: Hashable, values: list[Any]) -> Array:
-        """The score of each value, up to a shared constant."""
-        return self._rises(self._base(pd.Index([])), [(column, value) for value in values])
+    def category_scores(self, cells: list[tuple[Hashable, Any]]) -> Array:
+        """The score of each (column, value), up to a constant per column."""
+        return self._rises(self._base(pd.Index([])), cells) if cells else np.zeros(0)
 
     def _base(self, numeric: pd.Index) -> Table:
         """The row to probe, in float64, with these columns filled."""
@@ -150,8 +151,8 @@ class LinearModel:
                     scores = self.judge.scores(rows)  # encoders warn of made-up categories
             except ValueError as error:
                 raise InputError(
-                    f"The model cannot score a value that the threat allows in column "
-                    f"{edits[0].column!r}: {str(error).splitlines()[0]}"
+                    f"The model cannot score a value that the threat allows in "
+                    f"{listing(edit.column for edit in edits)}: {str(error).splitlines()[0]}"
                 ) from error
             change = scores[1:] - scores[0]
             rises[block] = np.where(np.abs(change) > 8 * _EPSILON * abs(scores[0]), change, 0)

@@ -1,6 +1,7 @@
 """The cheapest way past a linear model under per-column prices."""
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,7 +112,7 @@ def _highest_rises(model: LinearModel, name: Hashable, rows: Array, span: Array)
     """The most that a derived column can add to each row's score."""
     slope, cells = model.slopes(pd.Index([name]))[0], model.table.numbers(name)[rows]
     try:
-        empty = model.empty_score(name) if span[2].any() else -np.inf
+        empty = model.empty_scores(pd.Index([name]))[0] if span[2].any() else -np.inf
     except InputError:  # a model that refuses an empty cell does not accept it
         empty = -np.inf
     filled = slope * np.clip(span[int(slope > 0)], -1e100, 1e100)
@@ -125,13 +126,18 @@ def _terms(model: LinearModel, menu: Menu) -> Array:
     numeric = ~menu.columns.isin(list(menu.categories))
     terms[menu.offsets[:-1][numeric]] = model.slopes(pd.Index(menu.columns[numeric]))
     # Ask only about values that occur or can be claimed: the model may refuse the others.
+    cells: list[tuple[Hashable, Any]] = []
+    places, gappy = [], []
     for position, name in enumerate(menu.columns):
         start = menu.offsets[position]
         if name in menu.categories:
             values = [*menu.categories[name], np.nan]
             held = np.flatnonzero(np.bincount(menu.cells[position].astype(int)))
             codes = np.union1d(held, list(menu.offers[name])).astype(int)
-            terms[start + codes] = model.category_scores(name, [values[code] for code in codes])
+            cells += [(name, values[code]) for code in codes]
+            places += list(start + codes)
         elif menu.has_empty[position] or np.isfinite(menu.rules[position, BLANK]):
-            terms[start + 1] = model.empty_score(name)
+            gappy.append(position)
+    terms[places] = model.category_scores(cells)
+    terms[menu.offsets[gappy] + 1] = model.empty_scores(menu.columns[gappy])
     return terms

@@ -51,7 +51,9 @@ def word_menu(model: LinearModel, name: Hashable, price: ColumnPrice, rows: Arra
             "its default words."
         )
     vocabulary = pd.Index(found[0].get_feature_names_out(), object)
-    scores = model.category_scores(name, ["", *vocabulary])  # a text of one word scores its weight
+    scores = model.category_scores(
+        [(name, text) for text in ["", *vocabulary]]
+    )  # a text of one word scores its weight
     present = found[0].transform(texts.fillna("")) if len(rows) else (0, len(vocabulary))
     return WordMenu(
         name, price, texts, sparse.csr_array(present), vocabulary, scores[1:] - scores[0]

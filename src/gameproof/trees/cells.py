@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gameproof.errors import InputError, NotExact
+from gameproof.errors import InputError, NotExact, listing
 from gameproof.response.menu import Menu
 from gameproof.table import Array
 from gameproof.trees.forest import Forest, sides_of
@@ -23,7 +23,7 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
     size = len(forest.feature)
     owner, cut = np.full(size, -1), np.zeros(size, int)
     low_side, empty_side = np.zeros((2, size), np.uint8)
-    sides, tariffs, splits = [np.zeros(0, np.uint8)], {}, {}
+    sides, tariffs, splits, checks = [np.zeros(0, np.uint8)], {}, {}, {}
     for column, name in enumerate(menu.columns):
         if name in menu.categories:
             values = np.array([*menu.categories[name], np.nan], object)
@@ -35,7 +35,7 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
             tried = np.array([-_FAR, _FAR, np.nan][: 2 + int(may_be_empty[column])])
         if not len(tried):
             continue
-        seen = _asked(probe, name, tried)
+        seen, checks[name] = _asked(probe, {name: tried}), tried
         varies = ~((seen == seen[0]) | (np.isnan(seen) & np.isnan(seen[0]))).all(axis=0)
         nodes = np.flatnonzero(np.append(varies, False)[forest.feature])
         if (owner[nodes] >= 0).any():
@@ -70,27 +70,22 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
             highest.append(np.concatenate([below, [np.inf, np.nan]]))
         tariff.append(tariffs.get(name, lowest[-1]))
         starts.append(starts[-1] + len(lowest[-1]))
-    if inside := {
-        name: cells[1:-1]
-        for name, cells in zip(menu.columns, lowest, strict=True)
-        if name in splits and len(cells) > 2
-    }:
-        probe(
-            {name: cells[:: len(cells) // 256 + 1] for name, cells in inside.items()}, verify=True
-        )
+    for name, cells in zip(menu.columns, lowest, strict=True):
+        if name in splits:
+            checks[name] = np.append(checks[name], cells[1 : -1 : len(cells) // 256 + 1])
+    if checks:
+        _asked(probe, checks, verify=True)
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest, tariff)]
     tests = [owner, cut, low_side, empty_side, np.concatenate(sides)]
     return Cells._make([menu.rules, np.array(starts), *bounds, *tests])
 
 
-def _asked(probe: Probe, name: Hashable, values: Array) -> Array:
+def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
     try:
-        return np.ascontiguousarray(
-            probe({name: values}, verify=values.dtype == object or len(values) > 2)
-        )
+        return np.ascontiguousarray(probe(values, verify))
     except ValueError as error:
         raise InputError(
-            f"The model cannot score a value that the threat allows in column {name!r}: "
+            f"The model cannot score a value that the threat allows in {listing(values)}: "
             f"{str(error).splitlines()[0]}"
         ) from error
 
