@@ -40,7 +40,7 @@ def read_mail(
     path = Path(path)
     path.stat()  # the usual error for a missing file
     root = path if path.is_dir() else path.parent
-    rows = []
+    rows: list[tuple[str, str, str]] = []
     for source in _label_folders(path) if labelled else [path]:
         before = len(rows)
         for place, raw in _messages(source):
