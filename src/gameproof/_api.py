@@ -11,6 +11,7 @@ from gameproof.costs import (
 )
 from gameproof.errors import InputError
 from gameproof.evaluation import Audit, Comparison, audit, compare, scorer
+from gameproof.io.mail import read_mail
 from gameproof.io.model_file import load, save
 from gameproof.learners import (
     CutoffClassifier,
@@ -51,6 +52,7 @@ __all__ = [
     "best_response",
     "compare",
     "load",
+    "read_mail",
     "sample_error",
     "sample_size",
     "sat_game",

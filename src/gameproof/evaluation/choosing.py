@@ -24,7 +24,9 @@ _MARGIN = 0.005  # by which a later, more complex learner must win
 def candidates(learner: Any, threat: Threat) -> list[StrategicClassifier]:
     """The learner given by name, class or example; or if None, all that can use the cost."""
     if learner is None:
-        return [k(threat) for k in LEARNERS.values() if isinstance(threat.cost, k.usable_costs)]
+        able = [kind for kind in LEARNERS.values() if isinstance(threat.cost, kind.usable_costs)]
+        readers = [kind for kind in able if kind.reads_text or not threat.text_columns()]
+        return [kind(threat) for kind in readers or able]
     if isinstance(learner, str):
         if learner not in LEARNERS:
             raise InputError(f"Unknown learner {learner!r}. {suggestion(learner, LEARNERS)}")
