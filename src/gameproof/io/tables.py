@@ -112,8 +112,9 @@ def _spellings(names: Sequence[str], expected: Sequence[str], source: str) -> di
     for name in expected:
         found = [tidy(name)] if tidy(name) in present else unclaimed.pop(tidy(name).casefold(), [])
         if len(found) != 1:
+            shown = [n[:60] for n in names]  # without a header, these are the first row's texts
             raise InputError(
-                f"There is no column {name!r}, which {source} names. {suggestion(name, names)}"
+                f"There is no column {name!r}, which {source} names. {suggestion(name, shown)}"
             )
         spelling[found[0]] = name
     return spelling
