@@ -4,7 +4,18 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import accuracy, cutoff, finite, fit, games, pieces, response, strategic_ml, trees
+from benchmarks import (
+    accuracy,
+    cutoff,
+    finite,
+    fit,
+    games,
+    mail,
+    pieces,
+    response,
+    strategic_ml,
+    trees,
+)
 from benchmarks.harness import Settings, Skipped, machine, markdown
 
 # Each takes the settings and yields table rows. Its docstring is the table's caption.
@@ -26,6 +37,8 @@ BENCHMARKS = {
     "any-model": trees.any_model,
     "boosting": trees.boosting,
     "boosting-fit": trees.boosting_fit,
+    "spamassassin": mail.spamassassin,
+    "text-fit": mail.text_fit,
 }
 
 
