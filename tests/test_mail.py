@@ -95,3 +95,22 @@ def test_all_of_spamassassin_is_read(data_folder, tmp_path):
     assert rows["label"].value_counts().to_dict() == {"ham": 2750, "spam": 500}
     assert 0 < len(notes) < 150
     assert {note.split()[0] for note in notes} < set(rows.index)
+
+
+@pytest.mark.parametrize(
+    ("raw", "texts"),
+    [
+        (
+            b"From a Mon\nSubject: s\n\nFrom our shop\nhttp://x.example\n",
+            ["s From our shop http://x.example"],
+        ),
+        (b"\nFrom a Mon\nSubject: s\n\n\nFrom b Mon\n>From c Mon\nSubject: t\n\n", ["s", "t"]),
+        (b"Content-Type: text/html charset=utf-8\n\npi<wbr>lls", ["pills"]),
+        (b"Content-Transfer-Encoding: base64 \n\nY2hlYXA=", ["cheap"]),
+    ],
+)
+def test_sloppy_mail_loses_nothing(tmp_path, raw, texts):
+    (tmp_path / "mail.mbox").write_bytes(raw)
+    rows = read_mail(tmp_path / "mail.mbox", labelled=False, note=print)
+    assert " ".join(rows["text"].iloc[0].split()) == texts[0]
+    assert len(rows) == len(texts)

@@ -164,3 +164,31 @@ def test_forward_evaluation_never_looks_ahead():
     assert "day" not in honest.estimator.fit(X, y).feature_names_in_
     with pytest.raises(gp.InputError, match="by numbers or by dates"):
         gp.compare(X.assign(day="01/02/2026"), y, words, order_by="day")
+
+
+@pytest.mark.parametrize("word", ["ΚΕΡΔΟΣ", "İNDİRİM"])
+def test_any_word_can_be_dropped(word):
+    X = pd.DataFrame({"text": [f"{word} monday"] * 2 + ["monday", "monday lunch", "lunch"]})
+    model = gp.StrategicLogisticRegression(threat({"text": PRICES})).fit(
+        X, ["spam"] * 2 + ["ham"] * 3
+    )
+    assert (
+        gp.best_response(model, X, threat({"text": {"drop_word": 1}}, 1.5)).X.text[0] == " monday"
+    )
+
+
+def test_nobody_to_move_and_no_words_to_learn():
+    X, y = messages(0)
+    words = threat({"text": PRICES}, 2, text=["subject"])
+    model = gp.StrategicLogisticRegression(words).fit(X, y)
+    assert not gp.best_response(model, X[model.predict(X) == "ham"], words).moved.any()
+    assert model.fit(X.assign(text="!"), y).vocabularies_["text"].empty
+
+
+def test_second_reading_of_a_priced_column_is_refused():
+    X, y = messages(0)
+    twice = make_column_transformer((vectorizer(), "text"), (TfidfVectorizer(), 0))
+    with pytest.raises(gp.InputError, match="binary bag"):
+        gp.audit(
+            make_pipeline(twice, LogisticRegression()).fit(X, y), X, y, threat({"text": PRICES}, 2)
+        )

@@ -76,8 +76,15 @@ def rewritten(text: Any, dropped: Collection[str], added: Sequence[str]) -> str:
     """The text without any use of the dropped words, and with the others at its end."""
     kept = "" if pd.isna(text) else str(text)
     if dropped:
-        kept = _WORD.sub(lambda word: "" if word[0].lower() in dropped else word[0], kept)
+        kept = _WORD.sub(lambda word: "" if _is_among(word[0], dropped) else word[0], kept)
     return " ".join([kept, *added] if kept else added)
+
+
+def _is_among(word: str, words: Collection[str]) -> bool:
+    """Arrow lowers letter by letter, and Python by the whole word; a few letters differ."""
+    return word.lower() in words or (
+        not word.isascii() and "".join(c.lower()[0] for c in word) in words
+    )
 
 
 def _tokens(strings: Any) -> tuple[Any, Any]:

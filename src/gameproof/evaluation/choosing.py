@@ -105,7 +105,9 @@ def periods(table: Table, population: Population, column: str) -> list[Array]:
     table.require(column, "orders the rows")
     times = table.column(column)
     if times.dtype.kind not in "iufM":
-        times = pd.to_datetime(times.astype(str), format="ISO8601", errors="coerce", utc=True)
+        numbers = pd.to_numeric(times := times.astype(str), errors="coerce")
+        dates = pd.to_datetime(times, format="ISO8601", errors="coerce", utc=True)
+        times = numbers if numbers.count() > dates.count() else dates
     if (unknown := times.isna().to_numpy()).any():
         raise InputError(
             f"Column {column!r} must order the rows by numbers or by dates such as 2026-12-31, "

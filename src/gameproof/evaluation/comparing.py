@@ -171,9 +171,10 @@ def _with_declared_categories(table: Table, threat: Threat) -> Table:
     if table.is_sparse or not isinstance(threat.cost, FeatureCost):
         return table
     prices = threat.cost.bind(table, threat.features(table))
-    switched = [name for name, price in prices.items() if price.switch is not None]
-    declared = dict.fromkeys(switched, "category")
-    return Table.of(pd.DataFrame(table.data).astype(declared)) if switched else table
+    declared = {
+        name: "category" for name, price in prices.items() if isinstance(price.switch, dict)
+    }
+    return Table.of(pd.DataFrame(table.data).astype(declared)) if declared else table
 
 
 def _pooled(parts: list[Outcome]) -> Outcome:

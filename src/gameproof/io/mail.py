@@ -1,5 +1,6 @@
 """Find the messages in folders, Maildirs and mbox files, and read each as one row."""
 
+import codecs
 import mailbox
 import re
 import warnings
@@ -14,7 +15,10 @@ from gameproof.errors import InputError, listing
 from gameproof.io.message import message_text
 from gameproof.report.terminal import printable
 
-_ENVELOPE = re.compile(rb"From [^\n]*\n[!-9;-~]+:")
+# A line that starts a message has a time and a year in it, or a header below it.
+_ENVELOPE = re.compile(
+    rb"From (\S+ +\w{3} [^\n]*\d:\d\d[^\n]*\d{4}|[^\n]*\n(>From [^\n]*\n)?[!-9;-~]+:(?!//))"
+)
 _FIRST_HEADER = re.compile(rb"(\xef\xbb\xbf)?[\w-]+:")
 _USUAL_HEADER = re.compile(rb"(?im)^(\xef\xbb\xbf)?(from|to|subject|date|received|message-id):")
 _LAYOUT = "Labelled mail is a folder with one subfolder per label, such as ham and spam."
@@ -88,7 +92,10 @@ def _messages(path: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, 
         is_maildir = _is_maildir(path)
         for entry in _entries(path):
             if is_maildir and entry.name in ("cur", "new"):
-                yield from ((file, file.read_bytes()) for file in _entries(entry))
+                for file in _entries(entry):
+                    yield from (
+                        _messages(file, above) if file.is_dir() else [(file, file.read_bytes())]
+                    )
             # The rest of a Maildir is unfinished deliveries, the server's indexes, and subfolders.
             elif not is_maildir or (entry.name != "tmp" and is_mail(entry)):
                 yield from _messages(entry, (*above, real))
@@ -97,7 +104,9 @@ def _messages(path: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, 
 def _in_file(path: Path) -> list[tuple[Path, bytes]]:
     if not path.is_file():
         raise InputError(f"{path} is neither a file nor a folder. Remove it.")
-    if not _start(path).startswith(b"From "):
+    if (start := _start(path)).startswith(codecs.BOM_UTF8 + b"From "):
+        raise InputError(f"{path} is an mbox file with a byte-order mark. Save it without one.")
+    if not start.lstrip(b"\r\n").startswith(b"From "):
         return [(path, path.read_bytes())]
     messages: list[list[bytes]] = []
     with closing(mailbox.mbox(path, create=False)) as box:
@@ -121,7 +130,8 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _is_maildir(path: Path) -> bool:
-    return (path / "cur").is_dir() and (path / "new").is_dir()
+    """Copying may drop the empty ones among its folders."""
+    return (path / "cur").is_dir()
 
 
 def _start(path: Path) -> bytes:

@@ -9,6 +9,8 @@ from html.parser import HTMLParser
 from typing import Any
 
 _INLINE = {"a", "b", "big", "em", "font", "i", "s", "small", "span", "strong", "sub", "sup", "u"}
+_INLINE |= {"abbr", "code", "del", "ins", "mark", "nobr", "strike", "tt", "wbr"}
+_ENCODING = "Content-Transfer-Encoding"
 _UNSEEN = ("script", "style")
 
 
@@ -50,14 +52,16 @@ def _bodies(part: Message, faults: list[str]) -> Iterator[str]:
     elif part.get_content_maintype() == "multipart":
         faults.append("its parts cannot be told apart")
         yield _decoded(part, faults)
-    elif part.get_content_type() == "text/html":
+    elif part.get_content_type().startswith("text/html"):
         yield _Visible.text_of(_decoded(part, faults))
-    elif part.get_content_type().startswith(("text/plain", "text/enriched")):
+    elif part.get_content_maintype() == "text":
         yield _decoded(part, faults)
 
 
 def _decoded(part: Message, faults: list[str]) -> str:
     known = len(part.defects)
+    if isinstance(encoding := part[_ENCODING], str):
+        part.replace_header(_ENCODING, encoding.strip())  # the parser compares it as it stands
     content: Any = part.get_payload(decode=True)
     if len(part.defects) > known:
         faults.append("its base64 is damaged")

@@ -35,7 +35,7 @@ class WordReach:
         self.others, self.rows, self.gains = others, others.rows, others.gains
         self.bags, self.span = bags, span
         self.pairs, self.prices = affordable_pairs(column, price, bags, self.gains)
-        self._searched = np.zeros(0)
+        self._searched = np.full(1, np.nan)
 
     def rises(self, w: Array) -> Array:
         self._search(w)

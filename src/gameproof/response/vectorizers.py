@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
 from gameproof.costs.feature import ColumnPrice
 from gameproof.errors import InputError
@@ -35,7 +36,12 @@ def word_menu(model: LinearModel, name: Hashable, price: ColumnPrice, rows: Arra
         vocabulary, encoding = vocabularies[name], judge.classifier.encoding_
         weights = judge.sign * judge.classifier.coef_[0][encoding.word_spans[name]]
         return WordMenu(
-            name, price, texts, table.bag(name).unit_rows(vocabulary), vocabulary, weights
+            name,
+            price,
+            texts,
+            model.table.bag(name).take(rows).unit_rows(vocabulary),
+            vocabulary,
+            weights,
         )
     found = list(_vectorizers(judge.transformers, name))
     defaults = CountVectorizer().get_params()
@@ -66,10 +72,12 @@ def _vectorizers(steps: list[Any], name: Hashable) -> Iterator[Any]:
         if isinstance(step, Pipeline):
             yield from _vectorizers([inner for _, inner in step.steps], name)
         elif isinstance(step, ColumnTransformer):
+            known = getattr(step, "feature_names_in_", range(step.n_features_in_))
+            names = pd.DataFrame([known], columns=known)
             for _, branch, columns in step.transformers_:
-                if isinstance(columns, str) and columns == name:
+                if branch != "drop" and name in list(
+                    np.ravel(_safe_indexing(names, columns, axis=1))
+                ):
                     yield from _vectorizers([branch], name)
-                elif branch != "drop" and np.ndim(columns) and name in list(columns):
-                    yield branch
         else:
             yield step
