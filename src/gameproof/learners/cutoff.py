@@ -85,8 +85,8 @@ class CutoffClassifier(StrategicClassifier):
         self.accuracy_ = population.shares[1] + found.gain
         self.upper_bound_ = population.shares[1] + found.bound
         counts = population.counts
-        alike = counts is None or np.ptp(counts[counts > 0]) == 0
-        sizes = np.rint(population.effective_sizes) * alike
+        alike = counts is None or bool(((counts == counts.max()) | (counts == 0)).all())
+        sizes = np.rint(population.effective_sizes) if alike else np.zeros(2)
         self.class_sizes_ = int(sizes[0]), int(sizes[1])
         if self.upper_bound_ > self.accuracy_:
             warn_out_of_time(self.accuracy_, self.upper_bound_)

@@ -7,7 +7,6 @@ branch and bound with that pass as the bound.
 import heapq
 import math
 import time
-from bisect import bisect_right
 from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
@@ -16,7 +15,7 @@ import numpy as np
 
 from gameproof.blocks import map_blocks, map_threads
 from gameproof.compiled import inner, kernel
-from gameproof.solvers.sweep import quick_order
+from gameproof.solvers.sweep import quick_sorted
 from gameproof.table import Array
 
 _ROUNDING = 1e-12
@@ -39,7 +38,7 @@ def heaviest_orthant(
     a tie is never better than one around it.
     """
     dimensions, size = levels.shape
-    orders = map_threads(quick_order, list(levels))
+    orders, ordered = zip(*map_threads(quick_sorted, list(levels)), strict=True)
     ranks = np.empty((dimensions, size), np.int32)
     ranks[-1] = np.arange(size)  # the points are kept in the order of the last dimension
     for rank, order in zip(ranks[:-1], orders, strict=False):
@@ -50,8 +49,8 @@ def heaviest_orthant(
     def settled(counts: Array) -> tuple[Array, Array]:
         """The attained corner above the points counted in each dimension, and its own counts."""
         rows = range(dimensions)
-        corner = attain(np.array([levels[b, orders[b][counts[b] - 1]] for b in rows]))
-        passed = [bisect_right(orders[b], corner[b], key=levels[b].__getitem__) for b in rows]
+        corner = attain(np.array([ordered[b][counts[b] - 1] for b in rows]))
+        passed = [np.searchsorted(ordered[b], corner[b], "right") for b in rows]
         return corner, np.array(passed)
 
     best = Orthant(np.full(dimensions, -math.inf), 0.0, 0.0)

@@ -29,8 +29,8 @@ def best_cutoff(
             return values, np.broadcast_to(unit, len(values))
         members = members & (population.counts > 0)
         values, weights = _members(levels, members), _members(population.counts, members)
-        order = quick_order(values)
-        return values[order], np.broadcast_to(weights[order] * unit, len(values))
+        order, values = quick_sorted(values)
+        return values, np.broadcast_to(weights[order] * unit, len(values))
 
     cheaters, deserving = map_threads(ordered, [0, 1])
     return _sweep(*cheaters, *deserving, slack)
@@ -41,8 +41,8 @@ def between(low: float, high: float) -> float:
     return high if high == math.inf else min((low + high) / 2, high)
 
 
-def quick_order(values: Array) -> Array:
-    """A stable `argsort`. `sort` is several times faster, so row numbers ride in the low bits."""
+def quick_sorted(values: Array) -> tuple[Array, Array]:
+    """A stable order and its values. `sort` beats `argsort`, so rows ride in the low bits."""
     mask = (1 << len(values).bit_length()) - 1
     packed = (np.clip(values, -1e300, 1e300) + 0.0).view(np.int64)
     packed &= ~mask
@@ -51,7 +51,9 @@ def quick_order(values: Array) -> Array:
     packed.view(np.float64).sort()
     packed ^= packed >> 63
     packed &= mask
-    return np.asarray(packed[values[packed].argsort(kind="stable")])  # only near ties are left
+    nearly = values[packed]
+    finish = nearly.argsort(kind="stable")  # quick, as only near ties are out of order
+    return packed[finish], nearly[finish]
 
 
 @kernel()
