@@ -10,7 +10,7 @@ from pydantic import Field, StrictBool, StrictFloat, model_validator
 from gameproof.costs.base import Cost, priced_column
 from gameproof.errors import InputError, suggestion
 from gameproof.schema import Schema, validated
-from gameproof.table import Table, find_value
+from gameproof.table import Table, as_number, find_value
 
 Amount = Annotated[StrictFloat, Field(ge=0)]
 _PRICE = "a price of zero or more"
@@ -65,6 +65,11 @@ class ColumnPrice(Schema):
         if fills and self.integer and not self.fill.is_integer():
             raise ValueError("'missing' must be a whole number in an integer column")
         return self
+
+    def numeric_claims(self) -> list[float]:
+        """The categories named under `switch` that are numbers."""
+        numbers = map(as_number, self.switch if isinstance(self.switch, dict) else ())
+        return [number for number in numbers if not math.isnan(number)]
 
     def offers(self, column: Hashable, categories: list[Any]) -> dict[int, float]:
         """The price of claiming each category, by position. One past the last is the empty cell."""

@@ -8,7 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import serial_blas
@@ -74,6 +76,16 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         says_last = self.decision_function(X) > 0
         decisions: Array = self.classes_[says_last.view(np.uint8)]
         return decisions
+
+    @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """The logistic function of the score, for each class in the order of `classes_`."""
+        scores = self.decision_function(X)
+        return np.column_stack([expit(-scores), expit(scores)])
+
+    def _is_logistic(self) -> bool:
+        """Whether the score is a log-odds."""
+        return True
 
     @abstractmethod
     def _fit(self, table: Table, population: Population) -> None: ...

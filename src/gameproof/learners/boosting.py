@@ -75,11 +75,6 @@ class StrategicBoostingClassifier(StrategicClassifier):
         self.num_leaves = num_leaves
         self.random_state = random_state
 
-    def predict_proba(self, X: Any) -> Array:
-        """The logistic function of the score, for each class in the order of `classes_`."""
-        scores = self.decision_function(X)
-        return np.column_stack([expit(-scores), expit(scores)])
-
     @property
     def categories_(self) -> dict[Hashable, list[Any]]:
         return {self._features[position]: names for position, names in self.trees_.codes.items()}

@@ -70,6 +70,9 @@ class CutoffClassifier(StrategicClassifier):
         stakes = self.threat.stakes
         return accuracy_error(self.class_sizes_, stakes, np.size(self.cutoff_), delta)
 
+    def _is_logistic(self) -> bool:
+        return False
+
     def _fit(self, table: Table, population: Population) -> None:
         deadline = deadline_after(self.time_limit)
         self._aim(table)

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
-from sklearn.utils.metaestimators import available_if
 
 from gameproof.costs import FeatureCost, GeometricCost
 from gameproof.costs.base import priced_column
@@ -23,12 +21,6 @@ class LinearLearner(StrategicClassifier):
 
     reads_text = True
 
-    @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Array:
-        """The logistic function of the score, for each class in the order of `classes_`."""
-        scores = self.decision_function(X)
-        return np.column_stack([expit(-scores), expit(scores)])
-
     @property
     def categories_(self) -> dict[Hashable, list[Any]]:
         return dict(self.encoding_.categories)
@@ -42,9 +34,6 @@ class LinearLearner(StrategicClassifier):
     def coef_names_(self) -> list[str]:
         """What each weight multiplies."""
         return self.encoding_.names()
-
-    def _is_logistic(self) -> bool:
-        return True
 
     def _encode(self, table: Table, population: Population) -> tuple[Design, Array, Array]:
         """Learn the encoding. Returns the encoded rows, their shares and their mean."""

@@ -15,7 +15,7 @@ from gameproof.errors import InputError
 from gameproof.response import knapsack
 from gameproof.response.attacks import Move
 from gameproof.response.knapsack import BLANK, CATEGORICAL, DOWN, HIGH, INTEGER, LOW, START, UP
-from gameproof.table import Array, Table, as_number
+from gameproof.table import Array, Table
 
 
 class Menu:
@@ -201,8 +201,7 @@ def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> li
             f"The model does not list the categories of column {name!r}, so one 'switch' price "
             "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
         )
-    numbers = map(as_number, price.switch or {}) if table.is_numeric(name) else ()
-    return [number for number in numbers if not np.isnan(number)]
+    return price.numeric_claims() if table.is_numeric(name) else []
 
 
 def _stored(new: Array, old: Array, rule: Array, precision: type[np.floating[Any]]) -> Array:

@@ -23,7 +23,7 @@ from gameproof.response.polyhedra import polyhedron_attacks
 from gameproof.response.priced import priced_attacks
 from gameproof.response.probing import Mover, probe_attacks
 from gameproof.response.shifts import require_filled, shift_attacks
-from gameproof.table import Array, Table, as_number
+from gameproof.table import Array, Table
 from gameproof.threat import Threat, checked
 
 _MOST_PROBED_COLUMNS = 2000
@@ -184,9 +184,9 @@ class Search:
         table, switch = self.table, self.cost[name].switch
         if table.dtype(name).kind == "b":
             return [False, True]
-        keys = list(switch) if isinstance(switch, dict) else []
         if table.is_numeric(name):
-            return [number for number in map(as_number, keys) if not np.isnan(number)]
+            return list(self.cost[name].numeric_claims())
+        keys = list(switch) if isinstance(switch, dict) else []
         return [key for key in keys if nearest(key, table.categories(name), cutoff=0.8) is None]
 
 
