@@ -8,15 +8,47 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+# Names load on first use, so that a command imports only the libraries that its job needs.
+_NAMES = {
+    "costs": [
+        "FeatureCost",
+        "LinearCost",
+        "MinCost",
+        "MixedCost",
+        "NormCost",
+        "QuadraticCost",
+        "SeparableCost",
+    ],
+    "errors": ["InputError"],
+    "evaluation": ["Audit", "Comparison", "audit", "compare", "scorer"],
+    "io.mail": ["read_mail"],
+    "io.model_file": ["load", "save"],
+    "learners": [
+        "CutoffClassifier",
+        "NashLogisticRegression",
+        "NashSVM",
+        "StackelbergClassifier",
+        "StrategicBoostingClassifier",
+        "StrategicLogisticRegression",
+    ],
+    "learners.cutoff": ["strategic_maximum"],
+    "learners.nash": ["start_agreement"],
+    "response.search": ["Response", "best_response"],
+    "theory.bounds": ["sample_error", "sample_size"],
+    "theory.finite": ["solve_finite_game"],
+    "theory.sat": ["sat_game"],
+    "threat": ["Threat"],
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
-# Names load on first use, so that `gameproof --help` imports no numeric library.
+
 def __getattr__(name: str) -> Any:
-    if name == "__all__" or not name.startswith("_"):
-        api = import_module("gameproof._api")
-        if hasattr(api, name):
-            return getattr(api, name)
-    raise AttributeError(f"module 'gameproof' has no attribute {name!r}")
+    if name == "__all__":
+        return sorted(_HOMES)
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gameproof' has no attribute {name!r}")
+    return getattr(import_module(f"gameproof.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*import_module("gameproof._api").__all__, "__version__"]
+    return [*sorted(_HOMES), "__version__"]

@@ -1,4 +1,4 @@
-"""The public names."""
+"""The public names, as type checkers see them. At run time `__init__` loads each on first use."""
 
 from gameproof.costs import (
     FeatureCost,
@@ -23,7 +23,7 @@ from gameproof.learners import (
 )
 from gameproof.learners.cutoff import strategic_maximum
 from gameproof.learners.nash import start_agreement
-from gameproof.response import Response, best_response
+from gameproof.response.search import Response, best_response
 from gameproof.theory.bounds import sample_error, sample_size
 from gameproof.theory.finite import solve_finite_game
 from gameproof.theory.sat import sat_game

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from scipy.stats import rankdata
-from sklearn.model_selection import StratifiedKFold
 
 from gameproof.costs import Cost, FeatureCost
 from gameproof.costs.feature import ColumnPrice
@@ -188,6 +187,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
     ) -> Forest:
         """Add trees to `base`, which scores `starts`. `people` says whose each row is."""
         import lightgbm
+        from sklearn.model_selection import StratifiedKFold
 
         deserving = population.deserving[people]
         weights = weights[people] * np.count_nonzero(weights)

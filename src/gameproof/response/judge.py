@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.base import BaseEstimator
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import row_blocks
 from gameproof.errors import InputError, NotExact
 from gameproof.population import favorable_position
-from gameproof.response.wrappers import around_score, unwrapped
+from gameproof.response.wrappers import around_score, reads_texts, unwrapped
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
@@ -107,7 +106,7 @@ class Judge:
         rows = table.select(self.features)
         if self.model is self.classifier and hasattr(self.model, "vocabularies_"):
             return rows  # our own linear models take a table, with the words already split
-        if self.transformers and isinstance(self.transformers[0], CountVectorizer):
+        if self.transformers and reads_texts(self.transformers[0]):
             return rows.column(rows.names[0])
         return (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
 

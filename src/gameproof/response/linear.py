@@ -13,7 +13,6 @@ from gameproof.costs.base import TIE
 from gameproof.errors import InputError, NotExact, listing
 from gameproof.response.attacks import Standing
 from gameproof.response.judge import Judge
-from gameproof.response.pipeline import encoded_categories
 from gameproof.table import Array, Edit, Table
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -33,6 +32,8 @@ class LinearModel:
         self.boundary = judge.boundary()
         self.categories: Mapping[Hashable, list[Any]]
         if judge.transformers:
+            from gameproof.response.pipeline import encoded_categories  # much of scikit-learn
+
             self.categories = encoded_categories(judge.transformers, judge.features, is_category)
             return
         own = getattr(classifier, "categories_", {})

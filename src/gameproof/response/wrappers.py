@@ -1,4 +1,7 @@
-"""See through scikit-learn's pipelines, searches, thresholds and calibration."""
+"""See through scikit-learn's pipelines, searches, thresholds and calibration.
+
+Their modules load on first use: `predict` needs none of them.
+"""
 
 from collections.abc import Callable
 from copy import copy
@@ -6,10 +9,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
 from gameproof.table import Array
@@ -17,6 +16,11 @@ from gameproof.table import Array
 
 def unwrapped(model: Any) -> tuple[list[Any], list[Any], Any]:
     """The transformers in order, the wrappers from the outermost, and the classifier inside."""
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.frozen import FrozenEstimator
+    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+    from sklearn.pipeline import Pipeline
+
     transformers: list[Any] = []
     wrappers: list[Any] = []
     while True:
@@ -40,11 +44,18 @@ def unwrapped(model: Any) -> tuple[list[Any], list[Any], Any]:
             return transformers, wrappers, model
 
 
+def reads_texts(step: Any) -> bool:
+    """Whether a first step takes a column of texts, and not a table."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return isinstance(step, CountVectorizer)
+
+
 def around_score(wrappers: list[Any], classifier: Any, link: Callable[[Array], Array]) -> Any:
     """The wrappers' own logic, as a model whose one input column is the classifier's score."""
     model: Any = _Score(classifier, link)
     for wrapper in map(copy, reversed(wrappers)):
-        if isinstance(wrapper, CalibratedClassifierCV):
+        if hasattr(wrapper, "calibrated_classifiers_"):
             wrapper.calibrated_classifiers_ = [copy(wrapper.calibrated_classifiers_[0])]
             wrapper.calibrated_classifiers_[0].estimator = model
         else:

@@ -13,16 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit
-from sklearn import ensemble, tree
 
 from gameproof.errors import InputError, NotExact, listing
 from gameproof.table import Array
 from gameproof.trees.forest import Forest
 
-_SKLEARN_FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
-_SKLEARN_TREES = (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier)
-_SKLEARN_BOOSTED = (ensemble.GradientBoostingClassifier, ensemble.HistGradientBoostingClassifier)
-_SKLEARN = (*_SKLEARN_FORESTS, *_SKLEARN_TREES, *_SKLEARN_BOOSTED)
 _TRUSTED = ("gameproof", "lightgbm", "sklearn", "xgboost")
 _LIGHTGBM_ZERO = float(np.float32(1e-35))
 
@@ -72,7 +67,7 @@ def trees_of(classifier: Any, X: Any) -> Trees:
     library = {kind.__module__.partition(".")[0] for kind in type(classifier).__mro__}
     booster = getattr(classifier, "booster_", None)
     library.add(type(booster).__module__.partition(".")[0])
-    if not ({"lightgbm", "xgboost"} & library or type(classifier) in _SKLEARN):
+    if not ({"lightgbm", "xgboost"} & library or _is_sklearn_forest(classifier)):
         raise NotExact(
             f"{type(classifier).__name__} is neither linear nor a readable tree ensemble"
         )
@@ -164,11 +159,25 @@ def _xgboost(classifier: Any, X: Any) -> Trees:
     return Trees(forest, codes, _in_float32, rounding=2e-6)
 
 
+def _is_sklearn_forest(classifier: Any) -> bool:
+    from sklearn import ensemble, tree
+
+    return type(classifier) in (
+        tree.DecisionTreeClassifier,
+        tree.ExtraTreeClassifier,
+        ensemble.RandomForestClassifier,
+        ensemble.ExtraTreesClassifier,
+        ensemble.GradientBoostingClassifier,
+        ensemble.HistGradientBoostingClassifier,
+    )
+
+
 def _scikit_learn(classifier: Any) -> Trees:
+    from sklearn import ensemble
     from treelite.sklearn import import_model
 
     kind = type(classifier)
-    if kind in _SKLEARN_TREES:  # Treelite reads ensembles only
+    if hasattr(classifier, "tree_"):  # Treelite reads ensembles only
         alone, classifier = classifier, ensemble.RandomForestClassifier(1)
         shared = ("classes_", "n_classes_", "n_features_in_", "n_outputs_")
         vars(classifier).update(
