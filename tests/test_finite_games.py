@@ -128,12 +128,15 @@ def test_cheater_needs_a_stored_price_below_the_gain(price, accuracy, layout):
     [
         ("costs", np.ones((2, 3))),
         ("costs", np.ones(2)),
+        ("costs", [[0, 1], [1]]),
         ("costs", [[0, -1], [1, 0]]),
         ("costs", [[0, np.nan], [1, 0]]),
         ("costs", sparse.csr_array([[0, -1.0], [1, 0]])),
         ("deserving", [[True, False]]),
         ("deserving", ["yes", "no"]),
+        ("deserving", [True, [False]]),
         ("weights", [1, 2, 3]),
+        ("weights", [1, [2]]),
         ("weights", [2, -1]),
         ("weights", [0, 0]),
         ("weights", [1, np.inf]),
@@ -197,7 +200,8 @@ def test_distances_of_the_reduction_are_a_metric():
 
 
 @pytest.mark.parametrize(
-    "clauses", [[], [[]], [[0]], [[1, 2, 3, 4]], [[1.5]], [["x"]], [1, 2], [[1]] * 31]
+    "clauses",
+    [None, 3, [], [[]], [[0]], [[1, 2, 3, 4]], [[1.5]], [["x"]], [1, 2], [[1, [2]]], [[1]] * 31],
 )
 def test_bad_formula_is_refused(clauses):
     with pytest.raises(gp.InputError, match=r"(?i)clause"):

@@ -66,7 +66,7 @@ def solve_finite_game(
     deadline = deadline_after(time_limit)
     if who not in ("cheaters", "everyone"):
         raise InputError(f'who must be "cheaters" or "everyone", not {who!r}.')
-    deserving = np.asarray(deserving)
+    deserving = _array("deserving", deserving)
     if deserving.ndim != 1 or not len(deserving) or not np.isin(deserving, (0, 1)).all():
         raise InputError("deserving must hold True or False for each point.")
     deserving = deserving.astype(bool)
@@ -107,8 +107,15 @@ def warn_out_of_time(accuracy: float, bound: float) -> None:
     )
 
 
+def _array(name: str, values: Any) -> Array:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length.") from None
+
+
 def _per_point(name: str, values: Any, points: int) -> Array:
-    array = np.asarray(values)
+    array = _array(name, values)
     if array.dtype.kind not in "biuf" or array.shape not in ((), (points,)):
         raise InputError(f"{name} must be one number, or one for each of the {points:,} points.")
     return non_negative(np.broadcast_to(array.astype(np.float64), points), name)
@@ -120,17 +127,18 @@ def _reach(costs: Any, gains: Array) -> sparse.csr_array:
         costs = costs[costs.index]
     if getattr(costs, "format", "") in ("dia", "bsr"):
         raise InputError("Give sparse costs as COO, CSR or CSC, which keep stored zeros apart.")
-    costs = sparse.coo_array(costs, copy=True) if sparse.issparse(costs) else np.asarray(costs)
+    is_sparse = sparse.issparse(costs)
+    costs = sparse.coo_array(costs, copy=True) if is_sparse else _array("costs", costs)
     if costs.shape != (len(gains),) * 2 or costs.dtype.kind not in "biuf":
         raise InputError(
             f"costs must be a matrix of numbers with a row and a column for each of the "
             f"{len(gains):,} points in deserving, but has shape {costs.shape}."
         )
-    if sparse.issparse(costs):
+    if is_sparse:
         costs = costs.tocsr()  # adds up repeated entries, and keeps stored zeros
-    if not (costs.data if sparse.issparse(costs) else costs).min(initial=0) >= 0:
+    if not (costs.data if is_sparse else costs).min(initial=0) >= 0:
         raise InputError("Costs must be zero or more. Use infinity for an impossible move.")
-    if sparse.issparse(costs):
+    if is_sparse:
         costs.data = costs.data < np.repeat(gains, np.diff(costs.indptr))
     else:
         costs = sparse.csr_array(costs < gains[:, None])

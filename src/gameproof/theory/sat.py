@@ -38,6 +38,10 @@ class SatGame:
         return {variable: variable in chosen for variable in self._variables}
 
 
+def _is_list(value: object) -> bool:
+    return isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def sat_game(clauses: Sequence[Sequence[int]]) -> SatGame:
     """The game of a formula. A clause lists up to three literals: 2 is a variable, −2 its negation.
 
@@ -56,10 +60,12 @@ def sat_game(clauses: Sequence[Sequence[int]]) -> SatGame:
     >>> best.accuracy > game.threshold, game.assignment(best.accepted)
     (True, {1: False, 2: True, 3: True})
     """
-    if not 1 <= len(clauses) <= _MOST_CLAUSES:
-        raise InputError(f"Give 1 to {_MOST_CLAUSES} clauses; the game has about 4.5 m² points.")
+    if not (_is_list(clauses) and 1 <= len(clauses) <= _MOST_CLAUSES):
+        raise InputError(
+            f"Give a list of 1 to {_MOST_CLAUSES} clauses; the game has about 4.5 m² points."
+        )
     for clause in clauses:
-        valid = np.ndim(clause) == 1 and all(isinstance(x, Integral) and x for x in clause)
+        valid = _is_list(clause) and all(isinstance(x, Integral) and x for x in clause)
         if not (valid and 1 <= len(clause) <= 3):
             raise InputError(f"A clause is 1 to 3 whole numbers other than 0, not {clause!r:.60}.")
     padded = [*clauses, *[clauses[0]] * (3 - len(clauses))]  # the weights need three clauses
