@@ -13,6 +13,7 @@ from benchmarks import (
     mail,
     pieces,
     response,
+    scale,
     strategic_ml,
     trees,
 )
@@ -39,6 +40,7 @@ BENCHMARKS = {
     "boosting-fit": trees.boosting_fit,
     "spamassassin": mail.spamassassin,
     "text-fit": mail.text_fit,
+    "scale": scale.run,
 }
 
 
@@ -53,6 +55,13 @@ def parse_arguments():
         help="the public data sets (default: $GAMEPROOF_DATA)",
     )
     parser.add_argument("--size", type=float, default=1.0, help="multiplies generated row counts")
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="WORDS",
+        help='the lines of scale that have these words, such as "audit wide"; repeatable',
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
@@ -61,7 +70,7 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    settings = Settings(arguments.data, arguments.size)
+    settings = Settings(arguments.data, arguments.size, tuple(arguments.only))
     print(machine())
     for name in arguments.names or BENCHMARKS:
         benchmark = BENCHMARKS[name]

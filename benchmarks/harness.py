@@ -21,6 +21,12 @@ class Skipped(Exception):
 class Settings:
     data: Path | None
     size: float
+    only: tuple[str, ...] = ()
+
+    def wants(self, line):
+        """Whether a line's name has all the words of one of the `only` phrases."""
+        words = set(line.replace(",", "").split())
+        return not self.only or any(words.issuperset(phrase.split()) for phrase in self.only)
 
     def rows(self, full):
         return max(1000, round(full * self.size))
@@ -51,19 +57,24 @@ def timed(call):
     return min(times), result
 
 
-def peak_memory(call, data):
-    """The data plus the most that the call holds at once, as a multiple of the data.
+def allocated(call):
+    """The most bytes that the call holds at once.
 
     Counts what Python, NumPy and Numba allocate. Arrow's buffers would escape it, so the
     generated tables hold categories rather than Arrow strings.
     """
-    size = data.memory_usage(deep=True).sum() if isinstance(data, pd.DataFrame) else data.nbytes
     tracemalloc.start()
     try:
         call()
-        return times(1 + tracemalloc.get_traced_memory()[1] / size)
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def peak_memory(call, data):
+    """The data plus the most that the call holds at once, as a multiple of the data."""
+    size = data.memory_usage(deep=True).sum() if isinstance(data, pd.DataFrame) else data.nbytes
+    return times(1 + allocated(call) / size)
 
 
 def times(ratio):

@@ -1,0 +1,275 @@
+"""Every feature at a size and at ten times that size, beside a peer.
+
+A job takes generated data and returns gameproof's call, the peer's name and the peer's call.
+"""
+
+import os
+import subprocess
+import sys
+import time
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
+from sklearn.neural_network import MLPClassifier
+
+import gameproof as gp
+from benchmarks import shapes
+from benchmarks.finite import direct, plane
+from benchmarks.harness import allocated, duration, peer, times
+
+LOGISTIC, BOOSTING = gp.StrategicLogisticRegression, gp.StrategicBoostingClassifier
+TRAINING_ROWS = 20_000  # for models that are trained only to be attacked
+
+
+def _lightgbm():
+    return peer("lightgbm").LGBMClassifier(verbose=-1)
+
+
+def _pair(learner, data):
+    """Our learner under a cost that it can use, and the plain model of its family."""
+    cost = gp.QuadraticCost(100.0)
+    if learner is gp.CutoffClassifier:
+        cost = gp.LinearCost(np.ones(data.X.shape[1]))
+    ours = learner(data.threat(None if learner in (LOGISTIC, BOOSTING) else cost))
+    if learner is BOOSTING:
+        return ours, "LightGBM", _lightgbm()
+    return ours, "scikit-learn", data.plain()
+
+
+def _fitted(learner, data):
+    ours, name, plain = _pair(learner, data)
+    return ours.fit(data.X, data.y), name, plain.fit(data.X, data.y)
+
+
+def fit(learner, data, folder):
+    ours, name, plain = _pair(learner, data)
+    return partial(ours.fit, data.X, data.y), name, partial(plain.fit, data.X, data.y)
+
+
+def predict(learner, rows, data, folder):
+    ours, name, plain = _fitted(learner, data if rows else data.head(TRAINING_ROWS))
+    X = data.head(rows).X
+    return partial(ours.predict, X), name, partial(plain.predict, X)
+
+
+def save_and_load(learner, data, folder):
+    ours, _, plain = _fitted(learner, data)
+    path = folder / "model"
+    return (
+        lambda: (gp.save(ours, path), gp.load(path)),
+        "joblib",
+        lambda: (joblib.dump(plain, path), joblib.load(path)),
+    )
+
+
+MODELS = {
+    "linear": lambda data: LOGISTIC(data.threat()),
+    "pipeline": lambda data: data.plain(),
+    "trees": lambda data: _lightgbm(),
+    "probed": lambda data: MLPClassifier((16,), max_iter=20, random_state=0),
+}
+
+
+def attack(feature, kind, data, folder):
+    threat, known = data.threat(), data if "shop" in data.prices else data.head(TRAINING_ROWS)
+    model = MODELS[kind](data).fit(known.X, known.y)
+    ours = {
+        "audit": lambda: gp.audit(model, data.X, data.y, threat),
+        "best_response": lambda: gp.best_response(model, data.X, threat),
+        "report": lambda: gp.audit(model, data.X, data.y, threat).to_html(),
+    }
+    return ours[feature], "the model's predict", partial(model.predict, data.X)
+
+
+def compare(learner, data, folder):
+    plain = [data.plain()] + [_lightgbm()] * (learner is None)
+    return (
+        partial(gp.compare, data.X, data.y, data.threat(), learner),
+        "5-fold scores of " + ("scikit-learn" if learner else "both plain models"),
+        lambda: [cross_val_score(clone(model), data.X, data.y) for model in plain],
+    )
+
+
+def finite_game(who, game, folder):
+    ours = partial(gp.solve_finite_game, *game, gain=1, who=who)
+    if who == "everyone":
+        return ours, "HiGHS", partial(direct, *game)
+    flow = peer("scipy.sparse.csgraph").connected_components
+    return ours, "SciPy's connected components", partial(flow, game[0])
+
+
+_READ = "import joblib, pandas as pd\nX = pd.read_csv('data.csv'); y = X.pop('y')\n"
+_SCRIPTS = {
+    "init": "import pandas as pd\nprint(pd.read_csv('data.csv').describe(include='all'))",
+    "fit": _READ + "from sklearn.model_selection import cross_val_score\n"
+    "model = joblib.load('plain'); print(cross_val_score(model, X, y))\n"
+    "joblib.dump(model.fit(X, y), 'out')",
+    "audit": _READ + "print(joblib.load('plain').score(X, y))",
+    "predict": _READ + "scores = joblib.load('plain').decision_function(X)\n"
+    "pd.DataFrame({'decision': (scores > 0) * 1, 'score': scores}).to_csv('out', index=False)",
+}
+_ARGUMENTS = {
+    "init": "data.csv --label y --favorable 1 --out new.toml --force",
+    "fit": "data.csv --threat threat.toml --learner logistic --out new.json",
+    "audit": "model.json data.csv",
+    "predict": "model.json data.csv --out out.csv",
+}
+
+
+def command(name, rows, data, folder):
+    ours, _, plain = _fitted(LOGISTIC, data.head(TRAINING_ROWS))
+    ours.threat.set_params(label="y")
+    gp.save(ours, folder / "model.json")
+    joblib.dump(plain, folder / "plain")
+    shown = data.head(rows)
+    shown.X.assign(y=shown.y).to_csv(folder / "data.csv", index=False, float_format="%.5f")
+    lines = ['label = "y"', "favorable = 1", f"gain = {data.gain}", "[features]"]
+    lines += [f"{column} = {_toml(price)}" for column, price in data.prices.items()]
+    (folder / "threat.toml").write_text("\n".join(lines))
+    return (
+        Process(folder, ["-m", "gameproof", name, *_ARGUMENTS[name].split()]),
+        {"init": "pandas script", "audit": "script, no gaming"}.get(name, "script"),
+        Process(folder, ["-c", _SCRIPTS[name]]),
+    )
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
+    return str(value).lower()
+
+
+# A child's peak starts at its parent's size, so a small process stands between.
+_LAUNCH = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+@dataclass
+class Process:
+    """Runs Python, and keeps its peak resident memory."""
+
+    folder: Path
+    arguments: list
+    peak: int = 0
+
+    def __call__(self):
+        # Installed packages have their bytecode, so a checkout must be allowed to write its own.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+        line = [sys.executable, "-S", "-c", _LAUNCH, sys.executable, *self.arguments]
+        done = subprocess.run(line, cwd=self.folder, env=env, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        self.peak = int(done.stdout) * (1 if sys.platform == "darwin" else 1024)
+
+
+# The generator of each shape, and what its size counts.
+SHAPES = {
+    "tall": (shapes.tall, "rows"),
+    "numbers": (shapes.numbers, "rows"),
+    "integers": (shapes.integers, "rows"),
+    "wide": (shapes.wide, "columns"),
+    "sparse": (shapes.square_sparse, "rows and columns"),
+    "categories": (shapes.categories, "values"),
+    "switchable": (shapes.switchable, "values"),
+    "text": (shapes.text, "messages"),
+    "plane": (partial(plane, labels="half-plane"), "points"),
+}
+_MANY = {"categories": 10_000, "switchable": 10_000}
+_ALL = {"tall": 50_000, "wide": 300, "sparse": 10_000, **_MANY, "text": 3000}
+_GAMES = {"numbers": 50_000, "wide": 300, "sparse": 10_000}
+
+# Each feature's job, and the smaller size of each shape that it runs on.
+FEATURES = {
+    "fit logistic": (partial(fit, LOGISTIC), _ALL | {"integers": 400}),
+    "fit boosting": (partial(fit, BOOSTING), {"tall": 30_000, "wide": 30, "switchable": 3000}),
+    "fit cutoff": (partial(fit, gp.CutoffClassifier), _GAMES),
+    "fit nash": (partial(fit, gp.NashLogisticRegression), _GAMES),
+    "fit nash-svm": (partial(fit, gp.NashSVM), {"numbers": 50_000}),
+    "fit stackelberg": (partial(fit, gp.StackelbergClassifier), {"numbers": 50_000}),
+    "predict logistic": (partial(predict, LOGISTIC, None), {"tall": 100_000, "text": 2000}),
+    "predict boosting": (partial(predict, BOOSTING, None), {"tall": 20_000}),
+    "one row logistic": (partial(predict, LOGISTIC, 1), {"tall": 1000, "wide": 300, **_MANY}),
+    "one row boosting": (partial(predict, BOOSTING, 1), {"tall": 1000}),
+    "audit linear": (partial(attack, "audit", "linear"), _ALL),
+    "audit pipeline": (partial(attack, "audit", "pipeline"), {"tall": 50_000, **_MANY}),
+    "audit trees": (partial(attack, "audit", "trees"), {"tall": 2000, "wide": 100}),
+    "audit probed": (partial(attack, "audit", "probed"), {"numbers": 500}),
+    "best_response linear": (partial(attack, "best_response", "linear"), _ALL),
+    "best_response pipeline": (partial(attack, "best_response", "pipeline"), {"tall": 50_000}),
+    "best_response trees": (partial(attack, "best_response", "trees"), {"tall": 1000}),
+    "best_response probed": (partial(attack, "best_response", "probed"), {"numbers": 500}),
+    "compare logistic": (partial(compare, "logistic"), {"tall": 10_000, "wide": 100}),
+    "compare default": (partial(compare, None), {"tall": 500}),
+    "report linear": (partial(attack, "report", "linear"), {"tall": 10_000, "wide": 100}),
+    "report trees": (partial(attack, "report", "trees"), {"tall": 1000}),
+    "save+load logistic": (partial(save_and_load, LOGISTIC), {"wide": 300, "switchable": 10_000}),
+    "save+load boosting": (partial(save_and_load, BOOSTING), {"tall": 1000}),
+    "finite cheaters": (partial(finite_game, "cheaters"), {"plane": 30_000}),
+    "finite everyone": (partial(finite_game, "everyone"), {"plane": 25}),
+    "command init": (partial(command, "init", None), {"tall": 30_000, "wide": 100}),
+    "command fit": (partial(command, "fit", None), {"tall": 10_000}),
+    "command audit": (partial(command, "audit", None), {"tall": 30_000}),
+    "command predict": (partial(command, "predict", None), {"tall": 30_000}),
+    "command predict, one row": (partial(command, "predict", 1), {"wide": 100}),
+}
+
+
+def _seconds(call):
+    """The least of the calls that fit into half a second, or of one."""
+    spent = []
+    while sum(spent) < 0.5 and len(spent) < 20:
+        start = time.perf_counter()
+        call()
+        spent.append(time.perf_counter() - start)
+    return min(spent)
+
+
+def _measured(job, data, warm_up):
+    """Our time and memory, the peer's name and its time."""
+    with TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        ours, name, theirs = job(data, Path(folder))
+        if warm_up:  # compilation and late imports
+            ours()
+        seconds = _seconds(ours)
+        memory = ours.peak if isinstance(ours, Process) else allocated(ours)
+        return seconds, memory, name, _seconds(theirs)
+
+
+def run(settings):
+    """Each feature at a size and at ten times that size, on generated data.
+
+    Pairs of figures are for the two sizes. "time / peer" is below 1 where gameproof is faster; no
+    peer but HiGHS does anything about gaming. Memory is the peak at the larger size: for a command
+    the whole process, and otherwise what Python, NumPy and Numba allocate beyond the data.
+    """
+    for feature, (job, sizes) in FEATURES.items():
+        for shape, full in sizes.items():
+            if not settings.wants(f"{feature} {shape}"):
+                continue
+            print(f"{feature}, {shape}", file=sys.stderr, flush=True)
+            make, unit = SHAPES[shape]
+            size = max(round(full * settings.size), min(full, 300))
+            small, memory, name, peer_small = _measured(job, make(size), warm_up=True)
+            large, more_memory, _, peer_large = _measured(job, make(10 * size), warm_up=False)
+            yield {
+                "feature": feature,
+                "data": f"{shape}: {size:,} {unit}",
+                "time": f"{duration(small)}, {duration(large)}",
+                "growth": times(large / small),
+                "memory": f"{more_memory / 1e6:,.1f} MB",
+                "its growth": times(more_memory / memory),
+                "peer": name,
+                "time / peer": f"{times(small / peer_small)}, {times(large / peer_large)}",
+            }
