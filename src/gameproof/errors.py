@@ -1,24 +1,46 @@
 """The exceptions, and the wording shared by their messages."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from heapq import nlargest
+
+# Comparing two spellings takes up to the cube of their length, so few and short ones are compared.
+_LONGEST_NAME, _MOST_COMPARED = 100, 200
 
 
 class InputError(ValueError):
     """The data, threat or model cannot be used. The message names the cause and a remedy."""
 
 
+def quoted(value: object) -> str:
+    """A name or value for a message, cut short if it is long."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_NAME + 2 else f"{text[:_LONGEST_NAME]}..."
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names."""
-    quoted = [repr(name) for name in names]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest
 
 
 def nearest(name: object, known: Iterable[object], cutoff: float = 0.6) -> object | None:
     """The known name that `name` most likely misspells."""
+    wanted = str(name).casefold()
     by_spelling = {str(option).casefold(): option for option in known}
-    close = get_close_matches(str(name).casefold(), by_spelling, n=1, cutoff=cutoff)
+    if wanted in by_spelling or len(wanted) > _LONGEST_NAME:
+        return by_spelling.get(wanted)
+    matcher = SequenceMatcher(b=wanted)
+
+    def shared_letters(spelling: str) -> float:
+        matcher.set_seq1(spelling)
+        return matcher.quick_ratio()
+
+    short = [spelling for spelling in by_spelling if len(spelling) <= _LONGEST_NAME]
+    if len(short) > _MOST_COMPARED:
+        short = nlargest(_MOST_COMPARED, short, key=shared_letters)
+    close = get_close_matches(wanted, short, n=1, cutoff=cutoff)
     return by_spelling[close[0]] if close else None
 
 
@@ -26,7 +48,7 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     known = list(known)
     close = nearest(name, known)
-    return f"Choose from {listing(known)}." if close is None else f"Did you mean {close!r}?"
+    return f"Choose from {listing(known)}." if close is None else f"Did you mean {quoted(close)}?"
 
 
 class NotExact(Exception):

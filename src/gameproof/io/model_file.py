@@ -1,20 +1,22 @@
 """Fitted models as JSON. Loading builds known types from plain values and never runs code."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import asdict
+from inspect import signature
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, NonNegativeInt, StrictFloat, StrictInt, StrictStr
+from pydantic import FailFast, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof.errors import InputError
+from gameproof.errors import InputError, quoted, suggestion
 from gameproof.games.certificate import Certificate
-from gameproof.io.atomic import replacing
+from gameproof.io.atomic import read_text, replacing, require_size
 from gameproof.io.threat_file import threat_from_dict, threat_to_dict
 from gameproof.learners import (
     LEARNERS,
@@ -23,113 +25,149 @@ from gameproof.learners import (
     StrategicClassifier,
 )
 from gameproof.learners.encoding import Encoding
-from gameproof.schema import Schema, validated
+from gameproof.schema import TOO_DEEP, TOO_LONG_A_NUMBER, Schema, require_modest, validated
 from gameproof.table import Table
 from gameproof.threat import Label
 from gameproof.trees.forest import Forest
 from gameproof.trees.libraries import Trees, as_lightgbm_sees
 
 FORMAT_VERSION = 1
+MOST_MEGABYTES = 256
+MOST_CUTOFF_WEIGHTS = 10_000_000  # pieces times columns, which a small file can make huge
+LARGEST_WEIGHT = 1e150  # so that a weight times a mean is still a number
 _FIGURES = ("objective", "n_iter", "equilibrium_gap")
-_Name = StrictStr | StrictInt
+
+_T = TypeVar("_T")
+_List: TypeAlias = Annotated[list[_T], FailFast()]  # or each bad item costs a message
+_Name: TypeAlias = StrictStr | StrictInt
+_Count: TypeAlias = Annotated[StrictInt, Field(ge=0, lt=2**62)]
+_Link: TypeAlias = Annotated[StrictInt, Field(ge=-1, lt=2**62)]
+_Weight: TypeAlias = Annotated[StrictFloat, Field(ge=-LARGEST_WEIGHT, le=LARGEST_WEIGHT)]
+_Share: TypeAlias = Annotated[StrictFloat, Field(gt=-1e-6, lt=1 + 1e-6)]
 
 
 class _Linear(Schema):
     """Weights in the order of `Encoding`, with scikit-learn's sign."""
 
-    means: list[StrictFloat]
-    flagged: list[_Name]
-    categories: list[tuple[_Name, list[Label]]]
-    vocabularies: list[tuple[_Name, list[StrictStr]]] = Field(default_factory=list)
-    coef: list[StrictFloat]
-    intercept: StrictFloat
+    means: _List[_Weight]
+    flagged: _List[_Name]
+    categories: _List[tuple[_Name, _List[Label]]]
+    vocabularies: _List[tuple[_Name, _List[StrictStr]]] = Field(default_factory=list)
+    coef: _List[_Weight]
+    intercept: _Weight
     figures: dict[Literal["objective", "n_iter", "equilibrium_gap"], StrictInt | StrictFloat] = (
         Field(default_factory=dict)
     )
     certificate: dict[str, Any] | None = None
 
 
+class _Certificate(Schema):
+    holds: StrictBool
+    factor: StrictFloat | None = Field(None, allow_inf_nan=True)
+    smallest_eigenvalue: StrictFloat | None = None
+
+
 class _Cutoff(Schema):
-    cutoffs: list[StrictFloat | Literal["inf", "-inf"]]
-    accuracy: StrictFloat
-    upper_bound: StrictFloat
-    class_sizes: tuple[NonNegativeInt, NonNegativeInt]
+    cutoffs: _List[StrictFloat | Literal["inf", "-inf"]]
+    accuracy: _Share
+    upper_bound: _Share
+    class_sizes: tuple[_Count, _Count]
 
 
 class _Boosted(Schema):
     """The fields of `Forest`, which tests only numbers here, and the columns read as ranks."""
 
-    roots: list[NonNegativeInt] = Field(min_length=1)
-    children: list[tuple[StrictInt, StrictInt]]
-    feature: list[StrictInt]
-    threshold: list[StrictFloat]
-    empty_side: list[Literal[0, 1]]
-    value: list[StrictFloat]
-    categories: list[tuple[NonNegativeInt, list[Label], list[StrictFloat]]]
+    roots: _List[_Count] = Field(min_length=1)
+    children: _List[tuple[_Link, _Link]]
+    feature: _List[_Link]
+    threshold: _List[StrictFloat]
+    empty_side: _List[Literal[0, 1]]
+    value: _List[_Weight]
+    categories: _List[tuple[_Count, _List[Label], _List[_Weight]]]
 
 
 class _ModelFile(Schema):
     format: Literal["gameproof"]
-    version: StrictInt
+    version: StrictInt = Field(ge=1)
     learner: StrictStr
-    parameters: dict[str, Label | None]
+    parameters: dict[str, Any]
     threat: dict[str, Any]
     classes: tuple[Label, Label]
-    features: list[_Name] = Field(min_length=1)
+    features: _List[_Name] = Field(min_length=1)
     fitted: dict[str, Any]
 
 
+class _LaterFormat(InputError):
+    """A file that is not damaged, only too new."""
+
+
 def save(model: StrategicClassifier, path: str | PathLike[str]) -> None:
-    """Write a fitted model and its threat. An existing file is replaced whole or not at all."""
+    """Write a fitted model and its threat. An existing file is replaced whole or not at all.
+
+    A model that `load` would refuse is refused here, before anything is written.
+    """
     names = [name for name, kind in LEARNERS.items() if type(model) is kind]
     if not names:
         raise InputError(f"Only gameproof's own models can be saved, not {type(model).__name__}.")
     check_is_fitted(model)
+    try:
+        data = _serialized(model, names[0])
+        require_size(len(data), MOST_MEGABYTES)
+        _require_same_rule(model, _rebuilt(_parsed(data.decode())))
+    except InputError as error:
+        raise InputError(f"{path}: This model cannot be saved. {error}") from None
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(data)
+
+
+def load(path: str | PathLike[str]) -> StrategicClassifier:
+    """Read a model written by `save`."""
+    try:
+        text = read_text(Path(path), MOST_MEGABYTES)
+    except UnicodeError:
+        raise _damaged(path, "It is not UTF-8 text.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    try:
+        return _rebuilt(_parsed(text))
+    except _LaterFormat as error:
+        raise InputError(f"{path}: {error}") from None
+    except InputError as error:
+        raise _damaged(path, str(error)) from None
+
+
+def _damaged(path: str | PathLike[str], reason: str) -> InputError:
+    return InputError(
+        f"{path}: This is no gameproof model, or it is damaged. {reason} "
+        "Restore the file, or fit the model again."
+    )
+
+
+def _serialized(model: StrategicClassifier, learner: str) -> bytes:
     parameters = model.get_params(deep=False)
     content = {
         "format": "gameproof",
         "version": FORMAT_VERSION,
-        "learner": names[0],
+        "learner": learner,
         "threat": _encoded(threat_to_dict(parameters.pop("threat"))),
         "parameters": _encoded(parameters),
         "classes": model.classes_.tolist(),
         "features": model._features.tolist(),
         "fitted": _fitted_state(model),
     }
-    validated(_ModelFile, content, "the model")
-    text = json.dumps(
-        content,
-        indent=None if isinstance(model, StrategicBoostingClassifier) else 1,
-        ensure_ascii=False,
-        allow_nan=False,
-    )
-    with replacing(Path(path)) as draft:
-        draft.write_text(text + "\n", "utf-8")
+    indent = None if isinstance(model, StrategicBoostingClassifier) else 1
+    text = json.dumps(content, indent=indent, ensure_ascii=False, default=_plain)
+    # Half of a surrogate pair has no UTF-8, and this gives it JSON's own escape.
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
-def load(path: str | PathLike[str]) -> StrategicClassifier:
-    """Read a model written by `save`."""
-    try:
-        content = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise _damaged(path, f"It is not JSON ({error}).") from None
-    if not isinstance(content, dict) or content.get("format") != "gameproof":
-        raise _damaged(path, 'It lacks "format": "gameproof".')
-    if isinstance(version := content.get("version"), int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path}: This model has format version {version}, and this gameproof reads up to "
-            f"{FORMAT_VERSION}. Upgrade gameproof."
-        )
-    try:
-        return _rebuilt(validated(_ModelFile, content, "the model"))
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise _damaged(path, str(error)) from None
-
-
-def _damaged(path: str | PathLike[str], reason: str) -> InputError:
-    return InputError(
-        f"{path}: This is no gameproof model, or it is damaged. {reason} Fit it again."
-    )
+def _require_same_rule(model: Any, loaded: Any) -> None:
+    """A loaded model takes these from its threat, which `set_params` may have changed."""
+    if model._sign != loaded._sign or (
+        isinstance(model, CutoffClassifier)
+        and not np.array_equal(model._weights(), loaded._weights())
+    ):
+        raise InputError("Its threat was changed after the fit. Fit it again.")
 
 
 def _fitted_state(model: Any) -> dict[str, Any]:
@@ -155,9 +193,7 @@ def _fitted_state(model: Any) -> dict[str, Any]:
         "coef": model.coef_[0].tolist(),
         "intercept": float(model.intercept_[0]),
         "figures": {
-            name: _encoded(getattr(model, f"{name}_"))
-            for name in _FIGURES
-            if hasattr(model, f"{name}_")
+            name: getattr(model, f"{name}_") for name in _FIGURES if hasattr(model, f"{name}_")
         },
         "certificate": _encoded(asdict(model.certificate_))
         if hasattr(model, "certificate_")
@@ -165,52 +201,101 @@ def _fitted_state(model: Any) -> dict[str, Any]:
     }
 
 
-def _rebuilt(file: _ModelFile) -> StrategicClassifier:
-    if file.learner not in LEARNERS:
-        raise InputError(f"The learner {file.learner!r} is unknown.")
-    kind: Any = LEARNERS[file.learner]
-    model = kind(threat_from_dict(_decoded(file.threat)), **file.parameters)
-    model.check_cost(model.threat.cost)
-    features = pd.Index(file.features)
-    if features.has_duplicates or not file.classes[0] < file.classes[1]:  # type: ignore[operator]
-        raise InputError("Its columns or classes repeat, or are out of order.")
-    classes = np.array(file.classes, object if isinstance(file.classes[0], str) else None)
-    model._start(classes, features, all(isinstance(name, str) for name in features))
-    model._is_fitted = True
-    if isinstance(model, CutoffClassifier):
-        model._aim(Table.of(pd.DataFrame(np.zeros((1, len(features))), columns=features)))
-        rule = validated(_Cutoff, file.fitted, "the fitted values")
-        if len(rule.cutoffs) != len(model._weights()):
-            raise InputError("Its cutoffs do not match its cost.")
-        model._publish(np.array([float(cutoff) for cutoff in rule.cutoffs]))
-        model.accuracy_, model.upper_bound_ = rule.accuracy, rule.upper_bound
-        model.class_sizes_ = rule.class_sizes
-        return model
-    if isinstance(model, StrategicBoostingClassifier):
-        model.trees_ = _rebuilt_trees(
-            validated(_Boosted, file.fitted, "the fitted values"), len(features)
+def _parsed(text: str) -> _ModelFile:
+    try:
+        content = json.loads(text)
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        near = text[max(error.pos - 20, 0) : error.pos + 20]
+        raise InputError(f"It is not JSON ({error}), near {quoted(near)}.") from None
+    except ValueError:  # Python's own limit on digits
+        raise InputError(TOO_LONG_A_NUMBER) from None
+    if not isinstance(content, dict) or content.get("format") != "gameproof":
+        raise InputError('It lacks "format": "gameproof".')
+    if isinstance(version := content.get("version"), int) and version > FORMAT_VERSION:
+        raise _LaterFormat(
+            f"This model has format version {quoted(version)}, and this gameproof reads up to "
+            f"{FORMAT_VERSION}. Upgrade gameproof."
         )
-        return model
-    state = validated(_Linear, file.fitted, "the fitted values")
+    require_modest(content)
+    return validated(_ModelFile, content, "the model")
+
+
+def _rebuilt(file: _ModelFile) -> StrategicClassifier:
+    model = _unfitted(file)
+    _require_distinct(file.features, "its columns")
+    first: Any = file.classes[0]
+    if isinstance(first, str) != isinstance(file.classes[1], str) or first >= file.classes[1]:
+        raise InputError("Its classes must be two labels of one kind, in rising order.")
+    classes = np.array(file.classes, object if isinstance(first, str) else None)
+    features = pd.Index(file.features)
+    model._start(classes, features, all(isinstance(name, str) for name in file.features))
+    model._is_fitted = True
+    where = "the fitted values"
+    if isinstance(model, CutoffClassifier):
+        _restore_cutoffs(model, validated(_Cutoff, file.fitted, where))
+    elif isinstance(model, StrategicBoostingClassifier):
+        model.trees_ = _rebuilt_trees(validated(_Boosted, file.fitted, where), len(features))
+    else:
+        _restore_weights(model, validated(_Linear, file.fitted, where))
+    return model
+
+
+def _unfitted(file: _ModelFile) -> StrategicClassifier:
+    if file.learner not in LEARNERS:
+        raise InputError(f"The learner {quoted(file.learner)} is unknown.")
+    kind: Any = LEARNERS[file.learner]
+    known = [name for name in signature(kind).parameters if name != "threat"]
+    parameters = {name: _decoded(value) for name, value in file.parameters.items()}
+    for name, value in parameters.items():
+        if name not in known:
+            raise InputError(f"Unknown parameter {quoted(name)}. {suggestion(name, known)}")
+        if isinstance(value, list | dict):
+            raise InputError(f"The parameter {name!r} must be one value, not {quoted(value)}.")
+    threat = threat_from_dict({key: _decoded(value) for key, value in file.threat.items()})
+    model: StrategicClassifier = kind(threat, **parameters)
+    model.check_cost(threat.cost)
+    return model
+
+
+def _restore_cutoffs(model: CutoffClassifier, state: _Cutoff) -> None:
+    pieces, width = len(getattr(model.threat.cost, "pieces", [None])), model.n_features_in_
+    if len(state.cutoffs) != pieces:
+        raise InputError("Its cutoffs do not match its cost.")
+    if pieces * width > MOST_CUTOFF_WEIGHTS:
+        raise InputError(
+            f"Its {pieces:,} pieces on {width:,} columns are over the limit of "
+            f"{MOST_CUTOFF_WEIGHTS:,} weights."
+        )
+    model._aim(Table.of(pd.DataFrame(np.zeros((1, width)), columns=model._features)))
+    model._publish(np.array([float(cutoff) for cutoff in state.cutoffs]))
+    model.accuracy_, model.upper_bound_ = state.accuracy, state.upper_bound
+    model.class_sizes_ = state.class_sizes
+
+
+def _restore_weights(model: Any, state: _Linear) -> None:
+    listed: list[tuple[Hashable, Collection[Label]]] = [*state.categories, *state.vocabularies]
+    for name, values in listed:
+        _require_distinct(values, f"the values of column {quoted(name)}")
+    special = [*(name for name, _ in listed), *state.flagged]
+    _require_distinct(special, "its columns of categories, of text and with empty cells")
+    if unknown := set(special).difference(model._features):
+        raise InputError(f"It has weights for {quoted(min(unknown, key=str))}, which is no column.")
+    numeric = model._features.drop([name for name, _ in listed])
     categories: Any = dict(state.categories)
     vocabularies: Any = {name: pd.Index(words, object) for name, words in state.vocabularies}
-    numeric = features.drop([*categories, *vocabularies])
     model.encoding_ = Encoding(
         numeric, np.array(state.means), list(state.flagged), categories, vocabularies
     )
-    consistent = len(state.means) == len(numeric) and all(n in numeric for n in state.flagged)
-    if (
-        not (consistent and all(words.is_unique for words in vocabularies.values()))
-        or len(state.coef) != model.encoding_.width
-    ):
+    if len(state.means) != len(numeric) or len(state.coef) != model.encoding_.width:
         raise InputError("Its weights do not match its columns.")
     model.coef_, model.intercept_ = np.array([state.coef]), np.array([state.intercept])
     for name, figure in state.figures.items():
         setattr(model, f"{name}_", figure)
     if state.certificate is not None:
-        model.certificate_ = Certificate(**_decoded(state.certificate))
-    loaded: StrategicClassifier = model
-    return loaded
+        certificate = validated(_Certificate, _decoded(state.certificate), "the certificate")
+        model.certificate_ = Certificate(**certificate.model_dump())
 
 
 def _rebuilt_trees(state: _Boosted, width: int) -> Trees:
@@ -222,15 +307,30 @@ def _rebuilt_trees(state: _Boosted, width: int) -> Trees:
         all(len(array) == size for array in arrays[1:])
         and np.array_equal(np.sort(np.append(roots, children[splits])), np.arange(size))
         and (children[splits] > splits[:, None]).all()
-        and -1 <= feature.min() <= feature.max() < width
+        and feature.max() < width
         and all(p < width and len(ranks) == len(names) + 2 for p, names, ranks in state.categories)
     )
     if not is_forest:
         raise InputError("Its trees are malformed.")
+    _require_distinct([position for position, _, _ in state.categories], "its category columns")
+    for position, names, _ in state.categories:
+        _require_distinct(names, f"the values of column {position}")
     forest = Forest.joined([Forest._make([*arrays, np.zeros(size + 1, int), np.zeros(0)])])
     codes: Any = {position: names for position, names, _ in state.categories}
     ranks = {position: np.array(ranks) for position, _, ranks in state.categories}
     return Trees(forest, codes, as_lightgbm_sees, ranks=ranks)
+
+
+def _require_distinct(values: Collection[Hashable], what: str) -> None:
+    if len(set(values)) < len(values):
+        raise InputError(f"{quoted(Counter(values).most_common(1)[0][0])} repeats among {what}.")
+
+
+def _plain(value: Any) -> Any:
+    """What JSON is given in place of a value that it does not know."""
+    if isinstance(value, np.generic) and isinstance(item := value.item(), str | int | float):
+        return item
+    raise InputError(f"It holds {quoted(value)}, and a model file holds only text and numbers.")
 
 
 def _encoded(value: Any) -> Any:
@@ -239,10 +339,10 @@ def _encoded(value: Any) -> Any:
         pairs = [[_encoded(key), _encoded(item)] for key, item in value.items()]
         plain = all(isinstance(key, str) and not key.startswith("$") for key, _ in pairs)
         return dict(pairs) if plain else {"$pairs": pairs}
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
         return [_encoded(item) for item in value]
-    if isinstance(value, np.generic):
-        value = value.item()
     return {"$number": str(value)} if isinstance(value, float) and np.isinf(value) else value
 
 
@@ -251,6 +351,10 @@ def _decoded(value: Any) -> Any:
         return [_decoded(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if "$number" in value:
+    if value in ({"$number": "inf"}, {"$number": "-inf"}):
         return float(value["$number"])
-    return {key: _decoded(item) for key, item in value.get("$pairs", value.items())}
+    try:
+        table = dict(value.get("$pairs", value))
+    except (TypeError, ValueError):
+        raise InputError(f"{quoted(value)} must list pairs of a plain key and a value.") from None
+    return {key: _decoded(item) for key, item in table.items()}
