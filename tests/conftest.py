@@ -1,9 +1,13 @@
 """Fixtures shared by all tests."""
 
 import os
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
+
+from gameproof.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +18,19 @@ def data_folder():
     if not (folder / "credit.csv").is_file():
         pytest.skip("the public data is absent; name its folder in GAMEPROOF_DATA")
     return folder
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process and in an empty folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        monkeypatch.setattr(sys, "argv", ["gameproof", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    return run

@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import shlex
 import subprocess
 import sys
 import tomllib
@@ -15,7 +14,6 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
-from gameproof.cli import main
 
 THREAT = """\
 label = "status"
@@ -30,7 +28,7 @@ CHOOSING_FIT = "fit data.csv --threat threat.toml --out model.json"
 FIT = CHOOSING_FIT + " --learner logistic"
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def rows(tmp_path, monkeypatch):
     """Applicants, saved with their threat in the working folder."""
     monkeypatch.chdir(tmp_path)
@@ -49,19 +47,6 @@ def rows(tmp_path, monkeypatch):
     rows.to_csv("data.csv", index=False)
     Path("threat.toml").write_text(THREAT)
     return rows
-
-
-@pytest.fixture
-def run(rows, monkeypatch, capsys):
-    def run(command, status=0):
-        monkeypatch.setattr(sys, "argv", ["gameproof", *shlex.split(command)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed
-
-    return run
 
 
 @pytest.fixture
@@ -280,7 +265,7 @@ def test_kernels_are_compiled_once():
         "import gameproof as gp; from gameproof.solvers.sweep import _sweep;"
         "threat = gp.Threat(gp.LinearCost([1]), favorable=1, gain=1);"
         "gp.CutoffClassifier(threat).fit([[0], [5]], [0, 1]);"
-        "print(sum(_sweep.stats.cache_misses.values()))"
+        "print(sum(_sweep._compiled.stats.cache_misses.values()))"
     )
     runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
     assert runs[1].strip() == "0"

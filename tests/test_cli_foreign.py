@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-from test_cli import THREAT, rows, run  # noqa: F401
+from test_cli import THREAT, rows  # noqa: F401
 from xgboost import XGBClassifier
 
 import gameproof as gp
@@ -48,7 +48,7 @@ def good(rows):  # noqa: F811
 
 
 @pytest.fixture
-def audit(run):  # noqa: F811
+def audit(run):
     return lambda options="", status=0: run(f"{AUDIT} {options}", status)
 
 
@@ -175,7 +175,7 @@ def test_a_damaged_file_gets_one_message(audit, X, good, train, kind, damage):
     assert re.fullmatch("Error: model: .* is damaged.*\n", audit(status=2).err)
 
 
-def test_a_sound_file_passes_the_rehearsal_and_needs_a_threat(run, audit, X, good):  # noqa: F811
+def test_a_sound_file_passes_the_rehearsal_and_needs_a_threat(run, audit, X, good):
     save(light(X, good), "lightgbm")
     assert audit().out.startswith("Floor")
     assert "--threat" in run("audit model data.csv", status=2).err

@@ -2,8 +2,6 @@
 
 import io
 import json
-import shlex
-import sys
 import tomllib
 from pathlib import Path
 
@@ -12,8 +10,7 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
-from gameproof.cli import main
-from gameproof.io.tables import read_table
+from gameproof.io.tables import DataFile
 
 HEAD = 'label = "label"\nfavorable = "ham"\ntext = ["text"]\n'
 WORDS = "gain = 6.5\n[features.text]\nadd_word = 1\ndrop_word = 2\n"
@@ -40,17 +37,13 @@ def rows(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run(rows, monkeypatch, capsys):
-    def run(command, status=0):
-        monkeypatch.setattr(sys, "argv", ["gameproof", *shlex.split(command)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
+def run(run, rows):
+    def discreetly(command, status=0):
+        printed = run(command, status)
         assert PRIVATE not in printed.out + printed.err
         return printed
 
-    return run
+    return discreetly
 
 
 @pytest.fixture
@@ -103,7 +96,7 @@ def test_predict_names_each_message(run, rows, model):
 @pytest.mark.parametrize("cells", [["007", "1,200"], ["NA", "word " * 1_000_000, 'a, "b"\n']])
 def test_text_cells_are_read_as_they_are(tmp_path, cells):
     pd.DataFrame({"n": 1, "text": cells}).to_csv(tmp_path / "t.csv", index=False)
-    rows = read_table(tmp_path / "t.csv", {"text": "prose"})
+    rows = DataFile(tmp_path / "t.csv", {"text": "prose"}).read().frame
     assert rows["text"].tolist() == [cell.strip() for cell in cells]
 
 

@@ -1,18 +1,24 @@
 """A table gives the same frame however it was saved, or an error that names the cause."""
 
+import bz2
+import datetime
+import gzip
 import io
+import lzma
+import zipfile
 from decimal import Decimal
+from pathlib import Path
 
-import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from gameproof import InputError
+from gameproof.io import cells, delimited, json_lines, streams
 from gameproof.io.atomic import replacing
-from gameproof.io.predictions import write_csv
-from gameproof.io.tables import read_table
+from gameproof.io.tables import DataFile
 
 CLEAN = "age,rate,job\n30,1.5,fixed\n41,,café\n52,-0.25,\n"
 VALUES = {"age": [30, 41, 52], "rate": [1.5, None, -0.25], "job": ["fixed", "café", None]}
@@ -23,16 +29,68 @@ def values(frame):
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, expected=None, **options):
-        if isinstance(content, pa.Table):
-            pq.write_table(content, path := tmp_path / "data.parquet")
-        else:
-            path = tmp_path / "data.csv"
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return values(read_table(path, expected, **options))
+def read(tmp_path, monkeypatch):
+    """Reads content whole. Streaming in tiny chunks must give the same values, notes or error."""
+
+    def outcome(way, expected, options):
+        notes = []
+        try:
+            return way(
+                DataFile(tmp_path / "data.csv", expected, note=notes.append, **options)
+            ), notes
+        except InputError as error:
+            return str(error), []
+
+    def read(content, expected=None, notes=None, **options):
+        content = parquet(content) if isinstance(content, pa.Table) else content
+        (tmp_path / "data.csv").write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
+        whole, noted = outcome(lambda file: values(file.read().frame), expected, options)
+        with monkeypatch.context() as patch:
+            patch.setattr(cells, "CHUNK_ROWS", 1)
+            patch.setattr("gameproof.io.parquet.CHUNK_ROWS", 2)
+            patch.setattr(json_lines, "_BLOCK", 1)
+            patch.setattr(delimited, "_BLOCK_SIZES", (max(12, len(content) // 50), 200, 1 << 20))
+            streamed = outcome(lambda file: values(pd.concat(file.stream())), expected, options)
+        assert (streamed[0], sorted(streamed[1])) == (whole, sorted(noted))
+        if isinstance(whole, str):
+            raise InputError(whole)
+        if notes is not None:
+            notes += [note.split("data.csv: ")[1] for note in noted]
+        return whole
 
     return read
+
+
+def parquet(table):
+    pq.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(**members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def short(value):
+    return str(value)[:30].encode("ascii", "ignore").decode() if isinstance(value, str) else ""
+
+
+SHEET = [list(VALUES), *zip(*VALUES.values(), strict=True)]
+LINES = pd.DataFrame(VALUES).to_json(orient="records", lines=True, force_ascii=False)
 
 
 def column(*cells):
@@ -57,10 +115,102 @@ def column(*cells):
         pd.DataFrame(VALUES).to_csv(),
         pa.table(VALUES),
         pa.Table.from_pandas(pd.DataFrame(VALUES, index=[7, 3, 9])),
+        pa.table(VALUES | {"rate": ["1.5", "n/a", "-0.25"]}),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Loans, 2026\n\n" + CLEAN.replace(",", ";").replace(".", ","),
+        "Loans,,\n,,\n" + CLEAN,
+        LINES,
+        LINES.replace("\n", "\r\n \r\n").replace("null", '"n/a"').encode("utf-16"),
+        LINES.replace('"rate":null,', "").replace("30", '"30.0"'),
+        workbook(data=SHEET),
+        workbook(data=[["Loans"], [], *([None, *row] for row in SHEET)]),
+        workbook(data=[*SHEET[:2], [], ["41", "#N/A", " café "], SHEET[3]]),
     ],
+    ids=short,
 )
 def test_ways_to_save_one_table(read, content):
     assert read(content) == VALUES
+
+
+@pytest.mark.parametrize(
+    "content",
+    [CLEAN.encode("cp1252"), LINES.encode(), parquet(pa.table(VALUES)), workbook(a=SHEET)],
+    ids=short,
+)
+@pytest.mark.parametrize(
+    "pack",
+    [
+        gzip.compress,
+        bz2.compress,
+        lzma.compress,
+        lambda content: pa.compress(content, "zstd", asbytes=True),
+        lambda content: zipped(**{"a/table": content, "__MACOSX/a/._table": "x"}),
+    ],
+)
+def test_compression_makes_no_difference(read, content, pack):
+    assert read(pack(content)) == VALUES
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("rows", [(0, 0), (30_000, 0), (0, 30_000)])
+def test_the_encoding_is_found_wherever_it_shows(read, encoding, rows):
+    notes = []
+    content = "a;b\n" + "1;x\n" * rows[0] + "2;Müller €\n" * (1 + rows[1])
+    assert read(content.encode(encoding), notes=notes)["b"][-1] == "Müller €"
+    assert ["Windows-1252" in note for note in notes] == [True] * (encoding == "cp1252")
+
+
+def test_a_name_is_never_a_url_or_a_pattern(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("file:[a]*.parquet", "a.parquet"):
+        Path(name).write_bytes(parquet(pa.table({"name": [name]})))
+        assert values(DataFile(Path(name)).read().frame) == {"name": [name]}
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [bz2.compress, lambda content: zipped(a=content), lambda _: pa.table({"a": pa.nulls(9**7)})],
+)
+def test_a_bomb_is_refused(read, monkeypatch, pack):
+    monkeypatch.setattr(streams, "_HARMLESS_BYTES", 10**6)
+    with pytest.raises(InputError, match="over 500 times its size"):
+        read(pack(b"a\n" + b"0\n" * 10**6))
+
+
+def test_expected_names_find_the_header_and_the_sheet(read):
+    expected, notes = {"age": "numbers", "job": []}, []
+    assert read("exported,by,me\nperson,loan,person\n" + CLEAN, expected, notes) == VALUES
+    assert read(workbook(notes=[["age", "in years"]], data=SHEET), expected, notes) == VALUES
+    assert notes == [
+        "Rows above the column names are left out (2).",
+        "Sheet 'data' is read, since columns are missing from 'notes'.",
+    ]
+    with pytest.raises(InputError, match="The sheets 'train', 'test' all have"):
+        read(workbook(train=SHEET, test=SHEET), expected)
+
+
+def test_a_key_may_first_appear_in_the_last_record(read):
+    content = '{"a": 1}\n{"a": true}\n{"a": 3, "b": "x"}'
+    wanted = {"a": [1, 1, 3], "b": [None, None, "x"]}
+    assert read(content, {"a": "numbers", "b": ["x"]}, streamed=True) == wanted
+
+
+def test_other_columns_settle_a_mark_that_one_leaves_open(read):
+    assert read("a;b\n1,125;2,5\n7;1\n")["a"] == [1.125, 7]
+    assert read("a;b\n1.125;2,5\n7;1\n")["a"] == [1125, 7]
+    assert read('a,b\n"1,125",2.5\n7,1\n')["a"] == [1125, 7]
+
+
+def test_dates_are_dates_or_text(read):
+    day = datetime.date(2026, 1, 31)
+    assert read(pa.table({"a": [day, None]}))["a"] == [pd.Timestamp(day), None]
+    assert read(workbook(data=[["a"], [day]]))["a"] == ["2026-01-31"]
+    for form in ("%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%Y-%m-%d %H:%M"):
+        days = pd.date_range(day, periods=30).strftime(form).tolist()
+        assert read(column(*days))["x"] == days
 
 
 @pytest.mark.parametrize(
@@ -73,22 +223,30 @@ def test_ways_to_save_one_table(read, content):
         ("a,b\n1,2\n3\n", "Row 2 has 1 cells where the header has 2"),
         ("a,b\n1,2\n3,4,5\n", "Row 2 has 3 cells where the header has 2"),
         ('a,b\n1,"x\n2,y\n3,z\n', "Row 1 opens a quote"),
-        ("Report\n" + CLEAN, "first line must hold the column names"),
-        ("Report,,\n" + CLEAN, "first line must hold the column names"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.encode("cp1252"), "not UTF-8"),
-        (("a,b\n" + "1,x\n" * 9000 + "2,é\n").encode("cp1252"), "not UTF-8"),
+        ('a,b,c\n1,2,3\n1,"x,3\n2,y,4', "Row 2 opens a quote"),
+        ("a,,c\n1,2,3\n", "Column 2 has values but no name"),
+        (CLEAN.encode("utf-16-le"), "not UTF-8, UTF-16 or Windows-1252"),
+        (("a,b\n" + "1,é\n" * 40_000).encode() + b"2,\xe9\n", "text throughout"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (zipped(a=CLEAN, b=CLEAN), "must hold one table, and this one holds 'a', 'b'"),
+        (parquet(pa.table(VALUES))[:-9], "damaged"),
+        (zipped(**{"[Content_Types].xml": ""}), "workbook is damaged"),
+        ('[{"a": 1}]', "Line 1 is not one JSON object"),
+        ('{"a": 1}\n\n{"a": 2},\n', "Line 3 is not one JSON object"),
+        ('{"a": 1}\n{"a": 2}\n{"a": "two"}', "'two' in row 3"),
+        (workbook(data=[["a"], [1], [2], ["#DIV/0!"]]), "'#DIV/0!' in row 3"),
+        (pa.table({"x": ["1.5", "2", "oops"]}), "'oops' in row 3"),
+        (column("1,5", 7, 8, 9, "2.5"), "two ways: '1,5', and '2.5' in row 5"),
+        (column("2.5", 7, 8, 9, "1,5"), "two ways: '2.5', and '1,5' in row 5"),
         (column(1, 2, "#DIV/0!", 4), "'#DIV/0!' in row 3.*--categorical 'x'"),
         (column(*range(500), "l2"), "'l2' in row 501"),
         (column("1,5", "2,25", "oops"), "'oops' in row 3"),
-        (column(800, "1,200"), "'1,200' in row 2, where ',' could mark thousands"),
-        ("x;y\n800;1\n1.200;1\n", "'1.200' in row 2, where '.' could mark thousands"),
-        (column(*(f"${n}" for n in range(30))), r"'\$0' in row 1, and 29 more"),
-        (column("1,200.50", "3,400.00", "5,000.10"), "'1,200.50' in row 1"),
+        (column(800, "1,200"), "'1,200' in row 2, where the mark could be for thousands"),
+        ("x;y\n800;1\n1.200;1\n", "'1.200' in row 2, where the mark could be for thousands"),
+        (column(*(f"${n}" for n in range(30))), r"'\$0' in row 1"),
         (pa.table({"x": [*map(str, range(30)), "oops"]}), "'oops' in row 31"),
-        (pa.table({"x": [[1], [2]]}), "neither numbers nor text"),
     ],
-    ids=lambda value: str(value)[:30].encode("ascii", "ignore").decode(),
+    ids=short,
 )
 def test_refusals_name_the_file_and_cause(read, content, message):
     with pytest.raises(InputError, match=rf"data\.\w+: .*{message}"):
@@ -115,6 +273,23 @@ def test_refusals_name_the_file_and_cause(read, content, message):
         (["NA", "NA"], ["DE", "NA"], ["NA", "NA"]),
         (["NA", "RENT", "boat"], [" rent", "own"], [None, " rent", "boat"]),
         (["", ""], ["rent"], [None, None]),
+        (["1,200", "7", "8", "9", "3,400.5"], "numbers", [1200, 7, 8, 9, 3400.5]),
+        (["1,200", "7", "8", "9", "3,5"], "numbers", [1.2, 7, 8, 9, 3.5]),
+        (
+            ["1.234,5", "1\N{NO-BREAK SPACE}234,5", "\N{MINUS SIGN}2"],
+            "anything",
+            [1234.5, 1234.5, -2],
+        ),
+        (
+            ["Rent", "rent", "own", "RENT", "rent"],
+            "anything",
+            ["rent", "rent", "own", "rent", "rent"],
+        ),
+        (["Good", "bad", "bad", "BAD"], [], ["Good", "bad", "bad", "bad"]),
+        (["a", "A"], "text", ["a", "A"]),
+        (["a", "A", "RENT"], ["a", "A", "rent"], ["a", "A", "rent"]),
+        (["1.0", "3+"], ["1", "3+"], ["1", "3+"]),
+        (["1.0", "3+", ""], [1, "3+"], [1, "3+", None]),
     ],
 )
 def test_cells_are_read_as_the_column_means_them(read, cells, kind, wanted):
@@ -123,12 +298,13 @@ def test_cells_are_read_as_the_column_means_them(read, cells, kind, wanted):
 
 def test_choices_are_announced(read):
     notes = []
-    read(",zip,job\n0,01234,NA\n1,90210,cook\n,,\n", note=notes.append)
-    assert [note.split("data.csv: ")[1] for note in notes] == [
-        "Empty rows are left out (1).",
+    read(",zip,job\n0,01234,NA\n,,\n1,90210,cook\n2,90210,Cook\n", notes=notes)
+    assert notes == [
         "The first column has no name, so it is left out as row numbers.",
+        "Empty rows are left out (1).",
         "Column 'zip' is read as categories: it looks like codes.",
         "Column 'job': 'NA' is read as an empty cell.",
+        "Column 'job': 'Cook' is read as 'cook'.",
     ]
 
 
@@ -140,8 +316,8 @@ def test_expected_names_match_in_any_case_unless_both_exist(read):
 
 
 def test_empty_rows_can_keep_their_place(read):
-    assert read("a,b\n1,2\n,\n3,4\n,\n", keep_empty_rows=True)["a"] == [1, None, 3]
-    assert read("a\n1\n\n3\n", keep_empty_rows=True)["a"] == [1, None, 3]
+    assert read("a,b\n1,2\n,\n3,4\n,\n", streamed=True)["a"] == [1, None, 3]
+    assert read("a\n1\n\n3\n", streamed=True)["a"] == [1, None, 3]
 
 
 def test_parquet_keeps_its_types(read):
@@ -163,12 +339,12 @@ def test_parquet_keeps_its_types(read):
     }
 
 
-def test_csv_output_holds_no_formulas_or_escapes():
-    file = io.BytesIO()
-    write_csv(np.array(["=1+1", "a,\x1b[2J"], object), np.array([-1.5, 2.0]), file)
-    assert file.getvalue() == b'decision,score\n"\'=1+1",-1.5\n"a,\\x1b[2J",2\n'
-    write_csv(np.array([-1, 1]), np.array([-0.5, 0.5]), file := io.BytesIO())
-    assert file.getvalue() == b"decision,score\n-1,-0.5\n1,0.5\n"
+def test_nested_parquet_is_left_out_unless_it_is_needed(read):
+    table, notes = pa.table({"x": [[1], [2]], "y": [1, 2]}), []
+    assert read(table, notes=notes) == {"y": [1, 2]}
+    assert "so it is left out" in notes[0]
+    with pytest.raises(InputError, match="neither numbers nor text"):
+        read(table, {"x": "numbers"})
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

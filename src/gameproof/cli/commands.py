@@ -1,13 +1,15 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import gameproof as gp
+from gameproof.cli.cluster import connected
 from gameproof.cli.messages import command_line, deliver, naming, say
 from gameproof.cli.outputs import check_output, check_report, write_editable
 from gameproof.errors import InputError, suggestion
@@ -21,11 +23,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file, or mail.")]
+Data = Annotated[
+    Path,
+    Argument(metavar="DATA", help="CSV, TSV, JSON Lines, xlsx, Parquet (file or folder), or mail."),
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by fit.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 Report = Annotated[
     Path | None, Option(metavar="HTML", help="Also write a report, as one self-contained page.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster. DATA must be Parquet.")
 ]
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 Categorical = Annotated[
@@ -103,21 +111,21 @@ def init(
 ) -> None:
     """Write a commented threat file for you to fill in."""
     check_output(out, data)
-    from gameproof.cli.inputs import free_text
-    from gameproof.io.tables import Kind, read_table
+    from gameproof.cli.inputs import described_rows, free_text, spelt_as_in
+    from gameproof.io.columns import Kind
+    from gameproof.io.folders import is_parquet
     from gameproof.io.template import threat_template
 
     if label is None:
         data.stat()  # the usual error for a missing file
-        if not data.is_dir():
+        if not data.is_dir() or is_parquet(data):
             raise InputError(f"{data}: Name the column of true labels with --label.")
         label = "label"
     expected: dict[str, Kind] = dict.fromkeys(categorical or [], "text")
-    rows = read_table(data, expected | {label: []}, note=say)
+    rows = described_rows(data, expected | {label: []})
+    (favorable,) = spelt_as_in(rows.kinds[label], [favorable])
     with naming(data):
-        template = threat_template(
-            rows, label, favorable, free_text(data, rows, [*expected, label])
-        )
+        template = threat_template(rows.frame, label, favorable, free_text(rows))
     write_editable({out: template}, force)
     repeated = [word for name in categorical or [] for word in ("--categorical", name)]
     say(
@@ -152,13 +160,17 @@ def fit(
     categorical: Categorical = None,
     report: Report = None,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a model that survives gaming, beside three baselines."""
     if test is not None and order_by is not None:
         raise InputError("--test and --order-by both choose the test rows. Give only one.")
     check_output(out, data, threat, test)
     check_report(report, data, threat, test, model=out)
-    _compare_and_save(data, threat, out, report, learner, test, categorical, as_json, order_by)
+    with connected(scheduler) as client:
+        _compare_and_save(
+            data, threat, out, report, learner, test, categorical, as_json, order_by, client
+        )
 
 
 @app.command()
@@ -200,23 +212,25 @@ def audit(
     ] = False,
     report: Report = None,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Measure how much of a model's accuracy survives gaming."""
     check_report(report, model, data, threat)
     from gameproof.cli.subject import audit_subject
 
-    subject = audit_subject(model, data, threat, class_one, run_pickled_code)
-    with naming(model, data, threat), progress(f"Auditing on {len(subject.rows):,} rows"):
-        result = gp.audit(
-            subject.model,
-            subject.rows,
-            subject.labels,
-            subject.threat,
-            threshold=threshold,
-            search_limit=search_limit,
-        )
-    result.notes.extend(subject.notes)
-    deliver(result, as_json, report)
+    with connected(scheduler) as client:
+        subject = audit_subject(model, data, threat, class_one, run_pickled_code, client)
+        with naming(model, data, threat), progress(f"Auditing on {subject.count:,} rows"):
+            result = gp.audit(
+                subject.model,
+                subject.rows,
+                subject.labels,
+                subject.threat,
+                threshold=threshold,
+                search_limit=search_limit,
+            )
+        result.notes.extend(subject.notes)
+        deliver(result, as_json, report)
 
 
 @app.command()
@@ -224,31 +238,34 @@ def predict(
     model: Model,
     data: Data,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="A .csv or .parquet file. By default, print CSV.")
+        Path | None,
+        Option(
+            metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file. By default, print CSV."
+        ),
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Decide on each row. A positive score means accepted."""
     if out is not None:
         check_output(out, model, data)
-    from gameproof.cli.inputs import prediction_rows
+    from gameproof.cli.decisions import Decisions
     from gameproof.io.foreign import format_of
-    from gameproof.io.predictions import save_predictions, write_csv
+    from gameproof.io.predictions import PredictionFile, write_text
 
+    file = None if out is None else PredictionFile.named(out)
     if kind := format_of(model):
         raise InputError(
             f"{model}: This is a {kind} file, which only audit reads. Predict with its own library."
         )
     fitted = gp.load(model)
-    rows = prediction_rows(data, fitted)
-    with naming(data):
-        decisions, scores = fitted.predict(rows), fitted.acceptance_score(rows)
-    messages = rows.index if rows.index.name == "message" else None
-    if out is None:
-        write_csv(decisions, scores, sys.stdout.buffer, messages)
-        sys.stdout.flush()
-    else:
-        save_predictions(decisions, scores, out, messages)
-        say(f"Wrote {out}: {(scores > 0).sum():,} of {len(rows):,} rows are accepted.")
+    with connected(scheduler) as client, progress("Deciding") if file else nullcontext():
+        decisions = Decisions(data, fitted, client)
+        if file is None:
+            write_text(decisions, sys.stdout.buffer)
+            sys.stdout.flush()
+            return
+        file.save(decisions)
+    say(f"Wrote {out}: {decisions.accepted:,} of {decisions.rows:,} rows are accepted.")
 
 
 def _compare_and_save(
@@ -261,17 +278,19 @@ def _compare_and_save(
     categorical: list[str] | None = None,
     as_json: bool = False,
     order_by: str | None = None,
+    client: Any = None,
 ) -> None:
-    from gameproof.cli.inputs import label_of, testing_rows, training_rows
+    from gameproof.cli.inputs import label_of, respelt, testing_rows, training_rows
     from gameproof.learners import LEARNERS
 
     if learner is not None and learner not in LEARNERS:
         raise InputError(f"Unknown --learner {learner!r}. {suggestion(learner, LEARNERS)}")
     game = gp.Threat.from_toml(threat)
     label = label_of(game, threat)
-    rows = training_rows(data, game, threat, categorical or [], order_by)
-    unseen = None if test is None else testing_rows(test, rows, game)
-    with naming(data, test, threat), progress(f"Training and auditing on {len(rows):,} rows"):
+    training = training_rows(data, game, threat, categorical or [], order_by, client)
+    unseen = None if test is None else testing_rows(test, training, game, client)
+    rows, count, game = training.frame, training.count, respelt(game, training.kinds)
+    with naming(data, test, threat), progress(f"Training and auditing on {count:,} rows"):
         split = None if unseen is None else (unseen, unseen[label])
         comparison = gp.compare(rows, rows[label], game, learner, split, order_by=order_by)
         if out is not None:
@@ -279,4 +298,4 @@ def _compare_and_save(
             gp.save(comparison.estimator.fit(rows, rows[label]), out)
     deliver(comparison, as_json, report)
     if out is not None:
-        say("", f"Saved the hardened model, trained on all {len(rows):,} rows, to {out}.")
+        say("", f"Saved the hardened model, trained on all {count:,} rows, to {out}.")

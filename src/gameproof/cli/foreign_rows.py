@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,41 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
-from gameproof.cli.inputs import mention_new_categories, threat_columns
-from gameproof.cli.messages import naming, say
+from gameproof.cli.inputs import read_rows, threat_columns
+from gameproof.cli.oddities import oddities_in
 from gameproof.errors import InputError, listing
-from gameproof.io.cells import csv_cells, is_parquet, parquet_cells
-from gameproof.io.columns import tidy
+from gameproof.io.categories import holds_text
+from gameproof.io.columns import Kind
 from gameproof.io.foreign import LightGBMModel
-from gameproof.io.mail import is_mail
-from gameproof.io.tables import Kind, read_table
+from gameproof.io.tables import DataFile, Rows
 from gameproof.threat import Threat
 
 Categories = dict[str, list[Any]]
 
 
+@dataclass(frozen=True)
+class Arrangement:
+    """Gives rows the order and the types of columns that the model was trained on.
+
+    `categories` has the columns that it takes as categories, with None where they are unknown.
+    """
+
+    features: list[str]
+    categories: dict[str, list[Any] | None]
+
+    def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
+        # A model without names gets its own columns in order, whatever else is read.
+        rows = rows[[*self.features, *rows.columns.drop(self.features)]].copy(deep=False)
+        for name, known in self.categories.items():
+            cells = rows[name] if known is None else rows[name].where(rows[name].isin(known))
+            rows[name] = pd.Categorical(cells, known)
+        return rows
+
+
 def foreign_rows(
-    path: Path, model: Any, threat: Threat, labels: Sequence[Any]
-) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """The rows, the columns that the model reads, and notes on how they were matched."""
+    path: Path, model: Any, threat: Threat, labels: Sequence[Any], client: Any
+) -> tuple[Rows, Arrangement, list[str]]:
+    """The rows, how the model wants them, and notes on how its columns were matched."""
     features, notes = _features(path, model, threat)
     known = _categories(path, model, features)
     is_booster = isinstance(model, LightGBMModel) or hasattr(model, "get_booster")
@@ -35,23 +54,30 @@ def foreign_rows(
     expected |= {n: k for n, k in threat_columns(threat).items() if k in ("numbers", "prose")}
     expected = threat_columns(threat) | expected | known
     expected[str(threat.label)] = np.asarray(labels).tolist()
-    rows = read_table(path, expected, "the model or the threat", others=False, note=say)
+    rows = read_rows(path, expected, "the model or the threat", client)
+    oddities = oddities_in(rows, known)
+    categories: dict[str, list[Any] | None] = {}
     if is_booster:
-        for name, categories in known.items():
-            new = [value for value in rows[name].dropna().unique() if value not in categories]
-            if new and not isinstance(model, LightGBMModel):  # it fails, or takes them for others
+        for name, new in oddities.new.items():
+            if not isinstance(model, LightGBMModel):  # it fails, or takes them for others
                 raise InputError(
                     f"{path}: Column {name!r} holds {listing(new)}, and XGBoost cannot decide on "
                     "categories that it was not trained on. Empty those cells, or drop the rows."
                 )
-            rows[name] = pd.Categorical(rows[name], [*categories, *new])
+        categories = {name: [*old, *oddities.new.get(name, [])] for name, old in known.items()}
     elif not isinstance(model, Pipeline):  # trees that take text take it as categories
-        rows = rows.astype({n: "category" for n in features if rows[n].dtype.kind == "O"})
-    mention_new_categories(path, rows, known)
-    if notes:  # a model without names gets its own columns in order, whatever else is read
+        for name in filter(lambda name: _is_text(rows.kinds[name]), features):
+            kind = rows.kinds[name]
+            found = [*kind, *oddities.new.get(name, [])] if isinstance(kind, list) else None
+            categories[name] = found and sorted(found, key=str)
+    oddities.mention(path)
+    if notes:
         warnings.filterwarnings("ignore", "X has feature names")
-        rows = rows[[*features, *rows.columns.drop(features)]]
-    return rows, features, notes
+    return rows, Arrangement(features, categories), notes
+
+
+def _is_text(kind: Kind) -> bool:
+    return kind == "text" or (isinstance(kind, list) and holds_text(kind))
 
 
 def _features(path: Path, model: Any, threat: Threat) -> tuple[list[str], list[str]]:
@@ -59,7 +85,7 @@ def _features(path: Path, model: Any, threat: Threat) -> tuple[list[str], list[s
     if hasattr(model, "feature_names_in_"):
         features = [str(name) for name in model.feature_names_in_]
         if isinstance(model, LightGBMModel) and any("_" in name for name in features):
-            header = _header(path)
+            header = _header(path, threat)
             features = [_with_spaces(name, header, path) for name in features]
     else:
         features = _by_position(path, getattr(model, "n_features_in_", None), threat)
@@ -72,13 +98,9 @@ def _features(path: Path, model: Any, threat: Threat) -> tuple[list[str], list[s
     return features, notes
 
 
-def _header(path: Path) -> list[str]:
-    path.stat()  # the usual error for a missing file
-    if is_mail(path):
-        return ["text", "label"]
-    with naming(path):
-        cells = parquet_cells(path, {}) if is_parquet(path) else csv_cells(path)[0]
-    return [name for name in map(tidy, cells.column_names) if name]
+def _header(path: Path, threat: Threat) -> list[str]:
+    file = DataFile(path, {str(threat.label): []}, "the threat")
+    return list(file.cells.schema.names)
 
 
 def _with_spaces(name: str, header: list[str], path: Path) -> str:
@@ -96,7 +118,7 @@ def _with_spaces(name: str, header: list[str], path: Path) -> str:
 
 def _by_position(path: Path, wanted: int | None, threat: Threat) -> list[str]:
     spelling = {str(name).casefold(): str(name) for name in threat.named_columns()}
-    named = (spelling.get(name.casefold(), name) for name in _header(path))
+    named = (spelling.get(name.casefold(), name) for name in _header(path, threat))
     features = [n for n in named if n not in (threat.label, threat.weight, *threat.ignore)]
     if wanted == len(features) - 1 and threat.gain in features:
         features.remove(str(threat.gain))
@@ -132,8 +154,9 @@ def _lightgbm_categories(path: Path, booster: Any, features: list[str]) -> Categ
         return {}
     columns = [features[i] for i in sorted(booster.params.get("categorical_feature") or [])]
     if len(columns) != len(stored):  # ordered categories count as numbers, and codes as categories
-        rows = read_table(path, {name: [] for name in features}, "the model", others=False)
-        columns = [name for name in features if rows[name].dtype.kind == "O"]
+        file = DataFile(path, {name: [] for name in features}, "the model", others=False)
+        kinds = file.kinds()
+        columns = [name for name in features if _is_text(kinds[name])]
     if len(columns) != len(stored):
         raise InputError(
             f"{path}: The model has categories for {len(stored)} columns but does not say which, "

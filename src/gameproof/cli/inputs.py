@@ -1,19 +1,28 @@
 """Read a data file as a threat or a model expects it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import clone
 
 from gameproof.cli.messages import say
+from gameproof.cli.oddities import oddities_in
 from gameproof.costs import FeatureCost
-from gameproof.errors import InputError, listing
-from gameproof.io.columns import is_prose
-from gameproof.io.mail import is_mail
-from gameproof.io.tables import Kind, read_table
+from gameproof.errors import InputError
+from gameproof.io.categories import Categories, folded
+from gameproof.io.columns import Kind
+from gameproof.io.parquet import Parquet
+from gameproof.io.partitions import Partitioned
+from gameproof.io.tables import DataFile, Rows
 from gameproof.learners import StrategicClassifier
 from gameproof.threat import Threat
+
+# A folder with no more rows is read into memory, where every learner and option works.
+_SMALL_FOLDER = 200_000
+_DESCRIBED_ROWS = 1_000_000
 
 
 def label_of(threat: Threat, source: Path) -> str:
@@ -25,21 +34,53 @@ def label_of(threat: Threat, source: Path) -> str:
     return threat.label
 
 
+def read_rows(
+    path: Path, expected: Mapping[str, Kind], source: str, client: Any, *, others: bool = False
+) -> Rows:
+    """A Dask frame for the workers of a `client` or for a large folder, and otherwise pandas."""
+    file = DataFile(path, expected, source, others=others, note=say)
+    if client is not None:
+        return Partitioned(file, client).rows()
+    if path.is_dir() and isinstance(file.cells, Parquet) and file.cells.rows > _SMALL_FOLDER:
+        if find_spec("dask") is not None:
+            return Partitioned(file, None).rows()
+        file.note("All rows are read into memory. With gameproof[dask] they are read in parts.")
+    return file.read()
+
+
+def described_rows(path: Path, expected: Mapping[str, Kind]) -> Rows:
+    """All columns; of a long Parquet table, a share of the rows of each partition."""
+    file = DataFile(path, expected, note=say)
+    if (
+        not isinstance(file.cells, Parquet)
+        or file.cells.rows <= _DESCRIBED_ROWS
+        or not path.is_dir()
+    ):
+        return file.read()
+    share, table = _DESCRIBED_ROWS / file.cells.rows, Partitioned(file, None)
+    frame = pd.concat(
+        table.parts(lambda part: part.sample(frac=share, random_state=0).sort_index())
+    )
+    file.note(f"The comments describe a sample of {len(frame):,} of {file.cells.rows:,} rows.")
+    return Rows(frame, table.kinds, len(frame))
+
+
 def training_rows(
     path: Path,
     threat: Threat,
     source: Path,
     categorical: Sequence[str],
-    order_by: str | None = None,
-) -> pd.DataFrame:
+    order_by: str | None,
+    client: Any,
+) -> Rows:
     """All columns. Ignored ones must exist too, because a misspelling would leak the real one."""
     expected: dict[str, Kind] = dict.fromkeys(threat.ignore, "unused")
     if order_by is not None:
         expected[order_by] = "anything"
     expected |= threat_columns(threat) | dict.fromkeys(categorical, "text")
     options = ["--categorical"] * bool(categorical) + ["--order-by"] * bool(order_by)
-    rows = read_table(path, expected, " or ".join([str(source), *options]), note=say)
-    for name in free_text(path, rows, list(expected)):
+    rows = read_rows(path, expected, " or ".join([str(source), *options]), client, others=True)
+    for name in free_text(rows, [n for n, kind in expected.items() if kind == "prose"]):
         raise InputError(
             f"{path}: Column {name!r} looks like free text. List it under text or ignore in "
             f"{source}, or add --categorical {name!r}."
@@ -47,47 +88,49 @@ def training_rows(
     return rows
 
 
-def free_text(path: Path, rows: pd.DataFrame, settled: Sequence[str]) -> list[str]:
-    """The columns that look like free text, among those whose kind is not `settled`."""
-    names = [name for name in rows.columns if name not in settled]
-    return [n for n in names if is_prose(rows[n]) or (n == "text" and is_mail(path))]
+def free_text(rows: Rows, declared: Collection[str] = ()) -> list[str]:
+    return [name for name, kind in rows.kinds.items() if kind == "prose" and name not in declared]
 
 
-def testing_rows(path: Path, training: pd.DataFrame, threat: Threat) -> pd.DataFrame:
-    """The columns of the training rows, each read the same way."""
-    used = training.drop(columns=[n for n in threat.ignore if n not in threat_columns(threat)])
-    expected: dict[str, Kind] = {
-        name: "numbers" if column.dtype.kind in "biuf" else column.dropna().unique().tolist()
-        for name, column in used.items()
-    }
-    expected |= dict.fromkeys(_names(threat.text_columns()), "prose")
-    rows = read_table(path, expected, "the training data", others=False, note=say)
+def testing_rows(path: Path, training: Rows, threat: Threat, client: Any) -> Any:
+    """A frame with the columns of the training rows, each read the same way."""
+    expected = {name: kind for name, kind in training.kinds.items() if kind != "unused"}
+    for name in set(threat.ignore).difference(threat_columns(threat)):
+        expected.pop(name, None)
+    rows = read_rows(path, expected, "the training data", client)
     categories = {name: kind for name, kind in expected.items() if isinstance(kind, list)}
     categories.pop(str(threat.label), None)
-    mention_new_categories(path, rows, categories)
-    return rows.reindex(columns=training.columns)
+    oddities_in(rows, categories).mention(path)
+    names = list(training.kinds)
+    return rows.changed(lambda frame: frame.reindex(columns=names))
 
 
-def audit_rows(path: Path, model: StrategicClassifier, threat: Threat) -> pd.DataFrame:
-    expected = threat_columns(threat) | _model_columns(model, path)
+def audit_rows(path: Path, model: StrategicClassifier, threat: Threat, client: Any) -> Rows:
+    expected = threat_columns(threat) | model_columns(model, path)
     expected[str(threat.label)] = model.classes_.tolist()
-    rows = read_table(path, expected, "the model or the threat", others=False, note=say)
-    mention_new_categories(path, rows, model.categories_)
+    rows = read_rows(path, expected, "the model or the threat", client)
+    oddities_in(rows, model.categories_).mention(path)
     return rows
 
 
-def prediction_rows(path: Path, model: StrategicClassifier) -> pd.DataFrame:
-    expected = _model_columns(model, path)
-    rows = read_table(
-        path, expected, "the model", others=False, keep_empty_rows=True, labelled=False, note=say
-    )
-    if hasattr(model, "encoding_") and (blank := rows.isna().all(axis=1)).any():
-        say(
-            f"{path}: Rows with no value that the model reads still get a decision "
-            f"({blank.sum():,}, first row {blank.argmax() + 1:,})."
-        )
-    mention_new_categories(path, rows, model.categories_)
-    return rows
+def respelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
+    """The threat with its favorable label and its categories in the letter case of the data."""
+    threat = clone(threat)
+    threat.favorable = spelt_as_in(kinds[str(threat.label)], [threat.favorable])[0]
+    if isinstance(threat.cost, FeatureCost):
+        prices = {name: dict(price) for name, price in threat.cost.prices.items()}
+        for name, price in prices.items():
+            if isinstance(offers := price.get("switch"), Mapping) and name in kinds:
+                claims = spelt_as_in(kinds[name], offers)
+                if len(set(claims)) == len(offers):
+                    price["switch"] = dict(zip(claims, offers.values(), strict=True))
+        threat.cost = FeatureCost(prices)
+    return threat
+
+
+def spelt_as_in(kind: Kind, values: Iterable[Any]) -> list[Any]:
+    known = Categories([v for v in kind if isinstance(v, str)] if isinstance(kind, list) else [])
+    return [known.spelt(value) if isinstance(value, str) else value for value in values]
 
 
 def threat_columns(threat: Threat) -> dict[str, Kind]:
@@ -96,7 +139,7 @@ def threat_columns(threat: Threat) -> dict[str, Kind]:
         for name in kinds:
             price = threat.cost.prices[name]
             if "switch" in price:
-                kinds[name] = []
+                kinds[name] = "text" if _differ_only_in_case(price["switch"]) else []
             elif not {"up", "down"} & set(price):
                 kinds[name] = "anything"
     derived = [c for name, f in threat.formulas().items() for c in (name, f.left, f.right)]
@@ -105,31 +148,20 @@ def threat_columns(threat: Threat) -> dict[str, Kind]:
     return kinds | {name: [] for name in _names([threat.label])}
 
 
-def _model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
+def model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
     if not hasattr(model, "feature_names_in_"):
         raise InputError(
             f"{path}: The model was trained without column names, so it cannot find its columns "
             "in a file. Train it on a data frame, or use it from Python."
         )
-    kinds: dict[Any, Kind] = dict(model.categories_)
+    kinds: dict[Any, Kind] = {name: known or "text" for name, known in model.categories_.items()}
     kinds |= dict.fromkeys(model.threat.text_columns(), "prose")
     return {name: kinds.get(name, "numbers") for name in model.feature_names_in_}
 
 
+def _differ_only_in_case(offers: Any) -> bool:
+    return isinstance(offers, Mapping) and len({folded(str(key)) for key in offers}) < len(offers)
+
+
 def _names(values: Iterable[object]) -> list[str]:
     return [value for value in values if isinstance(value, str)]
-
-
-def mention_new_categories(
-    path: Path, rows: pd.DataFrame, categories: Mapping[Any, list[Any]]
-) -> None:
-    for name, known in categories.items():
-        found = rows[name].value_counts(sort=False)
-        seen = set(known)
-        new = found[[value not in seen for value in found.index]]
-        if len(new):
-            shown = [value[:40] if isinstance(value, str) else value for value in new.index]
-            say(
-                f"{path}: Column {name!r} has categories that the model does not know: "
-                f"{listing(shown, 3)} ({new.sum():,} of {len(rows):,} rows)."
-            )

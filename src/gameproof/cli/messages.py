@@ -51,4 +51,7 @@ def naming(*files: Path | None) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{', '.join(str(file) for file in files if file)}: {error}") from None
+        names = [str(file) for file in files if file]
+        if str(error).startswith(tuple(f"{name}: " for name in names)):  # rows are read lazily
+            raise
+        raise InputError(f"{', '.join(names)}: {error}") from None

@@ -17,7 +17,7 @@ def check_output(path: Path, *inputs: Path | None, option: str = "--out") -> Non
         raise InputError(f"{path}: This is also an input. Give {option} another name.")
     for folder in inputs:
         if folder and folder.is_dir() and path.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"{path}: This would be read as mail. Put {option} outside {folder}.")
+            raise InputError(f"{path}: This would be read as data. Put {option} outside {folder}.")
     # A file is replaced by renaming a draft, which takes the right to write in its folder.
     needed = [path] if path.exists() else []
     if path.is_file() or not path.exists():

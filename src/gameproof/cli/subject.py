@@ -10,15 +10,18 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 from gameproof.cli.foreign_rows import foreign_rows
-from gameproof.cli.inputs import audit_rows, label_of
+from gameproof.cli.inputs import audit_rows, label_of, respelt, spelt_as_in
 from gameproof.cli.messages import naming
 from gameproof.errors import InputError, suggestion
 from gameproof.io.foreign import first_line, format_of, load_foreign
 from gameproof.io.model_file import load
+from gameproof.io.tables import Rows
 from gameproof.population import Population, favorable_position
 from gameproof.progress import progress
 from gameproof.table import Array, Table, find_value
 from gameproof.threat import Threat
+
+_CHECKED_ROWS = 100_000  # of each class
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,20 @@ class Subject:
     """`notes` holds the choices made for the user, which belong beside the figures."""
 
     model: Any
-    rows: pd.DataFrame
-    labels: pd.Series
+    rows: Any
+    labels: Any
+    count: int
     threat: Threat
     notes: list[str] = field(default_factory=list)
 
 
 def audit_subject(
-    model_file: Path, data: Path, threat_file: Path | None, class_one: str | None, run_code: bool
+    model_file: Path,
+    data: Path,
+    threat_file: Path | None,
+    class_one: str | None,
+    run_code: bool,
+    client: Any,
 ) -> Subject:
     kind = format_of(model_file)
     if kind is None:
@@ -41,8 +50,8 @@ def audit_subject(
         _refuse_class_one(class_one, model_file)
         threat = own.threat if threat_file is None else Threat.from_toml(threat_file)
         label = label_of(threat, threat_file or model_file)
-        rows = audit_rows(data, own, threat)
-        return Subject(own, rows, rows[label], threat)
+        rows = audit_rows(data, own, threat, client)
+        return Subject(own, rows.frame, rows.frame[label], rows.count, respelt(threat, rows.kinds))
     if kind == "pickle" and not run_code:
         raise InputError(
             f"{model_file}: This is a pickle, and loading it runs any code that it holds. If you "
@@ -61,11 +70,32 @@ def audit_subject(
     numbered = np.asarray(model.classes_).tolist() == [0, 1]
     if not numbered:
         _refuse_class_one(class_one, model_file)
-    rows, features, notes = foreign_rows(data, model, threat, [] if numbered else model.classes_)
-    subject = Subject(model, rows, rows[label], threat, notes)
+    labels = [] if numbered else model.classes_
+    rows, arranged, notes = foreign_rows(data, model, threat, labels, client)
+    frame = rows.changed(arranged)
+    subject = Subject(model, frame, frame[label], rows.count, respelt(threat, rows.kinds), notes)
     with naming(model_file, data):
-        scores = _scores(model, rows[features])
-        return _with_numbered_labels(subject, scores, class_one) if numbered else subject
+        sample = arranged(_class_sample(rows, label))
+        scores = _scores(model, sample[arranged.features])
+        if not numbered:
+            return subject
+        (class_one,) = spelt_as_in(rows.kinds[label], [class_one])
+        return _with_numbered_labels(subject, sample, scores, class_one)
+
+
+def _class_sample(rows: Rows, label: str) -> pd.DataFrame:
+    """Rows from all over on which to check the model, with each label however rare it is."""
+    total = rows.count
+
+    def sample(part: pd.DataFrame) -> pd.DataFrame:
+        if part[label].isna().any():
+            row = part.index[part[label].isna().argmax()]
+            raise InputError(f"The label is empty in row {row + 1:,}. Fill or drop such rows.")
+        groups = part.groupby(label)[label]
+        most = max(1, _CHECKED_ROWS * len(part) // total)
+        return part[groups.cumcount() % -(-groups.transform("size") // most) == 0]
+
+    return pd.concat(rows.parts(sample))
 
 
 def _refuse_class_one(class_one: str | None, model_file: Path) -> None:
@@ -90,9 +120,11 @@ def _scores(model: Any, rows: pd.DataFrame) -> Array:
     return chances[:, 1]
 
 
-def _with_numbered_labels(subject: Subject, scores: Array, class_one: str | None) -> Subject:
+def _with_numbered_labels(
+    subject: Subject, sample: pd.DataFrame, scores: Array, class_one: str | None
+) -> Subject:
     """The labels and the threat in terms of the model's classes, 0 and 1."""
-    population = Population.of(Table.of(subject.rows), subject.labels, subject.threat)
+    population = Population.of(Table.of(sample), sample[subject.threat.label], subject.threat)
     labels = population.classes.tolist()
     position = 1 if class_one is None else find_value(class_one, labels)
     if position is None:
@@ -100,9 +132,8 @@ def _with_numbered_labels(subject: Subject, scores: Array, class_one: str | None
             f"--class-one {class_one!r} is not one of the labels. {suggestion(class_one, labels)}"
         )
     one, zero = labels[position], labels[1 - position]
-    is_one = (subject.labels == one).astype(int)
     # By ranking, because a model of rare fraud may decide the same for everybody at 0.5.
-    ranking = roc_auc_score(is_one, scores, sample_weight=population.counts)
+    ranking = roc_auc_score(population.labels == one, scores, sample_weight=population.counts)
     if ranking < 0.5:
         raise InputError(
             f"With {one!r} as its class 1, the model does worse than chance before any gaming "
@@ -115,7 +146,7 @@ def _with_numbered_labels(subject: Subject, scores: Array, class_one: str | None
     note = f"The model's class 1 is taken to be {one!r}, and its class 0 {zero!r}."
     return replace(
         subject,
-        labels=is_one,
+        labels=(subject.labels == one).astype(int),
         threat=clone(subject.threat).set_params(favorable=favorable),
         notes=[*subject.notes, note + " --class-one changes that." * (class_one is None)],
     )

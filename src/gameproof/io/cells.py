@@ -1,79 +1,60 @@
-"""Parse CSV and Parquet files into named columns. The cells of a CSV file stay text."""
+"""What every format is parsed into: named columns of cells, a chunk of rows at a time."""
 
-import csv
-import os
-from collections.abc import Collection
-from pathlib import Path
-from typing import Any
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
-from gameproof.errors import InputError
+# Is told of each choice made for the user.
+Note: TypeAlias = Callable[[str], None]
 
-HEADER_RULE = "The first line must hold the column names, with nothing above them."
-_NOT_TEXT = "This is not UTF-8 text. Save it as 'CSV UTF-8', or as Parquet named *.parquet."
-_LONGEST_ROW = 1 << 24
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".parq", ".pq")
+CHUNK_ROWS = 1 << 16
+CHUNK_BYTES = 1 << 23
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def parquet_cells(path: Path, named: Collection[str]) -> pa.Table:
-    """The file's columns. An index that pandas stored is one only if it is among `named`."""
-    try:
-        with _opened(path) as file:
-            table = pyarrow.parquet.ParquetFile(file).read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"This is not Parquet, or it is damaged. {error}") from None
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    return table.drop_columns([n for n in table.column_names if n in index and n not in named])
+class Cells(ABC):
+    """A table as its file holds it."""
+
+    schema: pa.Schema
+    stores_types = False  # otherwise all cells are trimmed text, and null where empty
+    semicolons = False  # such files come from places that write 1.234,5
+    index: Any = None  # the rows' names, if they have any
+
+    @abstractmethod
+    def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """These columns of all rows, in order. Each call starts again."""
+
+    def loaded(self, names: Sequence[str]) -> "Cells":
+        """The same, for a reader that will go over these columns more than once."""
+        return Loaded(self.chunks(names), self)
 
 
-def csv_cells(path: Path) -> tuple[pa.Table, str]:
-    """The trimmed cells, null where empty, and the separator between them."""
-    separator, width = _header_shape(path)
-    ragged = []
+class Loaded(Cells):
+    """Cells in memory, which came from `origin`."""
 
-    def on_ragged(row: Any) -> str:
-        if not row.text.strip(separator + " \t"):
-            return "skip"
-        ragged.append(row)
-        return "error"
+    def __init__(self, chunks: Iterable[pa.Table], origin: Cells | None = None) -> None:
+        self._table = pa.concat_tables(list(chunks) or [pa.table({})], promote_options="default")
+        self.schema = self._table.schema
+        if origin is not None:
+            self.schema = origin.schema
+            self.stores_types, self.semicolons = origin.stores_types, origin.semicolons
 
-    keys = [str(position) for position in range(width)]
-    try:
-        with _opened(path) as file:
-            table = pyarrow.csv.read_csv(
-                file,
-                # Threads would lose the row numbers.
-                pyarrow.csv.ReadOptions(
-                    column_names=keys, use_threads=False, block_size=_LONGEST_ROW
-                ),
-                # With one column, a blank line is a row whose cell is empty.
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=width > 1,
-                    invalid_row_handler=on_ragged,
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-            )
-    except pa.ArrowInvalid as error:
-        if ragged:
-            raise InputError(_ragged_message(ragged[0], separator)) from None
-        if "UTF8" in str(error):
-            raise InputError(_NOT_TEXT) from None
-        raise InputError(f"This is not valid CSV. Is a quote left open? ({error})") from None
-    # Arrow lets a quote that is never closed swallow the rest of the file.
-    last = table.columns[-1][-1].as_py()
-    if last.endswith(("\n", "\r")) and separator in last and not _ends_by_closing_a_quote(path):
-        raise InputError(f"Row {len(table) - 1:,} opens a quote that is never closed. Remove it.")
-    names = [column[0].as_py() for column in table.columns]
-    return pa.table([trimmed(column[1:]) for column in table.columns], names), separator
+    def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        if len(self._table):
+            yield self._table.select(names)
+
+    def loaded(self, names: Sequence[str]) -> Cells:
+        return self
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -83,42 +64,39 @@ def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 
 
-def _opened(path: Path) -> pa.NativeFile:
-    return pa.OSFile(os.fsencode(path))
+def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Small tables joined into chunks that are worth a call to a model."""
+    waiting, rows, size = [], 0, 0
+    for table in tables:
+        waiting.append(table)
+        rows, size = rows + len(table), size + table.get_total_buffer_size()
+        if rows >= CHUNK_ROWS or (rows and size >= max(CHUNK_BYTES, table.num_columns << 15)):
+            yield pa.concat_tables(waiting)
+            waiting, rows, size = [], 0, 0
+    if rows:
+        yield pa.concat_tables(waiting)
 
 
-def _ends_by_closing_a_quote(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 4096))
-        end = file.read().rstrip()
-    return (len(end) - len(end.rstrip(b'"'))) % 2 == 1
-
-
-def _header_shape(path: Path) -> tuple[str, int]:
-    """The separator, and the number of columns."""
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            line = next((line for line in file if line.strip()), None)
-            if line is None:
-                raise InputError("The file is empty.")
-            if "\0" in line:
-                raise InputError(_NOT_TEXT)
-            try:
-                separator = csv.Sniffer().sniff(line, ",;\t|").delimiter
-            except csv.Error:  # one column
-                separator = ","
-            file.seek(0)
-            rows = csv.reader(file, delimiter=separator)
-            return separator, len(next(row for row in rows if len(row) > 1 or "".join(row).strip()))
-    except UnicodeDecodeError:
-        raise InputError(_NOT_TEXT) from None
-    except (csv.Error, StopIteration):
-        raise InputError(f"This is not valid CSV. {HEADER_RULE}") from None
-
-
-def _ragged_message(row: Any, separator: str) -> str:
-    remedy = f"Give it one cell per column, with quotes around any that holds {separator!r}."
-    return (
-        f"Row {row.number - 1:,} has {row.actual_columns} cells where the header has "
-        f"{row.expected_columns}: {row.text[:60]!r}. {remedy} {HEADER_RULE}"
-    )
+def data_rows(chunks: Iterable[pa.Table], keep_empty: bool, note: Note) -> Iterator[pa.Table]:
+    """A sheet's rows without the empty ones. Those above the last filled row may be kept."""
+    held = dropped = 0
+    last = None
+    for chunk in chunks:
+        filled, end = None, len(chunk)
+        if all(column.null_count for column in chunk.columns):
+            filled = reduce(pc.or_, (column.is_valid() for column in chunk.columns)).to_numpy()
+            end = len(chunk) - int(filled[::-1].argmax()) if filled.any() else 0
+        if end:
+            kept = chunk[:end] if keep_empty or filled is None else chunk.filter(filled)
+            if keep_empty:
+                for start in range(0, held, CHUNK_ROWS):
+                    yield chunk.take(pa.nulls(min(CHUNK_ROWS, held - start), pa.int32()))
+            else:
+                dropped += held + end - len(kept)
+            held, last = 0, kept[0][-1].as_py()
+            yield kept
+        held += len(chunk) - end
+    if dropped:
+        note(f"Empty rows are left out ({dropped:,}).")
+    if str(last).casefold().rstrip(":") in _TOTALS:
+        note("The last row looks like totals, but is read as data. Delete it if so.")

@@ -1,47 +1,99 @@
-"""Write decisions and scores as CSV or Parquet."""
+"""Write decisions and scores as CSV, TSV or Parquet, a chunk at a time."""
 
+import gzip
 import re
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from gameproof.errors import InputError
 from gameproof.io.atomic import replacing
-from gameproof.io.cells import is_parquet
+from gameproof.io.folders import PARQUET_SUFFIXES
 from gameproof.report.terminal import printable
 
-_FORMULA = re.compile(r"\s*[-+=@](?![\d.]+$)")
+_FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20](?![\d.]+$)")
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 
-def save_predictions(decisions: Any, scores: Any, path: Path, messages: Any = None) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
-        if is_parquet(path):
-            table = pa.table(_words(decisions, messages) | {"score": scores})
-            pyarrow.parquet.write_table(table, file)
-        else:
-            write_csv(decisions, scores, file, messages)
+def prediction_table(classes: Any, picks: Any, scores: Any, messages: Any = None) -> pa.Table:
+    """`picks` holds each row's position in `classes`, and `messages` names rows of mail."""
+    decisions = pa.DictionaryArray.from_arrays(pa.array(picks, pa.int8()), pa.array(classes))
+    named = {} if messages is None else {"message": pa.array(list(messages)).dictionary_encode()}
+    return pa.table(named | {"decision": decisions, "score": scores})
 
 
-def write_csv(decisions: Any, scores: Any, file: BinaryIO, messages: Any = None) -> None:
-    """`messages` names the rows, if they are mail."""
-    columns, quoting = {}, "none"
-    for name, values in _words(decisions, messages).items():
-        encoded = pa.array(values).dictionary_encode()
-        labels = [_inert(str(label)) for label in encoded.dictionary.to_pylist()]
-        columns[name] = pa.array(labels).take(encoded.indices)
-        # Arrow's "needed" quotes all text, so ask for it only when it is.
-        if any("," in label or '"' in label for label in labels):
-            quoting = "needed"
-    table = pa.table(columns | {"score": scores})
-    file.write(",".join(table.column_names).encode() + b"\n")
-    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-    pyarrow.csv.write_csv(table, file, options)
+@dataclass(frozen=True)
+class PredictionFile:
+    """A file in the format that its name stands for. `separator` is None for Parquet."""
+
+    path: Path
+    separator: str | None
+    compressed: bool
+
+    @classmethod
+    def named(cls, path: Path) -> "PredictionFile":
+        if path.suffix.lower() in PARQUET_SUFFIXES:
+            return cls(path, None, False)
+        compressed = path.suffix.lower() == ".gz"
+        suffix = (path.with_suffix("") if compressed else path).suffix.lower()
+        if suffix not in _SEPARATORS:
+            raise InputError(
+                f"{path}: Decisions are not written in this format. Give --out a name that ends "
+                "in .csv, .tsv, .csv.gz, .tsv.gz or .parquet."
+            )
+        return cls(path, _SEPARATORS[suffix], compressed)
+
+    def save(self, tables: Iterable[pa.Table]) -> None:
+        with replacing(self.path) as draft, draft.open("wb") as file:
+            if self.separator is None:
+                _write_parquet(tables, file)
+                return
+            # Without a name and a time, the same decisions give the same bytes.
+            packing = gzip.GzipFile("", "wb", 6, file, 0) if self.compressed else nullcontext(file)
+            with packing as stream:
+                write_text(tables, stream, self.separator)
 
 
-def _words(decisions: Any, messages: Any) -> dict[str, Any]:
-    return ({} if messages is None else {"message": list(messages)}) | {"decision": decisions}
+def write_text(tables: Iterable[pa.Table], file: Any, separator: str = ",") -> None:
+    for position, table in enumerate(tables):
+        if not position:
+            file.write(separator.join(table.column_names).encode() + b"\n")
+        columns, quoting = {}, "none"
+        for name in table.column_names[:-1]:
+            encoded = table[name].combine_chunks()
+            labels = [_inert(str(label)) for label in encoded.dictionary.to_pylist()]
+            columns[name] = pa.array(labels).take(encoded.indices)
+            # Arrow's "needed" quotes all text, so ask for it only when it is.
+            if any(re.search('[,;"]', label) for label in labels):
+                quoting = "needed"
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style=quoting
+        )
+        pyarrow.csv.write_csv(pa.table(columns | {"score": table["score"]}), file, options)
+
+
+def _write_parquet(tables: Iterable[pa.Table], file: Any) -> None:
+    writer = None
+    try:
+        for table in tables:
+            words = {
+                n: table[n].combine_chunks().dictionary_decode() for n in table.column_names[:-1]
+            }
+            plain = pa.table(words | {"score": table["score"]})
+            if writer is None:
+                writer = pyarrow.parquet.ParquetWriter(
+                    file, plain.schema, use_dictionary=list(words)
+                )
+            writer.write_table(plain)
+    finally:
+        if writer is not None:
+            writer.close()
 
 
 def _inert(label: str) -> str:

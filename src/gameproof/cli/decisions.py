@@ -1,0 +1,71 @@
+"""What the predict command writes: a decision for each row, a chunk at a time."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from gameproof.cli.inputs import model_columns
+from gameproof.cli.messages import say
+from gameproof.cli.oddities import Oddities
+from gameproof.errors import InputError
+from gameproof.io.partitions import Partitioned
+from gameproof.io.predictions import prediction_table
+from gameproof.io.tables import DataFile, naming_file
+from gameproof.learners import StrategicClassifier
+from gameproof.population import favorable_position
+
+
+class Decisions:
+    """Tables of decisions in the order of the rows. The counts grow as they are taken."""
+
+    def __init__(self, path: Path, model: StrategicClassifier, client: Any) -> None:
+        expected = model_columns(model, path)
+        file = DataFile(path, expected, "the model", others=False, streamed=True, note=say)
+        decide = partial(_decided, model)
+        self._parts = (
+            map(decide, file.stream())
+            if client is None
+            else Partitioned(file, client).parts(decide)
+        )
+        self._path = path
+        self.rows = self.accepted = 0
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        oddities = Oddities()
+        held: list[pa.Table] = []
+        with naming_file(self._path):
+            # One chunk is held back, so that an error in a short file leaves no output at all.
+            for table, accepted, odd in self._parts:
+                yield from held
+                held = [table]
+                oddities.add(odd)
+                self.rows, self.accepted = oddities.rows, self.accepted + accepted
+        oddities.mention(self._path)
+        yield from held
+
+
+def _decided(model: StrategicClassifier, rows: pd.DataFrame) -> tuple[pa.Table, int, Oddities]:
+    messages = rows.index if rows.index.name == "message" else None
+    try:
+        scores = model.acceptance_score(rows)
+    except InputError as error:
+        start = 0 if messages is not None else rows.index[0]
+        raise InputError(_counted_from(start, str(error))) from None
+    accepted = scores > 0
+    picks = (accepted == favorable_position(model.threat, model.classes_)).view("int8")
+    odd = Oddities.of(rows, model.categories_, blanks=hasattr(model, "encoding_"))
+    return prediction_table(model.classes_, picks, scores, messages), int(accepted.sum()), odd
+
+
+def _counted_from(start: int, message: str) -> str:
+    """The model numbers rows within the chunk that it was given."""
+    return re.sub(
+        r"(?<=in row )\d+(,\d{3})*",
+        lambda row: f"{start + int(row[0].replace(',', '')):,}",
+        message,
+    )

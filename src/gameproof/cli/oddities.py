@@ -1,0 +1,72 @@
+"""Count what a model has never seen, in rows that may come in parts."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gameproof.cli.messages import say
+from gameproof.errors import listing
+from gameproof.io.columns import MANY_VALUES
+from gameproof.io.tables import Rows
+
+Categories = Mapping[Any, list[Any]]
+
+
+@dataclass
+class Oddities:
+    """`new` holds each column's first unknown categories, and `new_rows` the rows with any."""
+
+    rows: int = 0
+    new: dict[str, list[Any]] = field(default_factory=dict)
+    new_rows: Counter[str] = field(default_factory=Counter)
+    blank_rows: int = 0
+    first_blank: int = 0
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, categories: Categories, blanks: bool = False) -> "Oddities":
+        found = cls(len(rows))
+        for name, known in categories.items():
+            codes, seen = pd.factorize(rows[name])
+            is_new = ~seen.isin(known)
+            if is_new.any():
+                found.new[name] = seen[is_new][:MANY_VALUES].tolist()
+                found.new_rows[name] = int(is_new[codes[codes >= 0]].sum())
+        if blanks and (blank := rows.isna().to_numpy().all(axis=1)).any():
+            found.blank_rows, found.first_blank = int(blank.sum()), int(blank.argmax())
+        return found
+
+    def add(self, later: "Oddities") -> None:
+        for name, new in later.new.items():
+            both = dict.fromkeys([*self.new.get(name, []), *new])
+            self.new[name] = list(islice(both, MANY_VALUES))
+        if not self.blank_rows:
+            self.first_blank = self.rows + later.first_blank
+        self.new_rows += later.new_rows
+        self.blank_rows += later.blank_rows
+        self.rows += later.rows
+
+    def mention(self, path: Path) -> None:
+        if self.blank_rows:
+            say(
+                f"{path}: Rows with no value that the model reads still get a decision "
+                f"({self.blank_rows:,}, first row {self.first_blank + 1:,})."
+            )
+        for name, new in sorted(self.new.items()):
+            shown = listing(value[:40] if isinstance(value, str) else value for value in new[:3])
+            say(
+                f"{path}: Column {name!r} has categories that the model does not know: {shown}"
+                f"{' and others' * (len(new) > 3)} ({self.new_rows[name]:,} of {self.rows:,} rows)."
+            )
+
+
+def oddities_in(rows: Rows, categories: Categories) -> Oddities:
+    total = Oddities()
+    if categories:
+        for part in rows.parts(lambda frame: Oddities.of(frame, categories)):
+            total.add(part)
+    return total

@@ -1,0 +1,61 @@
+"""Parse the sheet of a workbook that holds the table."""
+
+from collections.abc import Collection
+from typing import IO, Any
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
+
+from gameproof.errors import InputError, listing
+from gameproof.io.cells import Cells, Loaded, Note
+from gameproof.io.header import TOP_ROWS, Header
+
+
+def workbook_cells(
+    file: IO[bytes], expected: Collection[str], keep_empty: bool, note: Note
+) -> Cells:
+    """Cells become text, because any cell of a column may have a type of its own."""
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        tops = {name: _rows(book, name, TOP_ROWS) for name in names}
+        headers = {name: Header.find(top, expected) for name, top in tops.items() if top}
+        name = _sheet_with_table(headers, note)
+        header = headers[name]
+        below = _rows(book, name)[header.position + 1 :]
+    except CalamineError as error:
+        raise InputError(
+            f"This workbook is damaged, locked or too large ({error}). Save its table as CSV."
+        ) from None
+    columns = [pa.array(column, pa.string()) for column in zip(*below, strict=True)]
+    table = pa.table(columns, header.names) if below else None
+    rows = header.rows([] if table is None else [table], keep_empty, note)
+    return Loaded([header.schema.empty_table(), *rows])
+
+
+def _sheet_with_table(headers: dict[str, Header], note: Note) -> str:
+    if not headers:
+        raise InputError("The workbook is empty.")
+    most = max(header.matches for header in headers.values())
+    fitting = [name for name, header in headers.items() if header.matches == most]
+    if len(fitting) > 1:
+        raise InputError(
+            f"The sheets {listing(fitting)} {'all have' if most else 'all lack'} the columns that "
+            "are needed. Save the right one as a file of its own."
+        )
+    if others := [name for name in headers if name != fitting[0]]:
+        note(f"Sheet {fitting[0]!r} is read, since columns are missing from {listing(others)}.")
+    return fitting[0]
+
+
+def _rows(book: CalamineWorkbook, sheet: str, most: int | None = None) -> list[list[str]]:
+    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+        nrows=most, preserve_errors=True
+    )
+    return [list(map(_text, row)) for row in rows]
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return cell.value if isinstance(cell, CellError) else str(cell)
