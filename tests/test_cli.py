@@ -269,3 +269,13 @@ def test_kernels_are_compiled_once():
     )
     runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
     assert runs[1].strip() == "0"
+
+
+def test_the_threat_and_the_data_may_differ_in_letter_case(run, rows):
+    Path("threat.toml").write_text(THREAT + "[features.branch]\nswitch = { north = 3 }\n")
+    wanted = run(FIT).out
+    rows.loc[:199, "status"] = rows["status"].str.title()
+    rows.replace("north", "NORTH").to_csv("data.csv", index=False)
+    assert run(FIT).out == wanted
+    assert list(gp.load("model.json").classes_) == ["Bad", "Good"]
+    run("audit model.json data.csv --threat threat.toml")

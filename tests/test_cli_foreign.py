@@ -31,7 +31,7 @@ NUMBERS = ["net income", "years"]
 
 
 @pytest.fixture
-def X(rows):  # noqa: F811
+def X(rows):
     """Training columns with a space in a name, and categories that are not in sorted order."""
     rows = rows.rename(columns={"income": "net income"})
     rows.to_csv("data.csv", index=False)
@@ -43,7 +43,7 @@ def X(rows):  # noqa: F811
 
 
 @pytest.fixture
-def good(rows):  # noqa: F811
+def good(rows):
     return (rows["status"] == "good").astype(int)
 
 
@@ -187,7 +187,7 @@ class LeavesAMark:
         return Path.touch, (Path("ran"),)
 
 
-def test_a_pickle_runs_only_behind_the_flag(run, audit, X, rows):  # noqa: F811
+def test_a_pickle_runs_only_behind_the_flag(run, audit, X, rows):
     Path("model").write_bytes(pickle.dumps(LeavesAMark()))
     assert "--run-pickled-code" in audit(status=2).err
     assert not Path("ran").exists()

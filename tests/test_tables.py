@@ -201,6 +201,11 @@ def test_a_key_may_first_appear_in_the_last_record(read):
 def test_other_columns_settle_a_mark_that_one_leaves_open(read):
     assert read("a;b\n1,125;2,5\n7;1\n")["a"] == [1.125, 7]
     assert read("a;b\n1.125;2,5\n7;1\n")["a"] == [1125, 7]
+    assert read("a\tb\n1.125\t2,5\n7\t1\n", notes=(notes := []))["a"] == [1125, 7]
+    assert notes == ["Column 'a': ',' is read as the decimal mark, as in other columns."]
+    mixed = workbook(data=[["a", "b", "c"], ["1.125", "2,5", 1.125]])
+    assert read(mixed, {"a": "numbers", "b": "numbers"}, others=False)["a"] == [1125]
+    assert read(mixed, {"c": "numbers", "b": "numbers"}, others=False)["c"] == [1.125]
     assert read('a,b\n"1,125",2.5\n7,1\n')["a"] == [1125, 7]
 
 

@@ -18,6 +18,7 @@ from gameproof.io.numerals import (
     EMPTY_WORDS,
     Numbers,
     are_numbers,
+    has_any,
     telling_cell,
     without_empty_words,
 )
@@ -140,12 +141,13 @@ class Survey:
         name, remedy = self._names[stored], "Write a plain number there, or leave the cell empty."
         if self._expected[stored] == "anything":
             remedy += f" If the column holds categories, add --categorical {name!r}."
+        file_mark = partial(self._borrowed_mark, name)
         if self._scan is None:
             column = partial(self._column, stored)
-            return Numbers(name, self._cells.semicolons, column, lambda: self._file_mark, remedy)
-        values, mark = self._censuses[stored].values, self._file_mark
-        numbers = Numbers(name, False, lambda: [values], lambda: mark, remedy)
-        numbers.settle()
+            return Numbers(name, self._is_continental, column, file_mark, remedy)
+        values = self._censuses[stored].values
+        numbers = Numbers(name, self._is_continental, lambda: [values], file_mark, remedy)
+        numbers = numbers.settled(values)
         return lambda cells, start: numbers(cells, start).astype(np.float64)
 
     def _column(self, stored: str) -> Iterator[pa.ChunkedArray]:
@@ -153,14 +155,19 @@ class Survey:
         for chunk in self._cells.chunks([stored]):
             yield _text(stored, chunk[stored])
 
+    def _borrowed_mark(self, name: str) -> str | None:
+        """The decimal mark on which the other columns agree."""
+        marks = _marks(self._head.values(), self._is_continental)
+        if len(marks) != 1:
+            return None
+        (mark,) = marks
+        self._note(f"Column {name!r}: {mark!r} is read as the decimal mark, as in other columns.")
+        return mark
+
     @cached_property
-    def _file_mark(self) -> str | None:
-        """The decimal mark on which the columns of numbers agree."""
-        columns = (without_empty_words(column) for column in self._head.values())
-        numeric = (column for column in columns if pc.all(are_numbers(column)).as_py())
-        found = (telling_cell(column, self._cells.semicolons) for column in numeric)
-        marks = {mark for mark, _ in filter(None, found)}
-        return marks.pop() if len(marks) == 1 else None
+    def _is_continental(self) -> bool:
+        with_commas = (column for column in self._head.values() if has_any(column, ","))
+        return self._cells.semicolons or "," in _marks(with_commas, False)
 
     @cached_property
     def _head(self) -> dict[str, pa.ChunkedArray]:
@@ -185,6 +192,12 @@ class Survey:
         if not total:
             raise InputError(NO_ROWS)
         return total
+
+
+def _marks(columns: Iterable[pa.ChunkedArray], continental: bool) -> set[str]:
+    filled = map(without_empty_words, columns)
+    found = (telling_cell(c, continental) for c in filled if pc.all(are_numbers(c)).as_py())
+    return {mark for mark, _ in filter(None, found)}
 
 
 def _censuses(stores_types: bool, cells: pa.Table) -> dict[str, Census]:

@@ -1,7 +1,7 @@
 """Read text cells as numbers, whichever way the file writes them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,11 +29,12 @@ class Numbers:
     """Reads one column, a chunk at a time, as it would read it whole.
 
     The decimal mark is that of the first cell in `column` that can be read in only one way, or
-    else the one that `file_mark` finds in other columns.
+    else the one that `file_mark` finds in other columns. 1.200 is in doubt only in a `continental`
+    file, which has semicolons or decimal commas.
     """
 
     name: str
-    semicolons: bool
+    continental: bool
     column: Callable[[], Iterable[Any]]
     file_mark: Callable[[], str | None]
     remedy: str
@@ -52,10 +53,16 @@ class Numbers:
         whole = np.array_equal(values, np.rint(values)) and np.abs(values).max(initial=0) < 2**53
         return pd.Series(values.astype(np.int64) if whole else values, copy=False)
 
+    def settled(self, values: pa.Array) -> "Numbers":
+        """A reader for a column of these values that needs no further look at the file."""
+        fixed = replace(self, column=tuple, file_mark=lambda: None)
+        fixed._witness = self._decimal_mark() if _has_marks(values) else (".", "")
+        return fixed
+
     def _plain(self, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
         numbers = floats(cells)
-        in_doubt = self.semicolons or (self._witness is not None and self._witness[0] == ",")
-        if numbers is not None and in_doubt and pc.any(pc.match_substring(cells, ".")).as_py():
+        in_doubt = self.continental or (self._witness is not None and self._witness[0] == ",")
+        if numbers is not None and in_doubt and has_any(cells, "."):
             return None
         return numbers
 
@@ -64,8 +71,8 @@ class Numbers:
             row = pc.index(wrong, True).as_py()
             return None if row < 0 else f"{cells[row].as_py()[:40]!r} in row {start + row + 1:,}"
 
-        mark, witness = self.settle() if _has_marks(cells) else (".", "")
-        if mark is not None and not _has_any(cells, _OTHER[mark]):
+        mark, witness = self._decimal_mark() if _has_marks(cells) else (".", "")
+        if mark is not None and not has_any(cells, _OTHER[mark]):
             numbers = floats(pc.replace_substring(cells, mark, "."))
             if numbers is not None:
                 return numbers
@@ -90,19 +97,19 @@ class Numbers:
             cells = pc.replace_substring(cells, old, new)
         return cells.cast(pa.float64())
 
-    def settle(self) -> tuple[str | None, str]:
+    def _decimal_mark(self) -> tuple[str | None, str]:
         """The decimal mark if it can be told, and the cell that shows it."""
         if self._witness is None:
-            found = (telling_cell(chunk, self.semicolons) for chunk in self.column())
+            found = (telling_cell(chunk, self.continental) for chunk in self.column())
             self._witness = next(filter(None, found), None) or (self.file_mark(), "")
         return self._witness
 
 
-def telling_cell(cells: Any, semicolons: bool) -> tuple[str, str] | None:
+def telling_cell(cells: Any, continental: bool) -> tuple[str, str] | None:
     """The decimal mark, and the first cell that shows it. 1,200 shows nothing."""
     for part in (cells[:100], cells[100:]):
         point, comma = _fits(part, "."), _fits(part, ",")
-        if not semicolons:  # 1.200 is how every program writes 1.2 to three places
+        if not continental:  # 1.200 is how every program writes 1.2 to three places
             comma = pc.and_not(comma, pc.and_(point, pc.match_substring(part, ".")))
         if (row := pc.index(pc.xor(point, comma), True).as_py()) >= 0:
             return "." if point[row].as_py() else ",", part[row].as_py()
@@ -137,10 +144,10 @@ def _fits(cells: Any, mark: str) -> Any:
 
 
 def _has_marks(cells: Any) -> bool:
-    return _has_any(cells, ",") or _has_any(cells, ".")
+    return has_any(cells, ",") or has_any(cells, ".")
 
 
-def _has_any(cells: Any, mark: str) -> bool:
+def has_any(cells: Any, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(cells, mark)).as_py())
 
 

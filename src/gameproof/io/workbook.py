@@ -57,5 +57,6 @@ def _rows(book: CalamineWorkbook, sheet: str, most: int | None = None) -> list[l
 
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        text = repr(cell).removesuffix(".0")
+        return text + "0" * (text[-4:-3] == "." and "e" not in text)  # 1.234 could be read as 1234
     return cell.value if isinstance(cell, CellError) else str(cell)
