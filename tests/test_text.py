@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import gameproof as gp
-from gameproof.words import Bag
+from gameproof.words import Bag, vocabulary
 
 WORDS = ["cheap", "pills", "win", "the", "café", "agenda", "lunch"]
 PRICES = {"add_word": 1.0, "drop_word": 1.3}
@@ -58,9 +58,9 @@ def test_bag_equals_scikit_learn():
         "A!",
     ]
     bag, peer = Bag.of(pd.Series([*texts, None])), vectorizer().fit(texts)
-    vocabulary = bag.vocabulary(np.ones(6))
-    assert vocabulary.tolist() == peer.get_feature_names_out().tolist()
-    assert_allclose(bag.unit_rows(vocabulary).toarray(), peer.transform([*texts, ""]).toarray())
+    known = vocabulary(bag.frequencies(np.ones(6)))
+    assert known.tolist() == peer.get_feature_names_out().tolist()
+    assert_allclose(bag.unit_rows(known).toarray(), peer.transform([*texts, ""]).toarray())
 
 
 @pytest.mark.parametrize("favorable", ["ham", "spam"])

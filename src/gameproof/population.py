@@ -16,23 +16,32 @@ from gameproof.threat import Scenario, Threat, non_negative
 
 @dataclass(frozen=True)
 class Population:
-    """The truth about some rows. `counts` holds row weights, or is None if all count alike."""
+    """The truth about some rows. `counts` holds row weights, or is None if all count alike.
+
+    `whole` holds the `totals` of a larger table, if these rows are a part or a sample of one.
+    """
 
     classes: Array
     deserving: Array
     counts: Array | None
     threat: Threat
+    whole: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, table: Table, y: Any, threat: Threat, sample_weight: Any = None) -> "Population":
-        classes, is_last = _two_classes(y)
+        population = cls.of_part(table, y, threat, sample_weight)
+        require_both(threat, population.classes, population.totals)
+        return population
+
+    @classmethod
+    def of_part(cls, table: Table, y: Any, threat: Threat, sample_weight: Any) -> "Population":
+        """Of rows that may hold just one class."""
+        classes, is_last = sorted_labels(y)
         if len(is_last) != len(table):
             raise InputError(f"There are {len(table):,} rows but {len(is_last):,} labels.")
-        deserving = is_last if favorable_position(threat, classes) else ~is_last
-        population = cls(classes, deserving, _row_counts(table, threat, sample_weight), threat)
-        if not all(population.totals):
-            raise InputError("The row weights are zero for all of one class; both must count.")
-        return population
+        favors_last = find_value(threat.favorable, classes.tolist()) == len(classes) - 1
+        deserving = is_last if favors_last else ~is_last
+        return cls(classes, deserving, _row_counts(table, threat, sample_weight), threat)
 
     @cached_property
     def totals(self) -> tuple[float, float]:
@@ -46,20 +55,20 @@ class Population:
     @cached_property
     def shares(self) -> tuple[float, float]:
         """The shares of accuracy that rest on the cheaters and on the deserving."""
-        stakes = self.threat.stakes
-        if stakes == "balanced":
-            return 0.5, 0.5
-        cheaters, deserving = self.totals
-        if not isinstance(stakes, str):
-            cheaters *= stakes["false_accept"]
-            deserving *= stakes["false_reject"]
-        return cheaters / (cheaters + deserving), deserving / (cheaters + deserving)
+        return class_shares(self.threat, self.whole or self.totals)
 
     @cached_property
     def weights(self) -> Array:
-        """Row weights times stakes, summing to 1."""
-        weights: Array = np.divide(self.shares, self.totals)[self.deserving.view(np.uint8)]
+        """Row weights times stakes, which sum to 1 over the whole."""
+        per_count = np.divide(self.shares, self.whole or self.totals)
+        weights: Array = per_count[self.deserving.view(np.uint8)]
         return weights if self.counts is None else weights * self.counts
+
+    @property
+    def fractions(self) -> Array:
+        """Row weights without stakes, which sum to 1 over the whole."""
+        counts = np.ones(len(self.deserving)) if self.counts is None else self.counts
+        return counts / sum(self.whole or self.totals)
 
     @property
     def signed_weights(self) -> Array:
@@ -69,10 +78,14 @@ class Population:
     @cached_property
     def effective_sizes(self) -> Array:
         """How many equally weighted cheaters, and deserving rows, would be as informative."""
+        return np.asarray(np.square(self.totals) / self.squares)
+
+    @property
+    def squares(self) -> Array:
+        """The summed squares of each class's row weights."""
         if self.counts is None:
             return np.array(self.totals)
-        sizes: Array = np.square(self.totals) / np.bincount(self.deserving, self.counts**2)
-        return sizes
+        return np.bincount(self.deserving, self.counts**2, minlength=2)
 
     @property
     def labels(self) -> Array:
@@ -84,11 +97,36 @@ class Population:
         counts = None if self.counts is None else self.counts[rows]
         return Population(self.classes, self.deserving[rows], counts, self.threat)
 
+    def players(self, table: Table) -> tuple[Array, Array]:
+        """The rows that a learner expects to game, and their gains, which are positive."""
+        gains = self.threat.gains(table)
+        rows = np.flatnonzero(self.gaming(self.threat.who) & (gains > 0))
+        return rows, gains[rows]
+
     def gaming(self, who: Scenario) -> Array:
         """Which rows game in a scenario."""
         return (
             ~self.deserving if who == "cheaters" else np.full_like(self.deserving, who != "nobody")
         )
+
+
+def class_shares(threat: Threat, totals: Any) -> tuple[float, float]:
+    """The shares of accuracy that rest on each class, given their summed row weights."""
+    if (stakes := threat.stakes) == "balanced":
+        return 0.5, 0.5
+    cheaters, deserving = map(float, totals)
+    if not isinstance(stakes, str):
+        cheaters *= stakes["false_accept"]
+        deserving *= stakes["false_reject"]
+    return cheaters / (cheaters + deserving), deserving / (cheaters + deserving)
+
+
+def require_both(threat: Threat, classes: Array, totals: tuple[float, float]) -> None:
+    if len(classes) == 1:
+        raise InputError(f"The labels hold one class, {classes.tolist()[0]!r}; two are needed.")
+    favorable_position(threat, classes)
+    if not all(totals):
+        raise InputError("The row weights are zero for all of one class; both must count.")
 
 
 def favorable_position(threat: Threat, classes: Array) -> int:
@@ -105,8 +143,8 @@ def favorable_position(threat: Threat, classes: Array) -> int:
     return position
 
 
-def _two_classes(y: Any) -> tuple[Array, Array]:
-    """The sorted labels, and which rows have the second. Two comparisons beat a sort."""
+def sorted_labels(y: Any) -> tuple[Array, Array]:
+    """The one or two labels, and which rows have the last. Two comparisons beat a sort."""
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
     if isinstance(y, str):
@@ -125,7 +163,7 @@ def _two_classes(y: Any) -> tuple[Array, Array]:
     differs = np.asarray(cells != cells[0], bool)
     pair = cells[[0, int(differs.argmax())]]
     if not differs.any():
-        raise InputError(f"The labels hold one class, {pair.tolist()[0]!r}; two are needed.")
+        return np.asarray(pair)[:1], ~differs
     if not np.array_equal(np.asarray(cells == pair[1], bool), differs):
         labels = pd.unique(cells).tolist()
         kind = "continuous values" if type_of_target(cells) == "continuous" else "classes"

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gameproof.errors import InputError, suggestion
+from gameproof.spread import is_spread
 from gameproof.words import Bag
 
 Array: TypeAlias = NDArray[Any]
@@ -28,13 +29,22 @@ class Edit:
     values: Array
 
 
+@dataclass(frozen=True)
+class Whole:
+    """What some rows must know of the table that they are from, to be judged as they are in it."""
+
+    categories: dict[Hashable, list[Any]]  # of the columns in which one can be claimed
+    sample: "Table | None"  # in which to look for columns that follow from others
+
+
 class Table:
     """Rows with named columns. The columns of a matrix are named by their positions.
 
     `data` is a pandas frame, a numeric array or a CSR matrix, and is never written to.
     """
 
-    def __init__(self, data: Any, names: pd.Index, source: Any) -> None:
+    def __init__(self, data: Any, names: pd.Index, source: Any, whole: Whole | None = None) -> None:
+        self.whole = whole
         self.data = data
         self.names = names
         self._source = source
@@ -44,6 +54,11 @@ class Table:
     def of(cls, X: Any) -> "Table":
         if isinstance(X, Table):
             return X
+        if is_spread(X):
+            raise InputError(
+                "This takes rows in memory, not a Dask collection. Call .compute() on it, or "
+                "work on each piece with map_partitions."
+            )
         if isinstance(X, pd.Series) and X.name is not None:
             X = X.to_frame()
         if _is_polars(X):
@@ -71,6 +86,29 @@ class Table:
                 is_flag = pd.api.types.infer_dtype(column) == "boolean"
                 data[name] = column.astype("boolean") if is_flag else pd.to_numeric(column)
         return cls(data, data.columns, X)
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """The rows of tables with the same columns, one after the other."""
+        if len(tables) == 1:
+            return tables[0]
+        pieces = [table.native() for table in tables]
+        if isinstance(pieces[0], pd.DataFrame):
+            return cls.of(pd.concat(pieces, ignore_index=True))
+        return cls.of(sparse.vstack(pieces) if tables[0].is_sparse else np.concatenate(pieces))
+
+    def within(self, whole: Whole) -> "Table":
+        table = Table(self.data, self.names, self._source, whole)
+        table._bags = self._bags
+        return table
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory the rows take, with numbers as floats."""
+        if self.is_sparse:
+            return int(12 * self.data.nnz + 8 * len(self))
+        stored = self.data.memory_usage(deep=True).sum() if self.is_frame else 0
+        return int(max(stored, 8 * len(self) * len(self.names)))
 
     def __len__(self) -> int:
         return int(self.data.shape[0])
@@ -184,6 +222,11 @@ class Table:
         return taken
 
     def categories(self, name: Hashable) -> list[Any]:
+        """Those of the whole table, if these rows know them."""
+        known = self.whole.categories if self.whole else {}
+        return known[name] if name in known else self.own_categories(name)
+
+    def own_categories(self, name: Hashable) -> list[Any]:
         """The distinct values of a column, with those that its categorical type declares."""
         column = self.column(name)
         declared = isinstance(column.dtype, pd.CategoricalDtype)
@@ -202,7 +245,7 @@ class Table:
             return self
         data = self.data[names] if self.is_frame else self.data[:, names.to_numpy()]
         subset = Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
-        subset._bags = self._bags
+        subset._bags, subset.whole = self._bags, self.whole if self.is_frame else None
         return subset
 
     def renamed(self, names: pd.Index) -> "Table":
@@ -214,7 +257,7 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         data = self.data.iloc[rows] if self.is_frame else self.data[rows]
-        subset = Table(data, self.names, self._source)
+        subset = Table(data, self.names, self._source, self.whole)
         for name, (bag, own) in self._bags.items():
             subset._bags[name] = bag, (np.arange(len(self)) if own is None else own)[rows]
         return subset

@@ -152,7 +152,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         """The cost on this table. One `scale` for all columns covers the words of text too."""
         cost: Any = self.cost
         text = features.intersection(self.text)
-        if len(text) and isinstance(cost, NormCost | QuadraticCost) and np.isscalar(cost.scale):
+        if len(text) and self._has_one_scale():
             movable = table.numeric(features).union(text, sort=False)
             cost = clone(cost).set_params(scale=dict.fromkeys(movable, cost.scale))
         return cost.bind(table, features)
@@ -169,6 +169,12 @@ class Threat(BaseEstimator):  # type: ignore[misc]
                 [*self._left_out(), *gain, *self.cost.named_columns(), *derived, *self.text]
             )
         )
+
+    def goes_by_name(self) -> bool:
+        """Whether the cost means the same if the table loses a column that it does not name."""
+        if named := self.cost.named_columns():
+            return all(isinstance(name, str) for name in named)
+        return isinstance(self.cost, FeatureCost) or self._has_one_scale()
 
     def features(self, table: Table) -> pd.Index:
         """The columns that a learner may read."""
@@ -190,6 +196,9 @@ class Threat(BaseEstimator):  # type: ignore[misc]
             return np.broadcast_to(float(self.gain), len(table))
         table.require(self.gain, "holds the threat's gain")
         return non_negative(table.numbers(self.gain), f"The gain in column {self.gain!r}")
+
+    def _has_one_scale(self) -> bool:
+        return isinstance(self.cost, NormCost | QuadraticCost) and np.isscalar(self.cost.scale)
 
     def _left_out(self) -> list[str]:
         return [name for name in (self.label, self.weight, *self.ignore) if name is not None]

@@ -1,7 +1,7 @@
 """Free text as the set of its words: runs of two or more letters, digits or underscores."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,11 +53,10 @@ class Bag:
     def take(self, rows: Any) -> "Bag":
         return Bag(self.present[rows], self.words)
 
-    def vocabulary(self, counted: Any) -> pd.Index:
-        """The words to learn from the `counted` rows, in order."""
+    def frequencies(self, counted: Any) -> dict[str, int]:
+        """In how many of the `counted` rows each word is."""
         rows = np.asarray(counted, np.float32) @ self.present
-        least = 1 if np.count_nonzero(rows) <= _SMALL_VOCABULARY else 2
-        return pd.Index(sorted(self.words[rows >= least]), object)
+        return dict(zip(self.words[rows > 0], rows[rows > 0].astype(int).tolist(), strict=True))
 
     def unit_rows(self, vocabulary: pd.Index) -> sparse.csr_array:
         """One column per word of the vocabulary, and rows of length 1 unless they hold none."""
@@ -70,6 +69,12 @@ class Bag:
         entries = np.repeat(1 / np.sqrt(np.maximum(counts, 1)), counts)
         starts = starts.astype(np.int32 if len(entries) < 2**31 else np.int64)
         return sparse.csr_array((entries, codes[known], starts), (len(counts), len(vocabulary)))
+
+
+def vocabulary(frequencies: Mapping[str, int]) -> pd.Index:
+    """The words to learn, in order."""
+    least = 1 if len(frequencies) <= _SMALL_VOCABULARY else 2
+    return pd.Index(sorted(word for word, rows in frequencies.items() if rows >= least), object)
 
 
 def rewritten(text: Any, dropped: Collection[str], added: Sequence[str]) -> str:

@@ -1,18 +1,29 @@
 """Audit a fitted model under a threat."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gameproof.crowd import Crowd, Part
 from gameproof.errors import InputError, listing
-from gameproof.evaluation.result import Audit, Outcome, Trial
+from gameproof.evaluation.result import (
+    ACCEPTED,
+    GETS_IN,
+    STAYS_OUT,
+    UNPROVEN,
+    Audit,
+    Outcome,
+    Trial,
+)
 from gameproof.learners import StrategicClassifier
 from gameproof.population import Population, favorable_position
 from gameproof.response.judge import Judge
 from gameproof.response.search import Search
-from gameproof.table import Array, Table, find_value
+from gameproof.table import Array, find_value
 from gameproof.threat import Threat, checked
 
 
@@ -33,7 +44,8 @@ def audit(
     model : fitted classifier
         Any that `best_response` takes.
     X, y
-        Raw rows that the model was not trained on, and their true labels.
+        Raw rows that the model was not trained on, and their true labels. Both may be Dask
+        collections.
     threat : Threat
     sample_weight : array, optional
         Takes the place of the threat's weight column.
@@ -52,10 +64,20 @@ def audit(
     >>> result.accuracy["nobody"], result.floor
     (1.0, 0.75)
     """
-    table = Table.of(X)
-    population = Population.of(table, y, checked(threat), sample_weight)
-    trial = Trial(model, table, population, threshold, search_limit)
-    return Audit.of(play_out(trial), population, [trial])
+    crowd = Crowd.of(X, y, checked(threat), sample_weight)
+    return audit_each(
+        [(model, crowd.informed() if crowd.is_spread else crowd)], threshold, search_limit
+    )
+
+
+def audit_each(
+    pairs: list[tuple[Any, Crowd]], threshold: float | None = None, search_limit: int | None = None
+) -> Audit:
+    """One audit of several models, each on rows of its own."""
+    settings = (threshold, search_limit)
+    outcome = reduce(add, (rows.parts.total(_play_out, model, *settings) for model, rows in pairs))
+    trials = [Trial(model, *rows.at_hand, *settings) for model, rows in pairs]
+    return Audit.of(outcome, pairs[0][1].threat, trials)
 
 
 def scorer(threat: Threat, threshold: float | None = None) -> "_FloorScorer":
@@ -76,25 +98,29 @@ class _FloorScorer:
         return True
 
 
-def play_out(trial: Trial) -> Outcome:
+def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None) -> Outcome:
     """Let every row respond to the model."""
-    model, table, population = trial.model, trial.table, trial.population
+    table, population, _ = part
     threat = population.threat
-    judge = Judge(model, table, threat, trial.threshold)
+    judge = Judge(model, table, threat, threshold)
     _require_same_units(judge)
     _require_same_labels(judge, population)
     gains = threat.gains(table)
-    search = Search(judge, table, threat, trial.search_limit)
+    search = Search(judge, table, threat, limit)
     attacks = search.attacks(gains, with_moves=False)
     gets_in = ~attacks.accepted & (attacks.price < gains)
     counts = np.ones(len(table)) if population.counts is None else population.counts
     moving = search.changeable.append(pd.Index(list(search.derivation.formulas)))
     inputs = [c for f in search.derivation.formulas.values() for c in (f.left, f.right)]
+    fates = np.where(attacks.exact, np.uint8(STAYS_OUT), np.uint8(UNPROVEN))
+    fates[gets_in], fates[attacks.accepted] = GETS_IN, ACCEPTED
+    cells = 4 * population.deserving.view(np.uint8) + fates
     return Outcome(
-        accepted=attacks.accepted,
-        gets_in=gets_in,
-        unproven=~(attacks.accepted | gets_in | attacks.exact),
-        pays_nothing=gets_in & (attacks.price <= 1e-9 * gains),
+        weights=np.bincount(cells, counts, minlength=8).reshape(2, 4),
+        squares=population.squares,
+        rows=np.bincount(fates, minlength=4),
+        pay_nothing=int(np.count_nonzero(gets_in & (attacks.price <= 1e-9 * gains))),
+        left_out=getattr(judge.classifier, "left_out_", {}),
         blame=attacks.blame(counts * (gets_in & ~population.deserving)),
         unchangeable=judge.features.difference(moving, sort=False).tolist(),
         unread=search.changeable.difference([*judge.features, *inputs], sort=False).tolist(),

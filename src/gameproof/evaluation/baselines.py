@@ -12,8 +12,10 @@ from gameproof.costs import Cost, FeatureCost
 from gameproof.costs.feature import ColumnPrice
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.costs.separable import Claims
+from gameproof.crowd import Crowd
 from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
+from gameproof.learners.logistic import SAMPLED_PER_COLUMN, plain_cases
 from gameproof.learners.reach import ShiftReach
 from gameproof.population import Population
 from gameproof.response.claims import domain_rows
@@ -32,9 +34,9 @@ class PlainLogisticRegression(StrategicLogisticRegression):
 
     usable_costs = (Cost,)
 
-    def _fit(self, table: Table, population: Population) -> None:
-        problem = self._problem(table, population)
-        stretch = np.where(self._unread(table), 0, problem.stretch)
+    def _fit(self, crowd: Crowd) -> None:
+        problem = self._problem(crowd, *self._encode(crowd, SAMPLED_PER_COLUMN), plain_cases)
+        stretch = np.where(self._unread(crowd.at_hand[0]), 0, problem.stretch)
         self._keep(*self._solve(replace(problem, stretch=stretch)))
 
     def _unread(self, table: Table) -> Array:
@@ -43,9 +45,8 @@ class PlainLogisticRegression(StrategicLogisticRegression):
     def retuned(self, table: Table, population: Population) -> "PlainLogisticRegression":
         """A copy whose threshold is the best one for the threat on these rows."""
         scores = self.acceptance_score(table)
-        gains = self.threat.gains(table)
-        rows = np.flatnonzero(population.gaming(self.threat.who) & (gains > 0))
-        scores[rows] = self._highest_scores(table, scores[rows], rows, gains[rows])
+        rows, gains = population.players(table)
+        scores[rows] = self._highest_scores(table, scores[rows], rows, gains)
         # Where gaming reaches any score, no finite threshold matters.
         cutoff = between(*best_cutoff(np.minimum(scores, 1e300), population, -1e-9)[:2])
         tuned = copy(self)
@@ -116,13 +117,12 @@ class PlainBoosting(StrategicBoostingClassifier):
         # The sample keeps the classes' shares of the whole.
         scale = np.divide(population.totals, truth.totals)[truth.deserving.view(np.uint8)]
         truth = replace(truth, counts=scale if truth.counts is None else scale * truth.counts)
-        scores, gains = self.acceptance_score(sample), self.threat.gains(sample)
-        gaming = np.flatnonzero(truth.gaming(self.threat.who) & (gains > 0))
+        scores, (gaming, gains) = self.acceptance_score(sample), truth.players(sample)
         if len(gaming):
             judge = Judge(self, sample, self.threat)
             search = ForestSearch(judge, sample, self._prices(sample), Derivation(), gaming)
             goals = np.full(len(gaming), np.inf)
-            scores[gaming] = search.run(np.arange(len(gaming)), gains[gaming], goals, (30, 30))[1]
+            scores[gaming] = search.run(np.arange(len(gaming)), gains, goals, (30, 30))[1]
         cutoff = np.clip(between(*best_cutoff(scores, truth, -1e-9)[:2]), -1e6, 1e6)
         tuned = copy(self)
         forest = Forest.joined([self.trees_.forest, constant(-self._sign * cutoff)])
@@ -152,23 +152,18 @@ class UnchangeableBoosting(PlainBoosting):
         return forest
 
 
-def fit_baselines(
-    hardened: Any,
-    table: Table,
-    population: Population,
-    tuning: tuple[Table, Population] | None = None,
-) -> dict[str, Any]:
+def fit_baselines(hardened: Any, crowd: Crowd, tuning: Crowd) -> dict[str, Any]:
     """Of the same family as the hardened model, and with its settings where they carry over."""
     kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
-    options = {"threat": population.threat}
+    options = {"threat": crowd.threat}
     if isinstance(hardened, StrategicBoostingClassifier):
         kinds = PlainBoosting, UnchangeableBoosting
     if isinstance(hardened, StrategicBoostingClassifier | StrategicLogisticRegression):
         options = hardened.get_params(deep=False)
-    plain, frozen = (k(**options).fit(table, population.labels, population.counts) for k in kinds)
+    plain, frozen = (kind(**options)._train(crowd) for kind in kinds)
     return {
         "plain": plain,
-        "retuned": plain.retuned(*tuning or (table, population)),
+        "retuned": plain.retuned(*tuning.at_hand),
         "unchangeable": frozen,
     }
 

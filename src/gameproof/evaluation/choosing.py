@@ -1,6 +1,9 @@
 """Which learner to use, judged within the training rows."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,24 +12,29 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 
+from gameproof.crowd import Crowd, Part
 from gameproof.errors import InputError, suggestion
-from gameproof.evaluation.auditing import play_out
-from gameproof.evaluation.result import Audit, Trial
+from gameproof.evaluation.auditing import audit_each
 from gameproof.learners import LEARNERS, StrategicClassifier
+from gameproof.learners.linear import LinearLearner
 from gameproof.population import Population
-from gameproof.table import Array, Table
+from gameproof.table import Array
 from gameproof.threat import Threat
 
+MANAGEABLE_ROWS = 200_000
 _MOST_VALIDATED = 5_000
 _MARGIN = 0.005  # by which a later, more complex learner must win
 
 
-def candidates(learner: Any, threat: Threat) -> list[StrategicClassifier]:
+def candidates(
+    learner: Any, threat: Threat, only_linear: bool = False
+) -> list[StrategicClassifier]:
     """The learner given by name, class or example; or if None, all that can use the cost."""
     if learner is None:
         able = [kind for kind in LEARNERS.values() if isinstance(threat.cost, kind.usable_costs)]
-        readers = [kind for kind in able if kind.reads_text or not threat.text_columns()]
-        return [kind(threat) for kind in readers or able]
+        only_linear = only_linear or bool(threat.text_columns())
+        fitting = [kind for kind in able if issubclass(kind, LinearLearner) or not only_linear]
+        return [kind(threat) for kind in fitting or able]
     if isinstance(learner, str):
         if learner not in LEARNERS:
             raise InputError(f"Unknown learner {learner!r}. {suggestion(learner, LEARNERS)}")
@@ -43,27 +51,21 @@ def name_of(estimator: StrategicClassifier) -> str:
     return next(names, type(estimator).__name__)
 
 
-def choose(
-    estimators: list[StrategicClassifier], table: Table, population: Population
-) -> tuple[StrategicClassifier, str]:
+def choose(estimators: list[StrategicClassifier], crowd: Crowd) -> tuple[StrategicClassifier, str]:
     """The best by validation, and a sentence that says so."""
-    if len(estimators) == 1 or _fewest(population) < 30:
+    if len(estimators) == 1 or _fewest(crowd) < 30:
         return estimators[0], ""
-    splits, floors = folds(population, 3, enough=600), {}
+    splits, floors = folds(manageable(crowd), 3, enough=600), {}
     for estimator in estimators:
         try:
-            floors[name_of(estimator)] = float(
-                np.mean([_floor(estimator, table, population, *s) for s in splits])
-            )
+            floors[name_of(estimator)] = float(np.mean([_floor(estimator, *s()) for s in splits]))
         except InputError:  # such as empty cells for a cutoff; the first learner takes the most
             if not floors:
                 raise
     first = next(iter(floors))
     best = max(floors, key=lambda name: floors[name] + _MARGIN * (name == first))
     figures = ", ".join(f"{name} {floor:.1%}" for name, floor in floors.items())
-    measure = (
-        "floor" if population.threat.who == "cheaters" else "least accuracy when everyone games"
-    )
+    measure = "floor" if crowd.threat.who == "cheaters" else "least accuracy when everyone games"
     sentence = (
         f"Took the learner {best} by its {measure}, validated within the training rows: {figures}."
     )
@@ -73,11 +75,7 @@ def choose(
 
 
 def tuned(
-    estimators: list[StrategicClassifier],
-    table: Table,
-    population: Population,
-    train: Array,
-    later: Array,
+    estimators: list[StrategicClassifier], train: Crowd, later: Crowd
 ) -> tuple[StrategicClassifier, str]:
     """The best learner and `alpha` on the `later` rows, and a sentence that says so."""
     floors: dict[str, tuple[float, StrategicClassifier]] = {}
@@ -91,7 +89,7 @@ def tuned(
             trial = estimator if alpha is None else clone(estimator).set_params(alpha=alpha)
             name = name_of(trial) + ("" if alpha is None else f" with alpha {alpha:.3g}")
             try:
-                floors[name] = _floor(trial, table, population, train, later), trial
+                floors[name] = _floor(trial, train, later), trial
             except InputError:  # as in `choose`
                 if not floors:
                     raise
@@ -100,8 +98,14 @@ def tuned(
     return floors[best][1], sentence if len(floors) > 1 else ""
 
 
-def periods(table: Table, population: Population, column: str) -> list[Array]:
+def periods(crowd: Crowd, column: str) -> list[Crowd]:
     """The rows to train, tune and test on. Rows of the same moment stay together."""
+    if crowd.is_spread:
+        raise InputError(
+            f"Rows that lie in partitions can be ordered only up to {MANAGEABLE_ROWS:,} of them. "
+            "Split them by time yourself, and give the later ones as test rows."
+        )
+    table, population = crowd.at_hand
     table.require(column, "orders the rows")
     times = table.column(column)
     if times.dtype.kind not in "iufM":
@@ -123,16 +127,32 @@ def periods(table: Table, population: Population, column: str) -> list[Array]:
             raise InputError(
                 f"By column {column!r}, the {name} of the rows do not hold both labels."
             )
-    return parts
+    return [crowd.take(rows) for rows in parts]
 
 
-def folds(population: Population, most: int, enough: int = 10_000) -> list[tuple[Array, Array]]:
-    """Training and test rows, stratified. One split serves if it tests `enough` of each class."""
-    if (fewest := _fewest(population)) < 2:
+def folds(crowd: Crowd, most: int, enough: int = 10_000) -> list[Callable[[], tuple[Crowd, Crowd]]]:
+    """Training and test rows, stratified. One split serves if it tests `enough` of each class.
+
+    Each split is a function, since it copies the rows.
+    """
+    if (fewest := _fewest(crowd)) < 2:
         raise InputError("One class has a single row, so it cannot be both trained on and tested.")
-    splitter = StratifiedKFold(min(most, fewest), shuffle=True, random_state=0)
-    splits = splitter.split(population.deserving, population.deserving)
-    return [next(splits)] if fewest >= most * enough else list(splits)
+    count = min(most, fewest)
+    turns = range(1 if fewest >= most * enough else count)
+    if crowd.is_spread or crowd.size > MANAGEABLE_ROWS:  # dealt like cards, which needs no shuffle
+        deal = [[partial(_is_dealt, count, turn, test) for test in (False, True)] for turn in turns]
+        return [partial(_split, crowd.where, *pair) for pair in deal]
+    sides = crowd.at_hand[1].deserving
+    splits = StratifiedKFold(count, shuffle=True, random_state=0).split(sides, sides)
+    return [partial(_split, crowd.take, *next(splits)) for _ in turns]
+
+
+def manageable(crowd: Crowd) -> Crowd:
+    """Rows in memory on which to make a choice: all of them, or a sample if they are many."""
+    if not crowd.is_spread and crowd.size <= MANAGEABLE_ROWS:
+        return crowd
+    table, population = crowd.sample(MANAGEABLE_ROWS // 4)
+    return Crowd.in_memory(table, replace(population, whole=None))
 
 
 def class_sample(population: Population, rows: Array, most: int) -> Array:
@@ -143,22 +163,28 @@ def class_sample(population: Population, rows: Array, most: int) -> Array:
     )
 
 
-def _fewest(population: Population) -> int:
-    counted = slice(None) if population.counts is None else population.counts > 0
-    return int(np.bincount(population.deserving[counted]).min())
+def _split(subset: Callable[[Any], Crowd], train: Any, test: Any) -> tuple[Crowd, Crowd]:
+    return subset(train), subset(test)
 
 
-def _floor(
-    estimator: StrategicClassifier, table: Table, population: Population, train: Array, test: Array
-) -> float:
+def _is_dealt(count: int, turn: int, to_test: bool, ranks: Array) -> Array:
+    return np.asarray((ranks % count == turn) == to_test)
+
+
+def _fewest(crowd: Crowd) -> int:
+    return int(crowd.parts.total(_counted).min())
+
+
+def _counted(part: Part) -> Array:
+    truth = part.population
+    counted = slice(None) if truth.counts is None else truth.counts > 0
+    return np.bincount(truth.deserving[counted], minlength=2)
+
+
+def _floor(estimator: StrategicClassifier, train: Crowd, test: Crowd) -> float:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        truth = population.take(train)
-        model = clone(estimator).fit(table.take(train), truth.labels, truth.counts)
-    test = class_sample(population, test, _MOST_VALIDATED)
-    unseen = population.take(test)
-    result = Audit.of(
-        play_out(Trial(model, table.take(test), unseen, search_limit=1000)), unseen, []
-    )
-    who = population.threat.who
+        model = clone(estimator)._train(train)
+    unseen = test.take(class_sample(test.at_hand[1], np.arange(test.size), _MOST_VALIDATED))
+    result, who = audit_each([(model, unseen)], search_limit=1000), test.threat.who
     rates = result.cheaters_stopped[who], 1 - result.deserving_rejected[who]
-    return float(np.dot(population.shares, rates))
+    return float(np.dot(train.shares, rates))

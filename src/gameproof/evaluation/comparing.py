@@ -1,26 +1,33 @@
 """Audit a hardened model beside its baselines, on rows that none of them has seen."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gameproof.costs import FeatureCost
+from gameproof.crowd import Crowd
 from gameproof.errors import InputError
-from gameproof.evaluation.auditing import play_out
+from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.baselines import fit_baselines
-from gameproof.evaluation.choosing import candidates, choose, folds, name_of, periods, tuned
-from gameproof.evaluation.result import Audit, Outcome, Trial
+from gameproof.evaluation.choosing import (
+    MANAGEABLE_ROWS,
+    candidates,
+    choose,
+    folds,
+    manageable,
+    name_of,
+    periods,
+    tuned,
+)
+from gameproof.evaluation.result import Audit
 from gameproof.learners import StrategicClassifier
-from gameproof.population import Population
 from gameproof.progress import progress
-from gameproof.table import Table
 from gameproof.threat import Threat, checked
 
+_MOST_FETCHED_BYTES = 2**30
 _FOLDS = 5
 
 
@@ -93,7 +100,7 @@ def compare(
     Parameters
     ----------
     X, y
-        Raw rows and their labels.
+        Raw rows and their labels, in memory or as Dask collections.
     threat : Threat
     learner : name, class or estimator, optional
         By default the best of those that can use the cost, validated within the training rows.
@@ -111,75 +118,51 @@ def compare(
         threat = clone(checked(threat)).set_params(
             ignore=[*dict.fromkeys([*threat.ignore, order_by])]
         )
-    estimators, choices = candidates(learner, checked(threat)), []
-    table = _with_declared_categories(Table.of(X), threat)
-    population = Population.of(table, y, threat, sample_weight)
-    trials: dict[str, list[Trial]] = defaultdict(list)
-    for name in table.names.intersection(threat.text_columns()):
-        table.bag(name)  # split once, for all folds
+    estimators = candidates(learner, checked(threat))  # so that a wrong learner fails at once
+    crowd = Crowd.of(X, y, threat, sample_weight).fetched(MANAGEABLE_ROWS, _MOST_FETCHED_BYTES)
+    if crowd.is_spread:
+        estimators = candidates(learner, threat, only_linear=True)
+    else:
+        for name in crowd.at_hand[0].names.intersection(threat.text_columns()):
+            crowd.at_hand[0].bag(name)  # split once, for all folds
+    crowd = crowd.informed()
+    trials: dict[str, list[tuple[Any, Crowd]]] = defaultdict(list)
 
-    def train_and_test(train: tuple[Table, Population], unseen: tuple[Table, Population]) -> None:
-        rows, truth = train
-        choices.append(choose(estimators, rows, truth))
-        hardened = clone(choices[-1][0]).fit(rows, truth.labels, truth.counts)
-        models = {"hardened": hardened, **fit_baselines(hardened, rows, truth)}
-        for name, model in models.items():
-            trials[name].append(Trial(model, *unseen))
+    def train_and_test(estimator: Any, train: Crowd, tune: Crowd, unseen: Crowd) -> None:
+        hardened = clone(estimator)._train(train)
+        baselines = fit_baselines(hardened, train, manageable(tune))
+        for name, model in {"hardened": hardened, **baselines}.items():
+            trials[name].append((model, unseen))
 
     if order_by is not None:
-        train, tune, unseen = periods(table, population, order_by)
-        choices.append(tuned(estimators, table, population, train, tune))
-        rows, truth, tested = table.take(train), population.take(train), population.take(unseen)
-        hardened = clone(choices[0][0]).fit(rows, truth.labels, truth.counts)
-        baselines = fit_baselines(hardened, rows, truth, (table.take(tune), population.take(tune)))
-        for name, model in {"hardened": hardened, **baselines}.items():
-            trials[name].append(Trial(model, table.take(unseen), tested))
+        train, tune, unseen = periods(crowd, order_by)
+        estimator, choice = tuned(estimators, train, tune)
+        train_and_test(estimator, train, tune, unseen)
         method = (
-            f"the latest {len(unseen):,} rows by {order_by}, after training on the first "
-            f"{len(train):,} and tuning on the next {len(tune):,}"
+            f"the latest {unseen.size:,} rows by {order_by}, after training on the first "
+            f"{train.size:,} and tuning on the next {tune.size:,}"
         )
     elif test is None:
-        splits = folds(population, _FOLDS)
+        splits = folds(crowd, _FOLDS)
+        method = f"{len(splits)}-fold cross-validation on {crowd.size:,} rows"
         with progress("Training on each fold", len(splits)) as advance:
             for split in splits:
-                train_and_test(*((table.take(rows), population.take(rows)) for rows in split))
+                train, unseen = split()
+                train_and_test(choose(estimators, train)[0], train, train, unseen)
                 advance(1)
-        tested = population.take(np.concatenate([unseen for _, unseen in splits]))
-        method = f"{len(splits)}-fold cross-validation on {len(table):,} rows"
         if len(splits) == 1:
-            method = f"{len(tested.deserving):,} rows held out of {len(table):,}"
+            method = f"{unseen.size:,} rows held out of {crowd.size:,}"
+        estimator, choice = choose(estimators, crowd)
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
             raise InputError("Give the test rows as (X, y) or (X, y, sample_weight).")
-        rows = Table.of(test[0])
-        tested = Population.of(rows, test[1], threat, *test[2:])
-        train_and_test((table, population), (rows, tested))
-        method = f"{len(rows):,} separate test rows"
+        unseen = Crowd.of(test[0], test[1], threat, *test[2:])
+        estimator, choice = choose(estimators, crowd)
+        train_and_test(estimator, crowd, crowd, unseen.informed() if unseen.is_spread else unseen)
+        method = f"{unseen.size:,} separate test rows"
     audits = {}
     with progress("Auditing", len(trials)) as advance:
-        for name, parts in trials.items():
-            audits[name] = Audit.of(_pooled(list(map(play_out, parts))), tested, parts)
+        for name, pairs in trials.items():
+            audits[name] = audit_each(pairs)
             advance(1)
-    estimator, choice = (
-        choices[0] if test is not None or order_by else choose(estimators, table, population)
-    )
     return Comparison(audits, name_of(estimator), method, choice, estimator)
-
-
-def _with_declared_categories(table: Table, threat: Threat) -> Table:
-    """A rare category that can be claimed must not look misspelt in a fold that lacks it."""
-    if table.is_sparse or not isinstance(threat.cost, FeatureCost):
-        return table
-    prices = threat.cost.bind(table, threat.features(table))
-    declared = {
-        name: "category" for name, price in prices.items() if isinstance(price.switch, dict)
-    }
-    return Table.of(pd.DataFrame(table.data).astype(declared)) if declared else table
-
-
-def _pooled(parts: list[Outcome]) -> Outcome:
-    per_row = ("accepted", "gets_in", "unproven", "pays_nothing")
-    joined: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in per_row}
-    blame = pd.concat([part.blame for part in parts]).groupby(level=0, sort=False).sum()
-    undeclared = {name: text for part in parts for name, text in part.undeclared.items()}
-    return replace(parts[0], blame=blame, undeclared=undeclared, **joined)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -12,35 +12,58 @@ import numpy as np
 import pandas as pd
 
 from gameproof.errors import listing
-from gameproof.population import Population
+from gameproof.population import Population, class_shares
 from gameproof.table import Array, Table
-from gameproof.threat import SCENARIOS, Scenario
+from gameproof.threat import SCENARIOS, Scenario, Threat
 
 if TYPE_CHECKING:
     from gameproof.evaluation.details import Details
 
 _Z = 1.959963984540054  # two-sided 95% point of the normal distribution
+_LEFT_OUT = {
+    "an identifier": "List it under 'ignore' to confirm that, or under 'text' if it is free text.",
+    "a date": "List it under 'ignore', or turn it into a number such as an age in days.",
+}
+
+
+# An unproven row may have a way in that was not found.
+ACCEPTED, GETS_IN, UNPROVEN, STAYS_OUT = range(4)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of each row. An `unproven` row may have a way in that was not found."""
+    """What became of some rows, as sums that add up over folds and partitions."""
 
-    accepted: Array
-    gets_in: Array
-    unproven: Array
-    pays_nothing: Array
+    weights: Array  # by class and fate
+    squares: Array  # of each class's row weights
+    rows: Array  # by fate
+    pay_nothing: int
     blame: pd.Series
     unchangeable: list[Hashable]
     unread: list[Hashable]
+    left_out: dict[Hashable, str]
     free_entry: str | None
     not_exact: str | None
     undeclared: dict[Hashable, str]
 
+    def __add__(self, other: "Outcome") -> "Outcome":
+        return replace(
+            self,
+            weights=self.weights + other.weights,
+            squares=self.squares + other.squares,
+            rows=self.rows + other.rows,
+            pay_nothing=self.pay_nothing + other.pay_nothing,
+            blame=pd.concat([self.blame, other.blame]).groupby(level=0, sort=False).sum(),
+            left_out=self.left_out | other.left_out,
+            free_entry=self.free_entry or other.free_entry,
+            not_exact=self.not_exact or other.not_exact,
+            undeclared=self.undeclared | other.undeclared,
+        )
+
 
 @dataclass(frozen=True)
 class Trial:
-    """A model, and the unseen rows on which it was audited."""
+    """A model, and the unseen rows on which it was audited, or a sample if they are spread."""
 
     model: Any
     table: Table
@@ -100,19 +123,23 @@ class Audit:
     trials: list[Trial] = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, outcome: Outcome, population: Population, trials: list[Trial]) -> "Audit":
+    def of(cls, outcome: Outcome, threat: Threat, trials: list[Trial]) -> "Audit":
         accuracy, bounds, intervals, stopped, rejected, at_most = {}, {}, {}, {}, {}, {}
+        running = outcome.weights.cumsum(axis=1)
+        totals = running[:, -1]
+        shares, sizes = np.array(class_shares(threat, totals)), totals**2 / outcome.squares
+        up_to = running / totals[:, None]  # each class's share with this fate or a luckier one
         for who in SCENARIOS:
-            gaming = population.gaming(who)
-            found = outcome.accepted | (gaming & outcome.gets_in)
-            possible = found | (gaming & outcome.unproven)
-            cheaters_in, deserving_in = _accepted_shares(found, population)
-            most_cheaters_in, most_deserving_in = _accepted_shares(possible, population)
+            games = [who != "nobody", who == "everyone"]
+            cheaters_in, deserving_in, most_cheaters_in, most_deserving_in = (
+                np.where(games, up_to.T[[GETS_IN, UNPROVEN]], up_to[:, ACCEPTED]).ravel().tolist()
+            )
             worst = np.array([1 - most_cheaters_in, deserving_in])
             best = np.array([1 - cheaters_in, most_deserving_in])
-            accuracy[who] = float(np.dot(population.shares, [1 - cheaters_in, deserving_in]))
-            bounds[who] = float(worst @ population.shares), float(best @ population.shares)
-            intervals[who] = _interval(worst, population)[0], _interval(best, population)[1]
+            accuracy[who] = float(shares @ [1 - cheaters_in, deserving_in])
+            bounds[who] = float(worst @ shares), float(best @ shares)
+            lower, upper = (_interval(right, sizes, shares, threat) for right in (worst, best))
+            intervals[who] = lower[0], upper[1]
             stopped[who], rejected[who] = 1 - most_cheaters_in, 1 - deserving_in
             at_most[who] = 1 - cheaters_in
         blame = outcome.blame[outcome.blame > 0].sort_values(ascending=False, kind="stable")
@@ -124,12 +151,12 @@ class Audit:
             cheaters_stopped=stopped,
             deserving_rejected=rejected,
             stopped_at_most=at_most,
-            accept_all=population.shares[1],
-            reject_all=population.shares[0],
+            accept_all=float(shares[1]),
+            reject_all=float(shares[0]),
             gamed=(blame / blame.sum()).to_dict(),
             unchangeable=outcome.unchangeable,
-            rows=len(outcome.accepted),
-            unproven=int(outcome.unproven.sum()),
+            rows=int(outcome.rows.sum()),
+            unproven=int(outcome.rows[UNPROVEN]),
             notes=_caveats(outcome) + _notes(outcome),
             exact_search=outcome.not_exact is None,
             trials=trials,
@@ -168,24 +195,16 @@ class Audit:
         return as_text(self)
 
 
-def _accepted_shares(accepted: Array, population: Population) -> list[float]:
-    """Of the cheaters, and of the deserving."""
-    cells = 2 * population.deserving.view(np.uint8) + accepted
-    totals = np.bincount(cells, population.counts, minlength=4).reshape(2, 2)
-    return list((totals[:, 1] / totals.sum(axis=1)).tolist())
-
-
-def _interval(right: Array, population: Population) -> tuple[float, float]:
+def _interval(right: Array, sizes: Array, shares: Array, threat: Threat) -> tuple[float, float]:
     """Combine a Wilson interval for each class's rate of right decisions.
 
     One interval over all rows would be too narrow when one class is rare.
     """
-    sizes, shares = population.effective_sizes, np.array(population.shares)
     pad = _Z**2 / sizes
     center = (right + pad / 2) / (1 + pad)
     half = np.sqrt(pad * right * (1 - right) + pad**2 / 4) / (1 + pad)
     mix = 0.0
-    if population.threat.stakes != "balanced":  # the classes' shares are estimates too
+    if threat.stakes != "balanced":  # the classes' shares are estimates too
         mix = _Z * (right[0] - right[1]) * shares.prod() * math.sqrt((1 / sizes).sum())
     below = math.hypot(*shares * (right - center + half), mix)
     above = math.hypot(*shares * (center + half - right), mix)
@@ -209,19 +228,23 @@ def _caveats(outcome: Outcome) -> list[str]:
             f"The threat prices {listing(outcome.unread)}, which the model does not read. If it "
             "reads columns made from them, the floor misses that gaming: audit the whole pipeline."
         )
+    for kind, advice in _LEFT_OUT.items():
+        if names := [name for name, found in outcome.left_out.items() if found == kind]:
+            looks = "it looks" if len(names) == 1 else "each looks"
+            notes.append(f"The model does not read {listing(names)}: {looks} like {kind}. {advice}")
     return notes
 
 
 def _notes(outcome: Outcome) -> list[str]:
-    rejected = ~outcome.accepted
-    if not rejected.any():
+    everybody = outcome.rows.sum()
+    if not (rejected := everybody - outcome.rows[ACCEPTED]):
         return ["The model accepts everybody, even before any gaming."]
-    if outcome.pays_nothing[rejected].all():
+    if outcome.pay_nothing == rejected:
         used = listing(outcome.blame.index[outcome.blame > 0])
         reason = outcome.free_entry or f"the threat puts a price of 0 on the moves in {used}"
         return [f"Everybody gets in for free: {reason}."]
-    if outcome.gets_in[rejected].all():
+    if outcome.rows[GETS_IN] == rejected:
         return ["Everybody who games gets in: every price of acceptance is below the gain."]
-    if not (outcome.accepted | outcome.gets_in | outcome.unproven).any():
+    if outcome.rows[STAYS_OUT] == everybody:
         return ["The model rejects everybody, even those who game."]
     return []

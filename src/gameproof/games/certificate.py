@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 from scipy.optimize import minimize
 
-from gameproof.games.game import AMOUNT, Game, State
+from gameproof.games.game import Game, State
+from gameproof.games.players import Play
 from gameproof.table import Array
 
 
@@ -29,16 +29,15 @@ class Certificate:
     smallest_eigenvalue: float | None = None
 
 
-def certify(game: Game, slope_sums: Array) -> Certificate:
-    """`slope_sums` holds ℓ′ + m′ at each row's moved score."""
+def certify(game: Game, spokes: float) -> Certificate:
+    """`spokes` sums weight · eagerness · (ℓ′ + m′)² at the rows' moved scores."""
     if game.leads or game.loss != game.adversary:
         return Certificate(holds=False)
-    ease, pulls = float(game.ease.max()), game.weights * game.eagerness
-    if not (worst := ease * float(pulls.sum())):  # since |ℓ′ + m′| ≤ 2
+    ease, rows = float(game.ease.max()), game.census.rows
+    if not (worst := ease * game.census.pull):  # since |ℓ′ + m′| ≤ 2
         return Certificate(True, math.inf, 2 * game.alpha)
-    rows = np.count_nonzero(game.weights)
     learner, adversary = game.alpha, 1 / (ease * rows)
-    spokes = float(pulls @ slope_sums**2) / rows
+    spokes /= rows
     # The smaller root, written so that nothing cancels.
     larger = learner + adversary + math.sqrt((learner - adversary) ** 2 + spokes)
     factor = game.alpha / worst
@@ -47,16 +46,14 @@ def certify(game: Game, slope_sums: Array) -> Certificate:
 
 def reduced_gap(game: Game, state: State) -> float:
     """The Nikaido–Isoda gap where every shift is a best response: what the learner could save."""
-    amounts, unit = state.rows[AMOUNT], game.unit
+    unit = game.unit
 
     def cost(scaled: Array) -> tuple[float, Array]:
         w, intercept = game.model(scaled * unit)
-        scores = game.design.times(w) + intercept + amounts * (state.direction @ w)
-        values, slopes, _ = game.loss(game.signs * scores)
-        g = game.weights * game.signs * slopes
-        columns = game.design.sum_rows(g) + (g @ amounts) * state.direction + game.alpha * w
-        gradient = game.centered(columns, g.sum()) * unit
-        return float(game.weights @ values + game.alpha / 2 * w @ w), gradient
+        overlap = float(state.direction @ w)
+        columns, g, pull, loss = state.plays.total(Play.against, game.loss, w, intercept, overlap)
+        gradient = game.centered(columns + pull * state.direction + game.alpha * w, g) * unit
+        return float(loss + game.alpha / 2 * w @ w), gradient
 
     options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 500}
     best = minimize(cost, state.theta / unit, jac=True, method="L-BFGS-B", options=options)

@@ -7,18 +7,15 @@ depend only on its unmoved score and on q. A leader differs from a Nash player i
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.compiled import kernel
-from gameproof.solvers import losses
-from gameproof.solvers.design import Block, Design
+from gameproof.games.players import Play, Players, Sums
+from gameproof.parts import Parts
 from gameproof.solvers.losses import Loss
-from gameproof.solvers.sample import draw_sample
+from gameproof.solvers.sample import Sampled
 from gameproof.table import Array
-
-# Per row: the derivatives of g in the unmoved score and in q, of κ in the score, τ, and ℓ′ + m′.
-BY_SCORE, BY_Q, KAPPA_BY_SCORE, AMOUNT, SLOPE_SUM = range(5)
 
 
 @dataclass(frozen=True)
@@ -28,21 +25,24 @@ class State:
     theta: Array
     residual: Array
     cost: float
-    kappa: float
-    kappa_by_q: float
     direction: Array  # Λw
-    rows: Array
+    sums: Sums
+    plays: Parts[Play]
+
+
+class Census(NamedTuple):
+    cells: int
+    rows: int  # with a weight
+    pull: float  # the weighted sum of the eagerness
+    extremes: list[float]  # among which are the least and the most eagerness
 
 
 @dataclass(frozen=True)
 class Game:
-    """`ease` is Λ, one over each column's scale. `eagerness` is half of each player's gain."""
+    """`ease` is Λ, one over each column's scale."""
 
-    design: Design
+    players: Sampled[Players]
     center: Array
-    deserving: Array
-    weights: Array
-    eagerness: Array
     ease: Array
     alpha: float
     loss: Loss
@@ -54,26 +54,20 @@ class Game:
         w, intercept = self.model(theta)
         direction = self.ease * w
         rules = (self.loss.code, self.adversary.code, self.adversary.spiteful, self.leads)
-        q, rows = float(direction @ w), np.empty((5, len(self.weights)))
-
-        def sums(block: Block) -> tuple[Array, Array]:
-            scores = block.times(w)
-            people = (self.deserving, self.weights, self.eagerness)
-            totals = _play(*rules, *people, block.rows.start, scores, intercept, q, rows)
-            return block.sum_rows(scores), totals
-
-        columns, (total, kappa, kappa_by_q, loss) = self.design.total(sums)
-        residual = self.centered(columns + self.alpha * w + kappa * direction, total)
-        cost = loss + self.alpha / 2 * float(w @ w)
-        return State(theta, residual, cost, kappa, kappa_by_q, direction, rows)
+        plays = self.players.all.map(Players.play, rules, w, intercept, float(direction @ w))
+        columns, totals = plays.total(Play.sums)
+        sums = Sums(*totals.tolist())
+        residual = self.centered(columns + self.alpha * w + sums.kappa * direction, sums.g)
+        cost = sums.loss + self.alpha / 2 * float(w @ w)
+        return State(theta, residual, cost, direction, sums, plays)
 
     def jacobian(self, state: State) -> Array:
         """Of the residual, as a matrix. For a narrow game."""
-        rows, direction = self.centered_rows, np.append(state.direction, 0)
-        matrix = (rows.T * state.rows[BY_SCORE]) @ rows
-        matrix += np.outer(state.rows[BY_Q] @ rows + state.kappa_by_q * direction, 2 * direction)
-        matrix += np.outer(direction, state.rows[KAPPA_BY_SCORE] @ rows)
-        penalty = np.append(self.alpha + state.kappa * self.ease, not self.fit_intercept)
+        direction, last = np.append(state.direction, 0), float(self.fit_intercept)
+        matrix, by_q, kappa_by_theta = state.plays.total(Play.derivatives, self.center, last)
+        matrix += np.outer(by_q + state.sums.kappa_by_q * direction, 2 * direction)
+        matrix += np.outer(direction, kappa_by_theta)
+        penalty = np.append(self.alpha + state.sums.kappa * self.ease, not self.fit_intercept)
         return np.asarray(matrix + np.diag(penalty))
 
     def model(self, theta: Array) -> tuple[Array, float]:
@@ -81,20 +75,25 @@ class Game:
         return theta[:-1], float(theta[-1] - theta[:-1] @ self.center)
 
     @cached_property
-    def signs(self) -> Array:
-        return 2.0 * self.deserving - 1
+    def census(self) -> Census:
+        return Census(*self.players.all.total(Players.census))
+
+    @property
+    def everybody(self) -> Players:
+        """For the solvers that need all rows in memory."""
+        return self.players.all.only
 
     @cached_property
     def centered_rows(self) -> Array:
-        rows = self.design.dense() - self.center
-        return np.column_stack([rows, np.full(len(rows), float(self.fit_intercept))])
+        return self.everybody.design.centered(self.center, float(self.fit_intercept))
 
     @cached_property
     def variances(self) -> Array:
         """Each column's mean square about the center, estimated if the game is large."""
         if self.sample is not self:
             return self.sample.variances
-        return self.design.variances(self.weights / self.weights.sum(), self.center)
+        squares, weight = self.players.all.total(Players.squares, self.center)
+        return squares / weight
 
     @cached_property
     def unit(self) -> Array:
@@ -112,12 +111,8 @@ class Game:
 
     @cached_property
     def sample(self) -> "Game":
-        drawn = draw_sample(self.deserving, self.weights, len(self.center), per_column=150)
-        if drawn is None:
-            return self
-        rows, weights = drawn
-        people = {"deserving": self.deserving[rows], "eagerness": self.eagerness[rows]}
-        return replace(self, design=self.design.take(rows), weights=weights, **people)  # type: ignore[arg-type]
+        sample = self.players.sample
+        return self if sample is None else replace(self, players=Sampled(sample))
 
     def random_theta(self, random: np.random.Generator) -> Array:
         """Scores of a few units, whatever the number and scale of the columns."""
@@ -143,51 +138,3 @@ def shift_amounts(
     return np.asarray(
         -eagerness * turn * adversary(adversary.resting(turn * scores, eagerness * q))[1]
     )
-
-
-@kernel()
-def _play(
-    loss: int,
-    adversary: int,
-    spiteful: bool,
-    leads: bool,
-    deserving: Array,
-    weights: Array,
-    eagerness: Array,
-    first: int,
-    scores: Array,
-    intercept: float,
-    q: float,
-    rows: Array,
-) -> Array:
-    """Fill `rows`, replace `scores` by g, and return Σg, κ, κ's slope in q and the loss."""
-    total = kappa = kappa_by_q = cost = 0.0
-    for place in range(len(scores)):
-        row = first + place
-        sign, weight, k = 2.0 * deserving[row] - 1, weights[row], eagerness[row]
-        turn = -sign if spiteful else 1.0
-        score, pull, bend, twist = losses.rest(adversary, turn * (scores[place] + intercept), k * q)
-        score *= turn
-        if loss == adversary:  # a loss and its mirror image differ by a linear function
-            slope, curvature = pull + (1 - sign) / 2, bend
-        else:
-            slope, curvature, _ = losses.derivatives(loss, sign * score)
-            slope *= sign
-        amount, stiffness = -k * turn * pull, k * bend
-        follows = 1 / (1 + q * stiffness)  # how much of a change in the score outlasts the shift
-        g, by_moved, by_q, factor = weight * slope, weight * curvature, 0.0, 1.0
-        if leads:
-            g, factor = g * follows, 2.0
-            by_moved = (by_moved - g * q * k * turn * twist) * follows
-            by_q = -g * stiffness * follows
-        by_score = by_moved * follows
-        by_q += by_score * amount
-        rows[BY_SCORE, row], rows[BY_Q, row], rows[AMOUNT, row] = by_score, by_q, amount
-        rows[KAPPA_BY_SCORE, row] = factor * (by_score * amount - g * stiffness * follows)
-        rows[SLOPE_SUM, row] = slope + pull
-        scores[place] = g
-        total += g
-        kappa += factor * g * amount
-        kappa_by_q += factor * amount * (by_q - g * stiffness * follows)
-        cost += weight * losses.value(loss, sign * score)
-    return np.array([total, kappa, kappa_by_q, cost])

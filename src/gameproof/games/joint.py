@@ -14,7 +14,9 @@ from scipy.optimize import brentq
 from gameproof.errors import InputError
 from gameproof.games import newton
 from gameproof.games.game import Game, shift_amounts
+from gameproof.parts import OnePart
 from gameproof.solvers.design import Design
+from gameproof.solvers.sample import Sampled
 from gameproof.table import Array
 
 _MOST_CELLS = 20_000_000
@@ -36,7 +38,7 @@ class JointGame:
     shift_radius: float
 
     def __post_init__(self) -> None:
-        rows, width = self.game.design.shape
+        rows, width = self.game.everybody.design.shape
         if rows * width > _MOST_CELLS:
             raise InputError(
                 f"This solver holds every row's shift, so it takes at most {_MOST_CELLS:,} cells, "
@@ -98,9 +100,8 @@ class JointGame:
         game, (theta, shifts) = self.game, self._split(action)
         rows = game.centered_rows[:, :-1].copy()
         rows[self._players] += shifts * self._root_ease
-        fixed = replace(
-            game, design=Design([rows]), center=0 * game.center, eagerness=0 * game.eagerness
-        )
+        moved = replace(game.everybody, design=Design([rows])).idle()
+        fixed = replace(game, players=Sampled(OnePart(moved)), center=0 * game.center)
         best_theta = self._learner_reply(fixed, theta)
         saving = fixed.at(theta).cost - fixed.at(best_theta).cost
 
@@ -112,7 +113,7 @@ class JointGame:
             + (moves**2).sum(axis=1) / (2 * self._eagerness)
             for moves in (shifts, best_shifts)
         )
-        gap = saving + game.weights[self._players] @ (now - best)
+        gap = saving + game.everybody.weights[self._players] @ (now - best)
         return max(float(gap), 0.0), np.append(best_theta, best_shifts)
 
     def _learner_reply(self, fixed: Game, theta: Array) -> Array:
@@ -134,7 +135,11 @@ class JointGame:
         game, (theta, shifts) = self.game, self._split(action)
         lever, scores = self._root_ease * theta[:-1], game.centered_rows @ theta
         scores[self._players] += shifts @ lever
-        g = game.weights * game.signs * game.loss(game.signs * scores)[1]
+        g = (
+            game.everybody.weights
+            * game.everybody.signs
+            * game.loss(game.everybody.signs * scores)[1]
+        )
         learner = g @ game.centered_rows
         learner[:-1] += g[self._players] @ shifts * self._root_ease + game.alpha * theta[:-1]
         pulls = self._eagerness * game.adversary(scores[self._players])[1]
@@ -166,12 +171,12 @@ class JointGame:
         """Rosen's weights for the players. One mass for all of w keeps its ball round."""
         game, width = self.game, len(self._root_ease)
         learner = np.full(width, game.alpha + game.variances.max() / 4)
-        players = np.repeat(game.weights[self._players] / self._eagerness, width)
+        players = np.repeat(game.everybody.weights[self._players] / self._eagerness, width)
         return np.concatenate([learner, [1 / 4], players])
 
     @cached_property
     def _players(self) -> Array:
-        return np.flatnonzero(self.game.eagerness)
+        return np.flatnonzero(self.game.everybody.eagerness)
 
     @cached_property
     def _rows(self) -> Array:
@@ -179,7 +184,7 @@ class JointGame:
 
     @cached_property
     def _eagerness(self) -> Array:
-        return np.asarray(self.game.eagerness[self._players])
+        return np.asarray(self.game.everybody.eagerness[self._players])
 
     @cached_property
     def _root_ease(self) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.games.game import AMOUNT, BY_SCORE, Game, State
+from gameproof.games.game import Game, State
 from gameproof.games.step import newton_step
 from gameproof.table import Array
 
@@ -83,7 +83,7 @@ def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
 def _saving(game: Game, state: State, unit: Array, enough: float) -> float:
     """Bounded by way of the penalty's curvature, or if that is not `enough`, by a Newton step."""
     in_weights, in_intercept = state.residual[:-1], float(state.residual[-1])
-    curvature = max(float(np.abs(state.rows[BY_SCORE]).sum()), 1e-100)
+    curvature = max(state.sums.curvature, 1e-100)
     bound = float(in_weights @ in_weights) / game.alpha + in_intercept**2 / curvature
     if bound <= enough:
         return bound
@@ -93,8 +93,7 @@ def _saving(game: Game, state: State, unit: Array, enough: float) -> float:
 def _advanced(game: Game, state: State, change: Array) -> Array:
     """q is quadratic in the step. The intercept absorbs that part, unseen by the Jacobian."""
     theta = state.theta + change
-    curvatures = np.abs(state.rows[BY_SCORE])
-    if game.fit_intercept and (total := curvatures.sum()) > 0:
-        typical_amount = curvatures @ state.rows[AMOUNT] / total
+    if game.fit_intercept and state.sums.curvature > 0:
+        typical_amount = state.sums.curvature_times_amount / state.sums.curvature
         theta[-1] -= typical_amount * ((game.ease * change[:-1]) @ change[:-1])
     return np.asarray(theta)

@@ -7,8 +7,9 @@ from scipy.optimize import minimize
 
 from gameproof.errors import InputError
 from gameproof.games import newton
-from gameproof.games.game import AMOUNT, Game
+from gameproof.games.game import Game
 from gameproof.games.newton import ROUGH, Solution
+from gameproof.games.players import AMOUNT, Players
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES
 from gameproof.table import Array
 
@@ -21,7 +22,7 @@ def solve(game: Game, tol: float, max_iter: int) -> Solution:
     origin = np.zeros(len(game.center) + 1)
     if game.adversary not in LOSSES.values():  # convex, or the plain model with a higher bar
         return _solve_linear(game, origin, tol, max_iter)
-    if game.design.cells <= _CHEAP_CELLS:
+    if game.census.cells <= _CHEAP_CELLS:
         solutions = (newton.solve(game, theta, tol, max_iter) for theta in _starts(game, max_iter))
         return min(solutions, key=lambda s: (not s.converged, s.state.cost))
     if game.loss != game.adversary:
@@ -35,14 +36,14 @@ def solve(game: Game, tol: float, max_iter: int) -> Solution:
 
 
 def _solve_linear(game: Game, origin: Array, tol: float, max_iter: int) -> Solution:
-    same_shift = not game.adversary.spiteful and np.ptp(game.eagerness) == 0
+    same_shift = not game.adversary.spiteful and np.ptp(game.census.extremes) == 0
     if not (same_shift and game.fit_intercept):
         return newton.solve(game, origin, tol, max_iter)
     plain, steps, *_ = newton.solve(
-        replace(game, eagerness=0 * game.eagerness), origin, tol, max_iter
+        replace(game, players=game.players.map(Players.idle)), origin, tol, max_iter
     )
     theta = plain.theta.copy()
-    theta[-1] -= game.eagerness[0] * (plain.direction @ theta[:-1])
+    theta[-1] -= game.census.extremes[0] * (plain.direction @ theta[:-1])
     return newton.descend(game, game.at(theta), tol, max_iter)._replace(steps=steps)
 
 
@@ -56,19 +57,20 @@ def _starts(game: Game, max_iter: int) -> list[Array]:
 
 def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
     """The paper's form: the shifts are unknowns, tied to the weights by one constraint each."""
-    width, players = len(game.center) + 1, np.flatnonzero(game.eagerness)
+    rows = game.everybody
+    width, players = len(game.center) + 1, np.flatnonzero(rows.eagerness)
     if width + len(players) > _MOST_SQP_UNKNOWNS:
         raise InputError(
             f"solver='sqp' takes at most {_MOST_SQP_UNKNOWNS:,} unknowns (columns plus rows that "
             f"game), not {width + len(players):,}. Use solver='newton'."
         )
-    eagerness = game.eagerness[players]
-    turn = -game.signs[players] if game.adversary.spiteful else 1.0
+    eagerness = rows.eagerness[players]
+    turn = -rows.signs[players] if game.adversary.spiteful else 1.0
     ease, penalty = np.append(game.ease, 0), np.append(np.full(width - 1, game.alpha), 0)
 
     def moved(unknowns: Array) -> tuple[Array, Array, float]:
         """The scores after the shifts, their derivatives in θ, and q."""
-        theta, amounts = unknowns[:width], np.zeros(len(game.weights))
+        theta, amounts = unknowns[:width], np.zeros(len(rows.weights))
         amounts[players] = unknowns[width:]
         q = float(theta @ (ease * theta))
         by_theta = game.centered_rows + np.outer(amounts, 2 * ease * theta)
@@ -76,10 +78,10 @@ def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
 
     def cost(unknowns: Array) -> tuple[float, Array]:
         theta, (scores, by_theta, q) = unknowns[:width], moved(unknowns)
-        values, slopes, _ = game.loss(game.signs * scores)
-        g = game.weights * game.signs * slopes
+        values, slopes, _ = game.loss(rows.signs * scores)
+        g = rows.weights * rows.signs * slopes
         gradient = np.concatenate([g @ by_theta + penalty * theta, q * g[players]])
-        return float(game.weights @ values + penalty @ theta**2 / 2), gradient
+        return float(rows.weights @ values + penalty @ theta**2 / 2), gradient
 
     def balance(unknowns: Array) -> Array:
         slopes = game.adversary(turn * moved(unknowns)[0][players])[1]
@@ -94,7 +96,7 @@ def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
     constraints = [{"type": "eq", "fun": balance, "jac": balance_jacobian}] * bool(len(players))
     solutions = []
     for theta in _starts(game, 200):
-        start = np.concatenate([theta, game.at(theta).rows[AMOUNT, players]])
+        start = np.concatenate([theta, game.at(theta).plays.only.rows[AMOUNT, players]])
         options = {"maxiter": max_iter, "ftol": max(tol**2, 1e-15)}
         found = minimize(
             cost, start, jac=True, method="SLSQP", constraints=constraints, options=options

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from gameproof.compiled import kernel
-from gameproof.games.game import BY_Q, BY_SCORE, KAPPA_BY_SCORE, Game, State
+from gameproof.games.game import Game, State
+from gameproof.games.players import BY_Q, BY_SCORE, KAPPA_BY_SCORE, Play
 from gameproof.solvers.design import Block
 from gameproof.solvers.sample import WIDEST_HESSIAN
 from gameproof.table import Array
@@ -28,8 +29,8 @@ def newton_step(game: Game, state: State, unit: Array, damping: float, forcing: 
             return np.asarray(inverse @ target)
         precondition = (unit[:, None] * inverse).dot
     else:
-        curvature = np.abs(state.rows[BY_SCORE]).sum()
-        penalty = game.alpha + max(state.kappa, 0) * game.ease
+        curvature = state.sums.curvature
+        penalty = game.alpha + max(state.sums.kappa, 0) * game.ease
         diagonal = np.append(penalty + curvature * game.variances, curvature) * unit**2 + damping
         precondition = partial(np.multiply, unit / diagonal)
     product = _jacobian_product(game, state, unit, damping)
@@ -40,28 +41,32 @@ def _jacobian_product(
     game: Game, state: State, unit: Array, damping: float
 ) -> Callable[[Array], Array]:
     """From a change in θ to the change in the damped residual, in the solver's units."""
-    rows = state.rows
     # Leaving out nearly flat rows costs about a hundredth of the step's accuracy.
-    flat = 0.02 * float(np.minimum(np.abs(rows[BY_SCORE]), game.weights).mean())
-    diagonal = np.append(game.alpha + state.kappa * game.ease, 0) + damping / unit**2
+    flat = 0.02 * state.sums.capped_curvature / game.census.rows
+    diagonal = np.append(game.alpha + state.sums.kappa * game.ease, 0) + damping / unit**2
 
     def product(change: Array) -> Array:
         w, intercept = game.model(change)
         q = 2 * float(state.direction @ w)
-
-        def sums(block: Block) -> tuple[Array, Array]:
-            if len(block.parts) == 1 and sparse.issparse(part := block.parts[0]):
-                entries = (part.data, part.indices, part.indptr)
-                return _sparse_product(*entries, rows, block.rows.start, w, intercept, q, flat)
-            scores = block.times(w)
-            totals = _linearize(rows, block.rows.start, scores, intercept, q)
-            return block.sum_rows(scores), totals
-
-        columns, (total, kappa) = game.design.total(sums)
-        rank_two = (game.center, total, state.direction, kappa + state.kappa_by_q * q)
+        columns, (total, kappa) = state.plays.total(_changes, w, intercept, q, flat)
+        rank_two = (game.center, total, state.direction, kappa + state.sums.kappa_by_q * q)
         return _assemble(columns, *rank_two, diagonal, change, unit, game.fit_intercept)
 
     return product
+
+
+def _changes(play: Play, w: Array, intercept: float, q: float, flat: float) -> tuple[Array, ...]:
+    """In Xᵀg, and in Σg and κ, for these changes in the model."""
+
+    def sums(block: Block) -> tuple[Array, Array]:
+        if len(block.parts) == 1 and sparse.issparse(part := block.parts[0]):
+            entries = (part.data, part.indices, part.indptr)
+            return _sparse_product(*entries, play.rows, block.rows.start, w, intercept, q, flat)
+        scores = block.times(w)
+        totals = _linearize(play.rows, block.rows.start, scores, intercept, q)
+        return block.sum_rows(scores), totals
+
+    return play.players.design.total(sums)
 
 
 def _gmres(

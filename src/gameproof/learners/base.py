@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 from gameproof.blocks import serial_blas
 from gameproof.costs import Cost, FeatureCost
 from gameproof.costs.feature import ColumnPrice
+from gameproof.crowd import Crowd
 from gameproof.derived import affected
 from gameproof.errors import InputError
-from gameproof.population import Population, favorable_position
+from gameproof.population import favorable_position
+from gameproof.roles import left_out, suspects
+from gameproof.spread import is_spread
 from gameproof.table import Array, Table
 from gameproof.threat import Threat, checked
 
@@ -35,14 +38,23 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     threat: Threat
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on raw rows. Columns that the threat sets aside are not read."""
+        """Train on raw rows.
+
+        Columns that the threat sets aside are not read. Nor are identifiers and dates that it does
+        not name; `left_out_` lists those.
+        """
         threat = checked(self.threat)
         self.check_cost(threat.cost)
-        table = Table.of(X)
-        population = Population.of(table, y, threat, sample_weight)
-        self._start(population.classes, self._readable(table), table.has_names)
+        return self._train(Crowd.of(X, y, threat, sample_weight))
+
+    def _train(self, crowd: Crowd) -> Self:
+        table = crowd.at_hand[0]
+        features = self._readable(table)
+        no_signals = self._no_signals(crowd, features)
+        self._start(crowd.classes, features.drop(list(no_signals)), table.has_names)
+        self.left_out_ = no_signals
         with serial_blas():
-            self._fit(table, population)
+            self._fit(crowd)
         self._is_fitted = True
         return self
 
@@ -63,6 +75,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def acceptance_score(self, X: Any) -> Array:
         """Each row's score as it stands: positive if accepted, and negative if not."""
         check_is_fitted(self)
+        if is_spread(X):
+            return _lazily(self.acceptance_score, X, np.zeros(0))
         scores = self._score(self._features_of(Table.of(X)))
         scores[scores == 0] = -np.finfo(np.float64).tiny
         return scores
@@ -73,6 +87,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
 
     def predict(self, X: Any) -> Array:
         """The decision on each row as it stands. No gaming is simulated."""
+        check_is_fitted(self)
+        if is_spread(X):
+            return _lazily(self.predict, X, self.classes_[:0])
         says_last = self.decision_function(X) > 0
         decisions: Array = self.classes_[says_last.view(np.uint8)]
         return decisions
@@ -80,6 +97,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """The logistic function of the score, for each class in the order of `classes_`."""
+        if is_spread(X):
+            return _lazily(self.predict_proba, X, np.zeros((0, 2)))
         scores = self.decision_function(X)
         return np.column_stack([expit(-scores), expit(scores)])
 
@@ -88,7 +107,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         return True
 
     @abstractmethod
-    def _fit(self, table: Table, population: Population) -> None: ...
+    def _fit(self, crowd: Crowd) -> None: ...
 
     @abstractmethod
     def _score(self, table: Table) -> Array:
@@ -109,6 +128,16 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             table.require(name, "the threat derives")
         moving = affected(threat.formulas(), threat.cost.bind(table, features))
         return features.drop(list(moving), errors="ignore")
+
+    def _no_signals(self, crowd: Crowd, features: pd.Index) -> dict[Hashable, str]:
+        """Identifiers and dates, unless the cost counts columns by position or no other is left."""
+        if not self.threat.goes_by_name():
+            return {}
+        names = features.difference(self.threat.named_columns(), sort=False)
+        if not len(names := suspects(crowd.at_hand[0], names)):
+            return {}
+        found = left_out(crowd.glimpse[0], names, crowd.size)
+        return found if len(found) < len(features) else {}
 
     def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
         """The per-column prices of the model's own columns."""
@@ -165,3 +194,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = True
         return tags
+
+
+def _lazily(answer: Callable[[Any], Array], X: Any, example: Array) -> Array:
+    from gameproof.spread.partitions import by_partition
+
+    return cast(Array, by_partition(answer, X, example))

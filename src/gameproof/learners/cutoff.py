@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gameproof.costs import LinearCost, MinCost, SeparableCost
 from gameproof.costs.base import TIE
 from gameproof.costs.separable import Claims
+from gameproof.crowd import Crowd
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.population import Population
@@ -73,7 +74,8 @@ class CutoffClassifier(StrategicClassifier):
     def _is_logistic(self) -> bool:
         return False
 
-    def _fit(self, table: Table, population: Population) -> None:
+    def _fit(self, crowd: Crowd) -> None:
+        table, population, _ = crowd.parts.only
         deadline = deadline_after(self.time_limit)
         self._aim(table)
         gains = self.threat.gains(table)

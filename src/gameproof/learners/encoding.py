@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,13 @@ from scipy import sparse
 
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.costs.geometry import Ball
+from gameproof.crowd import Crowd, Part
 from gameproof.errors import InputError
+from gameproof.parts import Parts
+from gameproof.population import Population
 from gameproof.solvers.design import Design
 from gameproof.table import Array, Table
+from gameproof.words import vocabulary
 
 # In an unchangeable column with more values than this, a value seen once is as good as an
 # identifier. It teaches nothing, and would be copied into the model file.
@@ -37,35 +41,33 @@ class Encoding:
     @classmethod
     def learn(
         cls,
-        table: Table,
+        crowd: Crowd,
         features: pd.Index,
         prices: Mapping[Hashable, ColumnPrice],
         text: list[Hashable],
-        weights: Array,
-    ) -> tuple["Encoding", Design]:
-        """The encoding of training rows whose `weights` sum to 1, and those rows encoded."""
-        vocabularies = {name: table.bag(name).vocabulary(weights > 0) for name in text}
-        features = features.drop(text)
+    ) -> tuple["Encoding", Parts["Encoded"]]:
+        """The encoding of the training rows, and those rows encoded."""
+        table, features = crowd.at_hand[0], features.drop(text)
         candidates = features if table.is_frame else list(prices)
-        categories = {
-            name: _categories(table, name, name in prices, weights)
+        categorical = {
+            name: prices.get(name)
             for name in candidates
             if holds_categories(table, name, prices.get(name))
         }
-        numeric = features.drop(list(categories))
-        numbers = table.matrix(numeric)
-        with np.errstate(invalid="ignore"):
-            means = Design([numbers]).sum_rows(weights)
-        gappy = table.gappy(numeric[~np.isfinite(means)])
-        for name in gappy:
-            values = table.numbers(name)
-            filled = ~np.isnan(values)
-            mean = weights[filled] @ values[filled] / (weights[filled].sum() or 1)
-            means[numeric.get_loc(name)] = mean
+        numeric = features.drop(list(categorical))
+        parts = crowd.parts.map(_with_numbers, numeric)
+        (sums, unfilled, gaps), repeats, words = parts.total(_survey, numeric, categorical, text)
+        means = np.divide(sums, 1 - unfilled, np.zeros_like(sums), where=unfilled < 1 - 1e-12)
         blankable = [name for name, price in prices.items() if price.blank is not None]
-        flagged = numeric[numeric.isin([*gappy, *blankable])].tolist()
+        flagged = numeric[(gaps > 0) | numeric.isin(blankable)].tolist()
+        categories = {name: _categories(found, name in prices) for name, found in repeats.items()}
+        vocabularies = {name: vocabulary(found) for name, found in words.items()}
         encoding = cls(numeric, means, flagged, categories, vocabularies)
-        return encoding, encoding.design(table, numbers, gappy, {})
+        return encoding, parts.map(_encoded, encoding)
+
+    def encode(self, table: Table, population: Population) -> "Encoded":
+        """More training rows."""
+        return _encoded(_with_numbers(Part(table, population), self.numeric), self)
 
     @cached_property
     def starts(self) -> dict[Hashable, int]:
@@ -171,9 +173,50 @@ class Encoding:
         return sparse.csr_array((ones.ravel(), places.ravel(), row_starts), shape)
 
 
-def _categories(table: Table, name: Hashable, can_change: bool, weights: Array) -> list[Any]:
+class Encoded(NamedTuple):
+    """Some training rows, raw and as numbers."""
+
+    table: Table
+    population: Population
+    design: Design
+
+
+def _with_numbers(part: Part, numeric: pd.Index) -> Encoded:
+    return Encoded(part.table, part.population, Design([part.table.matrix(numeric)]))
+
+
+def _encoded(rows: Encoded, encoding: Encoding) -> Encoded:
+    table, _, design = rows
+    gappy = table.gappy(encoding.numeric[encoding.numeric.isin(encoding.flagged)])
+    return rows._replace(design=encoding.design(table, design.parts[0], gappy, {}))
+
+
+def _survey(
+    rows: Encoded,
+    numeric: pd.Index,
+    categorical: Mapping[Hashable, ColumnPrice | None],
+    text: list[Hashable],
+) -> tuple[Array, dict[Hashable, dict[Any, int]], dict[Hashable, dict[str, int]]]:
+    """Each number's weighted sum and empty cells, and the rows with each category and word."""
+    table, weights = rows.table, rows.population.fractions
+    numbers = np.zeros((3, len(numeric)))
+    with np.errstate(invalid="ignore"):
+        numbers[0] = rows.design.sum_rows(weights)
+    for name in table.gappy(numeric[~np.isfinite(numbers[0])]):
+        empty = np.isnan(values := table.numbers(name))
+        filled_sum = weights[~empty] @ values[~empty]
+        numbers[:, numeric.get_loc(name)] = filled_sum, weights[empty].sum(), empty.sum()
+    repeats = {n: _repeats(table, n, price, weights > 0) for n, price in categorical.items()}
+    return numbers, repeats, {name: table.bag(name).frequencies(weights > 0) for name in text}
+
+
+def _repeats(
+    table: Table, name: Hashable, price: ColumnPrice | None, counted: Array
+) -> dict[Any, int]:
+    # A rare category with a price of its own must not look misspelt in a fold that lacks it.
+    by_name = price is not None and isinstance(price.switch, dict)
     try:
-        known = table.categories(name)
+        known = table.categories(name) if by_name else table.own_categories(name)
     except TypeError:
         known = [None]
     for category in known:
@@ -183,9 +226,15 @@ def _categories(table: Table, name: Hashable, can_change: bool, weights: Array) 
                 f"Column {name!r} holds values of type {kind}, where each argument must be a "
                 "string or a number. Convert the column, or list it under 'ignore' in the threat."
             )
-    if len(known) > _MANY_CATEGORIES and not can_change:
-        repeats = np.bincount(table.codes(name, known)[weights > 0], minlength=len(known))
-        known = [category for category, count in zip(known, repeats, strict=False) if count > 1]
+    if price is not None:  # all of them are kept
+        return dict.fromkeys(known, 0)
+    repeats = np.bincount(table.codes(name, known)[counted], minlength=len(known))
+    return dict(zip(known, repeats.tolist(), strict=False))
+
+
+def _categories(repeats: dict[Any, int], can_change: bool) -> list[Any]:
+    least = 2 if len(repeats) > _MANY_CATEGORIES and not can_change else 0
+    known = (category for category, rows in repeats.items() if rows >= least)
     return sorted(known, key=lambda category: (isinstance(category, str), category))
 
 

@@ -10,12 +10,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gameproof.costs import QuadraticCost
+from gameproof.crowd import Crowd
 from gameproof.errors import InputError, listing, suggestion
 from gameproof.games.game import Game, shift_amounts
+from gameproof.games.players import Players
+from gameproof.learners.encoding import Encoded
 from gameproof.learners.linear import LinearLearner
-from gameproof.population import Population
 from gameproof.solvers.losses import Loss
 from gameproof.table import Array, Table
+from gameproof.threat import Threat
+
+_SAMPLED_PER_COLUMN = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ class GameLearner(LinearLearner):
             raise InputError(f"y must hold one of {listing(members)} for each row.")
         deserving = labels == self.classes_[int(self._sign > 0)]
         w, ease = self._sign * self.coef_[0], self._ease(table)
-        eagerness = self._eagerness(table, deserving)
+        eagerness = _eagerness(self.threat, table, deserving)
         amounts = self._amounts(scores, 2.0 * deserving - 1, eagerness, w, ease)
         distances = np.abs(amounts) * np.linalg.norm(ease * w)
         means = {c: float(distances[rows].mean()) for c, rows in members.items() if rows.any()}
@@ -68,18 +73,15 @@ class GameLearner(LinearLearner):
     ) -> Array:
         return shift_amounts(self._losses()[1], scores, signs, eagerness, float(ease @ w**2))
 
-    def _game(self, table: Table, population: Population, leads: bool) -> Game:
+    def _game(self, crowd: Crowd, leads: bool) -> Game:
         self._require_positive("alpha", "tol", *["max_iter"] * (self.max_iter is not None))
         self._require_type("max_iter", Integral | None, "a whole number or None")
         self._require_type("fit_intercept", bool | np.bool_, "True or False")
-        design, _, center = self._encode(table, population)
+        rows, center = self._encode(crowd, _SAMPLED_PER_COLUMN)
         game = Game(
-            design,
+            rows.map(_players),
             center * bool(self.fit_intercept),
-            population.deserving,
-            population.weights,
-            self._eagerness(table, population.deserving),
-            self._ease(table),
+            self._ease(crowd.at_hand[0]),
             float(self.alpha),
             *self._losses(),
             leads=leads,
@@ -91,10 +93,6 @@ class GameLearner(LinearLearner):
             name = self.encoding_.sources()[fits.argmin()]
             raise InputError(f"Column {name!r} holds numbers beyond 1e100. Rescale it.")
         return game
-
-    def _eagerness(self, table: Table, deserving: Array) -> Array:
-        plays = ~deserving | (self.threat.who == "everyone")
-        return np.asarray(self.threat.gains(table) / 2 * plays)
 
     def _ease(self, table: Table) -> Array:
         if not (table.has_names and hasattr(self, "feature_names_in_")):
@@ -116,3 +114,13 @@ class GameLearner(LinearLearner):
             ConvergenceWarning,
             stacklevel=4,
         )
+
+
+def _players(rows: Encoded) -> Players:
+    table, truth, design = rows
+    eagerness = _eagerness(truth.threat, table, truth.deserving)
+    return Players(design, truth.deserving, truth.weights, eagerness)
+
+
+def _eagerness(threat: Threat, table: Table, deserving: Array) -> Array:
+    return np.asarray(threat.gains(table) / 2 * (~deserving | (threat.who == "everyone")))

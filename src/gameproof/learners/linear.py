@@ -8,11 +8,12 @@ import pandas as pd
 
 from gameproof.costs import FeatureCost, GeometricCost
 from gameproof.costs.base import priced_column
+from gameproof.crowd import Crowd
 from gameproof.learners.base import StrategicClassifier
-from gameproof.learners.encoding import Encoding
-from gameproof.population import Population
+from gameproof.learners.encoding import Encoded, Encoding
+from gameproof.parts import OnePart
 from gameproof.response.shifts import require_filled
-from gameproof.solvers.design import Design
+from gameproof.solvers.sample import Sampled, sample_size
 from gameproof.table import Array, Table
 
 
@@ -35,10 +36,12 @@ class LinearLearner(StrategicClassifier):
         """What each weight multiplies."""
         return self.encoding_.names()
 
-    def _encode(self, table: Table, population: Population) -> tuple[Design, Array, Array]:
-        """Learn the encoding. Returns the encoded rows, their shares and their mean."""
-        shares = np.ones(len(table)) if population.counts is None else population.counts.copy()
-        shares /= shares.sum()
+    def _encode(self, crowd: Crowd, per_column: int) -> tuple[Sampled[Encoded], Array]:
+        """Learn the encoding. Returns the encoded rows and their mean.
+
+        `per_column` sets the size of the solver's sample.
+        """
+        table = crowd.at_hand[0]
         for name in self.threat.text:
             table.require(name, "the threat reads as text")
         prices = self._prices(table)
@@ -47,9 +50,13 @@ class LinearLearner(StrategicClassifier):
             for n in self._features[: None if table.is_frame else 0]
             if n in self.threat.text or (n in prices and prices[n].rewords)
         ]
-        self.encoding_, design = Encoding.learn(table, self._features, prices, text, shares)
-        others = [shares @ part for part in design.parts[int(len(self.encoding_.numeric) > 0) :]]
-        return design, shares, np.concatenate([self.encoding_.means, *others])
+        self.encoding_, parts = Encoding.learn(crowd, self._features, prices, text)
+        center = self.encoding_.means
+        if self.encoding_.width > len(center):
+            center = np.append(center, parts.total(_other_means, len(center) > 0))
+        size = sample_size(crowd.size, len(center), per_column)
+        sample = OnePart(self.encoding_.encode(*crowd.sample(size))) if size else None
+        return Sampled(parts, sample), center
 
     def _geometry(self, table: Table) -> tuple[Any, Array]:
         """The geometric cost, and where its columns are among the encoded ones."""
@@ -81,3 +88,9 @@ class LinearLearner(StrategicClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = isinstance(getattr(self.threat, "cost", None), FeatureCost)
         return tags
+
+
+def _other_means(rows: Encoded, has_numbers: bool) -> Array:
+    """Of the indicators, categories and words."""
+    weights = rows.population.fractions
+    return np.concatenate([weights @ part for part in rows.design.parts[has_numbers:]])

@@ -1,28 +1,35 @@
 """A linear model trained on scores after gaming."""
 
 import math
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from gameproof.costs import Cost, FeatureCost, GeometricCost
+from gameproof.costs.feature import ColumnPrice
 from gameproof.costs.geometry import Ball, Halfspace
+from gameproof.crowd import Crowd, Part
 from gameproof.errors import InputError
+from gameproof.learners.encoding import Encoded, Encoding
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, MenuReach, ShiftReach
 from gameproof.learners.word_reach import WordReach
-from gameproof.population import Population
 from gameproof.response.menu import Menu
 from gameproof.response.wording import WordMenu, word_options
+from gameproof.solvers.cases import Cases
 from gameproof.solvers.design import Design
+from gameproof.solvers.sample import Sampled
 from gameproof.solvers.strategic import Problem
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
 # The spread that stands in for a word's own, which would leave rare words next to no penalty.
 _WORD_SCALE = 0.05
+SAMPLED_PER_COLUMN = 50
 
 
 class StrategicLogisticRegression(LinearLearner):
@@ -85,71 +92,69 @@ class StrategicLogisticRegression(LinearLearner):
         rises = options.rises + MenuReach(menu, self.encoding_, each, left).rises(w)
         return np.asarray(pd.Series(rises).groupby(options.places).max())
 
-    def _fit(self, table: Table, population: Population) -> None:
-        gains = self.threat.gains(table)
-        rows = np.flatnonzero(population.gaming(self.threat.who) & (gains > 0))
+    def _fit(self, crowd: Crowd) -> None:
+        rows, center = self._encode(crowd, SAMPLED_PER_COLUMN)
+        pose, table = partial(self._problem, crowd, rows, center), crowd.at_hand[0]
+        gain = self.threat.gain
+        games = crowd.parts.total(_count_players) if isinstance(gain, str) else gain
         if isinstance(self.threat.cost, GeometricCost):
-            self._fit_shifts(table, population, rows, gains[rows])
+            geometry, positions = self._geometry(table)
+            if games:
+                self._fit_shifts(pose, geometry, positions)
+            else:
+                self._keep(*self._solve(pose(plain_cases)))
             return
         prices = self._prices(table)
-        problem = self._problem(table, population)
         reworded = {name: prices.pop(name) for name in list(prices) if prices[name].rewords}
-        menu = Menu(table, prices, self.encoding_.categories, rows)
-        if len(rows):
-            reach: Any = MenuReach(menu, self.encoding_, rows, gains[rows])
-            for name, price in reworded.items():
-                bags = table.bag(name).take(rows).unit_rows(self.encoding_.vocabularies[name])
-                reach = WordReach(reach, name, price, bags, self.encoding_.word_spans[name])
-            problem = replace(problem, reach=reach)
+        problem = pose(_priced_cases, prices, reworded, self.encoding_)
+        if games:
             # A weight that rewards a free and endless move would let everybody in.
+            menu = Menu(table.take(slice(1)), prices, self.encoding_.categories, np.zeros(0, int))
             for sign, is_free in zip((1, -1), menu.free_directions(), strict=True):
                 positions = self.encoding_.numeric.get_indexer(menu.columns[is_free])
                 problem.stretch[positions[problem.forbidden[positions] != 0]] = 0
                 problem.forbidden[positions] = sign
         self._keep(*self._solve(problem))
 
-    def _fit_shifts(self, table: Table, population: Population, rows: Array, gains: Array) -> None:
-        problem = self._problem(table, population)
-        geometry, positions = self._geometry(table)
-        if not len(rows):
-            self._keep(*self._solve(problem))
-        elif isinstance(geometry, Halfspace):
-            self._fit_along(problem, geometry.direction, positions, rows, gains)
+    def _fit_shifts(self, pose: Callable[..., Problem], geometry: Any, positions: Array) -> None:
+        if isinstance(geometry, Halfspace):
+            self._fit_along(pose, geometry.direction, positions)
         elif isinstance(geometry, Ball) and geometry.p == 1 and len(positions) > MOST_KINKS:
             raise InputError(
                 f"Training under NormCost(p=1) takes at most {MOST_KINKS:,} changeable columns, "
                 f"not {len(positions):,}. Use p=2, or select fewer columns."
             )
         else:
-            reach = ShiftReach(geometry, positions, rows, gains)
-            self._keep(*self._solve(replace(problem, reach=reach)))
+            self._keep(*self._solve(pose(_shifted_cases, geometry, positions)))
 
-    def _fit_along(
-        self, problem: Problem, direction: Array, positions: Array, rows: Array, gains: Array
-    ) -> None:
+    def _fit_along(self, pose: Callable[..., Problem], direction: Array, positions: Array) -> None:
         """Only weights along the direction have finite reach, so it becomes one more column."""
-        along = np.zeros(len(problem.center))
+        along = np.zeros(self.encoding_.width)
         along[positions] = direction
+        problem = pose(_cases_along, along)
         stretch = problem.stretch.copy()
         length = np.linalg.norm(np.divide(along, stretch, np.zeros_like(along), where=stretch > 0))
         stretch[positions] = 0
-        one_column = Halfspace(pd.Index([0]), np.ones(1))
         widened = replace(
             problem,
-            design=Design([*problem.design.parts, problem.design.times(along)[:, None]]),
             center=np.append(problem.center, problem.center @ along),
             stretch=np.append(stretch, 1 / length if length else 0),
             spread=np.append(problem.spread, 1),
             forbidden=np.append(problem.forbidden, -1),
-            reach=ShiftReach(one_column, np.array([len(along)]), rows, gains),
         )
         w, intercept = self._solve(widened)
         self._keep(w[:-1] + w[-1] * along, intercept)
 
-    def _problem(self, table: Table, population: Population) -> Problem:
-        """The fit as if nobody gamed."""
-        design, shares, center = self._encode(table, population)
-        variances = design.variances(shares, center)
+    def _problem(
+        self,
+        crowd: Crowd,
+        rows: Sampled[Encoded],
+        center: Array,
+        as_cases: Callable[..., Cases],
+        *args: Any,
+    ) -> Problem:
+        """The fit on standardized columns. `as_cases` gives each part of the rows its reach."""
+        variances = rows.all.total(_variances, center)
         scale = np.ones(len(center))
         scale[: len(self.encoding_.numeric)] = np.sqrt(variances[: len(self.encoding_.numeric)])
         for name in self.encoding_.flagged:
@@ -159,19 +164,53 @@ class StrategicLogisticRegression(LinearLearner):
             scale[span] = _WORD_SCALE
         varies = scale > 1e-11 * np.abs(center)
         stretch = np.divide(1, scale, np.zeros_like(scale), where=varies)
-        return Problem(
-            design,
-            center,
-            stretch,
-            spread=variances * stretch**2,
-            forbidden=np.zeros(len(center)),
-            deserving=population.deserving,
-            weights=population.weights,
-            alpha=self.alpha,
-            reach=None,
-        )
+        spread, forbidden = variances * stretch**2, np.zeros(len(center))
+        cases = rows.map(as_cases, *args)
+        return Problem(cases, crowd.shares[1], center, stretch, spread, forbidden, self.alpha)
 
     def _solve(self, problem: Problem) -> tuple[Array, float]:
         self._require_positive("alpha", "tol", "max_iter")
         w, intercept, self.objective_, self.n_iter_ = problem.solve(self.tol, self.max_iter)
         return w, intercept
+
+
+def plain_cases(rows: Encoded) -> Cases:
+    """As if nobody gamed."""
+    return Cases(rows.design, rows.population.deserving, rows.population.weights)
+
+
+def _count_players(part: Part) -> int:
+    return len(part.population.players(part.table)[0])
+
+
+def _variances(rows: Encoded, center: Array) -> Array:
+    return rows.design.variances(rows.population.fractions, center)
+
+
+def _priced_cases(
+    rows: Encoded,
+    prices: dict[Hashable, ColumnPrice],
+    reworded: dict[Hashable, ColumnPrice],
+    encoding: Encoding,
+) -> Cases:
+    table, (gaming, gains) = rows.table, rows.population.players(rows.table)
+    menu = Menu(table, prices, encoding.categories, gaming)
+    if not len(gaming):
+        return plain_cases(rows)
+    reach: Any = MenuReach(menu, encoding, gaming, gains)
+    for name, price in reworded.items():
+        bags = table.bag(name).take(gaming).unit_rows(encoding.vocabularies[name])
+        reach = WordReach(reach, name, price, bags, encoding.word_spans[name])
+    return replace(plain_cases(rows), reach=reach)
+
+
+def _shifted_cases(rows: Encoded, geometry: Any, positions: Array) -> Cases:
+    gaming, gains = rows.population.players(rows.table)
+    reach = ShiftReach(geometry, positions, gaming, gains) if len(gaming) else None
+    return replace(plain_cases(rows), reach=reach)
+
+
+def _cases_along(rows: Encoded, along: Array) -> Cases:
+    design = Design([*rows.design.parts, rows.design.times(along)[:, None]])
+    one_column = Halfspace(pd.Index([0]), np.ones(1))
+    return _shifted_cases(rows._replace(design=design), one_column, np.array([len(along)]))

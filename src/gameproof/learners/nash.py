@@ -9,15 +9,15 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
+from gameproof.crowd import Crowd
 from gameproof.errors import InputError
 from gameproof.games import newton
 from gameproof.games.certificate import certify, reduced_gap
-from gameproof.games.game import SLOPE_SUM, Game
+from gameproof.games.game import Game
 from gameproof.games.joint import JointGame
 from gameproof.learners.game import GameLearner
-from gameproof.population import Population
 from gameproof.solvers.losses import LOSSES, Loss
-from gameproof.table import Array, Table
+from gameproof.table import Array
 from gameproof.threat import Threat
 
 _DEFAULT_STEPS = {"newton": 1000, "nikaido-isoda": 2000, "extragradient": 100_000}
@@ -50,14 +50,14 @@ class _NashLearner(GameLearner):
         self.start = start
         self.random_state = random_state
 
-    def _fit(self, table: Table, population: Population) -> None:
+    def _fit(self, crowd: Crowd) -> None:
         solver = self._choice("solver", _DEFAULT_STEPS)
         radii = [n for n in ("weight_radius", "shift_radius") if getattr(self, n) is not None]
         self._require_positive(*radii)
         if radii and solver == "newton":
             raise InputError(f"{radii[0]} needs solver='extragradient' or 'nikaido-isoda'.")
         self._require_type("random_state", Integral | None, "a whole number or None")
-        game = self._game(table, population, leads=False)
+        game = self._game(crowd, leads=False)
         steps = self.max_iter or _DEFAULT_STEPS[solver]
         theta, random = np.zeros(len(game.center) + 1), None
         if self._choice("start", ("zero", "random")) == "random":
@@ -68,7 +68,7 @@ class _NashLearner(GameLearner):
             # Costs that differ by less than this cannot be told apart by minimizing them.
             self.equilibrium_gap_ = saving if saving < 1e-10 else reduced_gap(game, state)
             self._keep(*game.model(state.theta))
-            self.objective_, self.certificate_ = state.cost, certify(game, state.rows[SLOPE_SUM])
+            self.objective_, self.certificate_ = state.cost, certify(game, state.sums.spokes)
         else:
             joint = JointGame(game, self.weight_radius or math.inf, self.shift_radius or math.inf)
             run = joint.extragradient if solver == "extragradient" else joint.descend_gap
@@ -81,13 +81,14 @@ class _NashLearner(GameLearner):
     def _keep_joint(self, game: Game, theta: Array) -> None:
         w, intercept = game.model(theta)
         self._keep(w, intercept)
-        scores = game.centered_rows @ theta
-        scores += self._amounts(scores, game.signs, game.eagerness, w, game.ease) * (
+        rows, scores = game.everybody, game.centered_rows @ theta
+        scores += self._amounts(scores, rows.signs, rows.eagerness, w, game.ease) * (
             game.ease @ w**2
         )
-        values, slopes, _ = game.loss(game.signs * scores)
-        self.objective_ = float(game.weights @ values + game.alpha / 2 * w @ w)
-        self.certificate_ = certify(game, game.signs * slopes + game.adversary(scores)[1])
+        values, slopes, _ = game.loss(rows.signs * scores)
+        self.objective_ = float(rows.weights @ values + game.alpha / 2 * w @ w)
+        slope_sums = rows.signs * slopes + game.adversary(scores)[1]
+        self.certificate_ = certify(game, float(rows.weights * rows.eagerness @ slope_sums**2))
 
     def _amounts(
         self, scores: Array, signs: Array, eagerness: Array, w: Array, ease: Array

@@ -1,8 +1,6 @@
 """Each cost's reach, in the coordinates of an encoded linear model."""
 
 from collections.abc import Callable
-from copy import copy
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -33,17 +31,6 @@ class _RowReach:
     def curvature(self, weights: Array, w: Array) -> Array:
         """A guess at the diagonal of the Hessian of the weighted reach."""
         return np.zeros(len(w))
-
-    def among(self, rows: Array) -> Self:
-        places = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
-        games = self.rows[places] == rows
-        subset = copy(self)
-        subset.rows = np.flatnonzero(games)
-        subset._keep(places[games])
-        return subset
-
-    def _keep(self, places: Array) -> None:
-        self.gains = self.gains[places]
 
 
 class ShiftReach(_RowReach):
@@ -81,10 +68,6 @@ class ShiftReach(_RowReach):
     def curvature(self, weights: Array, w: Array) -> Array:
         """Slope over weight, as in reweighted least squares."""
         return np.asarray(np.abs(self.moves(weights)(w)) / np.maximum(np.abs(w), 1e-30))
-
-    def _keep(self, places: Array) -> None:
-        super()._keep(places)
-        self.kinds = self.kinds[places]
 
 
 class MenuReach(_RowReach):
@@ -148,12 +131,6 @@ class MenuReach(_RowReach):
             self._plans = []
             self._searched, self._plans = w, map_blocks(search, len(self.rows), _SEARCH_BLOCK)
         return self._plans
-
-    def _keep(self, places: Array) -> None:
-        super()._keep(places)
-        self.menu = copy(self.menu)
-        self.menu.cells = self.menu.cells.take(places, axis=1)
-        self._searched = np.zeros(0)
 
 
 def _to_terms(menu: Menu, encoding: Encoding) -> sparse.csr_array:

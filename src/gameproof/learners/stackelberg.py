@@ -1,12 +1,10 @@
 """The best commitment against people who can see the model."""
 
+from gameproof.crowd import Crowd
 from gameproof.games import stackelberg
 from gameproof.games.certificate import certify
-from gameproof.games.game import SLOPE_SUM
 from gameproof.learners.game import GameLearner
-from gameproof.population import Population
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES, Loss
-from gameproof.table import Table
 from gameproof.threat import Threat
 
 
@@ -68,14 +66,14 @@ class StackelbergClassifier(GameLearner):
         self.max_iter = max_iter
         self.fit_intercept = fit_intercept
 
-    def _fit(self, table: Table, population: Population) -> None:
+    def _fit(self, crowd: Crowd) -> None:
         by_sqp = self._choice("solver", ("newton", "sqp")) == "sqp"
-        game = self._game(table, population, leads=True)
+        game = self._game(crowd, leads=True)
         solve = stackelberg.solve_by_sqp if by_sqp else stackelberg.solve
         state, steps, converged, _ = solve(game, self.tol, self.max_iter or 1000)
         self._keep(*game.model(state.theta))
         self.n_iter_, self.objective_ = max(steps, 1), state.cost
-        self.certificate_ = certify(game, state.rows[SLOPE_SUM])
+        self.certificate_ = certify(game, state.sums.spokes)
         if not converged:
             self._warn_unconverged(f"the gradient's norm is {game.error(state.residual):.2g}")
 

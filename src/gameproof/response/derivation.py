@@ -34,6 +34,8 @@ class Derivation:
             for column in (formula.left, formula.right):
                 table.require(column, f"the formula of {name!r} reads")
             table.require(name, "the threat derives")
+        if table.whole and table.whole.sample:  # a short partition alone would show nothing
+            table = table.whole.sample
         noticed: dict[Any, Formula] = {}
         suspects: dict[Any, Formula] = {}
         while True:  # a column may be derived from a derived one

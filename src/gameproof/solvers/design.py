@@ -84,15 +84,15 @@ class Design:
         """Xᵀ weights."""
         return np.asarray(sum(self.map(lambda block: block.sum_rows(weights[block.rows]))))
 
-    def take(self, rows: Array | slice) -> "Design":
-        return Design([part[rows] for part in self.parts])
-
-    def dense(self) -> Array:
+    def centered(self, center: Array, last: float) -> Array:
+        """The rows less `center` as a new dense matrix, with one more column that holds `last`."""
         parts = [part.toarray() if sparse.issparse(part) else part for part in self.parts]
-        return np.hstack(parts, dtype=np.float64)
+        rows = np.hstack([*parts, np.full((self.shape[0], 1), last)], dtype=np.float64)
+        rows -= np.append(center, 0)
+        return rows
 
     def variances(self, weights: Array, means: Array) -> Array:
-        """Of each column, under weights that sum to 1."""
+        """The weighted sum of each column's squares about its mean."""
 
         def squares(block: Block) -> Array:
             sums = [

@@ -1,0 +1,160 @@
+"""Run work on partitions, on the current Dask client's workers or else on local threads.
+
+Partitions form a fixed number of groups, and a pass is one task per group. So a pass sends the
+same few messages however many rows there are. The scheduler knows how each group was made, and
+makes it again if its worker dies.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, NoReturn
+
+import dask
+import numpy as np
+from dask.sizeof import sizeof
+from dask.system import CPU_COUNT
+from distributed import default_client, futures_of
+from distributed.system import MEMORY_LIMIT
+
+from gameproof.blocks import map_threads
+from gameproof.errors import InputError
+from gameproof.parts import added
+from gameproof.spread.partitions import aligned, recipes
+
+_Step = tuple[Callable[..., Any], tuple[Any, ...]]
+_GROUPS_PER_THREAD = 2
+_HEADROOM = 8  # encoded rows, their moves and a pass's temporaries, in multiples of the raw rows
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Each of `loaders` makes a part, or None if it has no rows. `steps` are still to be done."""
+
+    loaders: dict[int, Callable[[], Any]]
+    steps: tuple[_Step, ...] = ()
+    size: int = 0
+
+    def __sizeof__(self) -> int:
+        """Dask weighs this before it moves or spills a group."""
+        return self.size
+
+    def parts(self, steps: tuple[_Step, ...]) -> Iterator[tuple[int, Any]]:
+        for index, load in self.loaders.items():
+            part = load()
+            try:
+                for work, args in self.steps + steps:
+                    part = None if part is None else work(part, *args)
+            except InputError as error:
+                if re.search(r"\brow \d", str(error)):
+                    raise InputError(f"In partition {index}, counted from 0: {error}") from None
+                raise
+            if part is not None:
+                yield index, part
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """`Parts` that are read again for each pass, unless all `size` bytes fit in memory."""
+
+    groups: list[Any]  # futures of them, if there is a client
+    client: Any
+    steps: tuple[_Step, ...] = ()
+    size: float = np.inf
+
+    @classmethod
+    def of(cls, X: Any, *columns: Any) -> "Partitions":
+        """Each part is the partition's number, its rows, and its piece of each column."""
+        try:
+            client = default_client()
+        except ValueError:
+            client = None
+        collections = aligned(X, *columns)
+        makers = [_makers(partitions, client) for partitions in collections]
+        rows = list(enumerate(zip(*makers, strict=True)))
+        if any(futures_of(each) for each in makers):  # Dask holds those, and spills them one by one
+            bundles = [[row] for row in rows]
+        else:
+            threads = sum(client.nthreads().values()) if client else CPU_COUNT
+            count = min(len(rows), _GROUPS_PER_THREAD * max(threads, 1))
+            bounds = np.linspace(0, len(rows), count + 1).astype(int)
+            bundles = [rows[start:stop] for start, stop in pairwise(bounds)]
+        run = partial(client.submit, _grouped, pure=False) if client else _grouped
+        return cls([run(bundle) for bundle in bundles], client)
+
+    def map(self, work: Callable[..., Any], *args: Any) -> "Partitions":
+        return replace(self, steps=(*self.steps, (work, args)))
+
+    def total(self, work: Callable[..., Any], *args: Any) -> Any:
+        sums = self._run(partial(_total, steps=self.map(work, *args).steps))
+        sums = self.client.gather(sums) if self.client else sums
+        found = [each for each in sums if each is not None]
+        return reduce(added, found) if found else None
+
+    def kept(self) -> "Partitions":
+        """Even where the parts do not fit, their steps then need not be sent again."""
+        size = int(self.size / len(self.groups)) if self._fits() else None
+        return replace(
+            self, groups=self._run(partial(_kept, steps=self.steps, size=size)), steps=()
+        )
+
+    @property
+    def only(self) -> NoReturn:
+        raise InputError(
+            "This needs all rows in memory, but they are a large Dask collection. Call .compute() "
+            "on them, or use a linear learner with its default solver."
+        )
+
+    def _fits(self) -> bool:
+        if self.client is None:
+            return bool(_HEADROOM * self.size < MEMORY_LIMIT / 2)
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return bool(_HEADROOM * self.size < sum(w["memory_limit"] or 0 for w in workers))
+
+    def _run(self, work: "partial[Any]") -> list[Any]:
+        if self.client is None:
+            return map_threads(work, self.groups)
+        return list(self.client.map(work, self.groups, pure=False))
+
+
+@dataclass(frozen=True)
+class _Ready:
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def _makers(partitions: list[Any], client: Any) -> list[Any]:
+    """A recipe for each partition if it can be made alone, or else the partition or its future."""
+    if partitions[0] is None:
+        return partitions
+    if not futures_of(partitions[0]) and (alone := recipes(partitions)):
+        return alone
+    return list(client.compute(partitions) if client else dask.compute(*partitions))
+
+
+def _grouped(rows: list[tuple[int, tuple[Any, ...]]]) -> _Group:
+    loaders: Any = {index: partial(_loaded, index, makers) for index, makers in rows}
+    return _Group(loaders, size=sum(sizeof(each) for _, makers in rows for each in makers))
+
+
+def _loaded(index: int, makers: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    rows, *columns = (make() if callable(make) else make for make in makers)
+    is_empty = not any(each is not None and each.shape[0] for each in (rows, *columns))
+    return None if is_empty else (index, rows, *columns)
+
+
+def _total(group: _Group, steps: tuple[_Step, ...]) -> Any:
+    total = None
+    for _, result in group.parts(steps):
+        total = result if total is None else added(total, result)
+    return total
+
+
+def _kept(group: _Group, steps: tuple[_Step, ...], size: int | None) -> _Group:
+    if size is None:
+        return replace(group, steps=group.steps + steps)
+    return _Group({index: _Ready(part) for index, part in group.parts(steps)}, size=size)

@@ -1,0 +1,91 @@
+"""Identifiers, dates, and categories that are very many or new."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gameproof as gp
+
+THREAT = gp.Threat(gp.FeatureCost({"x": {"up": 1}}), favorable=1, gain=0.5)
+ROWS = 600
+
+
+def rows(count=ROWS):
+    """Sorted by label, so that a counter or a date would give the label away."""
+    y = (np.arange(count) >= count / 2).astype(int)
+    return pd.DataFrame({"x": np.random.default_rng(0).normal(y)}), y
+
+
+DAYS = pd.date_range("2025-01-01", periods=ROWS)
+SHUFFLED = np.random.default_rng(1).permutation(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("line", np.arange(ROWS) + 1000, "an identifier"),
+        ("customerId", SHUFFLED // 2 * 977, "an identifier"),
+        ("mail", [f"u{k}@example.org" for k in SHUFFLED], "an identifier"),
+        ("when", DAYS, "a date"),
+        ("when", DAYS.tz_localize("UTC"), "a date"),
+        ("when", DAYS.date, "a date"),
+        ("when", DAYS.strftime("%Y-%m-01"), "a date"),
+        ("when", DAYS.strftime("%d/%m/%Y %H:%M"), "a date"),
+        ("when", DAYS.strftime("%d-%b-%y"), "a date"),
+    ],
+)
+@pytest.mark.parametrize(
+    "kind_of_model", ["StrategicLogisticRegression", "StrategicBoostingClassifier"]
+)
+def test_left_out(name, cells, kind, kind_of_model):
+    (X, y), learner = rows(), getattr(gp, kind_of_model)
+    model = learner(THREAT).fit(X.assign(**{name: cells}), y)
+    assert model.left_out_ == {name: kind}
+    assert np.array_equal(model.acceptance_score(X), learner(THREAT).fit(X, y).acceptance_score(X))
+    assert f"{name!r}: it looks like {kind}" in gp.audit(model, X, y, THREAT).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("cents", SHUFFLED * 977),
+        ("cents", np.arange(ROWS) ** 2),
+        ("paid", SHUFFLED),
+        ("price index", SHUFFLED),
+        ("branch_id", SHUFFLED % 7),
+        ("shop_id", [f"s{k // 3}" for k in SHUFFLED]),
+        ("version", [f"1.{k % 3}.{k % 12}" for k in SHUFFLED]),
+    ],
+)
+def test_signals_stay(name, cells):
+    X, y = rows()
+    model = gp.StrategicLogisticRegression(THREAT).fit(X.assign(**{name: cells}), y)
+    assert list(model.feature_names_in_) == ["x", name]
+
+
+def test_a_column_stays_if_the_cost_names_or_counts_it():
+    X, y = rows()
+    X["line"] = np.arange(ROWS)
+    for cost in (gp.FeatureCost({"line": {"up": 1}}), gp.NormCost(scale=[1, 2])):
+        model = gp.StrategicLogisticRegression(gp.Threat(cost, favorable=1, gain=1)).fit(X, y)
+        assert model.n_features_in_ == 2
+
+
+def test_a_counter_does_not_inflate_the_comparison():
+    X, y = rows()
+    floors = [
+        gp.compare(table, y, THREAT, "logistic")["hardened"].floor
+        for table in (X, X.assign(line=np.arange(ROWS)))
+    ]
+    assert floors[0] == floors[1] < 0.75
+
+
+def test_a_category_with_100_000_values_is_learned_and_a_new_one_is_neutral():
+    rng = np.random.default_rng(0)
+    shops = np.arange(300_000) % 100_000
+    y = (rng.random(len(shops)) < np.where(shops % 2, 0.9, 0.1)).astype(int)
+    X = pd.DataFrame({"x": rng.normal(y), "shop": pd.Series(shops).map("s{}".format)})
+    model = gp.StrategicLogisticRegression(THREAT).fit(X, y)
+    assert len(model.categories_["shop"]) == 100_000
+    scores = model.acceptance_score(pd.DataFrame({"x": 0.0, "shop": [*X["shop"][:1000], "new"]}))
+    assert scores[:-1:2].mean() < scores[-1] < scores[1::2].mean()
