@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 
 from gameproof.costs import Cost, FeatureCost
 from gameproof.costs.feature import ColumnPrice
+from gameproof.crowd import Crowd
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.logistic import StrategicLogisticRegression
@@ -78,7 +79,8 @@ class StrategicBoostingClassifier(StrategicClassifier):
     def categories_(self) -> dict[Hashable, list[Any]]:
         return {self._features[position]: names for position, names in self.trees_.codes.items()}
 
-    def _fit(self, table: Table, population: Population) -> None:
+    def _fit(self, crowd: Crowd) -> None:
+        table, population, _ = crowd.parts.only
         self._require_positive("n_estimators", "learning_rate", "num_leaves")
         self._require_type("n_estimators", Integral, "a whole number")
         self._require_type("random_state", Integral | None, "a whole number or None")
