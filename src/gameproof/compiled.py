@@ -16,7 +16,11 @@ _lock = Lock()
 
 def kernel(**options: Any) -> Callable[[F], F]:
     """Compile once and cache on disk. Kernels release the GIL, so `map_blocks` can share them."""
-    return lambda function: cast(F, _Kernel(function, options))
+
+    def decorator(function: F) -> F:
+        return cast(F, _Kernel(function, options))
+
+    return decorator
 
 
 def inner(function: F) -> F:

@@ -1,7 +1,8 @@
 """A price for each column."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
@@ -76,8 +77,9 @@ class ColumnPrice(Schema):
         offers = {} if self.blank is None else {len(categories): self.blank}
         if isinstance(self.switch, float):
             return offers | dict.fromkeys(range(len(categories)), self.switch)
+        find = _finder(categories)
         for category, price in (self.switch or {}).items():
-            position = find_value(category, categories)
+            position = find(category)
             if position is None:
                 raise InputError(
                     f"The threat prices {category!r} in column {column!r}, but neither the data "
@@ -85,6 +87,22 @@ class ColumnPrice(Schema):
                 )
             offers[position] = price
         return offers
+
+
+def _finder(categories: list[Any]) -> Callable[[Any], int | None]:
+    """`find_value` among many categories, without a pass over them for each."""
+    places = {category: place for place, category in enumerate(categories)}
+    by_number = cache(lambda: {as_number(category): place for category, place in places.items()})
+
+    def find(wanted: Any) -> int | None:
+        if wanted in places:
+            return places[wanted]
+        place = by_number().get(as_number(wanted))
+        if place is not None and find_value(wanted, [categories[place]]) == 0:
+            return place
+        return find_value(wanted, categories)
+
+    return find
 
 
 class FeatureCost(Cost):

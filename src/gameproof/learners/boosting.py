@@ -1,14 +1,16 @@
 """Boosted trees that are trained for a threat."""
 
 from collections.abc import Hashable
+from itertools import product
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 from scipy.stats import rankdata
 
+from gameproof.blocks import map_threads
 from gameproof.costs import Cost, FeatureCost
 from gameproof.costs.feature import ColumnPrice
 from gameproof.crowd import Crowd
@@ -26,8 +28,12 @@ from gameproof.trees.stairs import constant, slope_stairs, stairs
 
 # How much of the linear score the trees start from, and how freely they grow. Small, random trees
 # suit data in which little is left for them to find.
-_BOLD = 0.5, {"monotone_constraints_method": "intermediate", "min_data_in_leaf": 5, "max_bin": 511}
-_CAUTIOUS = 1.0, {"num_leaves": 4, "extra_trees": True}
+_Style: TypeAlias = tuple[float, dict[str, Any]]
+_BOLD: _Style = (
+    0.5,
+    {"monotone_constraints_method": "intermediate", "min_data_in_leaf": 5, "max_bin": 511},
+)
+_CAUTIOUS: _Style = 1.0, {"num_leaves": 4, "extra_trees": True}
 _PLENTY_PER_CLASS = 20_000  # rows, from which bold trees need no trial against cautious ones
 _SAMPLE = 20_000
 
@@ -203,33 +209,40 @@ class StrategicBoostingClassifier(StrategicClassifier):
             "force_col_wise": True,
             "verbose": -1,
         }
+        # LightGBM's threads cost more than they give on a small table, so ours train side by side.
+        if is_small := matrix.size < 10**6:
+            settings["num_threads"] = 1
 
         def train(rows: Any, share: float, style: dict[str, Any]) -> Any:
             data = lightgbm.Dataset(
                 matrix[rows], deserving[rows], weight=weights[rows], init_score=share * starts[rows]
             )
-            # Threads cost more than they give on a small table, and stall on a busy machine.
-            threads = {"num_threads": 1} if matrix.size < 10**6 else {}
             with progress("Growing trees", self.n_estimators) as advance:
-                options = settings | threads | style
+                options = settings | style
                 options["num_leaves"] = min(options["num_leaves"], settings["num_leaves"])
                 return lightgbm.train(
                     options, data, self.n_estimators, callbacks=[lambda _: advance(1)]
                 )
 
-        def validated_loss(style: tuple[float, dict[str, Any]]) -> float:
-            splitter, loss = StratifiedKFold(3, shuffle=True, random_state=self.random_state), 0.0
-            for _, unseen in splitter.split(population.deserving, population.deserving):
-                test = np.isin(people, unseen)
-                scores = train(~test, *style).predict(matrix[test], raw_score=True, num_threads=1)
-                scores += style[0] * starts[test]
-                loss += weights[test] @ expit(np.where(deserving[test], -4, 4) * scores)
-            return loss
+        def unseen_loss(trial: tuple[_Style, Array]) -> float:
+            (share, style), test = trial
+            scores = train(~test, share, style).predict(matrix[test], raw_score=True, num_threads=1)
+            scores += share * starts[test]
+            return float(weights[test] @ expit(np.where(deserving[test], -4, 4) * scores))
 
-        styles: Any = [_CAUTIOUS, _BOLD]
+        def best_by_validation(styles: list[_Style]) -> _Style:
+            splitter = StratifiedKFold(3, shuffle=True, random_state=self.random_state)
+            folds = splitter.split(population.deserving, population.deserving)
+            trials = list(product(styles, [np.isin(people, unseen) for _, unseen in folds]))
+            losses = (
+                map_threads(unseen_loss, trials) if is_small else list(map(unseen_loss, trials))
+            )
+            return styles[int(np.reshape(losses, (len(styles), -1)).sum(axis=1).argmin())]
+
+        styles = [_CAUTIOUS, _BOLD]
         fewest = np.bincount(population.deserving).min()
         tries_both = 30 <= fewest < _PLENTY_PER_CLASS
-        share, style = min(styles, key=validated_loss) if tries_both else styles[int(fewest >= 30)]
+        share, style = best_by_validation(styles) if tries_both else styles[int(fewest >= 30)]
         trees = read_lightgbm(train(slice(None), share, style).model_to_string())
         return Forest.joined([base._replace(value=share * base.value), trees])
 

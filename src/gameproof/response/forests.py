@@ -1,6 +1,7 @@
 """The cheapest way past a tree ensemble under per-column prices."""
 
 from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from gameproof.progress import progress
 from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
 from gameproof.response.derivation import Derivation
 from gameproof.response.judge import Judge
-from gameproof.response.knapsack import BLANK
+from gameproof.response.memory import recall
 from gameproof.response.menu import Menu, claimable
 from gameproof.response.pipeline import encoded_categories
+from gameproof.response.rules import BLANK
 from gameproof.table import Array, Edit, Table
 from gameproof.trees.cells import bind_cells
 from gameproof.trees.libraries import trees_of
@@ -22,6 +24,7 @@ from gameproof.trees.search import search_rows
 
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
+_MISREAD = "its trees, as read, do not give its own predictions"
 _FREE = ColumnPrice.model_validate({"up": 0, "down": 0, "missing": "stays"})
 
 
@@ -36,8 +39,12 @@ class ForestSearch:
         derivation: Derivation,
         rows: Array | None = None,
     ) -> None:
-        sample = table.take(slice(None, None, len(table) // 256 + 1))
-        self.trees = trees_of(judge.classifier, judge.transformed(judge.input(sample)))
+        remembered = partial(recall, judge.model, table)
+        stride = slice(None, None, len(table) // 256 + 1)
+        sample = table.take(stride)
+        self.trees = remembered(
+            "trees", lambda: trees_of(judge.classifier, judge.transformed(judge.input(sample)))
+        )
         self.judge, self.table, self.prices, self.derivation = judge, table, prices, derivation
         moving = {**prices, **dict.fromkeys(derivation.columns, _FREE)}
         is_category = {name: holds_categories(table, name, price) for name, price in moving.items()}
@@ -49,18 +56,35 @@ class ForestSearch:
             self.trees.takes_unknown,
         )
         self.boundary = judge.boundary(self.trees.steepness)
-        self._verify(sample)
         self.accepted = judge.accepts(table)
+        scores = remembered("sample scores", lambda: self._verified_scores(sample))
+        self._verify_decisions(scores, self.accepted[stride])
         self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
         self.menu = Menu(table, moving, claimable(table, prices, known, judge.features), self.rows)
         self.forest = self.trees.forest._replace(value=judge.sign * self.trees.forest.value)
-        self._first_row = judge.ask(self._matrix, table.take(slice(1)))
+        self._first_row = remembered("row", lambda: judge.ask(self._matrix, table.take(slice(1))))
         self._inputs = (
             judge.features if self.trees.order is None else judge.features[self.trees.order]
         )
         may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
         may_be_empty[len(prices) :] = [self._takes_empty(name) for name in derivation.columns]
-        self.cells = bind_cells(self.forest, self.menu, may_be_empty, self._probe)
+        # Cells depend on which values can occur, and not on their prices.
+        menu = self.menu
+        in_play = [
+            (
+                name,
+                may_be_empty[column],
+                menu.codes_in_play(column).tobytes(),
+                *menu.categories[name],
+            )
+            if name in menu.categories
+            else (name, may_be_empty[column])
+            for column, name in enumerate(menu.columns)
+        ]
+        self.cells = remembered(
+            ("cells", *in_play),
+            lambda: bind_cells(self.forest, self.menu, may_be_empty, self._probe),
+        )._replace(rules=self.menu.rules, tariff=self.menu.tariff)
         derived = np.arange(len(prices), len(moving))
         self.reads_derived = bool(np.isin(self.cells.owner, derived).any())
 
@@ -116,20 +140,23 @@ class ForestSearch:
         edits = (Edit(name, np.arange(len(cells)), cells) for name, cells in values.items())
         rows = self.table.take(np.zeros(count, int)).edited(edits)
         if verify:
-            self._verify(rows)
+            self._verify_decisions(self._verified_scores(rows), self.judge.accepts(rows))
         return self.judge.ask(self._matrix, rows)
 
-    def _verify(self, rows: Table) -> None:
+    def _verified_scores(self, rows: Table) -> Array:
         """The trees as read must agree with the library, or nothing about them is proven."""
         judge = self.judge
         scores = judge.ask(lambda X: self.trees.forest.scores(self._matrix(X)), rows)
-        chances = judge.ask(lambda X: judge.classifier.predict_proba(judge.transformed(X)), rows)
-        read = self.trees.chances(scores)
-        margins = judge.sign * scores - self.boundary
+        chances = judge.ask_bare("predict_proba", rows)[:, 1]
+        if not np.allclose(self.trees.chances(scores), chances, rtol=0, atol=1e-5):
+            raise NotExact(_MISREAD)
+        return judge.sign * scores
+
+    def _verify_decisions(self, scores: Array, accepted: Array) -> None:
+        margins = scores - self.boundary
         clear = np.abs(margins) > 1e-4
-        decides_alike = np.array_equal(judge.accepts(rows)[clear], margins[clear] > 0)
-        if not (decides_alike and np.allclose(read, chances[:, 1], rtol=0, atol=1e-5)):
-            raise NotExact("its trees, as read, do not give its own predictions")
+        if not np.array_equal(accepted[clear], margins[clear] > 0):
+            raise NotExact(_MISREAD)
 
 
 def forest_attacks(

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gameproof.blocks import row_blocks
 from gameproof.errors import InputError, NotExact
 from gameproof.population import favorable_position
+from gameproof.response.memory import recall
 from gameproof.response.wrappers import around_score, reads_texts, unwrapped
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
@@ -43,6 +44,7 @@ class Judge:
                 )
         self.model = model
         self.threshold = threshold
+        self._method = "predict" if threshold is None else "predict_proba"
         self.favors_last = bool(favorable_position(threat, self.classes))
         self.sign = 1 if self.favors_last else -1
         knows_columns = hasattr(model, "n_features_in_") or hasattr(model, "feature_names_in_")
@@ -50,22 +52,21 @@ class Judge:
         self.features = _features(named, table, threat)
 
     def accepts(self, table: Table) -> Array:
-        return np.asarray(
-            self.ask(lambda X: self._says_last(self.model, X), table) == self.favors_last
-        )
+        answers = self.ask_model(self._method, table)
+        return np.asarray(self._read(answers) == self.favors_last)
 
     def leanings(self, table: Table) -> Array | None:
         """Anything that rises toward acceptance, if the model offers more than its decision."""
         if hasattr(self.model, "decision_function"):
-            scores = self.ask(self.model.decision_function, table).reshape(len(table), -1)
+            scores = self.ask_model("decision_function", table).reshape(len(table), -1)
             return np.asarray(self.sign * (scores[:, -1] - scores[:, :-1].sum(axis=1)))
         if hasattr(self.model, "predict_proba"):
-            return self.ask(self.model.predict_proba, table)[:, int(self.favors_last)]
+            return self.ask_model("predict_proba", table)[:, int(self.favors_last)]
         return None
 
     def scores(self, table: Table) -> Array:
         """The bare classifier's decision function, turned so that high means accepted."""
-        scores = self.ask(lambda X: self.classifier.decision_function(self.transformed(X)), table)
+        scores = self.ask_bare("decision_function", table)
         return self.sign * scores.astype(np.float64, copy=False).ravel()
 
     def boundary(self, steepness: float = 1.0) -> float:
@@ -81,7 +82,7 @@ class Judge:
         )
         grid = np.linspace(0, 1, 201) if is_probability else np.sinh(np.linspace(-20, 20, 201))
         for narrowing in range(9):
-            says_last = self._says_last(model, grid[:, None])
+            says_last = self._read(getattr(model, self._method)(grid[:, None]))
             if not narrowing and (np.diff(says_last.astype(int)) < 0).any():
                 raise NotExact("its calibration does not rise with its score")
             if says_last.all() or not says_last.any():
@@ -95,9 +96,27 @@ class Judge:
             X = step.transform(X)
         return X
 
+    def ask_model(self, method: str, table: Table) -> Array:
+        question = getattr(self.model, method)
+        return recall(self.model, table, method, lambda: self.ask(question, table))
+
+    def ask_bare(self, method: str, table: Table) -> Array:
+        """The classifier's own answer, without the wrappers."""
+        if self.model is self.classifier:
+            return self.ask_model(method, table)
+        question = getattr(self.classifier, method)
+        return recall(
+            self.model,
+            table,
+            ("bare", method),
+            lambda: self.ask(lambda X: question(self.transformed(X)), table),
+        )
+
     def ask(self, question: Callable[[Any], Any], table: Table) -> Array:
         """In blocks of rows, because a pipeline may copy its input several times over."""
         size = len(table) if table.is_sparse else max(256, 2**20 // len(self.features))
+        if len(table) <= size:
+            return np.asarray(question(self.input(table)))
         return np.concatenate(
             [question(self.input(table.take(r))) for r in row_blocks(len(table), size)]
         )
@@ -110,11 +129,12 @@ class Judge:
             return rows.column(rows.names[0])
         return (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
 
-    def _says_last(self, model: Any, X: Any) -> Array:
-        if self.threshold is None:
-            decisions = np.asarray(model.predict(X))  # some multiclass objectives give two columns
-            return np.asarray(decisions.reshape(len(decisions), -1)[:, -1] == self.classes[1])
-        return np.asarray(np.asarray(model.predict_proba(X))[:, 1] >= self.threshold)
+    def _read(self, answers: Any) -> Array:
+        """Which of the model's answers are for the last class."""
+        last = np.asarray(answers).reshape(len(answers), -1)[:, -1]  # some give a column per class
+        return np.asarray(
+            last == self.classes[1] if self.threshold is None else last >= self.threshold
+        )
 
 
 def _features(model: Any, table: Table, threat: Threat) -> pd.Index:

@@ -13,11 +13,8 @@ import numpy as np
 
 from gameproof.compiled import inner, kernel
 from gameproof.costs.base import TIE
+from gameproof.response.rules import BLANK, CATEGORICAL, DOWN, HIGH, INTEGER, LOW, START, UP
 from gameproof.table import Array
-
-# Fields of a column's rule. A price is infinite where the move is impossible. START is where a
-# move from an empty numeric cell begins (NaN if it stays); for categories, the code that stays.
-UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL = range(8)
 
 # Kinds of item. A SLIDE can be bought in part. A STEP is a whole number of units. A JUMP sets the
 # cell and rules out the column's other items. A GATE must be passed before the column's others.
@@ -28,6 +25,7 @@ _KIND, _COLUMN, _DEPTH, _BEST = range(4)
 
 _MEMO_AFTER = 64
 _MEMO_SLOTS = 1 << 14
+_PLAN_SLOTS, _PLAN_ITEMS = 512, 256
 _SCRAMBLE = 0x2545F4914F6CDD1D
 _MOST_STEPS = 2.0**52
 STEP_ITEMS = 56  # room for the powers of two that make up _MOST_STEPS, a gate and a blank
@@ -64,6 +62,9 @@ def solve_rows(
     closed = np.zeros((2, width), np.int64)
     memo_keys = np.full(_MEMO_SLOTS, -1, np.int64)
     memo = np.empty((_MEMO_SLOTS, 2))
+    plan_keys = np.zeros(_PLAN_SLOTS, np.int64)
+    plan_places = np.empty(_PLAN_SLOTS, np.int64)
+    plans = np.empty((_PLAN_SLOTS, _PLAN_ITEMS), np.bool_)
     after = np.empty((width, len(rows)))
     rises = np.empty(len(rows))
     prices = np.empty(len(rows))
@@ -96,11 +97,24 @@ def solve_rows(
                         worst_rate = items[first, _RATE]
             closed[0, column] = 0
             closed[1, column] = count - first > 1
-        rise, price, proven[place] = _search(
-            items, tags, count, work, path, closed, memo_keys, memo, place, budget, need, effort
-        )
-        rises[place] = rise
-        prices[place] = price if rise >= need or need == math.inf else math.inf
+        _rank(items, work, count)
+        # In training, rows that are far from their bounds all face the same knapsack.
+        key = _fingerprint(items, tags, count, budget) if need == math.inf else 0
+        slot = (key >> 40) & (_PLAN_SLOTS - 1)
+        if key and plan_keys[slot] == key:
+            twin = plan_places[slot]
+            rises[place], prices[place], proven[place] = rises[twin], prices[twin], proven[twin]
+            for item in range(count):
+                tags[item, _BEST] = plans[slot, item]
+        else:
+            rises[place], price, proven[place] = _search(
+                items, tags, count, work, path, closed, memo_keys, memo, place, budget, need, effort
+            )
+            prices[place] = price if rises[place] >= need or need == math.inf else math.inf
+            if key:
+                plan_keys[slot], plan_places[slot] = key, place
+                for item in range(count):
+                    plans[slot, item] = tags[item, _BEST]
         if prices[place] < math.inf:
             limit = budget if need == math.inf else math.inf
             _write_plan(items, tags, count, work, closed, terms, offsets, after, place, limit, aim)
@@ -189,6 +203,36 @@ def _add_numeric(
 
 
 @inner
+def _rank(items: Array, work: Array, count: int) -> None:
+    """Sort by rate. The items come nearly sorted."""
+    for item in range(count):
+        rank = item
+        while rank and items[work[0, rank - 1], _RATE] >= items[item, _RATE]:
+            work[0, rank] = work[0, rank - 1]
+            rank -= 1
+        work[0, rank] = item
+
+
+@inner
+def _fingerprint(items: Array, tags: Array, count: int, budget: float) -> int:
+    """A hash of all that the highest score depends on, or 0 if there are too many items."""
+    if count > _PLAN_ITEMS:
+        return 0
+    key = _mixed(count, budget)
+    for item in range(count):
+        kind, rate, rise = tags[item, _KIND], items[item, _RATE], items[item, _RISE]
+        key = _mixed(key + 4 * tags[item, _COLUMN] + kind, items[item, _PRICE])
+        key = _mixed(key, -rate if kind == _SLIDE and rise * rate > budget else rise)
+    return key
+
+
+@inner
+def _mixed(key: int, number: float) -> int:
+    key = (key ^ int(np.float64(number).view(np.int64))) * _SCRAMBLE
+    return key ^ ((key >> 32) & 0xFFFFFFFF)
+
+
+@inner
 def _relax(
     items: Array,
     tags: Array,
@@ -207,12 +251,14 @@ def _relax(
     Whole items cost a multiple of `grid` together. Where the last one is bought in part, either
     its part goes to the next slide, or it is rounded up at the expense of the slide before.
     """
-    before, after, rate, part = 0.0, math.inf, 0.0, 0.0
+    before, after, rate, part, spent = 0.0, math.inf, 0.0, 0.0, price
     for rank in range(count):
         item = work[0, rank]
         if tags[item, _DEPTH] < depth or closed[0, tags[item, _COLUMN]]:
             continue
         slides = tags[item, _KIND] == _SLIDE
+        if not (slides or spent + items[item, _PRICE] < budget):
+            continue
         if rise >= need or price >= budget or items[item, _RATE] == math.inf:
             if slides or not part:
                 after = items[item, _RATE]
@@ -256,11 +302,6 @@ def _search(
     `closed` holds which columns are ruled out, and which have several items.
     """
     for item in range(count):
-        rank = item
-        while rank and items[work[0, rank - 1], _RATE] >= items[item, _RATE]:
-            work[0, rank] = work[0, rank - 1]
-            rank -= 1
-        work[0, rank] = item
         tags[item, _DEPTH] = count + 1
     # Gates and emptied numeric cells decide which slides exist, so they are settled first.
     choices = 0
@@ -277,7 +318,7 @@ def _search(
 
     # Until a plan is found, no gate is passed.
     best_rise, best_price = (0.0, 0.0) if need == math.inf else (-math.inf, budget)
-    depth, rise, price, state, fresh = 0, 0.0, 0.0, 0, True
+    depth, item, rise, price, state, fresh = 0, 0, 0.0, 0.0, 0, True
     grid, gap, most_nodes = effort
     for node in range(int(most_nodes)):
         top, least = _relax(
@@ -315,10 +356,15 @@ def _search(
                 best_rise, best_price = top, least
                 for level in range(choices):
                     tags[work[1, level], _BEST] = level < depth and work[2, level]
-        if promising and depth < choices:
+        while promising and depth < choices:
             item = work[1, depth]
-            path[0, depth], path[1, depth] = rise, price
             fresh = not closed[0, tags[item, _COLUMN]] and price + items[item, _PRICE] < budget
+            if fresh or depth < gates:
+                break
+            work[2, depth] = False  # the bound has left it out already
+            depth += 1
+        if promising and depth < choices:
+            path[0, depth], path[1, depth] = rise, price
         else:
             # Back up to the last item taken, and leave it instead.
             while True:

@@ -1,7 +1,9 @@
 """Read a linear model's weights in the units of the raw columns."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from gameproof.costs.base import TIE
 from gameproof.errors import InputError, NotExact, listing
 from gameproof.response.attacks import Standing
 from gameproof.response.judge import Judge
+from gameproof.response.memory import recall
 from gameproof.table import Array, Edit, Table
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -58,8 +61,8 @@ class LinearModel:
         intercept = np.abs(getattr(self.judge.classifier, "intercept_", 0.0)).max()
         # The median, so that one wild row does not blur the ties of all the others.
         typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
-        # Weights are measured on the row nearest the boundary; a huge score would drown them.
-        self._probe_row = self.table.take(np.array([np.abs(margins).argmin()]))
+        # Weights are measured on the row with the smallest score; a huge one would drown them.
+        self._probe_place = int(np.abs(margins + self.boundary).argmin())
         rejected = np.flatnonzero(~accepted)
         needs = np.maximum(-margins[rejected], 0)
         return Standing(accepted, rejected, needs, TIE * (needs + (intercept + typical or 1e-100)))
@@ -67,26 +70,30 @@ class LinearModel:
     def _margins(self, table: Table) -> tuple[Array, Array]:
         """How far each score is above the boundary, and who is accepted."""
         judge = self.judge
-        margins = judge.scores(table) - self.boundary
+        scores = judge.scores(table)
+        margins = scores - self.boundary
         accepted = margins > 0 if judge.favors_last else margins >= 0
         # Asking about a few rows shows whether the score really is what decides.
         sample = slice(None, None, max(1, len(table) // 256))
-        rows, clear = table.take(sample), np.abs(margins[sample]) > 1e-6
-        if not np.array_equal(judge.accepts(rows)[clear], accepted[sample][clear]):
+        is_plain = not judge.wrappers and judge.threshold is None
+
+        def about_sample(question: str, ask: Callable[[Table], Array]) -> Array:
+            return recall(judge.model, table, question, lambda: ask(table.take(sample)))
+
+        decided = accepted if is_plain else judge.accepts(table)
+        checked = about_sample("decisions", judge.accepts) if is_plain else decided[sample]
+        clear = np.abs(margins[sample]) > 1e-6
+        if not np.array_equal(checked[clear], accepted[sample][clear]):
             raise NotExact("its decisions do not follow its linear score")
-        if not judge.wrappers and judge.threshold is None:
-            return margins, accepted
-        if hasattr(judge.classifier, "predict_proba"):
-            chances = judge.ask(
-                lambda X: judge.classifier.predict_proba(judge.transformed(X)), rows
-            )
-            if not np.allclose(chances[:, 1], expit(judge.sign * judge.scores(rows)), atol=1e-6):
+        if not is_plain and hasattr(judge.classifier, "predict_proba"):
+            chances = about_sample("chances", partial(judge.ask_bare, "predict_proba"))
+            if not np.allclose(chances[:, 1], expit(judge.sign * scores[sample]), atol=1e-6):
                 raise NotExact("its probability is not the logistic function of its score")
-        return margins, judge.accepts(table)
+        return margins, decided
 
     def slopes(self, columns: pd.Index) -> Array:
         """The score per unit of each numeric column; zero if the model does not read it."""
-        slopes = self._slopes(columns)
+        slopes = self._recall(("slopes", *columns), lambda: self._slopes(columns))
         library = type(self.judge.classifier).predict.__module__.partition(".")[0]
         if library not in ("sklearn", "gameproof") and slopes.any():
             steepest = [int(np.abs(slopes).argmax())]
@@ -124,16 +131,24 @@ class LinearModel:
         """The score of an empty cell in each numeric column, above that of a zero."""
         if columns.empty:
             return np.zeros(0)
-        rises = self._rises(self._base(columns), [(c, v) for c in columns for v in (0.0, np.nan)])
+        cells = [(name, value) for name in columns for value in (0.0, np.nan)]
+        rises = self._recall(("empty", *columns), lambda: self._rises(self._base(columns), cells))
         return np.asarray(rises[1::2] - rises[::2])
 
     def category_scores(self, cells: list[tuple[Hashable, Any]]) -> Array:
         """The score of each (column, value), up to a constant per column."""
-        return self._rises(self._base(pd.Index([])), cells) if cells else np.zeros(0)
+        if not cells:
+            return np.zeros(0)
+        return self._recall(tuple(cells), lambda: self._rises(self._base(pd.Index([])), cells))
+
+    def _recall(self, question: Hashable, answer: Callable[[], Array]) -> Array:
+        return recall(self.judge.model, self.table, question, answer)
 
     def _base(self, numeric: pd.Index) -> Table:
         """The row to probe, in float64, with these columns filled."""
-        base = self._probe_row.widened(numeric)
+        base = self.table.take(np.array([self._probe_place]))
+        if base.has_float32(base.names) or any(base.dtype(name) != np.float64 for name in numeric):
+            base = base.widened(numeric)
         empty = numeric[np.isnan(base.dense(numeric)[0])]
         return base.edited(Edit(name, np.zeros(1, int), np.zeros(1)) for name in empty)
 
@@ -141,13 +156,13 @@ class LinearModel:
         """How much the score of the row `base` rises when one cell is set, for each cell."""
         rises = np.zeros(len(cells))
         for block in row_blocks(len(cells), max(256, 2**22 // len(base.names))):
-            probes = pd.DataFrame(cells[block], columns=["column", "value"], dtype=object)
-            edits = [
-                Edit(name, rows + 1, probes["value"].to_numpy()[rows])
-                for name, rows in probes.groupby("column", sort=False).indices.items()
-            ]
+            places: dict[Hashable, list[int]] = defaultdict(list)
+            for place, (name, _) in enumerate(cells[block]):
+                places[name].append(place)
+            values = np.fromiter((value for _, value in cells[block]), object)
+            edits = [Edit(name, np.add(own, 1), values[own]) for name, own in places.items()]
             try:
-                rows = base.take(np.zeros(len(probes) + 1, int)).edited(edits)
+                rows = base.take(np.zeros(len(values) + 1, int)).edited(edits)
                 with warnings.catch_warnings(action="ignore", category=UserWarning):
                     scores = self.judge.scores(rows)  # encoders warn of made-up categories
             except ValueError as error:

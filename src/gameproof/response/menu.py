@@ -14,8 +14,20 @@ from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.errors import InputError
 from gameproof.response import knapsack
 from gameproof.response.attacks import Move
-from gameproof.response.knapsack import BLANK, CATEGORICAL, DOWN, HIGH, INTEGER, LOW, START, UP
+from gameproof.response.rules import (
+    BLANK,
+    CATEGORICAL,
+    DOWN,
+    HIGH,
+    INTEGER,
+    LOW,
+    START,
+    UP,
+    priced_changes,
+)
 from gameproof.table import Array, Table
+
+_FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
 
 
 class Menu:
@@ -23,6 +35,7 @@ class Menu:
 
     A linear score comes as `terms`. From `offsets[j]` on, numeric column j has its slope and the
     score of an empty cell; a categorical one has a score per category, then for an empty cell.
+    `tariff` holds the price of claiming each category in the same places, and infinity elsewhere.
     """
 
     def __init__(
@@ -39,10 +52,13 @@ class Menu:
             for name, price in prices.items()
             if holds_categories(table, name, price)
         }
-        self.offers = {name: prices[name].offers(name, c) for name, c in self.categories.items()}
         self.rules = np.array([self._rule(name, prices[name]) for name in prices]).reshape(-1, 8)
         sizes = [len(self.categories.get(name, [None])) + 1 for name in prices]
         self.offsets = np.cumsum([0, *sizes])
+        self.tariff = np.full(self.offsets[-1], np.inf)
+        for name, categories in self.categories.items():
+            offers = prices[name].offers(name, categories)
+            self.tariff_of(self.columns.get_loc(name))[list(offers)] = list(offers.values())
         self.has_empty = self.columns.isin(table.gappy(self.columns.drop(list(self.categories))))
         for name in self.columns[self.has_empty]:
             if prices[name].slides and prices[name].missing is None:
@@ -61,6 +77,20 @@ class Menu:
             np.isinf(rules[:, BLANK]).all()
         )
 
+    @cached_property
+    def values(self) -> dict[Hashable, Array]:
+        """What each code of a categorical column stands for."""
+        return {name: np.array([*known, np.nan], object) for name, known in self.categories.items()}
+
+    def tariff_of(self, column: int) -> Array:
+        return self.tariff[self.offsets[column] : self.offsets[column + 1]]
+
+    def codes_in_play(self, column: int) -> Array:
+        """Those of a categorical column that some row holds or can claim."""
+        in_play = np.isfinite(self.tariff_of(column))
+        in_play[self.cells[column].astype(int)] = True
+        return np.flatnonzero(in_play)
+
     def free_directions(self) -> tuple[Array, Array]:
         """Which columns can rise, and which can fall, without price or limit."""
         rules = self.rules
@@ -78,12 +108,11 @@ class Menu:
 
     def solver(self, terms: Array, gap: float, most_nodes: int) -> Any:
         """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
-        fronts = [
-            self._worth_claiming(name, terms[start:]) if name in self.offers else np.empty((0, 2))
-            for name, start in zip(self.columns, self.offsets, strict=False)
-        ]
-        offers = np.concatenate([np.empty((0, 2)), *fronts])
-        starts = np.cumsum([0, *map(len, fronts)])
+        fronts, counts = [np.empty((0, 2))], np.zeros(len(self.columns) + 1, int)
+        for column, (codes, prices) in self._offers.items():
+            fronts.append(_worth_claiming(codes, prices, terms[self.offsets[column] + codes]))
+            counts[column + 1] = len(fronts[-1])
+        offers, starts = np.concatenate(fronts), counts.cumsum()
         fixed = (
             self.cells,
             self.rules,
@@ -100,41 +129,41 @@ class Menu:
 
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""
+        menu = (self.rules, self.offsets, self.tariff, self._is_float32, self.cells)
         moves = []
-        for name, rule, cells, new in zip(self.columns, self.rules, self.cells, after, strict=True):
-            old = cells[rows]
-            if name not in self.categories:
-                new = _stored(new, old, rule, self.table.float_type(name))
-            changed = np.flatnonzero((old != new) & ~(np.isnan(old) & np.isnan(new)))
-            old, new = old[changed], new[changed]
-            if name in self.categories:
-                codes = new.astype(int)
-                tariff = np.zeros(len(self.categories[name]) + 1)
-                tariff[list(self.offers[name])] = list(self.offers[name].values())
-                values = np.array([*self.categories[name], np.nan], object)
-                moves.append(Move(name, changed, values[codes], tariff[codes]))
-            else:
-                shift = new - np.where(np.isnan(old), rule[START], old)
-                unit_price = np.where(shift > 0, rule[UP], np.where(shift < 0, rule[DOWN], 0))
-                price = np.where(np.isnan(new), rule[BLANK], unit_price * np.abs(shift))
-                moves.append(Move(name, changed, new, price))
+        for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
+            changed, new, prices = priced_changes(*menu, rows, np.ascontiguousarray(cells), column)
+            values = self.values[name][new.astype(int)] if name in self.values else new
+            moves.append(Move(name, changed, values, prices))
         return moves
+
+    @cached_property
+    def _is_float32(self) -> Array:
+        return np.array([self.table.float_type(name) is np.float32 for name in self.columns], bool)
+
+    @cached_property
+    def _offers(self) -> dict[int, tuple[Array, Array]]:
+        """The codes that can be claimed in each categorical column and their prices, by price."""
+        offers = {}
+        for column in np.flatnonzero(self.rules[:, CATEGORICAL]).tolist():
+            tariff = self.tariff_of(column)
+            codes = np.argsort(tariff, kind="stable")[: np.isfinite(tariff).sum()]
+            offers[column] = codes, tariff[codes]
+        return offers
 
     @cached_property
     def _grid(self) -> float:
         """A number that divides the price of every whole step and claim, or zero."""
         steps = self.rules[self.rules[:, INTEGER] > 0][:, [UP, DOWN]]
-        prices = {
-            *steps[np.isfinite(steps)],
-            *(p for o in self.offers.values() for p in o.values()),
-        }
-        fractions = [Fraction(price).limit_denominator(10**6) for price in prices]
-        if not all(
-            math.isclose(f, p, rel_tol=1e-15) for f, p in zip(fractions, prices, strict=True)
-        ):
-            return 0.0
-        denominator = math.lcm(*(fraction.denominator for fraction in fractions))
-        return math.gcd(*(int(fraction * denominator) for fraction in fractions)) / denominator
+        prices = np.append(steps, self.tariff)
+        numerator, denominator = 0, 1
+        for price in np.unique(prices[np.isfinite(prices)]).tolist():
+            fraction = Fraction(price).limit_denominator(10**6)
+            if not math.isclose(fraction, price, rel_tol=1e-15):
+                return 0.0
+            numerator = math.gcd(numerator, fraction.numerator)
+            denominator = math.lcm(denominator, fraction.denominator)
+        return numerator / denominator
 
     def _rule(self, name: Hashable, price: ColumnPrice) -> list[float]:
         up, down, blank = (np.inf if p is None else p for p in (price.up, price.down, price.blank))
@@ -162,20 +191,25 @@ class Menu:
 
             map_blocks(copy, len(rows), 4096)
             return cells
-        for position, name in enumerate(self.columns):
-            categories = self.categories.get(name)
-            column = table.numbers(name) if categories is None else table.codes(name, categories)
-            cells[position] = column[rows]
+        is_number = self.rules[:, CATEGORICAL] == 0
+        numeric = self.columns[is_number]
+        if len(numeric) > _FEW_COLUMNS and table.numeric(numeric).equals(numeric):
+            part = table.select(numeric).take(rows)
+            cells[is_number] = part.dense(part.names).T
+        else:
+            for position, name in zip(np.flatnonzero(is_number), numeric, strict=True):
+                cells[position] = table.numbers(name)[rows]
+        for name, categories in self.categories.items():
+            cells[self.columns.get_loc(name)] = table.codes(name, categories)[rows]
         return cells
 
-    def _worth_claiming(self, name: Hashable, scores: Array) -> Array:
-        """The (code, price) of each offer that scores above all those that cost no more."""
-        offers = np.array(list(self.offers[name].items())).reshape(-1, 2)
-        offered = scores[offers[:, 0].astype(int)]
-        order = np.lexsort((-offered, offers[:, 1]))
-        best_so_far = np.maximum.accumulate(np.append(-np.inf, offered[order]))[:-1]
-        front: Array = offers[order[offered[order] > best_so_far]]
-        return front
+
+def _worth_claiming(codes: Array, prices: Array, scores: Array) -> Array:
+    """The (code, price) of each offer that scores above all those that cost no more."""
+    best_so_far = np.maximum.accumulate(np.append(-np.inf, scores))[:-1]
+    better = np.flatnonzero(scores > best_so_far)
+    front = better[np.diff(prices[better], append=np.inf) > 0]
+    return np.column_stack([codes[front], prices[front]])
 
 
 def claimable(
@@ -202,14 +236,3 @@ def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> li
             "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
         )
     return price.numeric_claims() if table.is_numeric(name) else []
-
-
-def _stored(new: Array, old: Array, rule: Array, precision: type[np.floating[Any]]) -> Array:
-    """Round to the column's precision, without passing a bound that the move stopped at."""
-    start = np.where(np.isnan(old), rule[START], old)
-    low, high = np.fmin(rule[LOW], start), np.fmax(rule[HIGH], start)
-    stored = np.clip(new, low, high).astype(precision)
-    if precision is np.float32:
-        for outside, inward in ((stored > high, -np.inf), (stored < low, np.inf)):
-            stored[outside] = np.nextafter(stored[outside], precision(inward))
-    return stored.astype(np.float64, copy=False)

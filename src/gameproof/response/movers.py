@@ -7,8 +7,18 @@ import numpy as np
 from gameproof.compiled import inner, kernel
 from gameproof.costs.geometry import Geometry, Halfspaces
 from gameproof.response.attacks import Move
-from gameproof.response.knapsack import BLANK, CATEGORICAL, DOWN, HIGH, INTEGER, LOW, START, UP
 from gameproof.response.menu import Menu
+from gameproof.response.rules import (
+    BLANK,
+    CATEGORICAL,
+    DOWN,
+    HIGH,
+    INTEGER,
+    LOW,
+    START,
+    UP,
+    price_of,
+)
 from gameproof.response.shifts import moves_to
 from gameproof.table import Array, Table
 
@@ -20,13 +30,10 @@ class MenuMover:
 
     def __init__(self, menu: Menu) -> None:
         self.menu, self.cells, self.moves = menu, menu.cells, menu.moves
-        self.tariff = np.full(menu.offsets[-1], np.inf)
-        for name, start in zip(menu.columns, menu.offsets, strict=False):
-            offers = menu.offers.get(name, {})
-            self.tariff[start + np.array(list(offers), int)] = list(offers.values())
+        self.offered = np.flatnonzero(np.isfinite(menu.tariff))
         self.spreads = np.array(
             [
-                1.0 if name in menu.offers else _spread(menu.table.numbers(name))
+                1.0 if name in menu.categories else _spread(menu.table.numbers(name))
                 for name in menu.columns
             ]
         )
@@ -40,8 +47,7 @@ class MenuMover:
         random: np.random.Generator,
     ) -> Array:
         menu = self.menu
-        offered = np.flatnonzero(np.isfinite(self.tariff))
-        prices = (menu.rules, menu.offsets, self.tariff, offered, self.spreads)
+        prices = (menu.rules, menu.offsets, menu.tariff, self.offered, self.spreads)
         own, parents, donors = (
             cells.T.copy() for cells in (self.cells[:, places], parents, donors)
         )
@@ -118,23 +124,6 @@ def _spread(values: Array) -> float:
 
 
 @inner
-def _price(
-    rules: Array, offsets: Array, tariff: Array, column: int, old: float, new: float
-) -> float:
-    if old == new or (math.isnan(old) and math.isnan(new)):
-        return 0.0
-    rule = rules[column]
-    if rule[CATEGORICAL]:
-        return math.inf if old == rule[START] else float(tariff[offsets[column] + int(new)])
-    if math.isnan(new):
-        return float(rule[BLANK])
-    start = rule[START] if math.isnan(old) else old
-    if math.isnan(start) or new > max(start, rule[HIGH]) or new < min(start, rule[LOW]):
-        return math.inf
-    return 0.0 if new == start else float(rule[UP if new > start else DOWN] * abs(new - start))
-
-
-@inner
 def _slid(rule: Array, old: float, upward: bool, spend: float, free_step: float) -> float:
     """Where a cell ends if this much is spent on moving it."""
     start = rule[START] if math.isnan(old) else old
@@ -193,7 +182,7 @@ def _mutated(
                     rule, old[last], upward, budget * share, 2 * spreads[last] * share
                 )
         for column in range(width):
-            paid[column] = _price(rules, offsets, tariff, column, old[column], new[column])
+            paid[column] = price_of(rules, offsets, tariff, column, old[column], new[column])
             if not paid[column] < math.inf:
                 new[column], paid[column] = old[column], 0.0
         # Going round from a random column, the last one changed gives way last.
@@ -216,5 +205,5 @@ def _mutated(
                 )
             elif excess > 0:
                 new[column] = old[column]
-            paid[column] = _price(rules, offsets, tariff, column, old[column], new[column])
+            paid[column] = price_of(rules, offsets, tariff, column, old[column], new[column])
     return after

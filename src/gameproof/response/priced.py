@@ -13,9 +13,9 @@ from gameproof.errors import InputError, listing
 from gameproof.response.attacks import Attacks, Plan, confirmed
 from gameproof.response.derivation import Derivation
 from gameproof.response.judge import Judge
-from gameproof.response.knapsack import BLANK
 from gameproof.response.linear import LinearModel
 from gameproof.response.menu import Menu, claimable
+from gameproof.response.rules import BLANK
 from gameproof.response.vectorizers import word_menu
 from gameproof.response.wording import word_options
 from gameproof.table import Array, Table
@@ -131,11 +131,10 @@ def _terms(model: LinearModel, menu: Menu) -> Array:
     for position, name in enumerate(menu.columns):
         start = menu.offsets[position]
         if name in menu.categories:
-            values = [*menu.categories[name], np.nan]
-            held = np.flatnonzero(np.bincount(menu.cells[position].astype(int)))
-            codes = np.union1d(held, list(menu.offers[name])).astype(int)
-            cells += [(name, values[code]) for code in codes]
-            places += list(start + codes)
+            values = menu.values[name]
+            codes = menu.codes_in_play(position)
+            cells += [(name, values[code]) for code in codes.tolist()]
+            places += (start + codes).tolist()
         elif menu.has_empty[position] or np.isfinite(menu.rules[position, BLANK]):
             gappy.append(position)
     terms[places] = model.category_scores(cells)

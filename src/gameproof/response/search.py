@@ -17,6 +17,7 @@ from gameproof.response.claims import claim_attacks
 from gameproof.response.derivation import Derivation
 from gameproof.response.forests import ForestSearch, forest_attacks
 from gameproof.response.judge import Judge
+from gameproof.response.memory import recall
 from gameproof.response.menu import Menu
 from gameproof.response.movers import MenuMover, ShiftMover
 from gameproof.response.polyhedra import polyhedron_attacks
@@ -27,6 +28,7 @@ from gameproof.table import Array, Table
 from gameproof.threat import Threat, checked
 
 _MOST_PROBED_COLUMNS = 2000
+_MOST_SPELLINGS = 100_000  # pairs of names to compare; with more, every named category counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,12 @@ class Search:
         self.judge, self.table, self.limit = judge, table, limit and min(int(limit), 2**53)
         self.cost = threat.bind(table, judge.features)
         self.changeable = changeable_columns(self.cost)
-        self.derivation = Derivation.of(threat, table, self.changeable)
+        self.derivation = recall(
+            judge.model,
+            table,
+            ("derivation", repr(threat.derived), *self.changeable),
+            lambda: Derivation.of(threat, table, self.changeable),
+        )
 
     def attacks(self, limits: Array, with_moves: bool) -> Attacks:
         """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
@@ -186,8 +193,11 @@ class Search:
             return [False, True]
         if table.is_numeric(name):
             return list(self.cost[name].numeric_claims())
-        keys = list(switch) if isinstance(switch, dict) else []
-        return [key for key in keys if nearest(key, table.categories(name), cutoff=0.8) is None]
+        shown = set(table.categories(name))
+        absent = [key for key in (switch if isinstance(switch, dict) else ()) if key not in shown]
+        if len(absent) * len(shown) > _MOST_SPELLINGS:
+            return absent
+        return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]
 
 
 def changeable_columns(bound_cost: Any) -> pd.Index:

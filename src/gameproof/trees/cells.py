@@ -23,13 +23,10 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
     size = len(forest.feature)
     owner, cut = np.full(size, -1), np.zeros(size, int)
     low_side, empty_side = np.zeros((2, size), np.uint8)
-    sides, tariffs, splits, checks = [np.zeros(0, np.uint8)], {}, {}, {}
+    sides, splits, checks = [np.zeros(0, np.uint8)], {}, {}
     for column, name in enumerate(menu.columns):
         if name in menu.categories:
-            values = np.array([*menu.categories[name], np.nan], object)
-            tariffs[name] = np.full(len(values), np.inf)
-            tariffs[name][list(menu.offers[name])] = list(menu.offers[name].values())
-            codes = np.union1d(menu.cells[column], list(menu.offers[name])).astype(int)
+            values, codes = menu.values[name], menu.codes_in_play(column)
             tried = values[codes]
         else:
             tried = np.array([-_FAR, _FAR, np.nan][: 2 + int(may_be_empty[column])])
@@ -56,10 +53,10 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
         cut[nodes] = 2**62  # unless found below, all numbers go one way
         splits[name] = nodes[ends[:, 0] != ends[:, 1]]
     crossings = _crossings(forest, splits, low_side, probe)
-    starts, lowest, highest, tariff = [0], [], [], []
+    starts, lowest, highest = [0], [], []
     for name in menu.columns:
-        if name in tariffs:
-            lowest.append(tariffs[name] * np.nan)
+        if name in menu.categories:
+            lowest.append(np.full(len(menu.values[name]), np.nan))
             highest.append(lowest[-1])
         else:
             precision = menu.table.float_type(name)
@@ -68,16 +65,15 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
             lowest.append(np.concatenate([[-np.inf], edges.astype(precision), [np.nan]]))
             below = np.nextafter(edges, -np.inf).astype(precision)
             highest.append(np.concatenate([below, [np.inf, np.nan]]))
-        tariff.append(tariffs.get(name, lowest[-1]))
         starts.append(starts[-1] + len(lowest[-1]))
     for name, cells in zip(menu.columns, lowest, strict=True):
         if name in splits:
             checks[name] = np.append(checks[name], cells[1 : -1 : len(cells) // 256 + 1])
     if checks:
         _asked(probe, checks, verify=True)
-    bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest, tariff)]
+    bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
     tests = [owner, cut, low_side, empty_side, np.concatenate(sides)]
-    return Cells._make([menu.rules, np.array(starts), *bounds, *tests])
+    return Cells._make([menu.rules, menu.offsets, menu.tariff, np.array(starts), *bounds, *tests])
 
 
 def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False) -> Array:

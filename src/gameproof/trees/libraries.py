@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from gameproof.errors import InputError, NotExact, listing
-from gameproof.table import Array
+from gameproof.table import Array, Table
 from gameproof.trees.forest import Forest
 
 _TRUSTED = ("gameproof", "lightgbm", "sklearn", "xgboost")
@@ -47,15 +47,14 @@ class Trees(NamedTuple):
             X = X.toarray()
         if self.codes or not isinstance(X, np.ndarray):
             frame = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X)
-            X = np.empty(frame.shape)
-            for position, (_, column) in enumerate(frame.items()):
-                if position in self.codes:
-                    codes = pd.Index(self.codes[position]).get_indexer(column)
-                    X[:, position] = np.where(codes < 0, np.nan, codes)
-                    if position in self.ranks:
-                        X[:, position] = self.ranks[position][np.where(column.isna(), -2, codes)]
-                else:
-                    X[:, position] = column.to_numpy(np.float64, na_value=np.nan)
+            positions = pd.RangeIndex(frame.shape[1])
+            table = Table(frame.set_axis(positions, axis=1), positions, X)
+            X, numeric = np.empty(frame.shape), np.ones(frame.shape[1], bool)
+            numeric[list(self.codes)] = False
+            X[:, numeric] = frame.iloc[:, numeric].to_numpy(np.float64, na_value=np.nan)
+            for position, known in self.codes.items():
+                unranked = np.append(np.arange(len(known)), [np.nan, np.nan])
+                X[:, position] = self.ranks.get(position, unranked)[table.codes(position, known)]
         return self.round(np.asarray(X if self.order is None else X[:, self.order], np.float64))
 
 

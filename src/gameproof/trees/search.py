@@ -13,7 +13,17 @@ import numpy as np
 
 from gameproof.compiled import inner, kernel
 from gameproof.costs.base import TIE
-from gameproof.response.knapsack import BLANK, CATEGORICAL, DOWN, HIGH, INTEGER, LOW, START, UP
+from gameproof.response.rules import (
+    BLANK,
+    CATEGORICAL,
+    DOWN,
+    HIGH,
+    INTEGER,
+    LOW,
+    START,
+    UP,
+    price_of,
+)
 from gameproof.table import Array
 from gameproof.trees.forest import Forest, side_of
 
@@ -25,16 +35,17 @@ _MOST_DEPTH = 4096
 class Cells(NamedTuple):
     """How the changeable columns meet the forest. Column j's cells start at `starts[j]`.
 
-    `lowest` and `highest` hold the ends of each numeric cell, and `tariff` each category's price.
+    The first three fields are the menu's. `lowest` and `highest` hold each numeric cell's ends.
     A node's `owner` is its column, or −1. At a numeric one, cells up to `cut` go to the side
     `low_side` and the empty cell to `empty_side`; otherwise cell k goes to `sides[cut + k]`.
     """
 
     rules: Array
+    offsets: Array
+    tariff: Array
     starts: Array
     lowest: Array
     highest: Array
-    tariff: Array
     owner: Array
     cut: Array
     low_side: Array
@@ -140,8 +151,8 @@ def _price_cells(
     if rule[CATEGORICAL]:
         own = first + int(cell)
         for k in range(first, empty + 1):
-            work.price[k] = (
-                0.0 if k == own else cells.tariff[k] if cell != rule[START] else math.inf
+            work.price[k] = price_of(
+                cells.rules, cells.offsets, cells.tariff, column, cell, k - first
             )
             work.value[k] = k - first
             work.banned[k] = _MOST_DEPTH + 1 if k == own or work.price[k] < budget else -1

@@ -16,6 +16,7 @@ from gameproof.evaluation.details.thresholds import threshold_curve
 from gameproof.evaluation.details.what_if import halved_prices, unfrozen_columns
 from gameproof.evaluation.result import Audit
 from gameproof.progress import progress
+from gameproof.response.memory import remembering
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,8 @@ def details_of(audit: Audit) -> Details:
         "unfrozen": lambda: unfrozen_columns(sample, audit, omitted),
     }
     frames = {}
-    with progress("Measuring for the report", len(makers)) as advance:
+    subjects = [(trial.model, trial.table) for trial in sample.trials]
+    with remembering(subjects), progress("Measuring for the report", len(makers)) as advance:
         for name, make in makers.items():
             try:
                 frames[name] = make()

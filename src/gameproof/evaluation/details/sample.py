@@ -73,9 +73,9 @@ def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
 def scores(judge: Judge, table: Table) -> Array:
     """What a threshold cuts: the probability of `classes_[1]`, or else the decision function."""
     if hasattr(judge.model, "predict_proba"):
-        return judge.ask(judge.model.predict_proba, table)[:, 1].astype(float)
+        return judge.ask_model("predict_proba", table)[:, 1].astype(float)
     if hasattr(judge.model, "decision_function"):
-        return judge.ask(judge.model.decision_function, table).ravel().astype(float)
+        return judge.ask_model("decision_function", table).ravel().astype(float)
     return judge.accepts(table).astype(float)
 
 
