@@ -22,6 +22,7 @@ PREDICT = "predict model.json data.csv"
 @pytest.fixture(autouse=True)
 def small_chunks(model, monkeypatch):
     monkeypatch.setattr(cells, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(delimited, "_COLUMN_BYTES", 1)
     monkeypatch.setattr(delimited, "_BLOCK_SIZES", (1000,))
 
 

@@ -50,6 +50,7 @@ def read(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(cells, "CHUNK_ROWS", 1)
             patch.setattr("gameproof.io.parquet.CHUNK_ROWS", 2)
+            patch.setattr(delimited, "_COLUMN_BYTES", 1)
             patch.setattr(json_lines, "_BLOCK", 1)
             patch.setattr(delimited, "_BLOCK_SIZES", (max(12, len(content) // 50), 200, 1 << 20))
             streamed = outcome(lambda file: values(pd.concat(file.stream())), expected, options)

@@ -46,7 +46,11 @@ class Categories:
         encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
         spelt = [self.spelt(value) for value in encoded.dictionary.to_pylist()]
         if self._are_mixed:
-            return pd.Series(np.array([*spelt, None], object)[encoded.indices.fill_null(-1)])
+            return (
+                pd.Series([*spelt, None], dtype=object)
+                .take(encoded.indices.fill_null(-1))
+                .reset_index(drop=True)
+            )
         return as_text(pa.array(spelt, pa.large_string()).take(encoded.indices))
 
     def spelt(self, text: str) -> Any:

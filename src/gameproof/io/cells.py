@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 Note: TypeAlias = Callable[[str], None]
 
 CHUNK_ROWS = 1 << 16
-CHUNK_BYTES = 1 << 23
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -64,13 +63,18 @@ def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 
 
+def chunk_bytes(columns: int) -> int:
+    """Wide tables get larger chunks, since each column of each chunk takes a call."""
+    return max(1 << 23, columns << 15)
+
+
 def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Small tables joined into chunks that are worth a call to a model."""
     waiting, rows, size = [], 0, 0
     for table in tables:
         waiting.append(table)
         rows, size = rows + len(table), size + table.get_total_buffer_size()
-        if rows >= CHUNK_ROWS or (rows and size >= max(CHUNK_BYTES, table.num_columns << 15)):
+        if rows >= CHUNK_ROWS or (rows and size >= chunk_bytes(table.num_columns)):
             yield pa.concat_tables(waiting)
             waiting, rows, size = [], 0, 0
     if rows:

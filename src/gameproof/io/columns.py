@@ -11,7 +11,13 @@ import pyarrow.compute as pc
 from gameproof.errors import listing
 from gameproof.io.categories import folded
 from gameproof.io.cells import Note, tidy
-from gameproof.io.numerals import EMPTY_WORDS, are_numbers, is_all_flags, without_empty_words
+from gameproof.io.numerals import (
+    EMPTY_WORDS,
+    are_numbers,
+    floats,
+    is_all_flags,
+    without_empty_words,
+)
 from gameproof.table import Array
 
 # What a column holds. A list stands for these categories, and an empty one for any, which may be
@@ -60,14 +66,14 @@ class Census:
 
 def starts_as_numbers(head: pa.ChunkedArray, stores_types: bool) -> bool:
     """Whether the first cells leave no doubt, which spares a census of a million amounts."""
-    filled = without_empty_words(head).drop_null()
-    if 2 * len(filled) <= len(head) or not pc.all(are_numbers(filled)).as_py():
-        return False
-    if is_all_flags(filled):  # a third word would make them categories
-        return False
-    return not pc.all(pc.ascii_is_decimal(filled)).as_py() or not (
-        stores_types or _are_equally_long(filled)
-    )
+    filled = head.drop_null() if head.null_count else head
+    if floats(filled) is None:  # tried first, because a regex for each of many columns is slow
+        filled = without_empty_words(filled).drop_null()
+        # Beside true and false, a third word would make categories.
+        if not pc.all(are_numbers(filled)).as_py() or is_all_flags(filled):
+            return False
+    might_be_codes = _are_digits(filled) and (stores_types or _are_equally_long(filled))
+    return 2 * len(filled) > len(head) and not might_be_codes
 
 
 def settled(name: str, kind: Kind, census: Census, stores_types: bool, note: Note) -> Kind:

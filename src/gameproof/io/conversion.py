@@ -127,7 +127,7 @@ class Survey:
         name, stores_types = self._names[stored], self._cells.stores_types
         if kind == "prose":
             return partial(_prose, name)
-        if stored not in self._textual:
+        if not self._is_text(stored, kind):
             return partial(_as_stored, bool(self._scan) and self._fields[stored].nullable)
         read: Reader
         if _wants_numbers(kind):
@@ -153,7 +153,7 @@ class Survey:
     def _column(self, stored: str) -> Iterator[pa.ChunkedArray]:
         yield self._head[stored]
         for chunk in self._cells.chunks([stored]):
-            yield _text(stored, chunk[stored])
+            yield _texts(self._cells.stores_types, chunk)[stored]
 
     def _borrowed_mark(self, name: str) -> str | None:
         """The decimal mark on which the other columns agree."""
@@ -178,8 +178,7 @@ class Survey:
                 break
         if not chunks:
             raise InputError(NO_ROWS)
-        head = pa.concat_tables(chunks)[:_HEAD_ROWS]
-        return {stored: _text(stored, head[stored]) for stored in self._textual}
+        return _texts(self._cells.stores_types, pa.concat_tables(chunks)[:_HEAD_ROWS])
 
     def _census(self, names: list[str]) -> dict[str, Census]:
         if not names:
@@ -201,10 +200,12 @@ def _marks(columns: Iterable[pa.ChunkedArray], continental: bool) -> set[str]:
 
 
 def _censuses(stores_types: bool, cells: pa.Table) -> dict[str, Census]:
-    return {
-        name: Census.of(_text(name, column) if stores_types else column)
-        for name, column in zip(cells.column_names, cells.columns, strict=True)
-    }
+    return {name: Census.of(column) for name, column in _texts(stores_types, cells).items()}
+
+
+def _texts(stores_types: bool, cells: pa.Table) -> dict[str, pa.ChunkedArray]:
+    columns = zip(cells.column_names, cells.columns, strict=True)
+    return {name: _text(name, column) if stores_types else column for name, column in columns}
 
 
 def _as_stored(has_gaps: bool, cells: pa.ChunkedArray, start: int) -> pd.Series:
@@ -217,6 +218,8 @@ def _as_stored(has_gaps: bool, cells: pa.ChunkedArray, start: int) -> pd.Series:
         cells = cells.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_null(held) or (has_gaps and pa.types.is_integer(held)):
         cells = cells.cast(pa.float64(), safe=False)
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):  # twice as quick
+        return pd.Series(cells.to_numpy(), copy=False)
     # Booleans with gaps would otherwise become objects.
     nullable = {pa.bool_(): pd.BooleanDtype()} if has_gaps else {}
     return cells.to_pandas(types_mapper=nullable.get)

@@ -20,6 +20,7 @@ from gameproof.io.streams import LONGEST_ROW, NOT_TEXT, decoded, lines
 _SEPARATORS = "\t;,|"  # a file with one column gets the first, so that 1,5 stays one cell
 # Arrow reads dozens of blocks ahead, and a row must fit in one, so they grow only if they must.
 _BLOCK_SIZES = (1 << 19, 1 << 22, LONGEST_ROW)
+_COLUMN_BYTES = 2048  # of a block, at least: Arrow spends time on each column of each
 _END = "end of file"
 
 
@@ -45,7 +46,8 @@ class Delimited(Cells):
 
     def _blocks(self) -> Iterator[pa.Table]:
         given = 0
-        for size in _BLOCK_SIZES:
+        for least in _BLOCK_SIZES:
+            size = max(least, len(self._layout.header.names) * _COLUMN_BYTES)
             parsed = 0
             try:
                 for block in self._parsed(size):

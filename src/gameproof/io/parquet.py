@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from gameproof.errors import InputError, listing
-from gameproof.io.cells import CHUNK_BYTES, CHUNK_ROWS, Cells, Note, regrouped, tidy
+from gameproof.io.cells import CHUNK_ROWS, Cells, Loaded, Note, chunk_bytes, regrouped, tidy
 from gameproof.io.header import distinct
 from gameproof.io.streams import refuse_bomb
 
@@ -32,21 +32,33 @@ class _Piece:
     rows: int
     size: int
 
-    def tables(self, schema: pa.Schema) -> Iterator[pa.Table]:
-        stored = [self.columns[name] for name in schema.names if name in self.columns]
-        budget = max(CHUNK_BYTES, len(self.columns) << 15)
-        step = max(1, min(CHUNK_ROWS, self.rows * budget // self.size))
+    def read(self, schema: pa.Schema) -> pa.Table:
+        with _opened(self.path, self.name) as file:
+            return self._as(schema, file.read_row_groups(self.groups, self._stored(schema)))
+
+    def batches(self, schema: pa.Schema) -> Iterator[pa.Table]:
+        step = max(1, min(CHUNK_ROWS, self.rows * chunk_bytes(len(self.columns)) // self.size))
         with _opened(self.path, self.name) as file:
             for group in self.groups:  # given all at once, Arrow keeps what it has read
-                for batch in file.iter_batches(step, [group], stored, use_threads=False):
-                    yield pa.table([self._column(batch, f) for f in schema], schema=schema)
+                for batch in file.iter_batches(
+                    step, [group], self._stored(schema), use_threads=False
+                ):
+                    yield self._as(schema, batch)
 
-    def _column(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
-        if field.name in self.columns:
-            cells = batch[self.columns[field.name]]
-        else:
-            cells = pa.repeat(self.constants.get(field.name), len(batch))
-        return cells if cells.type == field.type else cells.cast(field.type, safe=False)
+    def _stored(self, schema: pa.Schema) -> list[str]:
+        return [self.columns[name] for name in schema.names if name in self.columns]
+
+    def _as(self, schema: pa.Schema, stored: pa.Table | pa.RecordBatch) -> pa.Table:
+        columns = []
+        for field in schema:
+            if field.name in self.columns:
+                cells = stored[self.columns[field.name]]
+            else:
+                cells = pa.repeat(self.constants.get(field.name), len(stored))
+            columns.append(
+                cells if cells.type == field.type else cells.cast(field.type, safe=False)
+            )
+        return pa.table(columns, schema=schema)
 
 
 @dataclass(frozen=True)
@@ -56,11 +68,8 @@ class Partition:
     pieces: tuple[_Piece, ...]
     start: int
 
-    def chunks(self, schema: pa.Schema) -> Iterator[pa.Table]:
-        return regrouped(table for piece in self.pieces for table in piece.tables(schema))
-
     def read(self, schema: pa.Schema) -> pa.Table:
-        return pa.concat_tables(self.chunks(schema))
+        return pa.concat_tables(piece.read(schema) for piece in self.pieces)
 
 
 class Parquet(Cells):
@@ -102,8 +111,12 @@ class Parquet(Cells):
 
     def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
         schema = self.schema_of(names)
-        for partition in self.partitions:
-            yield from partition.chunks(schema)
+        pieces = (piece for partition in self.partitions for piece in partition.pieces)
+        return regrouped(batch for piece in pieces for batch in piece.batches(schema))
+
+    def loaded(self, names: Sequence[str]) -> Cells:
+        schema = self.schema_of(names)
+        return Loaded((partition.read(schema) for partition in self.partitions), self)
 
     def schema_of(self, names: Sequence[str]) -> pa.Schema:
         """The types in which these columns are read."""
