@@ -63,6 +63,15 @@ def test_round_trip(tmp_path, learner, cost, labels):
     assert gp.audit(loaded, X, y, loaded.threat) == gp.audit(model, X, y, model.threat)
 
 
+def test_columns_left_out_are_remembered(saved):
+    model, X, y, path = saved
+    X = X.assign(ticket=[f"T{row}" for row in range(120)], day=pd.date_range("2020", periods=120))
+    gp.save(model.fit(X, y), path)
+    loaded = gp.load(path)
+    assert loaded.left_out_ == {"ticket": "an identifier", "day": "a date"}
+    assert gp.audit(loaded, X, y, loaded.threat).notes == gp.audit(model, X, y, model.threat).notes
+
+
 def test_first_format_still_opens():
     model = gp.load(Path(__file__).parent / "models" / "version1.json")
     X = pd.DataFrame({"income": [10, None, 4], "job": ["fixed", "none", "unseen"]})

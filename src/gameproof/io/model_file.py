@@ -94,6 +94,7 @@ class _ModelFile(Schema):
     threat: dict[str, Any]
     classes: tuple[Label, Label]
     features: _List[_Name] = Field(min_length=1)
+    left_out: _List[tuple[_Name, StrictStr]] = Field(default_factory=list)
     fitted: dict[str, Any]
 
 
@@ -153,6 +154,7 @@ def _serialized(model: StrategicClassifier, learner: str) -> bytes:
         "parameters": _encoded(parameters),
         "classes": model.classes_.tolist(),
         "features": model._features.tolist(),
+        "left_out": list(model.left_out_.items()),
         "fitted": _fitted_state(model),
     }
     indent = None if isinstance(model, StrategicBoostingClassifier) else 1
@@ -231,6 +233,7 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
     classes = np.array(file.classes, object if isinstance(first, str) else None)
     features = pd.Index(file.features)
     model._start(classes, features, all(isinstance(name, str) for name in file.features))
+    model.left_out_ = dict(file.left_out)
     model._is_fitted = True
     where = "the fitted values"
     if isinstance(model, CutoffClassifier):
