@@ -246,6 +246,17 @@ def test_init_describes_the_data_and_can_be_filled_in(run, rows):
     assert list(json.loads(run(FIT + " --json").out)["plain"]["gamed"]) == [awkward]
 
 
+def test_dates_and_identifiers_are_left_out(run, rows):
+    dated = rows.assign(day=pd.date_range("2026-01-01", periods=len(rows)).date)
+    dated[:200].to_parquet("data.parquet")
+    dated[200:].to_excel("test.xlsx", index=False)
+    run("init data.parquet --label status --favorable good --out new.toml")
+    assert tomllib.loads(Path("new.toml").read_text())["ignore"] == ["user_id", "day"]
+    Path("threat.toml").write_text(THREAT.replace('"user_id"', ""))
+    assert "does not know" not in run(FIT.replace(".csv", ".parquet") + " --test test.xlsx").err
+    assert list(gp.load("model.json").feature_names_in_) == ["income", "years", "branch"]
+
+
 def test_demo_repeats_and_its_commands_work(run):
     first = run("demo")
     assert "generated" in first.err

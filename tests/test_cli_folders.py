@@ -1,7 +1,6 @@
 """A folder of Parquet files gives what its rows give in one file, here or on a cluster."""
 
 import io
-import json
 import socket
 from pathlib import Path
 
@@ -39,7 +38,7 @@ def address():
 def where(request, monkeypatch):
     """The options that make a command read a folder in one of its three ways."""
     if request.param == "threads":
-        monkeypatch.setattr(inputs, "_SMALL_FOLDER", 0)
+        monkeypatch.setattr(inputs, "_SMALL_ROWS", 0)
     return f" --scheduler {request.getfixturevalue('address')}" * (request.param == "cluster")
 
 
@@ -135,16 +134,17 @@ def test_init(run, folder, monkeypatch):
     assert "sample of 150 of 300 rows" in run(command.format("folder", "sample")).err
 
 
-def test_fit(run, folder, model, where):
-    wanted = json.loads(run(FIT + " --test data.csv --json").out)
-    printed = run(FIT.replace("data.csv", "folder") + " --test folder --json" + where)
-    for name in ("hardened", "plain"):
-        assert json.loads(printed.out)[name]["floor"] == pytest.approx(wanted[name]["floor"])
+def test_fit(run, rows, folder, model, where):
+    printed = run(FIT.replace("data.csv", "folder") + " --test folder" + where)
+    wanted = gp.compare(rows, rows["status"], model.threat, "logistic", (rows, rows["status"]))
+    assert printed.out.split() == str(wanted).split()
     assert gp.load("model.json").coef_ == pytest.approx(model.coef_, abs=1e-6)
 
 
-def test_audit(run, folder, model, where):
+def test_audit(run, rows, folder, model, where):
     assert run("audit model.json folder" + where).out == run("audit model.json data.csv").out
+    write({"part.11.parquet": rows[:50].assign(status=["good"] * 49 + [None])})
+    assert "in row 350" in run("audit model.json folder" + where, status=2).err
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_an_absent_scheduler_gets_one_message(run, folder, model, monkeypatch):
 
 
 def test_without_dask_a_folder_is_read_into_memory(run, folder, model, monkeypatch):
-    monkeypatch.setattr(inputs, "_SMALL_FOLDER", 0)
+    monkeypatch.setattr(inputs, "_SMALL_ROWS", 0)
     for module in (inputs, cluster):
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     assert "All rows are read into memory" in run("audit model.json folder").err

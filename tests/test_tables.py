@@ -210,13 +210,14 @@ def test_other_columns_settle_a_mark_that_one_leaves_open(read):
     assert read('a,b\n"1,125",2.5\n7,1\n')["a"] == [1125, 7]
 
 
-def test_dates_are_dates_or_text(read):
+def test_dates_are_dates_or_text(read, tmp_path):
     day = datetime.date(2026, 1, 31)
     assert read(pa.table({"a": [day, None]}))["a"] == [pd.Timestamp(day), None]
     assert read(workbook(data=[["a"], [day]]))["a"] == ["2026-01-31"]
-    for form in ("%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%Y-%m-%d %H:%M"):
+    for form in ("%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%Y-%m-%d %H:%M", "%d %b", "%c"):
         days = pd.date_range(day, periods=30).strftime(form).tolist()
         assert read(column(*days))["x"] == days
+        assert DataFile(tmp_path / "data.csv").kinds()["x"] == days
 
 
 @pytest.mark.parametrize(

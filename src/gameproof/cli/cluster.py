@@ -1,6 +1,7 @@
 """The Dask cluster that --scheduler names."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
@@ -31,8 +32,15 @@ def connected(address: str | None) -> Iterator[Any]:
     with client:
         if not client.nthreads():
             say(f"The scheduler at {address} has no workers yet. The work waits for them.")
+        if not all(client.run(lambda: find_spec("gameproof") is not None).values()):
+            raise InputError(f"Workers at {address} lack gameproof. Install this version on each.")
         try:
             yield client
+        except CancelledError:
+            raise InputError(
+                f"The scheduler at {address} stopped or dropped the work. See its log, and run the "
+                "command again."
+            ) from None
         except KilledWorker:
             raise InputError(
                 f"The workers at {address} keep dying on the same task. Give each more memory, "

@@ -125,7 +125,7 @@ def init(
     rows = described_rows(data, expected | {label: []})
     (favorable,) = spelt_as_in(rows.kinds[label], [favorable])
     with naming(data):
-        template = threat_template(rows.frame, label, favorable, free_text(rows))
+        template = threat_template(rows.frame, label, favorable, free_text(rows), rows.count)
     write_editable({out: template}, force)
     repeated = [word for name in categorical or [] for word in ("--categorical", name)]
     say(
@@ -220,7 +220,8 @@ def audit(
 
     with connected(scheduler) as client:
         subject = audit_subject(model, data, threat, class_one, run_pickled_code, client)
-        with naming(model, data, threat), progress(f"Auditing on {subject.count:,} rows"):
+        count, starts = subject.source.count, subject.source.starts
+        with naming(model, data, threat, starts=starts), progress(f"Auditing on {count:,} rows"):
             result = gp.audit(
                 subject.model,
                 subject.rows,
@@ -281,6 +282,7 @@ def _compare_and_save(
     client: Any = None,
 ) -> None:
     from gameproof.cli.inputs import label_of, respelt, testing_rows, training_rows
+    from gameproof.cli.oddities import oddities_in
     from gameproof.learners import LEARNERS
 
     if learner is not None and learner not in LEARNERS:
@@ -290,12 +292,19 @@ def _compare_and_save(
     training = training_rows(data, game, threat, categorical or [], order_by, client)
     unseen = None if test is None else testing_rows(test, training, game, client)
     rows, count, game = training.frame, training.count, respelt(game, training.kinds)
-    with naming(data, test, threat), progress(f"Training and auditing on {count:,} rows"):
-        split = None if unseen is None else (unseen, unseen[label])
+    # If both tables are in partitions, an error does not say whose it means.
+    spread = [each.starts for each in (training, unseen) if each is not None and each.starts]
+    with (
+        naming(data, test, threat, starts=spread[0] if len(spread) == 1 else ()),
+        progress(f"Training and auditing on {count:,} rows"),
+    ):
+        split = None if unseen is None else (unseen.frame, unseen.frame[label])
         comparison = gp.compare(rows, rows[label], game, learner, split, order_by=order_by)
         if out is not None:
             # Saved before printing, so that a pipe closed early does not cost the model.
-            gp.save(comparison.estimator.fit(rows, rows[label]), out)
+            gp.save(fitted := comparison.estimator.fit(rows, rows[label]), out)
+            if test is not None and unseen is not None:
+                oddities_in(unseen, fitted.categories_).mention(test)
     deliver(comparison, as_json, report)
     if out is not None:
         say("", f"Saved the hardened model, trained on all {count:,} rows, to {out}.")

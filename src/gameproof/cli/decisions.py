@@ -1,6 +1,5 @@
 """What the predict command writes: a decision for each row, a chunk at a time."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gameproof.cli.inputs import model_columns
-from gameproof.cli.messages import say
+from gameproof.cli.messages import counted_from, say
 from gameproof.cli.oddities import Oddities
 from gameproof.errors import InputError
 from gameproof.io.partitions import Partitioned
@@ -55,17 +54,8 @@ def _decided(model: StrategicClassifier, rows: pd.DataFrame) -> tuple[pa.Table, 
         scores = model.acceptance_score(rows)
     except InputError as error:
         start = 0 if messages is not None else rows.index[0]
-        raise InputError(_counted_from(start, str(error))) from None
+        raise InputError(counted_from(start, str(error))) from None
     accepted = scores > 0
     picks = (accepted == favorable_position(model.threat, model.classes_)).view("int8")
     odd = Oddities.of(rows, model.categories_, blanks=hasattr(model, "encoding_"))
     return prediction_table(model.classes_, picks, scores, messages), int(accepted.sum()), odd
-
-
-def _counted_from(start: int, message: str) -> str:
-    """The model numbers rows within the chunk that it was given."""
-    return re.sub(
-        r"(?<=in row )\d+(,\d{3})*",
-        lambda row: f"{start + int(row[0].replace(',', '')):,}",
-        message,
-    )

@@ -1,6 +1,7 @@
 """Read a data file as a threat or a model expects it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ from gameproof.io.tables import DataFile, Rows
 from gameproof.learners import StrategicClassifier
 from gameproof.threat import Threat
 
-# A folder with no more rows is read into memory, where every learner and option works.
-_SMALL_FOLDER = 200_000
+# A table this small is trained on in memory, where every learner and option works.
+_SMALL_ROWS, _SMALL_BYTES = 200_000, 2**31
 _DESCRIBED_ROWS = 1_000_000
 
 
@@ -34,35 +35,42 @@ def label_of(threat: Threat, source: Path) -> str:
     return threat.label
 
 
-def read_rows(
-    path: Path, expected: Mapping[str, Kind], source: str, client: Any, *, others: bool = False
-) -> Rows:
+def read_rows(path: Path, expected: Mapping[str, Kind], source: str, client: Any) -> Rows:
+    """Just the `expected` columns."""
+    return _rows_of(DataFile(path, expected, source, others=False, note=say), client)
+
+
+def _rows_of(file: DataFile, client: Any) -> Rows:
     """A Dask frame for the workers of a `client` or for a large folder, and otherwise pandas."""
-    file = DataFile(path, expected, source, others=others, note=say)
     if client is not None:
         return Partitioned(file, client).rows()
-    if path.is_dir() and isinstance(file.cells, Parquet) and file.cells.rows > _SMALL_FOLDER:
+    if file.path.is_dir() and _is_large(file):
         if find_spec("dask") is not None:
             return Partitioned(file, None).rows()
         file.note("All rows are read into memory. With gameproof[dask] they are read in parts.")
     return file.read()
 
 
+def _is_large(file: DataFile) -> bool:
+    cells = file.cells
+    return isinstance(cells, Parquet) and (cells.rows > _SMALL_ROWS or cells.size > _SMALL_BYTES)
+
+
 def described_rows(path: Path, expected: Mapping[str, Kind]) -> Rows:
-    """All columns; of a long Parquet table, a share of the rows of each partition."""
+    """All columns. Of a large folder, the frame holds a sample from each partition."""
     file = DataFile(path, expected, note=say)
-    if (
-        not isinstance(file.cells, Parquet)
-        or file.cells.rows <= _DESCRIBED_ROWS
-        or not path.is_dir()
-    ):
+    cells = file.cells
+    if not (path.is_dir() and isinstance(cells, Parquet)):
         return file.read()
-    share, table = _DESCRIBED_ROWS / file.cells.rows, Partitioned(file, None)
+    share = min(_DESCRIBED_ROWS / cells.rows, _SMALL_BYTES / cells.size)
+    if share >= 1:
+        return file.read()
+    table = Partitioned(file, None)
     frame = pd.concat(
         table.parts(lambda part: part.sample(frac=share, random_state=0).sort_index())
     )
-    file.note(f"The comments describe a sample of {len(frame):,} of {file.cells.rows:,} rows.")
-    return Rows(frame, table.kinds, len(frame))
+    file.note(f"The comments describe a sample of {len(frame):,} of {cells.rows:,} rows.")
+    return Rows(frame, table.kinds, cells.rows)
 
 
 def training_rows(
@@ -79,12 +87,15 @@ def training_rows(
         expected[order_by] = "anything"
     expected |= threat_columns(threat) | dict.fromkeys(categorical, "text")
     options = ["--categorical"] * bool(categorical) + ["--order-by"] * bool(order_by)
-    rows = read_rows(path, expected, " or ".join([str(source), *options]), client, others=True)
+    file = DataFile(path, expected, " or ".join([str(source), *options]), note=say)
+    rows = _rows_of(file, client)
     for name in free_text(rows, [n for n, kind in expected.items() if kind == "prose"]):
         raise InputError(
             f"{path}: Column {name!r} looks like free text. List it under text or ignore in "
             f"{source}, or add --categorical {name!r}."
         )
+    if rows.starts and not _is_large(file):
+        return Rows(rows.frame.compute(), rows.kinds, rows.count)
     return rows
 
 
@@ -92,17 +103,14 @@ def free_text(rows: Rows, declared: Collection[str] = ()) -> list[str]:
     return [name for name, kind in rows.kinds.items() if kind == "prose" and name not in declared]
 
 
-def testing_rows(path: Path, training: Rows, threat: Threat, client: Any) -> Any:
-    """A frame with the columns of the training rows, each read the same way."""
+def testing_rows(path: Path, training: Rows, threat: Threat, client: Any) -> Rows:
+    """The columns of the training rows, each read the same way."""
     expected = {name: kind for name, kind in training.kinds.items() if kind != "unused"}
     for name in set(threat.ignore).difference(threat_columns(threat)):
         expected.pop(name, None)
     rows = read_rows(path, expected, "the training data", client)
-    categories = {name: kind for name, kind in expected.items() if isinstance(kind, list)}
-    categories.pop(str(threat.label), None)
-    oddities_in(rows, categories).mention(path)
     names = list(training.kinds)
-    return rows.changed(lambda frame: frame.reindex(columns=names))
+    return replace(rows, frame=rows.changed(lambda frame: frame.reindex(columns=names)))
 
 
 def audit_rows(path: Path, model: StrategicClassifier, threat: Threat, client: Any) -> Rows:

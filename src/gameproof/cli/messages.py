@@ -1,9 +1,10 @@
 """What the commands print."""
 
 import json
+import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,12 +47,26 @@ def deliver(result: "Audit | Comparison", as_json: bool, report: Path | None) ->
 
 
 @contextmanager
-def naming(*files: Path | None) -> Iterator[None]:
-    """Add the files concerned to errors from code that only sees their content."""
+def naming(*files: Path | None, starts: Sequence[int] = ()) -> Iterator[None]:
+    """Add the files concerned to errors from code that only sees their content.
+
+    `starts` counts the rows before each partition of a Dask frame, which users never see.
+    """
     try:
         yield
     except InputError as error:
-        names = [str(file) for file in files if file]
-        if str(error).startswith(tuple(f"{name}: " for name in names)):  # rows are read lazily
+        names, message = [str(file) for file in files if file], str(error)
+        if message.startswith(tuple(f"{name}: " for name in names)):  # rows are read lazily
             raise
-        raise InputError(f"{', '.join(names)}: {error}") from None
+        if starts and (partition := re.match(r"In partition (\d+), counted from 0: ", message)):
+            message = counted_from(starts[int(partition[1])], message[partition.end() :])
+        raise InputError(f"{', '.join(names)}: {message}") from None
+
+
+def counted_from(start: int, message: str) -> str:
+    """A message about some of the rows, with `start` added to the row numbers in it."""
+    return re.sub(
+        r"(?<=in row )\d+(,\d{3})*",
+        lambda row: f"{start + int(row[0].replace(',', '')):,}",
+        message,
+    )

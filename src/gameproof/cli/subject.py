@@ -29,9 +29,9 @@ class Subject:
     """`notes` holds the choices made for the user, which belong beside the figures."""
 
     model: Any
-    rows: Any
+    rows: Any  # a pandas or Dask frame
     labels: Any
-    count: int
+    source: Rows
     threat: Threat
     notes: list[str] = field(default_factory=list)
 
@@ -51,7 +51,7 @@ def audit_subject(
         threat = own.threat if threat_file is None else Threat.from_toml(threat_file)
         label = label_of(threat, threat_file or model_file)
         rows = audit_rows(data, own, threat, client)
-        return Subject(own, rows.frame, rows.frame[label], rows.count, respelt(threat, rows.kinds))
+        return Subject(own, rows.frame, rows.frame[label], rows, respelt(threat, rows.kinds))
     if kind == "pickle" and not run_code:
         raise InputError(
             f"{model_file}: This is a pickle, and loading it runs any code that it holds. If you "
@@ -73,7 +73,7 @@ def audit_subject(
     labels = [] if numbered else model.classes_
     rows, arranged, notes = foreign_rows(data, model, threat, labels, client)
     frame = rows.changed(arranged)
-    subject = Subject(model, frame, frame[label], rows.count, respelt(threat, rows.kinds), notes)
+    subject = Subject(model, frame, frame[label], rows, respelt(threat, rows.kinds), notes)
     with naming(model_file, data):
         sample = arranged(_class_sample(rows, label))
         scores = _scores(model, sample[arranged.features])

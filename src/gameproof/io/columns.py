@@ -1,5 +1,6 @@
 """Decide whether a column of text cells holds numbers, categories or free text."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -34,6 +35,8 @@ _DRESSED = (
     r"^[-+(\x{2212}]?(\p{Sc}\pZ?|[A-Z]{3}\pZ)?-?\pN+([.,'\x{2019}\pZ]\pN{3})*([.,]\pN+)?"
     r"\pZ?([%)]|\p{Sc}|[\pL°/]{1,7})?$"
 )
+_MONTH = r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"  # 31 Jan is no 31 with a unit
+_MOMENT = re.compile(r"(?=.*\d{4}).{0,30}\d:\d\d.{0,20}")  # Mon Jan 5 10:00:00 2026
 
 
 @dataclass(frozen=True)
@@ -126,12 +129,14 @@ def _is_prose(census: Census) -> bool:
     if len(census.values) <= max(10, min(census.counts.sum(), _PROSE_SAMPLE) / 4):
         return False
     step = len(census.values) // _PROSE_SAMPLE + 1
-    words = [len(text.split(maxsplit=50)) for text in census.values[::step].to_pylist()]
+    texts = census.values[::step].to_pylist()
+    words = [1 if _MOMENT.fullmatch(text) else len(text.split(maxsplit=50)) for text in texts]
     return bool(np.average(words, weights=census.counts[::step]) >= _PROSE_WORDS)
 
 
 def _is_meant_as_numbers(values: pa.Array, counts: Array) -> bool:
-    numeric = pc.or_(are_numbers(values), pc.match_substring_regex(values, _DRESSED))
+    dressed, dated = (pc.match_substring_regex(values, form) for form in (_DRESSED, _MONTH))
+    numeric = pc.or_(are_numbers(values), pc.and_not(dressed, dated))
     if len(values) <= _FEW_VALUES:
         numeric = pc.and_not(numeric, pc.match_substring_regex(values, r"(?i)[^\PLe]|e$"))
     numbers, filled = (

@@ -99,6 +99,7 @@ class Parquet(Cells):
                     file, _Piece(path.resolve(), name, {}, constants, range(0), 0, 0), expected
                 )
         self.rows = sum(piece.rows for piece in self._pieces)
+        self.size = sum(piece.size for piece in self._pieces)  # in memory, roughly
         self.partitions = _partitions(self._pieces)
         present = {piece.name: piece.columns.keys() | piece.constants for piece in self._pieces}
         self._lacking = {

@@ -43,15 +43,16 @@ class Partitioned:
         import dask.dataframe
 
         partitions, count = self._cells.partitions, self._cells.rows
+        starts = [partition.start for partition in partitions]
         with dask.config.set({"dataframe.convert-string": False}):
             frame = dask.dataframe.from_map(
                 self._load,
                 partitions,
                 meta=self._load.empty(),
-                divisions=[*(partition.start for partition in partitions), count - 1],
+                divisions=[*starts, count - 1],
                 label="read-table",
             )
-        return _LazyRows(frame, self.kinds, count, self)
+        return _LazyRows(frame, self.kinds, count, starts, source=self)
 
     def _scan(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterable[T]:
         schema = self._cells.schema_of(names)
@@ -72,7 +73,7 @@ class Partitioned:
             yield waiting.popleft().result()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _LazyRows(Rows):
     source: Partitioned
 

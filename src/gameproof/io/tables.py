@@ -1,6 +1,6 @@
 """Read a table or mail as data frames whose columns have the right types: whole, or in chunks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,7 @@ class Rows:
     frame: Any
     kinds: dict[str, Kind]
     count: int
+    starts: Sequence[int] = ()  # the rows before each partition, if it is a Dask frame
 
     def parts(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
         """The function's result for each part of the rows, in order."""

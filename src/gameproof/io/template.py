@@ -11,11 +11,11 @@ import pandas as pd
 from gameproof.costs import NormCost
 from gameproof.derived import find_derived
 from gameproof.population import Population, favorable_position
+from gameproof.roles import left_out
 from gameproof.table import Table
 from gameproof.threat import Threat
 
 _SHOWN_CATEGORIES = 12
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index)$)|[a-z](Id|ID)$|^Unnamed: 0$")
 
 _PREAMBLE = """\
 # A threat file for gameproof. To fill it in:
@@ -37,7 +37,7 @@ who = "cheaters"  # who the model is trained against: "cheaters" or "everyone"
 # Or say what each mistake costs you: {{ false_accept = ..., false_reject = ... }}
 stakes = "balanced"
 
-# Columns that no model may read. Any listed here looked like identifiers.
+# Columns that no model may read. Any listed here looked like identifiers or dates.
 ignore = [{ignore}]
 
 # Columns of free text, which are read as their words. Any listed here looked like it.
@@ -61,12 +61,15 @@ _DERIVED = """\
 
 
 def threat_template(
-    data: pd.DataFrame, label: str, favorable: str, text: Sequence[str] = ()
+    data: pd.DataFrame, label: str, favorable: str, text: Sequence[str], rows: int
 ) -> str:
-    """The text of the file. `favorable` is spelt as typed; `text` names the free text."""
+    """The text of the file. `favorable` is spelt as typed; `text` names the free text.
+
+    `data` may be a sample of the table's `rows`.
+    """
     other, wanted = _labels(data, label, favorable)
     columns = [name for name in data.columns if name != label]
-    ignored = [name for name in columns if name not in text and _is_identifier(name, data[name])]
+    ignored = left_out(Table.of(data), data.columns.drop([label, *text]), rows)
     preamble = _PREAMBLE.format(
         label=_toml(label),
         favorable=_toml(wanted),
@@ -92,18 +95,6 @@ def _labels(data: pd.DataFrame, label: str, favorable: str) -> tuple[Any, Any]:
     classes = Population.of(Table.of(data), data[label], stand_in).classes
     position = favorable_position(stand_in, classes)
     return classes.tolist()[1 - position], classes.tolist()[position]
-
-
-def _is_identifier(name: str, column: pd.Series) -> bool:
-    filled = column.dropna()
-    distinct = filled.nunique()
-    if _IDENTIFIER_NAME.search(name) and distinct > min(len(column) / 2, 100):
-        return True
-    if distinct < 20:
-        return False
-    if column.dtype.kind in "biuf":
-        return bool((np.diff(filled.to_numpy(float)) == 1).all())
-    return bool(distinct > 0.9 * len(filled))
 
 
 def _section(name: str, column: pd.Series, is_text: bool) -> str:
