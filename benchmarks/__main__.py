@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    cluster,
     cutoff,
     finite,
     fit,
@@ -41,6 +42,7 @@ BENCHMARKS = {
     "spamassassin": mail.spamassassin,
     "text-fit": mail.text_fit,
     "scale": scale.run,
+    "cluster": cluster.run,
 }
 
 

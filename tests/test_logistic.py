@@ -190,8 +190,23 @@ def scaled_coef(model, design):
 )
 @pytest.mark.parametrize("name", PRICES)
 def test_objective_with_column_prices_matches_conic_solver(name, seed, alpha, gain):
-    prices, favorable, stakes = PRICES[name], seed % 2, STAKES[seed]
-    X, deserving, weight = table(seed)
+    assert_priced_optimum(*table(seed), PRICES[name], seed, alpha, gain)
+
+
+@pytest.mark.parametrize(("seed", "alpha"), [(0, 1e-2), (1, 1e-3)])
+@pytest.mark.parametrize(
+    "tariff", [lambda k: 0.3, lambda k: 5.0, lambda k: (0.2, 0.6, 0.6, 0.1 + k / 99)[k % 4]]
+)
+def test_objective_with_many_claimable_categories_matches_conic_solver(tariff, seed, alpha):
+    rng, shops = np.random.default_rng(seed), np.arange(192) % 64
+    X = pd.DataFrame({"x": rng.normal(size=len(shops)), "shop": [f"s{k}" for k in shops]})
+    deserving = X.x.to_numpy() + rng.normal(size=64)[shops] > rng.logistic(size=len(X))
+    prices = {"x": {"up": 1.5}, "shop": {"switch": {f"s{k}": tariff(k) for k in range(64)}}}
+    assert_priced_optimum(X, deserving, np.ones(len(X)), prices, seed, alpha, gain=1)
+
+
+def assert_priced_optimum(X, deserving, weight, prices, seed, alpha, gain):
+    favorable, stakes = seed % 2, STAKES[seed]
     terms = {"favorable": favorable, "gain": gain, "alpha": alpha, "stakes": stakes}
     model = fit(X, deserving, gp.FeatureCost(prices), weight, **terms)
     design, weights = Design(X, prices, weight), row_weights(deserving, weight, stakes)

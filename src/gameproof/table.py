@@ -18,6 +18,7 @@ from gameproof.words import Bag
 
 Array: TypeAlias = NDArray[Any]
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
+_FEW_COLUMNS = 32  # up to here, taking a frame's columns one by one is quicker than all at once
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ class Table:
             raise InputError(f"The data has two columns named {name!r}. Rename one.")
         boxed = [
             name
-            for name, dtype in data.dtypes.items()
-            if dtype == np.dtype(object) and pd.api.types.infer_dtype(data[name]) in _NUMBERS
+            for name in data.columns[data.dtypes.to_numpy() == np.dtype(object)]
+            if pd.api.types.infer_dtype(data[name]) in _NUMBERS
         ]
         if boxed:
             data = data.copy(deep=False)
@@ -137,7 +138,7 @@ class Table:
 
     def numeric(self, names: pd.Index) -> pd.Index:
         """Those of `names` that hold numbers."""
-        return names[[self.is_numeric(name) for name in names]] if self.is_frame else names
+        return names[[self.is_numeric(name) for name in names.tolist()]] if self.is_frame else names
 
     def dtype(self, name: Hashable) -> Any:
         return self._dtypes[name] if self.is_frame else self.data.dtype
@@ -182,10 +183,11 @@ class Table:
 
     def gappy(self, names: pd.Index) -> pd.Index:
         """The numeric columns among `names` that have empty cells. Infinite cells are an error."""
-        if not self.is_frame and len(names):
+        if len(names) > (_FEW_COLUMNS if self.is_frame else 0):  # a finite sum clears a column
+            matrix = self.matrix(names) if self.is_frame else self.data
             with np.errstate(invalid="ignore", over="ignore"):
-                totals = np.ones(len(self), self.data.dtype) @ self.data
-            names = names[~np.isfinite(totals[names.to_numpy(int)])]
+                totals = np.ones(len(self), matrix.dtype) @ matrix
+            names = names[~np.isfinite(totals if self.is_frame else totals[names.to_numpy(int)])]
         return names[[bool(np.isnan(self.finite_numbers(name)).any()) for name in names]]
 
     def matrix(self, names: pd.Index) -> Any:
@@ -193,7 +195,7 @@ class Table:
         if not self.is_frame:
             matrix = self.select(names).data
             return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
-        if all(self._dtypes[name] == np.float64 for name in names):
+        if all(_is_plain_number(dtype) for dtype in {self._dtypes[n] for n in names.tolist()}):
             return self.select(names).data.to_numpy(np.float64)
         matrix = np.empty((len(self), len(names)), order="F")
         for position, name in enumerate(names):
@@ -276,10 +278,11 @@ class Table:
         """A copy with the edits made. A column's type widens only if a new value needs it."""
         edits = [edit for edit in edits if len(edit.rows)]
         if self.is_frame:
-            data = self.data.copy(deep=False)
+            columns: dict[Hashable, pd.Series] = {}
             for edit in edits:
-                data[edit.column] = _edited_column(data[edit.column], edit)
-            return Table(data, self.names, self._source)
+                before = columns[edit.column] if edit.column in columns else self.data[edit.column]
+                columns[edit.column] = _edited_column(before, edit)
+            return Table(_with_columns(self.data, columns), self.names, self._source)
         edits = [replace(edit, values=np.asarray(edit.values, np.float64)) for edit in edits]
         fits = all(_holds(self.data.dtype, edit.values) for edit in edits)
         data = self.data.astype(self.data.dtype if fits else np.float64)
@@ -322,7 +325,7 @@ class Table:
 
     @cached_property
     def _dtypes(self) -> dict[Hashable, Any]:
-        return dict(self.data.dtypes.items())
+        return dict(zip(self.data.columns.tolist(), self.data.dtypes.tolist(), strict=True))
 
 
 def find_value(wanted: Any, values: Iterable[Any]) -> int | None:
@@ -341,6 +344,10 @@ def as_number(value: Any) -> float:
         return float(value)
     text = str(value).casefold()
     return float(pd.to_numeric({"true": 1, "false": 0}.get(text, text), errors="coerce"))
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _as_matrix_or_frame(X: Any) -> Any:
@@ -368,6 +375,17 @@ def _as_polars(frame: pd.DataFrame, source: Any) -> Any:
         ):
             rebuilt = rebuilt.with_columns(column)
     return rebuilt
+
+
+def _with_columns(frame: pd.DataFrame, columns: dict[Hashable, pd.Series]) -> pd.DataFrame:
+    """A copy in which these replace their namesakes. Each assignment would rebuild the frame."""
+    if len(columns) > _FEW_COLUMNS:
+        joined = pd.concat([frame.drop(columns=list(columns)), pd.concat(columns, axis=1)], axis=1)
+        return joined[frame.columns]
+    frame = frame.copy(deep=False)
+    for name, column in columns.items():
+        frame[name] = column
+    return frame
 
 
 def _holds(dtype: Any, values: Array) -> bool:

@@ -15,7 +15,7 @@ from gameproof.costs.separable import Claims
 from gameproof.crowd import Crowd
 from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
-from gameproof.learners.logistic import SAMPLED_PER_COLUMN, plain_cases
+from gameproof.learners.logistic import plain_cases
 from gameproof.learners.reach import ShiftReach
 from gameproof.population import Population
 from gameproof.response.claims import domain_rows
@@ -35,7 +35,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
     usable_costs = (Cost,)
 
     def _fit(self, crowd: Crowd) -> None:
-        problem = self._problem(crowd, *self._encode(crowd, SAMPLED_PER_COLUMN), plain_cases)
+        problem = self._problem(crowd, self._learn_encoding(crowd), plain_cases)
         stretch = np.where(self._unread(crowd.at_hand[0]), 0, problem.stretch)
         self._keep(*self._solve(replace(problem, stretch=stretch)))
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gameproof.costs import NormCost
-from gameproof.derived import find_derived
 from gameproof.population import Population, favorable_position
+from gameproof.relations import find_derived
 from gameproof.roles import left_out
 from gameproof.table import Table
 from gameproof.threat import Threat

@@ -170,7 +170,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def _features_of(self, table: Table) -> Table:
         """The model's columns: by name if both sides have names, and otherwise by position."""
         if table.has_names and hasattr(self, "feature_names_in_"):
-            for name in self._features:
+            for name in self._features[table.names.get_indexer(self._features) < 0]:
                 table.require(name, "the model reads")
             return table.select(self._features)
         if len(table.names) != self.n_features_in_:

@@ -46,7 +46,7 @@ class Encoding:
         prices: Mapping[Hashable, ColumnPrice],
         text: list[Hashable],
     ) -> tuple["Encoding", Parts["Encoded"]]:
-        """The encoding of the training rows, and those rows encoded."""
+        """The encoding of the training rows, and those rows with just their numbers."""
         table, features = crowd.at_hand[0], features.drop(text)
         candidates = features if table.is_frame else list(prices)
         categorical = {
@@ -55,19 +55,14 @@ class Encoding:
             if holds_categories(table, name, prices.get(name))
         }
         numeric = features.drop(list(categorical))
-        parts = crowd.parts.map(_with_numbers, numeric)
+        parts = crowd.parts.map(with_numbers, numeric)
         (sums, unfilled, gaps), repeats, words = parts.total(_survey, numeric, categorical, text)
         means = np.divide(sums, 1 - unfilled, np.zeros_like(sums), where=unfilled < 1 - 1e-12)
         blankable = [name for name, price in prices.items() if price.blank is not None]
         flagged = numeric[(gaps > 0) | numeric.isin(blankable)].tolist()
         categories = {name: _categories(found, name in prices) for name, found in repeats.items()}
         vocabularies = {name: vocabulary(found) for name, found in words.items()}
-        encoding = cls(numeric, means, flagged, categories, vocabularies)
-        return encoding, parts.map(_encoded, encoding)
-
-    def encode(self, table: Table, population: Population) -> "Encoded":
-        """More training rows."""
-        return _encoded(_with_numbers(Part(table, population), self.numeric), self)
+        return cls(numeric, means, flagged, categories, vocabularies), parts
 
     @cached_property
     def starts(self) -> dict[Hashable, int]:
@@ -181,11 +176,11 @@ class Encoded(NamedTuple):
     design: Design
 
 
-def _with_numbers(part: Part, numeric: pd.Index) -> Encoded:
+def with_numbers(part: Part, numeric: pd.Index) -> Encoded:
     return Encoded(part.table, part.population, Design([part.table.matrix(numeric)]))
 
 
-def _encoded(rows: Encoded, encoding: Encoding) -> Encoded:
+def encoded(rows: Encoded, encoding: Encoding) -> Encoded:
     table, _, design = rows
     gappy = table.gappy(encoding.numeric[encoding.numeric.isin(encoding.flagged)])
     return rows._replace(design=encoding.design(table, design.parts[0], gappy, {}))

@@ -77,7 +77,7 @@ class GameLearner(LinearLearner):
         self._require_positive("alpha", "tol", *["max_iter"] * (self.max_iter is not None))
         self._require_type("max_iter", Integral | None, "a whole number or None")
         self._require_type("fit_intercept", bool | np.bool_, "True or False")
-        rows, center = self._encode(crowd, _SAMPLED_PER_COLUMN)
+        rows, center = self._encode(crowd, self._learn_encoding(crowd), _SAMPLED_PER_COLUMN)
         game = Game(
             rows.map(_players),
             center * bool(self.fit_intercept),

@@ -8,10 +8,10 @@ import pandas as pd
 
 from gameproof.costs import FeatureCost, GeometricCost
 from gameproof.costs.base import priced_column
-from gameproof.crowd import Crowd
+from gameproof.crowd import Crowd, Part
 from gameproof.learners.base import StrategicClassifier
-from gameproof.learners.encoding import Encoded, Encoding
-from gameproof.parts import OnePart
+from gameproof.learners.encoding import Encoded, Encoding, encoded, with_numbers
+from gameproof.parts import OnePart, Parts
 from gameproof.response.shifts import require_filled
 from gameproof.solvers.sample import Sampled, sample_size
 from gameproof.table import Array, Table
@@ -36,11 +36,8 @@ class LinearLearner(StrategicClassifier):
         """What each weight multiplies."""
         return self.encoding_.names()
 
-    def _encode(self, crowd: Crowd, per_column: int) -> tuple[Sampled[Encoded], Array]:
-        """Learn the encoding. Returns the encoded rows and their mean.
-
-        `per_column` sets the size of the solver's sample.
-        """
+    def _learn_encoding(self, crowd: Crowd) -> Parts[Encoded]:
+        """Returns the rows with just their numbers."""
         table = crowd.at_hand[0]
         for name in self.threat.text:
             table.require(name, "the threat reads as text")
@@ -50,13 +47,22 @@ class LinearLearner(StrategicClassifier):
             for n in self._features[: None if table.is_frame else 0]
             if n in self.threat.text or (n in prices and prices[n].rewords)
         ]
-        self.encoding_, parts = Encoding.learn(crowd, self._features, prices, text)
+        self.encoding_, numbers = Encoding.learn(crowd, self._features, prices, text)
+        return numbers
+
+    def _encode(
+        self, crowd: Crowd, numbers: Parts[Encoded], per_column: int
+    ) -> tuple[Sampled[Encoded], Array]:
+        """The encoded rows and their mean. `per_column` sets the size of the solver's sample."""
+        parts = numbers.map(encoded, self.encoding_)
         center = self.encoding_.means
         if self.encoding_.width > len(center):
             center = np.append(center, parts.total(_other_means, len(center) > 0))
         size = sample_size(crowd.size, len(center), per_column)
-        sample = OnePart(self.encoding_.encode(*crowd.sample(size))) if size else None
-        return Sampled(parts, sample), center
+        if size is None:
+            return Sampled(parts), center
+        sample = with_numbers(Part(*crowd.sample(size)), self.encoding_.numeric)
+        return Sampled(parts, OnePart(encoded(sample, self.encoding_))), center
 
     def _geometry(self, table: Table) -> tuple[Any, Array]:
         """The geometric cost, and where its columns are among the encoded ones."""

@@ -17,19 +17,20 @@ from gameproof.errors import InputError
 from gameproof.learners.encoding import Encoded, Encoding
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, MenuReach, ShiftReach
+from gameproof.learners.stand_ins import with_stand_ins
 from gameproof.learners.word_reach import WordReach
+from gameproof.parts import Parts
 from gameproof.response.menu import Menu
 from gameproof.response.wording import WordMenu, word_options
 from gameproof.solvers.cases import Cases
 from gameproof.solvers.design import Design
-from gameproof.solvers.sample import Sampled
 from gameproof.solvers.strategic import Problem
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
 # The spread that stands in for a word's own, which would leave rare words next to no penalty.
 _WORD_SCALE = 0.05
-SAMPLED_PER_COLUMN = 50
+_SAMPLED_PER_COLUMN = 50
 
 
 class StrategicLogisticRegression(LinearLearner):
@@ -93,28 +94,32 @@ class StrategicLogisticRegression(LinearLearner):
         return np.asarray(pd.Series(rises).groupby(options.places).max())
 
     def _fit(self, crowd: Crowd) -> None:
-        rows, center = self._encode(crowd, SAMPLED_PER_COLUMN)
-        pose, table = partial(self._problem, crowd, rows, center), crowd.at_hand[0]
-        gain = self.threat.gain
-        games = crowd.parts.total(_count_players) if isinstance(gain, str) else gain
-        if isinstance(self.threat.cost, GeometricCost):
-            geometry, positions = self._geometry(table)
-            if games:
-                self._fit_shifts(pose, geometry, positions)
-            else:
-                self._keep(*self._solve(pose(plain_cases)))
+        pose = partial(self._problem, crowd, self._learn_encoding(crowd))
+        table, gain = crowd.at_hand[0], self.threat.gain
+        games = bool(crowd.parts.total(_count_players) if isinstance(gain, str) else gain)
+        if not isinstance(self.threat.cost, GeometricCost):
+            self._fit_priced(pose, table, games)
             return
-        prices = self._prices(table)
+        geometry, positions = self._geometry(table)
+        if games:
+            self._fit_shifts(pose, geometry, positions)
+        else:
+            self._keep(*self._solve(pose(plain_cases)))
+
+    def _fit_priced(self, pose: Callable[..., Problem], table: Table, games: bool) -> None:
+        prices, own = self._prices(table), self.encoding_
         reworded = {name: prices.pop(name) for name in list(prices) if prices[name].rewords}
-        problem = pose(_priced_cases, prices, reworded, self.encoding_)
+        prices, self.encoding_, caps = with_stand_ins(prices, own)
+        problem = replace(pose(_priced_cases, prices, reworded, self.encoding_), caps=caps)
         if games:
             # A weight that rewards a free and endless move would let everybody in.
             menu = Menu(table.take(slice(1)), prices, self.encoding_.categories, np.zeros(0, int))
             for sign, is_free in zip((1, -1), menu.free_directions(), strict=True):
-                positions = self.encoding_.numeric.get_indexer(menu.columns[is_free])
+                positions = own.numeric.get_indexer(menu.columns[is_free])
                 problem.stretch[positions[problem.forbidden[positions] != 0]] = 0
                 problem.forbidden[positions] = sign
-        self._keep(*self._solve(problem))
+        (w, intercept), self.encoding_ = self._solve(problem), own
+        self._keep(np.delete(w, [cap.top for cap in caps]), intercept)
 
     def _fit_shifts(self, pose: Callable[..., Problem], geometry: Any, positions: Array) -> None:
         if isinstance(geometry, Halfspace):
@@ -148,12 +153,12 @@ class StrategicLogisticRegression(LinearLearner):
     def _problem(
         self,
         crowd: Crowd,
-        rows: Sampled[Encoded],
-        center: Array,
+        numbers: Parts[Encoded],
         as_cases: Callable[..., Cases],
         *args: Any,
     ) -> Problem:
         """The fit on standardized columns. `as_cases` gives each part of the rows its reach."""
+        rows, center = self._encode(crowd, numbers, _SAMPLED_PER_COLUMN)
         variances = rows.all.total(_variances, center)
         scale = np.ones(len(center))
         scale[: len(self.encoding_.numeric)] = np.sqrt(variances[: len(self.encoding_.numeric)])

@@ -79,6 +79,8 @@ class MenuReach(_RowReach):
         self.only_slides = menu.only_slides
         self.to_terms = _to_terms(menu, encoding)
         self.from_terms = self.to_terms.T.tocsr()
+        # Each block returns a sum with one entry per category, which must not outweigh the block.
+        self._block = max(_SEARCH_BLOCK, int(menu.offsets[-1]))
         self._searched = np.zeros(0)
         self._plans: list[tuple[Array, Array]] = []
 
@@ -95,11 +97,11 @@ class MenuReach(_RowReach):
                 menu, plans = self.menu, self._search(w)
 
                 def total(block: slice) -> Array:
-                    after = plans[block.start // _SEARCH_BLOCK][1]
+                    after = plans[block.start // self._block][1]
                     layout = (menu.cells, menu.rules, menu.offsets)
                     return knapsack.sum_changes(*layout, block.start, after, weights[block])
 
-                changes += sum(map_blocks(total, len(self.rows), _SEARCH_BLOCK))
+                changes += sum(map_blocks(total, len(self.rows), self._block))
             return np.asarray(self.from_terms @ changes)
 
         return at
@@ -129,7 +131,7 @@ class MenuReach(_RowReach):
                 return rises, after
 
             self._plans = []
-            self._searched, self._plans = w, map_blocks(search, len(self.rows), _SEARCH_BLOCK)
+            self._searched, self._plans = w, map_blocks(search, len(self.rows), self._block)
         return self._plans
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice
-from gameproof.derived import Formula, affected, relations, rounding_unit
+from gameproof.derived import Formula, affected
+from gameproof.relations import relations, rounding_unit
 from gameproof.response.attacks import Move
 from gameproof.table import Array, Table
 from gameproof.threat import Threat

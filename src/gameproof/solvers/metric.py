@@ -1,7 +1,5 @@
 """An estimate of the inverse Hessian."""
 
-from collections import deque
-
 import numpy as np
 
 from gameproof.table import Array
@@ -12,33 +10,50 @@ class Metric:
 
     def __init__(self, hessian: Array, memory: int = 12) -> None:
         self.rebase(hessian)
-        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
+        self._memory, self._ties = memory, list[tuple[Array, Array]]()
+        self._steps = self._changes = np.zeros((0, len(hessian)))
 
     def rebase(self, hessian: Array) -> None:
         """Replace the first guess, and keep the corrections."""
+        self._diagonal = hessian if hessian.ndim == 1 else np.diag(hessian)
         self._inverse = 1 / hessian if hessian.ndim == 1 else _inverse(hessian)
 
     def learn(self, step: Array, change: Array) -> None:
         """Note that `step` changed the gradient by `change`."""
-        curvature = float(step @ change)
-        if curvature <= 1e-8 * np.linalg.norm(step) * np.linalg.norm(change):
+        if step @ change <= 1e-8 * np.linalg.norm(step) * np.linalg.norm(change):
             return
-        self._pairs.append((step, change, curvature))
+        self._steps = np.vstack([self._steps[1 - self._memory :], step])
+        self._changes = np.vstack([self._changes[1 - self._memory :], change])
+        overlaps = self._steps @ self._changes.T
+        self._curvatures, self._unmix = np.diag(overlaps), np.linalg.inv(np.triu(overlaps))
+
+    def tie(self, sets: list[Array]) -> None:
+        """From now on, the coordinates of each set move as one."""
+        self._ties = [(tied, self._diagonal[tied] / self._diagonal[tied].sum()) for tied in sets]
 
     def solve(self, vector: Array) -> Array:
-        factors = []
-        for step, change, curvature in reversed(self._pairs):
-            factors.append(step @ vector / curvature)
-            vector = vector - factors[-1] * change
-        result: Array = (
-            self._inverse @ vector if self._inverse.ndim == 2 else self._inverse * vector
-        )
-        if self._inverse.ndim == 1 and self._pairs:  # a diagonal gets only the proportions right
-            _, change, curvature = self._pairs[-1]
-            result *= curvature / (change @ (self._inverse * change))
-        for (step, change, curvature), factor in zip(self._pairs, reversed(factors), strict=True):
-            result += (factor - change @ result / curvature) * step
+        vector = vector.copy()
+        for tied, shares in self._ties:
+            vector[tied] = shares * vector[tied].sum()
+        step = self._untied(vector)
+        for tied, shares in self._ties:
+            step[tied] = shares @ step[tied]
+        return step
+
+    def _untied(self, vector: Array) -> Array:
+        """The two-loop recursion, with each loop as one triangular system."""
+        if not len(self._steps):
+            return self._guess(vector)
+        factors = self._unmix @ (self._steps @ vector)
+        result = self._guess(vector - factors @ self._changes)
+        if self._inverse.ndim == 1:  # a diagonal gets only the proportions right
+            result *= self._curvatures[-1] / (self._changes[-1] @ self._guess(self._changes[-1]))
+        result += (self._curvatures * factors - self._changes @ result) @ self._unmix @ self._steps
         return result
+
+    def _guess(self, vector: Array) -> Array:
+        inverse = self._inverse
+        return np.asarray(inverse @ vector if inverse.ndim == 2 else inverse * vector)
 
 
 def _inverse(hessian: Array) -> Array:

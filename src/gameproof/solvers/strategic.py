@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import call
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gameproof.parts import Parts
 from gameproof.solvers.bundle import Step, kinked_step
+from gameproof.solvers.caps import Cap, clipped, pressing
 from gameproof.solvers.cases import Cases, Losses
 from gameproof.solvers.metric import Metric
 from gameproof.solvers.sample import WIDEST_HESSIAN, Sampled
@@ -38,7 +39,8 @@ class Problem:
     """Minimize Σ weights · log(1 + exp(∓(score + reach))) + (alpha/2)‖θ‖².
 
     θ holds the weights of the centered and scaled columns, then the intercept. A column with a
-    `stretch` of zero is left out, and no weight may have the sign that `forbidden` gives.
+    `stretch` of zero is left out, and no weight may have the sign that `forbidden` gives. The top
+    of each of `caps` only stands for the largest weight below it, and has no penalty.
     """
 
     cases: Sampled[Cases]
@@ -48,6 +50,7 @@ class Problem:
     spread: Array  # each column's variance after scaling
     forbidden: Array
     alpha: float
+    caps: list[Cap] = field(default_factory=list)
     gamed: bool = False
     deserving_game: bool = False
 
@@ -97,6 +100,8 @@ class Problem:
                 cut_at = self._sampled_cuts(point.theta, move if known else cut_at(point.theta))
             enough = tol * point.value
             pull = point.gradient - helped(point.theta)
+            if self.caps:
+                metric.tie(pressing(self.caps, point.theta, pull + cut_at(point.theta)))
             step = kinked_step(point.theta, pull, metric, cut_at, forbidden, witnesses, enough)
             witnesses = step.witnesses if self.gamed else []
             if step.promise <= enough:
@@ -126,6 +131,7 @@ class Problem:
         while steps < max_iter:
             steps += 1
             metric.rebase(self._diagonal(point, self._raw(point.theta)))
+            metric.tie(pressing(self.caps, point.theta, gradient))
             direction = -metric.solve(gradient)
             slope = float(gradient @ direction)
             step = Step(direction, -slope / 2, slope, [])
@@ -142,7 +148,7 @@ class Problem:
     def _line_search(self, point: _Point, step: Step, shortest: float) -> _Point | None:
         length, direction, slope = 1.0, step.direction, step.slope
         while slope < 0 and length > shortest:
-            new = self._at(point.theta + length * direction)
+            new = self._at(clipped(point.theta + length * direction, self.caps))
             change = new.value - point.value
             if change <= 1e-4 * length * slope:
                 return new
@@ -154,8 +160,10 @@ class Problem:
         totals = losses.total(Losses.sums)
         gradient = totals[:-1].copy()
         gradient[:-1] = (gradient[:-1] - gradient[-1] * self.center) * self.stretch
-        gradient[:-1] += self.alpha * theta[:-1]
-        value = float(totals[-1] + self.alpha / 2 * theta[:-1] @ theta[:-1])
+        penalized = theta[:-1].copy()
+        penalized[[cap.top for cap in self.caps]] = 0
+        gradient[:-1] += self.alpha * penalized
+        value = float(totals[-1] + self.alpha / 2 * penalized @ penalized)
         return _Point(theta, value, gradient, losses)
 
     def _cuts(self, point: _Point) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
