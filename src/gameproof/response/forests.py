@@ -68,21 +68,8 @@ class ForestSearch:
         )
         may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
         may_be_empty[len(prices) :] = [self._takes_empty(name) for name in derivation.columns]
-        # Cells depend on which values can occur, and not on their prices.
-        menu = self.menu
-        in_play = [
-            (
-                name,
-                may_be_empty[column],
-                menu.codes_in_play(column).tobytes(),
-                *menu.categories[name],
-            )
-            if name in menu.categories
-            else (name, may_be_empty[column])
-            for column, name in enumerate(menu.columns)
-        ]
         self.cells = remembered(
-            ("cells", *in_play),
+            _layout(self.menu, may_be_empty),
             lambda: bind_cells(self.forest, self.menu, may_be_empty, self._probe),
         )._replace(rules=self.menu.rules, tariff=self.menu.tariff)
         derived = np.arange(len(prices), len(moving))
@@ -157,6 +144,19 @@ class ForestSearch:
         clear = np.abs(margins) > 1e-4
         if not np.array_equal(accepted[clear], margins[clear] > 0):
             raise NotExact(_MISREAD)
+
+
+def _layout(menu: Menu, may_be_empty: Array) -> Hashable:
+    """All that cells depend on: which values can occur, and the order of the categories' prices."""
+    layout = [tuple(menu.columns), may_be_empty.tobytes()]
+    for name, known in menu.categories.items():
+        column = menu.columns.get_loc(name)
+        layout += [
+            (name, *known),
+            menu.codes_in_play(column).tobytes(),
+            menu.by_price(column).tobytes(),
+        ]
+    return tuple(layout)
 
 
 def forest_attacks(

@@ -85,6 +85,10 @@ class Menu:
     def tariff_of(self, column: int) -> Array:
         return self.tariff[self.offsets[column] : self.offsets[column + 1]]
 
+    def by_price(self, column: int) -> Array:
+        """The codes of a categorical column, from the cheapest to those that cannot be claimed."""
+        return np.argsort(self.tariff_of(column), kind="stable")
+
     def codes_in_play(self, column: int) -> Array:
         """Those of a categorical column that some row holds or can claim."""
         in_play = np.isfinite(self.tariff_of(column))
@@ -147,7 +151,7 @@ class Menu:
         offers = {}
         for column in np.flatnonzero(self.rules[:, CATEGORICAL]).tolist():
             tariff = self.tariff_of(column)
-            codes = np.argsort(tariff, kind="stable")[: np.isfinite(tariff).sum()]
+            codes = self.by_price(column)[: np.isfinite(tariff).sum()]
             offers[column] = codes, tariff[codes]
         return offers
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gameproof.blocks import row_blocks
 from gameproof.errors import InputError, NotExact, listing
 from gameproof.response.menu import Menu
 from gameproof.table import Array
@@ -12,7 +13,7 @@ from gameproof.trees.forest import Forest, sides_of
 from gameproof.trees.search import Cells
 
 _FAR = 1e18  # beyond any real value, and still within float32 after scaling
-_MOST_SIDES = 100_000_000
+_MOST_SIDES = 1_000_000_000  # bits
 
 # From values of raw columns to the features that the trees see, with a row per value.
 Probe = Callable[..., Array]
@@ -23,7 +24,7 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
     size = len(forest.feature)
     owner, cut = np.full(size, -1), np.zeros(size, int)
     low_side, empty_side = np.zeros((2, size), np.uint8)
-    sides, splits, checks = [np.zeros(0, np.uint8)], {}, {}
+    sides, splits, checks = [np.zeros(0, np.int64)], {}, {}
     for column, name in enumerate(menu.columns):
         if name in menu.categories:
             values, codes = menu.values[name], menu.codes_in_play(column)
@@ -41,10 +42,10 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
         if name in menu.categories:
             if len(nodes) * len(values) > _MOST_SIDES:
                 raise NotExact(f"column {name!r} has too many categories for so many trees")
-            table = np.zeros((len(nodes), len(values)), np.uint8)
-            table[:, codes] = sides_of(forest, nodes, seen)
-            cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * len(values)
-            sides.append(table.ravel())
+            places = menu.by_price(column).argsort()[codes]
+            bits = _packed_sides(forest, nodes, seen, places, len(values))
+            cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * bits.shape[1]
+            sides.append(bits.ravel())
             continue
         if np.isnan(forest.threshold[nodes]).any():
             raise NotExact(f"it reads {name!r} as categories, but the threat moves it as a number")
@@ -53,10 +54,10 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
         cut[nodes] = 2**62  # unless found below, all numbers go one way
         splits[name] = nodes[ends[:, 0] != ends[:, 1]]
     crossings = _crossings(forest, splits, low_side, probe)
-    starts, lowest, highest = [0], [], []
-    for name in menu.columns:
+    starts, lowest, highest, cell_of = [0], [], [], [np.zeros(0, int)]
+    for column, name in enumerate(menu.columns):
         if name in menu.categories:
-            lowest.append(np.full(len(menu.values[name]), np.nan))
+            lowest.append(menu.by_price(column).astype(float))
             highest.append(lowest[-1])
         else:
             precision = menu.table.float_type(name)
@@ -65,6 +66,7 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
             lowest.append(np.concatenate([[-np.inf], edges.astype(precision), [np.nan]]))
             below = np.nextafter(edges, -np.inf).astype(precision)
             highest.append(np.concatenate([below, [np.inf, np.nan]]))
+        cell_of.append(starts[-1] + lowest[-1].argsort())
         starts.append(starts[-1] + len(lowest[-1]))
     for name, cells in zip(menu.columns, lowest, strict=True):
         if name in splits:
@@ -72,8 +74,18 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
     if checks:
         _asked(probe, checks, verify=True)
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
-    tests = [owner, cut, low_side, empty_side, np.concatenate(sides)]
+    tests = [np.concatenate(cell_of), owner, cut, low_side, empty_side, np.concatenate(sides)]
     return Cells._make([menu.rules, menu.offsets, menu.tariff, np.array(starts), *bounds, *tests])
+
+
+def _packed_sides(forest: Forest, nodes: Array, seen: Array, places: Array, size: int) -> Array:
+    """For each node, the side of each row of `seen` as the bit at its place."""
+    bits = np.empty((len(nodes), -(-size // 64)), np.int64)
+    for block in row_blocks(len(nodes), 2**22 // size + 1):
+        table = np.zeros((len(nodes[block]), 64 * bits.shape[1]), np.uint8)
+        table[:, places] = sides_of(forest, nodes[block], seen)
+        bits[block] = np.packbits(table, axis=1, bitorder="little").view("<i8")
+    return bits
 
 
 def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False) -> Array:

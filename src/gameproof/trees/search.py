@@ -22,13 +22,13 @@ from gameproof.response.rules import (
     LOW,
     START,
     UP,
-    price_of,
 )
 from gameproof.table import Array
 from gameproof.trees.forest import Forest, side_of
 
 _BINS = 32
 _FIRST, _LAST, _EMPTY_OK, _ORIGIN, _POINT = range(5)  # a column's state
+_SET, _WORDS = _FIRST, _LAST  # of a categorical one: its row in `allowed`, and how much is in use
 _MOST_DEPTH = 4096
 
 
@@ -36,8 +36,10 @@ class Cells(NamedTuple):
     """How the changeable columns meet the forest. Column j's cells start at `starts[j]`.
 
     The first three fields are the menu's. `lowest` and `highest` hold each numeric cell's ends.
-    A node's `owner` is its column, or −1. At a numeric one, cells up to `cut` go to the side
-    `low_side` and the empty cell to `empty_side`; otherwise cell k goes to `sides[cut + k]`.
+    A categorical column's cells come by price: `lowest` holds their codes, and `places` each code's
+    cell. A node's `owner` is its column, or −1. At a numeric one, cells up to `cut` go to the side
+    `low_side` and the empty cell to `empty_side`. At a categorical one, the words of `sides` from
+    `cut` on hold a bit for each cell.
     """
 
     rules: Array
@@ -46,6 +48,7 @@ class Cells(NamedTuple):
     starts: Array
     lowest: Array
     highest: Array
+    places: Array
     owner: Array
     cut: Array
     low_side: Array
@@ -57,7 +60,7 @@ class _Work(NamedTuple):
     price: Array  # per cell: of reaching it
     value: Array  # what the column then holds
     landing: Array  # the first cell from here outward that holds a whole number, if it must
-    banned: Array  # the depth at which a category was ruled out
+    allowed: Array  # sets of categories as bits: one per column, then one per depth
     state: Array
     nodes: Array  # the row's pruned forest: original node, then both children (negative: a leaf)
     roots: Array
@@ -90,11 +93,15 @@ def search_rows(
     The last columns move for free within `spans`: lowest, highest, and whether they can be empty.
     """
     width, size, total = len(cells.rules), len(forest.feature), cells.starts[-1]
+    words = 0
+    for column in range(width):
+        if cells.rules[column, CATEGORICAL]:
+            words = max(words, (cells.starts[column + 1] - cells.starts[column] + 63) // 64)
     work = _Work(
         np.empty(total),
         np.empty(total),
         np.empty(total, np.int64),
-        np.empty(total, np.int64),
+        np.empty((width + _MOST_DEPTH + 1, words), np.int64),
         np.empty((width, 5), np.int64),
         np.empty((size, 3), np.int64),
         np.empty(len(forest.roots), np.int64),
@@ -149,14 +156,7 @@ def _price_cells(
     rule, state = cells.rules[column], work.state[column]
     first, empty = cells.starts[column], cells.starts[column + 1] - 1
     if rule[CATEGORICAL]:
-        own = first + int(cell)
-        for k in range(first, empty + 1):
-            work.price[k] = price_of(
-                cells.rules, cells.offsets, cells.tariff, column, cell, k - first
-            )
-            work.value[k] = k - first
-            work.banned[k] = _MOST_DEPTH + 1 if k == own or work.price[k] < budget else -1
-        state[_FIRST], state[_LAST], state[_ORIGIN], state[_POINT] = first, empty, own, own
+        _allow_categories(cells, work, column, cell, budget)
         return
     low, high, blank = rule[LOW], rule[HIGH], rule[BLANK]
     start = rule[START] if math.isnan(cell) else cell
@@ -194,25 +194,56 @@ def _price_cells(
 
 
 @inner
+def _allow_categories(cells: Cells, work: _Work, column: int, code: float, budget: float) -> None:
+    """Stand on the row's own, and allow those it can afford. They are priced when they are met."""
+    first, state = cells.starts[column], work.state[column]
+    affordable = 0
+    stop = 0 if code == cells.rules[column, START] else cells.starts[column + 1] - first
+    while affordable < stop:
+        middle = (affordable + stop) // 2
+        price = cells.tariff[cells.offsets[column] + int(cells.lowest[first + middle])]
+        affordable, stop = (middle + 1, stop) if price < budget else (affordable, middle)
+    own = cells.places[first + int(code)]
+    work.price[own], work.value[own] = 0.0, code
+    state[_SET], state[_WORDS], state[_POINT] = column, (affordable + 63) // 64, own
+    for word in range(state[_WORDS]):
+        left = affordable - 64 * word
+        work.allowed[column, word] = -1 if left >= 64 else (1 << left) - 1
+
+
+@inner
 def _side(cells: Cells, node: int, cell: int) -> int:
     column = cells.owner[node]
     if cells.rules[column, CATEGORICAL]:
-        return int(cells.sides[cells.cut[node] + cell - cells.starts[column]])
+        place = cell - cells.starts[column]
+        return int(cells.sides[cells.cut[node] + (place >> 6)] >> (place & 63) & 1)
     if cell == cells.starts[column + 1] - 1:
         return int(cells.empty_side[node])
     return int(cells.low_side[node] ^ (cell > cells.cut[node]))
 
 
 @inner
-def _cheapest(cells: Cells, work: _Work, node: int, side: int, depth: int) -> int:
-    """The cheapest allowed cell on one side of a node, or −1."""
+def _allowed_on(cells: Cells, work: _Work, node: int, side: int, word: int) -> int:
+    """One word of the allowed categories that go to this side."""
+    allowed = work.allowed[work.state[cells.owner[node], _SET], word]
+    return int(allowed & (cells.sides[cells.cut[node] + word] ^ (side - 1)))
+
+
+@inner
+def _cheapest(cells: Cells, work: _Work, node: int, side: int) -> int:
+    """The cheapest allowed cell on the side of a node where the point is not, or −1."""
     column = cells.owner[node]
     first, last, best = work.state[column, _FIRST], work.state[column, _LAST], -1
     if cells.rules[column, CATEGORICAL]:
-        for k in range(first, last + 1):
-            allowed = work.banned[k] > depth and _side(cells, node, k) == side
-            if allowed and (best < 0 or work.price[k] < work.price[best]):
-                best = k
+        for word in range(work.state[column, _WORDS]):
+            bits = _allowed_on(cells, work, node, side, word)
+            if bits:
+                best = cells.starts[column] + 64 * word
+                while not bits & 1:
+                    best, bits = best + 1, bits >> 1
+                work.value[best] = cells.lowest[best]
+                work.price[best] = cells.tariff[cells.offsets[column] + int(cells.lowest[best])]
+                break
         return best
     if side == cells.low_side[node]:
         last = min(last, cells.cut[node])
@@ -243,7 +274,7 @@ def _prune(forest: Forest, cells: Cells, work: _Work, matrix: Array, row: int) -
                     side = side_of(forest, node, matrix[row, forest.feature[node]])
                 else:
                     side = _side(cells, node, work.state[column, _POINT])
-                    if _cheapest(cells, work, node, 1 - side, 0) >= 0:
+                    if _cheapest(cells, work, node, 1 - side) >= 0:
                         break
                 node = forest.children[node, side]
             is_leaf = forest.feature[node] < 0
@@ -268,7 +299,7 @@ def _prune(forest: Forest, cells: Cells, work: _Work, matrix: Array, row: int) -
 
 @inner
 def _survey(
-    forest: Forest, cells: Cells, work: _Work, tree: int, depth: int, left: float
+    forest: Forest, cells: Cells, work: _Work, tree: int, left: float
 ) -> tuple[float, float]:
     """A tree's value at the point, and its best affordable rise. Feeds the knapsack too."""
     # A trail entry has the prices of its own column, of the whole path and of the dearest move.
@@ -282,7 +313,7 @@ def _survey(
             column = cells.owner[node]
             point = work.state[column, _POINT]
             side = _side(cells, node, point)
-            other = _cheapest(cells, work, node, 1 - side, depth)
+            other = _cheapest(cells, work, node, 1 - side)
             if other >= 0:
                 extra, paid, earlier = work.price[other] - work.price[point], 0.0, trail
                 while earlier:
@@ -384,11 +415,12 @@ def _restrict(cells: Cells, work: _Work, node: int, side: int, depth: int) -> No
     column = cells.owner[node]
     state = work.state[column]
     if _side(cells, node, state[_POINT]) != side:
-        state[_POINT] = _cheapest(cells, work, node, side, depth - 1)
+        state[_POINT] = _cheapest(cells, work, node, side)
     if cells.rules[column, CATEGORICAL]:
-        for k in range(state[_FIRST], state[_LAST] + 1):
-            if work.banned[k] >= depth:
-                work.banned[k] = _MOST_DEPTH + 1 if _side(cells, node, k) == side else depth
+        narrowed = len(work.state) + depth
+        for word in range(state[_WORDS]):
+            work.allowed[narrowed, word] = _allowed_on(cells, work, node, side, word)
+        state[_SET] = narrowed
     else:
         state[_EMPTY_OK] &= side == cells.empty_side[node]
         if side == cells.low_side[node]:
@@ -423,7 +455,7 @@ def _search(
         if spent < budget:
             score, rise = fixed, 0.0
             for tree in range(trees):
-                here, best = _survey(forest, cells, work, tree, depth, budget - spent)
+                here, best = _survey(forest, cells, work, tree, budget - spent)
                 score, rise = score + here, rise + best
             shared, move = _share_budget(work)
             if score >= goal:
@@ -448,11 +480,6 @@ def _search(
                 node, side, column = path[depth, 0], path[depth, 1], cells.owner[path[depth, 0]]
                 for field in range(5):
                     work.state[column, field] = path[depth, 2 + field]
-                if cells.rules[column, CATEGORICAL]:
-                    for k in range(cells.starts[column], cells.starts[column + 1]):
-                        work.banned[k] = (
-                            _MOST_DEPTH + 1 if work.banned[k] > depth else work.banned[k]
-                        )
                 if side >= 0:
                     break
             path[depth, 1] = -1
