@@ -30,7 +30,7 @@ TRAINING_ROWS = 20_000  # for models that are trained only to be attacked
 
 
 def _lightgbm():
-    return peer("lightgbm").LGBMClassifier(verbose=-1)
+    return peer("lightgbm").LGBMClassifier(n_jobs=0, verbose=-1)  # threads as OpenMP says
 
 
 def _pair(learner, data):
@@ -182,6 +182,7 @@ SHAPES = {
     "sparse": (shapes.square_sparse, "rows and columns"),
     "categories": (shapes.categories, "values"),
     "switchable": (shapes.switchable, "values"),
+    "tariffs": (shapes.tariffs, "values"),
     "text": (shapes.text, "messages"),
     "plane": (partial(plane, labels="half-plane"), "points"),
 }
@@ -191,8 +192,8 @@ _GAMES = {"numbers": 50_000, "wide": 300, "sparse": 10_000}
 
 # Each feature's job, and the smaller size of each shape that it runs on.
 FEATURES = {
-    "fit logistic": (partial(fit, LOGISTIC), _ALL | {"integers": 400}),
-    "fit boosting": (partial(fit, BOOSTING), {"tall": 30_000, "wide": 30, "switchable": 3000}),
+    "fit logistic": (partial(fit, LOGISTIC), _ALL | {"integers": 400, "tariffs": 100}),
+    "fit boosting": (partial(fit, BOOSTING), {"tall": 30_000, "wide": 10, "switchable": 3000}),
     "fit cutoff": (partial(fit, gp.CutoffClassifier), _GAMES),
     "fit nash": (partial(fit, gp.NashLogisticRegression), _GAMES),
     "fit nash-svm": (partial(fit, gp.NashSVM), {"numbers": 50_000}),
@@ -202,8 +203,11 @@ FEATURES = {
     "one row logistic": (partial(predict, LOGISTIC, 1), {"tall": 1000, "wide": 300, **_MANY}),
     "one row boosting": (partial(predict, BOOSTING, 1), {"tall": 1000}),
     "audit linear": (partial(attack, "audit", "linear"), _ALL),
-    "audit pipeline": (partial(attack, "audit", "pipeline"), {"tall": 50_000, **_MANY}),
-    "audit trees": (partial(attack, "audit", "trees"), {"tall": 2000, "wide": 100}),
+    "audit pipeline": (
+        partial(attack, "audit", "pipeline"),
+        {"tall": 50_000, **_MANY, "tariffs": 10_000},
+    ),
+    "audit trees": (partial(attack, "audit", "trees"), {"tall": 2000, "wide": 50, "tariffs": 300}),
     "audit probed": (partial(attack, "audit", "probed"), {"numbers": 500}),
     "best_response linear": (partial(attack, "best_response", "linear"), _ALL),
     "best_response pipeline": (partial(attack, "best_response", "pipeline"), {"tall": 50_000}),

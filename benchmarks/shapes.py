@@ -68,10 +68,11 @@ def tall(rows):
 
 
 def integers(rows):
-    """Twelve counts with unrelated prices, which training ties in score per price."""
+    """Twelve counts with unrelated prices and a cap, which training ties in score per price."""
     data = numbers(rows)
     rng, X = np.random.default_rng(2), (3 * data.X).round()
-    return Data(X, data.y, {name: {"up": rng.uniform(0.2, 0.6), "integer": True} for name in X}, 2)
+    prices = {name: {"up": rng.uniform(0.2, 0.6), "max": 10, "integer": True} for name in X}
+    return Data(X, data.y, prices, gain=2)
 
 
 def categories(values):
@@ -84,6 +85,12 @@ def categories(values):
 
 
 def switchable(values):
+    """Any value can be claimed, at one price."""
+    data = categories(values)
+    return replace(data, prices=data.prices | {"shop": {"switch": 0.6}})
+
+
+def tariffs(values):
     """Each value can be claimed, at a price of its own."""
     data = categories(values)
     tariff = np.random.default_rng(4).uniform(0.3, 3, values).tolist()

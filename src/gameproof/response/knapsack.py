@@ -77,11 +77,15 @@ def solve_rows(
             cell = after[column, place] = cells[column, rows[place]]
             first, at = count, offsets[column]
             if rules[column, CATEGORICAL] and cell != rules[column, START]:
+                # An offer must beat each cheaper one, and staying, with the saving spent on slides.
+                last_rise = last_price = 0.0
                 for offer in range(offer_starts[column], offer_starts[column + 1]):
                     code, price = offers[offer, 0], offers[offer, 1]
                     rise = terms[at + int(code)] - terms[at + int(cell)]
-                    if rise > 0 and price < budget and price <= worst_rate * rise:
+                    pays = price - last_price <= worst_rate * (rise - last_rise)
+                    if rise > 0 and price < budget and pays:
                         count = _add(items, tags, count, _JUMP, column, rise, price, code)
+                        last_rise, last_price = rise, price
             elif not rules[column, CATEGORICAL]:
                 plain = not math.isnan(cell) and rules[column, BLANK] == math.inf
                 if plain and worst_rate < math.inf:

@@ -13,6 +13,8 @@ import numpy as np
 from gameproof.solvers.metric import Metric
 from gameproof.table import Array
 
+_FEW_CUTS = 24  # up to which admitting them one by one is as quick
+
 
 @dataclass(frozen=True)
 class Step:
@@ -44,6 +46,8 @@ def kinked_step(
     for point in witnesses:
         cut = cut_at(point)
         dual.add(gradient + cut, float(height - cut @ theta), point)
+    if len(witnesses) > _FEW_CUTS:
+        dual.admit_all()
     for index in np.flatnonzero(forbidden):
         wall = np.zeros(len(theta))
         wall[index] = forbidden[index]
@@ -97,25 +101,37 @@ class _Dual:
             level = float(slopes @ self.mix)
             reduced = np.where(self.mix > 0, 0, slopes - level * self.is_cut)
             entering = int(reduced.argmin())
-            if reduced[entering] >= -1e-3 * level or not self._admit(gram, entering):
+            if reduced[entering] >= -1e-3 * level or not self._admit(entering):
                 break
         self.curved = max(float(self.mix @ gram @ self.mix) / 2, 0.0)
         return -(self.mix @ self.steps[:count]), self.curved + float(self.errors @ self.mix)
 
+    def admit_all(self) -> None:
+        """Start from as many cuts as keep a positive share. Most witnesses are needed again."""
+        support = np.arange(len(self.points))
+        while (target := self._minimum_over(support)).min() <= 0:
+            support = support[target > 0]
+        self.mix[:] = 0
+        self.mix[support] = target
+
     def witnesses(self) -> list[Array]:
         return [p for p, mix in zip(self.points, self.mix, strict=True) if mix and p is not None]
 
-    def _admit(self, gram: Array, entering: int) -> bool:
+    def _minimum_over(self, support: Array) -> Array:
+        """The best shares for these cuts and walls, if they could be negative."""
+        size = len(support)
+        system = np.zeros((size + 1, size + 1))
+        system[:size, :size] = self.gram[support][:, support]
+        system.flat[:: size + 2] *= 1 + 1e-13  # cuts may be affinely dependent
+        system.flat[:: size + 2] += 1e-30
+        system[size, :size] = system[:size, size] = self.is_cut[support]
+        return np.linalg.solve(system, np.append(-self.errors[support], 1))[:size]
+
+    def _admit(self, entering: int) -> bool:
         """Minimize over the support and one more, dropping those that reach zero on the way."""
         support = np.append(np.flatnonzero(self.mix), entering)
         while True:
-            size = len(support)
-            system = np.zeros((size + 1, size + 1))
-            system[:size, :size] = gram[support][:, support]
-            system.flat[:: size + 2] *= 1 + 1e-13  # cuts may be affinely dependent
-            system.flat[:: size + 2] += 1e-30
-            system[size, :size] = system[:size, size] = self.is_cut[support]
-            target = np.linalg.solve(system, np.append(-self.errors[support], 1))[:size]
+            target = self._minimum_over(support)
             if target.min() > 0:
                 self.mix[support] = target
                 return bool(self.mix[entering])

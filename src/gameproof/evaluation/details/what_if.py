@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gameproof.blocks import row_blocks
 from gameproof.costs import FeatureCost
 from gameproof.errors import InputError, listing
-from gameproof.evaluation.details.sample import Sample, column_prices, judge_of, scores
+from gameproof.evaluation.details.sample import MOST_ROWS, Sample, column_prices, judge_of, scores
 from gameproof.evaluation.result import Audit, Trial
-from gameproof.table import Edit, Table
+from gameproof.response.judge import Judge
+from gameproof.table import Array, Edit, Table
 
 _MOST_COLUMNS = 8
-_MOST_SHUFFLED = 50  # of a sparse matrix, which may have a column for every word
+_MOST_SHUFFLED = 50  # in all rows. A wider table is screened first
+_FEW_ROWS = 100
 _MOST_CLAIMS = 100
 _PRICE_KEYS = ("up", "down", "blank", "switch", "add_word", "drop_word")
 _FIGURES = ["floor", "accuracy", "cheaters_stopped", "stopped_at_most"]
@@ -106,14 +109,35 @@ def _by_influence(trial: Trial, names: list[Hashable]) -> list[Hashable]:
     if len(names) <= _MOST_COLUMNS:
         return names
     table, judge = trial.table, judge_of(trial)
-    before = scores(judge, table)
-    if table.is_sparse:
-        pull = np.abs((before - before.mean()) @ table.matrix(pd.Index(names)))
-        names = [names[place] for place in np.argsort(-pull, kind="stable")[:_MOST_SHUFFLED]]
-    return sorted(names, key=lambda n: -np.abs(scores(judge, _shuffled(table, n)) - before).mean())
+    if len(names) > _MOST_SHUFFLED:
+        if table.is_sparse:
+            before = scores(judge, table)
+            pull = np.abs((before - before.mean()) @ table.matrix(pd.Index(names)))
+        else:
+            few = table.take(slice(None, None, len(table) // _FEW_ROWS + 1))
+            pull = _score_changes(judge, few, names)
+        names = _highest_first(names, pull)[:_MOST_SHUFFLED]
+    return _highest_first(names, _score_changes(judge, table, names))
 
 
-def _shuffled(table: Table, name: Hashable) -> Table:
-    cells = table.numbers(name) if table.is_numeric(name) else table.column(name).to_numpy(object)
-    order = np.random.default_rng(0).permutation(len(table))
-    return table.edited([Edit(name, np.arange(len(table)), cells[order])])
+def _highest_first(names: list[Hashable], values: Array) -> list[Hashable]:
+    return [names[place] for place in np.argsort(-values, kind="stable")]
+
+
+def _score_changes(judge: Judge, table: Table, names: list[Hashable]) -> Array:
+    """Each column is shuffled in a copy of the rows, and one question covers several copies."""
+    before, rows = scores(judge, table), np.arange(len(table))
+    order = np.random.default_rng(0).permutation(rows)
+    changes = []
+    for block in row_blocks(len(names), max(1, MOST_ROWS // len(rows))):
+        edits = [
+            Edit(name, rows + place * len(rows), _cells(table, name)[order])
+            for place, name in enumerate(names[block])
+        ]
+        after = scores(judge, table.take(np.tile(rows, len(edits))).edited(edits))
+        changes.append(np.abs(after.reshape(len(edits), -1) - before).mean(axis=1))
+    return np.concatenate(changes)
+
+
+def _cells(table: Table, name: Hashable) -> Array:
+    return table.numbers(name) if table.is_numeric(name) else table.column(name).to_numpy(object)
