@@ -196,18 +196,30 @@ def test_a_worker_is_killed_during_the_fit(client, monkeypatch, request, learner
     assert_same_model(spread, clone(learner).fit(table, table["y"]))
 
 
-@pytest.mark.parametrize(
-    "prepare",
-    [
-        lambda frame: frame.persist(),
-        lambda frame: frame.shuffle("loan_id", npartitions=3).persist(),
-    ],
-    ids=["persisted", "shuffled"],
-)
-def test_frames_that_dask_holds_or_shuffles(client, prepare):
-    frame = prepare(split(applicants()))
+def test_a_frame_that_dask_holds(client):
+    frame = split(applicants()).persist()
     table, learner = frame.compute(), gp.NashLogisticRegression(QUADRATIC)
     assert_same_model(clone(learner).fit(frame, frame["y"]), learner.fit(table, table["y"]))
+
+
+@pytest.mark.parametrize("on_workers", [True, False])
+def test_labels_follow_their_rows_through_a_shuffle(request, on_workers):
+    if on_workers:
+        request.getfixturevalue("client")
+    table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC)
+    frame = split(table).shuffle("loan_id", npartitions=3)
+    spread = clone(learner).fit(frame.drop(columns="y"), frame["y"])
+    assert_same_model(spread, learner.fit(table, table["y"]))
+
+
+def test_parquet_files_whose_labels_dask_would_read_in_fewer_pieces(client, too_large, tmp_path):
+    table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC)
+    split(table, 9).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    assert len(groups.Partitions.of(frame, frame["y"]).groups) == 4
+    assert_same_model(clone(learner).fit(frame, frame["y"]), learner.fit(table, table["y"]))
+    scored = frame.assign(score=learner.acceptance_score(frame)).compute()
+    np.testing.assert_allclose(scored["score"], learner.acceptance_score(table), atol=1e-9)
 
 
 def test_a_filter_that_empties_partitions_and_shares_work():

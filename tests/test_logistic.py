@@ -193,7 +193,7 @@ def test_objective_with_column_prices_matches_conic_solver(name, seed, alpha, ga
     assert_priced_optimum(*table(seed), PRICES[name], seed, alpha, gain)
 
 
-@pytest.mark.parametrize(("seed", "alpha"), [(0, 1e-2), (1, 1e-3)])
+@pytest.mark.parametrize(("seed", "alpha"), [(0, 1e-2), (3, 1e-3)])
 @pytest.mark.parametrize(
     "tariff", [lambda k: 0.3, lambda k: 5.0, lambda k: (0.2, 0.6, 0.6, 0.1 + k / 99)[k % 4]]
 )
@@ -206,7 +206,7 @@ def test_objective_with_many_claimable_categories_matches_conic_solver(tariff, s
 
 
 def assert_priced_optimum(X, deserving, weight, prices, seed, alpha, gain):
-    favorable, stakes = seed % 2, STAKES[seed]
+    favorable, stakes = seed % 2, STAKES[seed % 3]
     terms = {"favorable": favorable, "gain": gain, "alpha": alpha, "stakes": stakes}
     model = fit(X, deserving, gp.FeatureCost(prices), weight, **terms)
     design, weights = Design(X, prices, weight), row_weights(deserving, weight, stakes)

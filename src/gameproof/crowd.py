@@ -53,7 +53,8 @@ class Crowd:
 
         if isinstance(y, str | None) or isinstance(sample_weight, str):
             raise InputError("Pass the labels and weights themselves, such as X['label'].")
-        parts = Partitions.of(X, y, sample_weight).map(_labelled, threat)
+        weights = [] if sample_weight is None else [sample_weight]
+        parts = Partitions.of(X, y, *weights).map(_labelled, threat)
         return cls._counted(parts, threat, {}).fetched(_FETCHED_ROWS, _FETCHED_BYTES)
 
     @classmethod
@@ -147,15 +148,15 @@ class Crowd:
         return Table.joined(tables), population
 
 
-def _labelled(partition: tuple[int, Any, Any, Any], threat: Threat) -> Part:
-    index, X, y, sample_weight = partition
+def _labelled(partition: tuple[Any, ...], threat: Threat) -> Part:
+    index, X, y, *weights = partition
     if X.shape[0] != y.shape[0]:
         raise InputError(
             f"Partition {index} has {X.shape[0]:,} rows but {y.shape[0]:,} labels. "
             "Take both from the same data frame."
         )
     table = Table.of(X)
-    return Part(table, Population.of_part(table, y, threat, sample_weight), (index, 0))
+    return Part(table, Population.of_part(table, y, threat, *weights), (index, 0))
 
 
 def _census(part: Part) -> tuple[Any, ...]:

@@ -34,7 +34,9 @@ class Population:
         return population
 
     @classmethod
-    def of_part(cls, table: Table, y: Any, threat: Threat, sample_weight: Any) -> "Population":
+    def of_part(
+        cls, table: Table, y: Any, threat: Threat, sample_weight: Any = None
+    ) -> "Population":
         """Of rows that may hold just one class."""
         classes, is_last = sorted_labels(y)
         if len(is_last) != len(table):

@@ -278,11 +278,11 @@ class Table:
         """A copy with the edits made. A column's type widens only if a new value needs it."""
         edits = [edit for edit in edits if len(edit.rows)]
         if self.is_frame:
-            columns: dict[Hashable, pd.Series] = {}
+            changed: dict[Hashable, pd.Series] = {}
             for edit in edits:
-                before = columns[edit.column] if edit.column in columns else self.data[edit.column]
-                columns[edit.column] = _edited_column(before, edit)
-            return Table(_with_columns(self.data, columns), self.names, self._source)
+                before = changed[edit.column] if edit.column in changed else self.data[edit.column]
+                changed[edit.column] = _edited_column(before, edit)
+            return Table(_with_columns(self.data, changed), self.names, self._source)
         edits = [replace(edit, values=np.asarray(edit.values, np.float64)) for edit in edits]
         fits = all(_holds(self.data.dtype, edit.values) for edit in edits)
         data = self.data.astype(self.data.dtype if fits else np.float64)

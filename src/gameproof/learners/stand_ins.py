@@ -26,7 +26,7 @@ def with_stand_ins(
     for name, known in encoding.categories.items():
         if name not in prices or len(known) <= _MANY:
             continue
-        by_price, offers = defaultdict(list), dict[Any, float]()
+        by_price, offers = defaultdict[float, list[int]](list), dict[Any, float]()
         for code, price in prices[name].offers(name, known).items():
             by_price[price] += [code] * (code < len(known))
         for price, codes in by_price.items():

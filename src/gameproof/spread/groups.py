@@ -12,17 +12,16 @@ from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NoReturn
 
-import dask
 import numpy as np
 from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
-from distributed import default_client, futures_of
+from distributed import default_client
 from distributed.system import MEMORY_LIMIT
 
 from gameproof.blocks import map_threads
 from gameproof.errors import InputError
 from gameproof.parts import added
-from gameproof.spread.partitions import aligned, recipes
+from gameproof.spread.partitions import Recipe, computed, recipes
 
 _Step = tuple[Callable[..., Any], tuple[Any, ...]]
 _GROUPS_PER_THREAD = 2
@@ -71,16 +70,14 @@ class Partitions:
             client = default_client()
         except ValueError:
             client = None
-        collections = aligned(X, *columns)
-        makers = [_makers(partitions, client) for partitions in collections]
-        rows = list(enumerate(zip(*makers, strict=True)))
-        if any(futures_of(each) for each in makers):  # Dask holds those, and spills them one by one
-            bundles = [[row] for row in rows]
-        else:
+        alone = recipes(X, list(columns))
+        rows = list(enumerate(alone or computed(X, list(columns), client)))
+        count = len(rows)  # Dask holds and spills such partitions one by one
+        if alone:
             threads = sum(client.nthreads().values()) if client else CPU_COUNT
-            count = min(len(rows), _GROUPS_PER_THREAD * max(threads, 1))
-            bounds = np.linspace(0, len(rows), count + 1).astype(int)
-            bundles = [rows[start:stop] for start, stop in pairwise(bounds)]
+            count = min(count, _GROUPS_PER_THREAD * max(threads, 1))
+        bounds = np.linspace(0, len(rows), count + 1).round().astype(int)
+        bundles = [rows[start:stop] for start, stop in pairwise(bounds)]
         run = partial(client.submit, _grouped, pure=False) if client else _grouped
         return cls([run(bundle) for bundle in bundles], client)
 
@@ -127,23 +124,14 @@ class _Ready:
         return self.value
 
 
-def _makers(partitions: list[Any], client: Any) -> list[Any]:
-    """A recipe for each partition if it can be made alone, or else the partition or its future."""
-    if partitions[0] is None:
-        return partitions
-    if not futures_of(partitions[0]) and (alone := recipes(partitions)):
-        return alone
-    return list(client.compute(partitions) if client else dask.compute(*partitions))
-
-
 def _grouped(rows: list[tuple[int, tuple[Any, ...]]]) -> _Group:
     loaders: Any = {index: partial(_loaded, index, makers) for index, makers in rows}
     return _Group(loaders, size=sum(sizeof(each) for _, makers in rows for each in makers))
 
 
 def _loaded(index: int, makers: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    rows, *columns = (make() if callable(make) else make for make in makers)
-    is_empty = not any(each is not None and each.shape[0] for each in (rows, *columns))
+    rows, *columns = (make() if isinstance(make, Recipe) else make for make in makers)
+    is_empty = not any(each.shape[0] for each in (rows, *columns))
     return None if is_empty else (index, rows, *columns)
 
 

@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.optimization import cull
+from distributed import futures_of
 
 from gameproof.errors import InputError
 from gameproof.spread import is_spread
@@ -24,44 +25,66 @@ class Recipe:
         return dask.get(self.graph, self.key)
 
 
-def aligned(X: Any, *columns: Any) -> list[list[Any]]:
-    """The delayed partitions of X, and of each column of values that belongs to its rows."""
-    X = _by_rows(X)
-    if not all(column is None or _splits_like(column, X) for column in columns):
-        lengths = _lengths(X)
-        columns = tuple(None if c is None else _split(c, lengths) for c in columns)
-    return [
-        [None] * X.npartitions if each is None else _delayed(_by_rows(each))
-        for each in (X, *columns)
-    ]
+def recipes(X: Any, columns: list[Any]) -> list[tuple[Recipe, ...]] | None:
+    """For each partition, those of its rows and of its piece of each column.
+
+    None if the partitions cannot be made one by one: Dask holds them, or they share work.
+    """
+    found = []
+    for partitions in _aligned([_simplified(each) for each in (X, *columns)]):
+        if futures_of(partitions[0]):
+            return None
+        graph = dict(partitions[0].dask)
+        found.append([Recipe(cull(graph, [each.key])[0], each.key) for each in partitions])
+        if sum(len(r.graph) for r in found[-1]) > len({k for r in found[-1] for k in r.graph}):
+            return None
+    return list(zip(*found, strict=True))
 
 
-def recipes(partitions: list[Any]) -> list[Recipe] | None:
-    """None if the partitions share work, as after a shuffle, so that none can be made alone."""
-    graph = dict(partitions[0].dask)
-    found = [Recipe(cull(graph, [each.key])[0], each.key) for each in partitions]
-    distinct = set[Any]().union(*(recipe.graph for recipe in found))
-    return found if len(distinct) == sum(len(recipe.graph) for recipe in found) else None
+def computed(X: Any, columns: list[Any], client: Any) -> list[tuple[Any, ...]]:
+    """The partitions themselves, or their futures.
+
+    All come from one graph as it was written. Dask would otherwise shuffle the rows and their
+    labels apart, each into an order of its own.
+    """
+    delayed = [each for row in zip(*_aligned([X, *columns]), strict=True) for each in row]
+    run = client.compute if client else lambda tasks, **options: dask.compute(*tasks, **options)
+    return list(zip(*[iter(run(delayed, optimize_graph=False))] * (1 + len(columns)), strict=True))
 
 
 def by_partition(answer: Callable[[Any], Any], X: Any, example: Any) -> Any:
     """A lazy array of what `answer` says of each row. `example` is its answer for no rows."""
     X = _by_rows(X)
-    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * X.npartitions
-    blocks = (dask.delayed(_answered)(answer, each, example) for each in _delayed(X))
-    arrays = [
-        da.from_delayed(block, (length, *example.shape[1:]), meta=example)
-        for block, length in zip(blocks, lengths, strict=True)
-    ]
-    return da.concatenate(arrays, allow_unknown_chunksizes=True)
+    if not isinstance(X, da.Array):
+        return X.map_partitions(_answered, answer, example, meta=example)
+    chunks = (X.chunks[0], *((width,) for width in example.shape[1:]))
+    dropped = range(example.ndim, X.ndim)
+    return X.map_blocks(
+        _answered, answer, example=example, chunks=chunks, drop_axis=list(dropped), meta=example
+    )
 
 
-def _answered(answer: Callable[[Any], Any], rows: Any, example: Any) -> Any:
+def _answered(rows: Any, answer: Callable[[Any], Any], example: Any) -> Any:
     return answer(rows) if rows.shape[0] else example
 
 
+def _aligned(collections: list[Any]) -> list[list[Any]]:
+    """The delayed partitions of the first, and of the others cut at the same rows."""
+    X, *columns = map(_by_rows, collections)
+    rows = _delayed(X)
+    return [
+        rows,
+        *(_delayed(c if _is_cut_like(c, X, len(rows)) else _cut(c, X, rows)) for c in columns),
+    ]
+
+
+def _simplified(collection: Any) -> Any:
+    """Reads only the columns that it needs. A full `optimize` would also merge partitions."""
+    return collection.simplify() if hasattr(type(collection), "simplify") else collection
+
+
 def _delayed(collection: Any) -> list[Any]:
-    partitions = collection.to_delayed()
+    partitions = collection.to_delayed(optimize_graph=False)
     return list(partitions.ravel() if isinstance(collection, da.Array) else partitions)
 
 
@@ -69,28 +92,25 @@ def _by_rows(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.ndim == 2 else X
 
 
-def _splits_like(column: Any, X: Any) -> bool:
+def _is_cut_like(column: Any, X: Any, count: int) -> bool:
     """Where lengths are unknown, a mismatch shows when a partition is read."""
-    if not is_spread(column) or _by_rows(column).npartitions != X.npartitions:
+    if not is_spread(column) or len(_delayed(column)) != count:
         return False
     both = isinstance(column, da.Array) and isinstance(X, da.Array)
     return not both or not (np.abs(np.subtract(column.chunks[0], X.chunks[0])) > 0).any()
 
 
-def _lengths(X: Any) -> tuple[int, ...]:
-    if isinstance(X, da.Array):
-        known = not np.isnan(X.shape[0])
-        return tuple((X if known else X.copy().compute_chunk_sizes()).chunks[0])
-    return tuple(X.map_partitions(len).compute())
-
-
-def _split(column: Any, lengths: tuple[int, ...]) -> Any:
-    if not is_spread(column):
-        column = da.from_array(np.asarray(column), chunks=-1, name=False)
-    elif not isinstance(column, da.Array):
-        column = column.to_dask_array(lengths=True)
-    elif np.isnan(column.shape[0]):
-        column = column.copy().compute_chunk_sizes()
-    if column.shape[:1] != (sum(lengths),):
-        raise InputError(f"There are {sum(lengths):,} rows but {column.size:,} labels or weights.")
-    return column.rechunk({0: lengths})
+def _cut(column: Any, X: Any, rows: list[Any]) -> Any:
+    if isinstance(X, da.Array) and not np.isnan(X.shape[0]):
+        lengths = X.chunks[0]
+    else:
+        lengths = dask.compute(*(each.shape[0] for each in rows))
+    whole: Any = column if is_spread(column) else np.asarray(column)
+    if is_spread(whole) and not isinstance(whole, da.Array):
+        whole = whole.to_dask_array(lengths=True)
+    elif np.isnan(whole.shape[:1]).any():
+        whole = whole.copy().compute_chunk_sizes()
+    if whole.shape[:1] != (sum(lengths),):
+        raise InputError(f"There are {sum(lengths):,} rows but {whole.size:,} labels or weights.")
+    chunks = (tuple(lengths), *whole.shape[1:])
+    return whole.rechunk(chunks) if is_spread(whole) else da.from_array(whole, chunks, name=False)
