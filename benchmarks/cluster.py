@@ -15,9 +15,9 @@ import gameproof as gp
 from benchmarks.harness import duration, peer, times
 from gameproof.blocks import map_threads
 
-WORKERS, WORKER_BYTES = 2, 750_000_000
+WORKERS, WORKER_BYTES = 2, 1_000_000_000
 COLUMNS = [f"x{k}" for k in range(24)]
-FILE_ROWS, FILES = 100_000, 320
+FILE_ROWS, FILES = 100_000, 420
 
 PRICES = gp.FeatureCost({name: {"up": 1.0 + k} for k, name in enumerate(COLUMNS[:6])})
 PRICED = gp.Threat(PRICES, favorable=True, gain=1, label="y")
@@ -30,7 +30,7 @@ LEARNERS = {
 
 
 def run(settings):
-    """A folder of Parquet files on two worker processes of 750 MB each, over loopback.
+    """A folder of Parquet files on two worker processes of 1 GB each, over loopback.
 
     A scan is Dask's sum of every column. Traffic is what the loopback interface carried during the
     median pass over the rows, less the heartbeats of a cluster that is busy as long with no data.

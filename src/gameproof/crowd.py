@@ -134,7 +134,7 @@ class Crowd:
         require_both(threat, classes, totals)
         ends = np.cumsum([(0, 0), *sizes], axis=0).tolist()
         places = dict(zip(keys, map(tuple, ends), strict=False))
-        parts = replace(parts, size=size).map(_placed, places, classes, totals).kept()
+        parts = parts.held_if_room(size).map(_placed, places, classes, totals).kept()
         crowd = cls(parts, threat, classes, tuple(ends[-1]), totals, size)
         vars(crowd)["categories"] = known or {name: list(seen) for name, seen in found.items()}
         return crowd

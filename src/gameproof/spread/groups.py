@@ -25,7 +25,8 @@ from gameproof.spread.partitions import Recipe, computed, recipes
 
 _Step = tuple[Callable[..., Any], tuple[Any, ...]]
 _GROUPS_PER_THREAD = 2
-_HEADROOM = 8  # encoded rows, their moves and a pass's temporaries, in multiples of the raw rows
+_HEADROOM = 4  # the raw rows, the encoded ones and their moves, in multiples of the first
+_SPILLS_AT = 0.6  # of a worker's memory limit, by Dask's default
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,12 @@ class _Group:
 
 @dataclass(frozen=True)
 class Partitions:
-    """`Parts` that are read again for each pass, unless all `size` bytes fit in memory."""
+    """`Parts` that are read again for each pass, unless they are held: then `size` is their bytes."""
 
     groups: list[Any]  # futures of them, if there is a client
     client: Any
     steps: tuple[_Step, ...] = ()
-    size: float = np.inf
+    size: int | None = None
 
     @classmethod
     def of(cls, X: Any, *columns: Any) -> "Partitions":
@@ -92,7 +93,7 @@ class Partitions:
 
     def kept(self) -> "Partitions":
         """Even where the parts do not fit, their steps then need not be sent again."""
-        size = int(self.size / len(self.groups)) if self._fits() else None
+        size = self.size and self.size // len(self.groups)
         return replace(
             self, groups=self._run(partial(_kept, steps=self.steps, size=size)), steps=()
         )
@@ -104,11 +105,13 @@ class Partitions:
             "on them, or use a linear learner with its default solver."
         )
 
-    def _fits(self) -> bool:
-        if self.client is None:
-            return bool(_HEADROOM * self.size < MEMORY_LIMIT / 2)
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        return bool(_HEADROOM * self.size < sum(w["memory_limit"] or 0 for w in workers))
+    def held_if_room(self, size: int) -> "Partitions":
+        """For parts that take `size` bytes as they are read."""
+        spare = MEMORY_LIMIT / 4
+        if self.client is not None:
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+            spare = sum(_SPILLS_AT * w["memory_limit"] - w["metrics"]["memory"] for w in workers)
+        return replace(self, size=size if _HEADROOM * size < spare else None)
 
     def _run(self, work: "partial[Any]") -> list[Any]:
         if self.client is None:
