@@ -1,34 +1,125 @@
-"""The examples in the manual run."""
+"""The examples in the manual run, and print what it says. Its links and its reference are whole."""
 
 import re
+import shlex
+import shutil
+from inspect import signature
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import gameproof as gp
+from gameproof.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-def examples(language):
-    pages = {
-        page: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    }
-    found = {
-        page.name: re.findall(f"```{language}\n(.*?)```", text, re.S)
-        for page, text in pages.items()
-    }
-    return [pytest.param(blocks, id=name) for name, blocks in sorted(found.items()) if blocks]
+def blocks(page):
+    return BLOCK.findall(page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("blocks", examples("python"))
-def test_python_examples_run(blocks, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {})
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("blocks", examples("toml"))
-def test_threat_files_open(blocks, tmp_path):
-    for block in blocks:
+def pages_with(language, but=None):
+    chosen = [page for page in PAGES if language in dict(blocks(page)) and page != but]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+
+
+def commands(script):
+    """The arguments of each gameproof command in a shell example."""
+    lines = re.findall(r"^gameproof (.*)", script.replace("\\\n", ""), re.MULTILINE)
+    return [shlex.split(re.split(r" [|>] ", line)[0], comments=True) for line in lines]
+
+
+def plain(output):
+    """Without its layout, and without the digits that differ between machines."""
+    return re.sub(r"(\.\d{3})\d+", r"\1", " ".join(output.split()))
+
+
+@pytest.fixture
+def follow(run, capsys):
+    """Works through a page as its reader would. A text block is output of the block before it."""
+
+    def follow(page, languages):
+        names, printed = {}, None
+        for language, block in blocks(page):
+            if language == "text" and printed is not None:
+                for paragraph in block.split("\n\n"):
+                    assert plain(paragraph) in plain(printed)
+            elif language not in languages:
+                printed = None
+            elif language == "python":
+                exec(block, names)
+                printed = capsys.readouterr().out
+            elif language == "toml":
+                Path("threat.toml").write_text(block, "utf-8")
+            else:
+                printed = "".join(run(shlex.join(words)).out for words in commands(block))
+
+    return follow
+
+
+@pages_with("python", but=TUTORIAL)
+def test_python_examples_run(page, follow):
+    follow(page, ["python"])
+
+
+def test_readme_commands_run(follow):
+    follow(ROOT / "README.md", ["sh"])
+    assert Path("decisions.csv").read_text("utf-8").count("\n") == 2001
+
+
+def test_tutorial_prints_its_figures(data_folder, follow):
+    shutil.copy(data_folder / "credit.csv", "credit.csv")
+    follow(TUTORIAL, ["python", "sh", "toml"])
+    assert "67.2%" in Path("report.html").read_text("utf-8")
+
+
+def test_every_command_shown_has_valid_options():
+    program = get_command(app)
+    shown = [words for page in PAGES for _, block in blocks(page) for words in commands(block)]
+    assert {words[0] for words in shown} >= set(program.commands)
+    for name, *arguments in shown:
+        program.commands[name].make_context(name, arguments)
+
+
+@pages_with("toml")
+def test_threat_files_open(page, tmp_path):
+    for block in [block for language, block in blocks(page) if language == "toml"]:
         (tmp_path / "threat.toml").write_text(block, "utf-8")
         assert gp.Threat.from_toml(tmp_path / "threat.toml").named_columns()
+
+
+def test_reference_has_every_public_name():
+    mentioned = re.findall(r"`(\w+)[`(]", prose(ROOT / "docs" / "python.md"))
+    assert set(gp.__all__) - set(mentioned) == set()
+
+
+def test_reference_has_every_argument():
+    calls = dict(re.findall(r"`(\w+)\(([^`]*)\)`", prose(ROOT / "docs" / "python.md")))
+    for name in calls.keys() & gp.__all__:
+        shown = re.findall(r"(?:^|,)\s*(\w+)", calls[name])
+        assert shown == list(signature(getattr(gp, name)).parameters), name
+
+
+def test_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+def test_links_lead_somewhere():
+    def leads_somewhere(page, file, anchor):
+        target = page.parent / file if file else page
+        if not (anchor and target.exists()):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", prose(target).lower(), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in headings]
+
+    link = re.compile(r"\]\(([^:#)]*)#?([^:)]*)\)")
+    links = [(page, *parts) for page in PAGES for parts in link.findall(prose(page))]
+    assert [place for place in links if not leads_somewhere(*place)] == []
