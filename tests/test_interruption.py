@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gameproof.io.atomic import replacing
+from gameproof.files import replacing
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and file size limits")
 

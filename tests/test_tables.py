@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gameproof import InputError
+from gameproof.files import replacing
 from gameproof.io import cells, delimited, json_lines, streams
-from gameproof.io.atomic import replacing
 from gameproof.io.tables import DataFile
 
 CLEAN = "age,rate,job\n30,1.5,fixed\n41,,café\n52,-0.25,\n"

@@ -18,6 +18,11 @@ def quoted(value: object) -> str:
     return text if len(text) <= _LONGEST_NAME + 2 else f"{text[:_LONGEST_NAME]}..."
 
 
+def printable(text: object) -> str:
+    """Spell out the characters that a terminal would obey or hide."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names."""
     names = list(names)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gameproof as gp
-from gameproof.errors import InputError
+from gameproof.errors import InputError, printable
 from gameproof.progress import progress
-from gameproof.report.terminal import printable, show
+from gameproof.report.terminal import show
 
 if TYPE_CHECKING:
     from gameproof import Audit, Comparison

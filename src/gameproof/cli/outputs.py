@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from gameproof.errors import InputError
-from gameproof.io.atomic import replacing
+from gameproof.files import replacing
 
 
 def check_output(path: Path, *inputs: Path | None, option: str = "--out") -> None:

@@ -15,8 +15,8 @@ from pydantic import FailFast, Field, StrictBool, StrictFloat, StrictInt, Strict
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.errors import InputError, quoted, suggestion
+from gameproof.files import read_text, replacing, require_size
 from gameproof.games.certificate import Certificate
-from gameproof.io.atomic import read_text, replacing, require_size
 from gameproof.io.threat_file import threat_from_dict, threat_to_dict
 from gameproof.learners import (
     LEARNERS,

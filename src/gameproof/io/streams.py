@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import math
 import re
 import shutil
 import zipfile
@@ -15,7 +14,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 
 from gameproof.errors import InputError, listing
@@ -24,9 +23,7 @@ LONGEST_ROW = 1 << 24
 NOT_TEXT = (
     "This is not UTF-8, UTF-16 or Windows-1252 text throughout. Save it as 'CSV UTF-8' or Parquet."
 )
-# Where the bytes fit several, the first is right. The library's own ranking takes some short
-# UTF-8 tables for Windows-1252.
-_ENCODINGS = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "cp1252": "windows-1252"}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "windows-1252")
 _BLOCK = 1 << 16
 # Tables shrink 3 to 30 times, and wide ones of mostly zeros a few hundred times.
 _LARGEST_RATIO = 500
@@ -67,17 +64,10 @@ def encoding_of(path: Path) -> str:
     with unpacked(path) as content:
         blocks = iter(lambda: content.read(_BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii()), b"")
-        sample += (more := content.read(_BLOCK))
-    if len(more) == _BLOCK:  # end between characters, be they one byte or two
-        sample = sample[: (max(map(sample.rfind, b"\n\r ,")) + 1) // 2 * 2]
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
-    )
-    fitting = {name for match in matches for name in match.could_be_from_charset}
-    for name, codec in _ENCODINGS.items():
-        if name in fitting:
-            return codec
-    raise InputError(NOT_TEXT)
+        sample += content.read(_BLOCK)
+    if (encoding := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]) is None:
+        raise InputError(NOT_TEXT)
+    return encoding.lower()
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from gameproof.costs import (
 )
 from gameproof.derived import Formula
 from gameproof.errors import InputError, listing, quoted, suggestion
-from gameproof.io.atomic import read_text
+from gameproof.files import read_text
 from gameproof.schema import TOO_DEEP, TOO_LONG_A_NUMBER, require_modest, validated
 from gameproof.threat import Settings, Threat
 

@@ -10,6 +10,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from gameproof.errors import printable
+
 if TYPE_CHECKING:
     from gameproof.evaluation import Audit, Comparison
     from gameproof.threat import Scenario
@@ -35,11 +37,6 @@ def as_text(result: Audit | Comparison) -> str:
     console = Console(file=text, width=WIDTH, color_system=None, force_jupyter=False)
     console.print(_rendered(result))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
-
-
-def printable(text: object) -> str:
-    """Spell out the characters that a terminal would obey or hide."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def _rendered(result: Audit | Comparison) -> Group:
