@@ -34,3 +34,19 @@ def run(tmp_path, monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="session")
+def workers():
+    """A Dask cluster of two processes on loopback. Its users share the xdist group "cluster"."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        memory_limit="3GB",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
+        yield cluster

@@ -19,19 +19,12 @@ from gameproof.io import parquet
 from gameproof.io.partitions import Partitioned
 from gameproof.io.tables import DataFile
 
-distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.xdist_group("cluster")
 
 
-@pytest.fixture(scope="module")
-def address():
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as workers:
-        yield workers.scheduler_address
+@pytest.fixture
+def address(workers):
+    return workers.scheduler_address
 
 
 @pytest.fixture(params=["memory", "threads", "cluster"])

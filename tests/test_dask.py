@@ -9,7 +9,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, wait
+from distributed import Client, wait
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -83,13 +83,6 @@ def assert_same_audit(spread, whole):
             )
         else:
             assert found == pytest.approx(figures[name], abs=1e-6), name
-
-
-@pytest.fixture(scope="module")
-def workers():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        yield cluster
 
 
 @pytest.fixture

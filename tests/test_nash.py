@@ -1,7 +1,6 @@
 """The Nash models against general optimizers, and what all three game learners share."""
 
 import json
-import sys
 import warnings
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 import gameproof as gp
-from gameproof.cli import main
 
 PAPERS = ["nikaido-isoda", "extragradient"]
 SOLVERS = ["newton", *PAPERS]
@@ -306,16 +304,7 @@ scale = { links = 1, age = 4 }
 @pytest.mark.parametrize(
     ("name", "learner"), list(zip(["nash", "nash-svm", "stackelberg"], LEARNERS, strict=True))
 )
-def test_command_line(name, learner, tmp_path, monkeypatch, capsys):
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["gameproof", *command.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == 0, printed.err
-        return printed.out
-
-    monkeypatch.chdir(tmp_path)
+def test_command_line(name, learner, run):
     frame, y = applicants()
     frame.assign(status=y).to_csv("data.csv", index=False)
     Path("threat.toml").write_text(THREAT_FILE)
@@ -323,7 +312,7 @@ def test_command_line(name, learner, tmp_path, monkeypatch, capsys):
     saved, wanted = gp.load("model.json"), learner(gp.Threat.from_toml("threat.toml")).fit(frame, y)
     assert type(saved) is learner
     assert_allclose(saved.decision_function(frame), wanted.decision_function(frame), atol=1e-5)
-    floor = json.loads(run("audit model.json data.csv --json"))["floor"]
+    floor = json.loads(run("audit model.json data.csv --json").out)["floor"]
     assert floor == pytest.approx(gp.audit(wanted, frame, y, wanted.threat).floor)
 
 

@@ -6,6 +6,7 @@ makes it again if its worker dies.
 """
 
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -57,7 +58,7 @@ class _Group:
 
 @dataclass(frozen=True)
 class Partitions:
-    """`Parts` that are read again for each pass, unless they are held: then `size` is their bytes."""
+    """`Parts` that are read again for each pass, unless they are held and take `size` bytes."""
 
     groups: list[Any]  # futures of them, if there is a client
     client: Any
@@ -115,7 +116,8 @@ class Partitions:
 
     def _run(self, work: "partial[Any]") -> list[Any]:
         if self.client is None:
-            return map_threads(work, self.groups)
+            with warnings.catch_warnings():  # threads that filter them can leave a filter behind
+                return map_threads(work, self.groups)
         return list(self.client.map(work, self.groups, pure=False))
 
 
