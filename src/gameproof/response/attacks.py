@@ -87,16 +87,21 @@ def confirmed(
     standing: Standing,
     limits: Array,
     overshoot: float | None = None,
+    changeable: int | None = None,
 ) -> Attacks:
     """Plan each rejected row's move and keep it only if the model's own `predict` accepts it.
 
     The first try counts a score on the boundary as enough, and the second does not. A row that
     the second says can get in, but that rounding keeps out in every try, is marked unproven.
+    `changeable` bounds how many cells a move fills in a sparse row.
     """
     # How far past the boundary a move aims, relative to the size of the score.
     overshoot = overshoot or (1e-6 if table.has_float32(judge.features) else 1e-11) / TIE
     tries = [(-1, 1), (1, 0.125), (overshoot, 2), (overshoot, 32), (overshoot, 1024)]
-    for block in row_blocks(len(standing.rejected), max(64, 2**21 // len(table.names))):
+    width = len(table.names)
+    if table.is_sparse and changeable is not None:
+        width = table.data.nnz // len(table) + changeable + 1
+    for block in row_blocks(len(standing.rejected), max(64, 2**21 // width)):
         places = np.arange(block.start, block.stop)
         for attempt, (extra, factor) in enumerate(tries):
             rows, needs, tie = (

@@ -105,7 +105,7 @@ def priced_attacks(
             relaxed = plan(np.arange(len(rows)), needs, needs, limits[rows])
             attacks.exact[rows] = relaxed.proven & ~(relaxed.price < limits[rows])
             return attacks
-    return confirmed(judge, table, attacks, plan, standing, limits)
+    return confirmed(judge, table, attacks, plan, standing, limits, changeable=len(prices))
 
 
 def _highest_rises(model: LinearModel, name: Hashable, rows: Array, span: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,6 @@ from gameproof.response.claims import claim_attacks
 from gameproof.response.derivation import Derivation
 from gameproof.response.forests import ForestSearch, forest_attacks
 from gameproof.response.judge import Judge
-from gameproof.response.memory import recall
 from gameproof.response.menu import Menu
 from gameproof.response.movers import MenuMover, ShiftMover
 from gameproof.response.polyhedra import polyhedron_attacks
@@ -29,6 +29,9 @@ from gameproof.threat import Threat, checked
 
 _MOST_PROBED_COLUMNS = 2000
 _MOST_SPELLINGS = 100_000  # pairs of names to compare; with more, every named category counts
+
+# Comparisons and reports audit the same rows many times.
+_derivations: WeakKeyDictionary[Table, dict[Hashable, Derivation]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,12 +131,11 @@ class Search:
         self.judge, self.table, self.limit = judge, table, limit and min(int(limit), 2**53)
         self.cost = threat.bind(table, judge.features)
         self.changeable = changeable_columns(self.cost)
-        self.derivation = recall(
-            judge.model,
-            table,
-            ("derivation", repr(threat.derived), *self.changeable),
-            lambda: Derivation.of(threat, table, self.changeable),
-        )
+        known = _derivations.setdefault(table, {})
+        question = (repr(threat.derived), *self.changeable)
+        if question not in known:
+            known[question] = Derivation.of(threat, table, self.changeable)
+        self.derivation = known[question]
 
     def attacks(self, limits: Array, with_moves: bool) -> Attacks:
         """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
