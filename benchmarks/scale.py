@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import joblib
 import numpy as np
-from sklearn.base import clone
+from scipy.sparse.csgraph import connected_components
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import MLPClassifier
@@ -89,12 +89,21 @@ def attack(feature, kind, data, folder):
     return ours[feature], "the model's predict", partial(model.predict, data.X)
 
 
-def compare(learner, data, folder):
-    plain = [data.plain()] + [_lightgbm()] * (learner is None)
+def compare_folds(data, folder):
     return (
-        partial(gp.compare, data.X, data.y, data.threat(), learner),
-        "5-fold scores of " + ("scikit-learn" if learner else "both plain models"),
-        lambda: [cross_val_score(clone(model), data.X, data.y) for model in plain],
+        partial(gp.compare, data.X, data.y, data.threat(), "logistic"),
+        "scikit-learn, 5 folds",
+        partial(cross_val_score, data.plain(), data.X, data.y),
+    )
+
+
+def compare_and_choose(data, folder):
+    """On given test rows, since five folds would only do the same six times."""
+    models, test = [data.plain(), _lightgbm()], (data.X, data.y)
+    return (
+        partial(gp.compare, data.X, data.y, data.threat(), test=test),
+        "scikit-learn and LightGBM, 3 folds",
+        lambda: [cross_val_score(model, data.X, data.y, cv=3) for model in models],
     )
 
 
@@ -102,8 +111,7 @@ def finite_game(who, game, folder):
     ours = partial(gp.solve_finite_game, *game, gain=1, who=who)
     if who == "everyone":
         return ours, "HiGHS", partial(direct, *game)
-    flow = peer("scipy.sparse.csgraph").connected_components
-    return ours, "SciPy's connected components", partial(flow, game[0])
+    return ours, "SciPy's connected components", partial(connected_components, game[0])
 
 
 _READ = "import joblib, pandas as pd\nX = pd.read_csv('data.csv'); y = X.pop('y')\n"
@@ -188,11 +196,15 @@ SHAPES = {
 }
 _MANY = {"categories": 10_000, "switchable": 10_000}
 _ALL = {"tall": 50_000, "wide": 300, "sparse": 10_000, **_MANY, "text": 3000}
+_FEW = {"tall": 50_000, "wide": 300, "text": 3000}
 _GAMES = {"numbers": 50_000, "wide": 300, "sparse": 10_000}
 
 # Each feature's job, and the smaller size of each shape that it runs on.
 FEATURES = {
-    "fit logistic": (partial(fit, LOGISTIC), _ALL | {"integers": 400, "tariffs": 100}),
+    "fit logistic": (
+        partial(fit, LOGISTIC),
+        _ALL | {"sparse": 5000, "integers": 400, "tariffs": 100},
+    ),
     "fit boosting": (partial(fit, BOOSTING), {"tall": 30_000, "wide": 10, "switchable": 3000}),
     "fit cutoff": (partial(fit, gp.CutoffClassifier), _GAMES),
     "fit nash": (partial(fit, gp.NashLogisticRegression), _GAMES),
@@ -205,17 +217,17 @@ FEATURES = {
     "audit linear": (partial(attack, "audit", "linear"), _ALL),
     "audit pipeline": (
         partial(attack, "audit", "pipeline"),
-        {"tall": 50_000, **_MANY, "tariffs": 10_000},
+        {"tall": 50_000, "categories": 10_000, "tariffs": 10_000},
     ),
     "audit trees": (partial(attack, "audit", "trees"), {"tall": 2000, "wide": 50, "tariffs": 300}),
     "audit probed": (partial(attack, "audit", "probed"), {"numbers": 500}),
-    "best_response linear": (partial(attack, "best_response", "linear"), _ALL),
+    "best_response linear": (partial(attack, "best_response", "linear"), _FEW),
     "best_response pipeline": (partial(attack, "best_response", "pipeline"), {"tall": 50_000}),
     "best_response trees": (partial(attack, "best_response", "trees"), {"tall": 1000}),
     "best_response probed": (partial(attack, "best_response", "probed"), {"numbers": 500}),
-    "compare logistic": (partial(compare, "logistic"), {"tall": 10_000, "wide": 100}),
-    "compare default": (partial(compare, None), {"tall": 500}),
-    "report linear": (partial(attack, "report", "linear"), {"tall": 10_000, "wide": 100}),
+    "compare logistic": (compare_folds, {"tall": 10_000, "wide": 50}),
+    "compare default": (compare_and_choose, {"tall": 500}),
+    "report linear": (partial(attack, "report", "linear"), {"tall": 10_000, "wide": 50}),
     "report trees": (partial(attack, "report", "trees"), {"tall": 1000}),
     "save+load logistic": (partial(save_and_load, LOGISTIC), {"wide": 300, "switchable": 10_000}),
     "save+load boosting": (partial(save_and_load, BOOSTING), {"tall": 1000}),
@@ -230,9 +242,9 @@ FEATURES = {
 
 
 def _seconds(call):
-    """The least of the calls that fit into half a second, or of one."""
+    """The least of the calls that fit into a quarter of a second, or of one."""
     spent = []
-    while sum(spent) < 0.5 and len(spent) < 20:
+    while sum(spent) < 0.25 and len(spent) < 20:
         start = time.perf_counter()
         call()
         spent.append(time.perf_counter() - start)
