@@ -233,7 +233,7 @@ FEATURES = {
     "save+load boosting": (partial(save_and_load, BOOSTING), {"tall": 1000}),
     "finite cheaters": (partial(finite_game, "cheaters"), {"plane": 30_000}),
     "finite everyone": (partial(finite_game, "everyone"), {"plane": 25}),
-    "command init": (partial(command, "init", None), {"tall": 30_000, "wide": 100}),
+    "command init": (partial(command, "init", None), {"tall": 30_000, "wide": 50}),
     "command fit": (partial(command, "fit", None), {"tall": 10_000}),
     "command audit": (partial(command, "audit", None), {"tall": 30_000}),
     "command predict": (partial(command, "predict", None), {"tall": 30_000}),

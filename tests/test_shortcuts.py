@@ -94,6 +94,13 @@ def test_text_keys_find_numeric_categories():
     assert price.offers("shop", [4, "x", "7", 2.0]) == {3: 1.0, 1: 2.0, 0: 3.0, 2: 4.0}
 
 
+def test_prices_that_are_edited_in_place_are_checked_again():
+    cost = gp.FeatureCost({"a": {"up": 1}})
+    cost.prices["a"]["up"] = True
+    with pytest.raises(gp.InputError, match="'up'"):
+        cost.check()
+
+
 def test_screening_a_wide_table_keeps_its_influential_columns():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 120))

@@ -1,9 +1,11 @@
 """A price for each column."""
 
 import math
+import pickle
 from collections.abc import Callable, Hashable, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, Self
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 from pydantic import Field, StrictBool, StrictFloat, model_validator
@@ -151,10 +153,26 @@ class FeatureCost(Cost):
     def _parsed(self) -> dict[Hashable, ColumnPrice]:
         if not isinstance(self.prices, Mapping):
             raise InputError('Prices must map columns to tables, such as {"Income": {"up": 1}}.')
-        return {
-            key: validated(ColumnPrice, price, f"the prices of column {key!r}")
-            for key, price in self.prices.items()
-        }
+        # The user may edit `prices` in place, so only an equal snapshot spares the check.
+        try:
+            snapshot = pickle.dumps(self.prices)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            snapshot = None
+        if snapshot is None or _checked.get(self, [None])[0] != snapshot:
+            _checked[self] = (
+                snapshot,
+                {
+                    key: validated(ColumnPrice, price, f"the prices of column {key!r}")
+                    for key, price in self.prices.items()
+                },
+            )
+        return _checked[self][1]
+
+
+# Kept outside the cost, whose attributes scikit-learn copies and compares.
+_checked: WeakKeyDictionary[FeatureCost, tuple[bytes | None, dict[Hashable, ColumnPrice]]] = (
+    WeakKeyDictionary()
+)
 
 
 def holds_categories(table: Table, name: Hashable, price: ColumnPrice | None) -> bool:
