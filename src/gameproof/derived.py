@@ -22,7 +22,7 @@ class Formula:
     @classmethod
     def parse(cls, name: str, text: str) -> "Formula":
         """Spaces around the sign set it apart from one inside a column's name."""
-        for pattern in (r"\s+([-+*/])\s+", r"([-+*/])"):
+        for pattern in (r"(?<!\s)\s+([-+*/])\s+", r"([-+*/])"):
             if len(parts := re.split(pattern, text.strip())) == 3 and parts[0] and parts[2]:
                 return cls(parts[0].strip(), parts[1], parts[2].strip())
         raise InputError(

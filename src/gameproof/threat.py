@@ -139,9 +139,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
                     f"Column {name!r} is text, so price it with add_word or drop_word."
                 )
         affected(self.formulas(), ())  # refuses formulas that go round in a circle
-        for name in self.formulas():
-            if name in self.cost.named_columns():
-                raise InputError(f"Column {name!r} is derived, so it cannot have a price.")
+        if priced := self.formulas().keys() & self.cost.named_columns():
+            raise InputError(f"Column {min(priced)!r} is derived, so it cannot have a price.")
         return settings
 
     def text_columns(self) -> list[Hashable]:

@@ -87,6 +87,8 @@ class LightGBMModel:
 
 def format_of(path: Path) -> Format | None:
     """The other library's format that the file is in, if any."""
+    if not path.is_file():  # opening a pipe would wait for a writer
+        return None
     with path.open("rb") as file:
         opening = file.read(256)
     for name, pattern in _OPENINGS.items():
