@@ -25,7 +25,7 @@ class Settings:
 
     def wants(self, line):
         """Whether a line's name has all the words of one of the `only` phrases."""
-        words = set(line.replace(",", "").split())
+        words = set(line.split())
         return not self.only or any(words.issuperset(phrase.split()) for phrase in self.only)
 
     def rows(self, full):

@@ -237,7 +237,7 @@ FEATURES = {
     "command fit": (partial(command, "fit", None), {"tall": 10_000}),
     "command audit": (partial(command, "audit", None), {"tall": 30_000}),
     "command predict": (partial(command, "predict", None), {"tall": 30_000}),
-    "command predict, one row": (partial(command, "predict", 1), {"wide": 100}),
+    "command predict one row": (partial(command, "predict", 1), {"wide": 100}),
 }
 
 
