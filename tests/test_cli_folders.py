@@ -31,7 +31,7 @@ def address(workers):
 def where(request, monkeypatch):
     """The options that make a command read a folder in one of its three ways."""
     if request.param == "threads":
-        monkeypatch.setattr(inputs, "_SMALL_ROWS", 0)
+        monkeypatch.setattr(inputs, "MANAGEABLE_ROWS", 0)
     return f" --scheduler {request.getfixturevalue('address')}" * (request.param == "cluster")
 
 
@@ -175,7 +175,7 @@ def test_an_absent_scheduler_gets_one_message(run, folder, model, monkeypatch):
 
 
 def test_without_dask_a_folder_is_read_into_memory(run, folder, model, monkeypatch):
-    monkeypatch.setattr(inputs, "_SMALL_ROWS", 0)
+    monkeypatch.setattr(inputs, "MANAGEABLE_ROWS", 0)
     for module in (inputs, cluster):
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     assert "All rows are read into memory" in run("audit model.json folder").err

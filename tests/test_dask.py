@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import gameproof as gp
 from gameproof.crowd import Crowd
-from gameproof.spread import groups
+from gameproof.spread import groups, partitions
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -211,8 +211,37 @@ def test_parquet_files_whose_labels_dask_would_read_in_fewer_pieces(client, too_
     frame = dd.read_parquet(tmp_path)
     assert len(groups.Partitions.of(frame, frame["y"]).groups) == 4
     assert_same_model(clone(learner).fit(frame, frame["y"]), learner.fit(table, table["y"]))
+    split(table, 4).to_parquet(tmp_path / "_labels")
+    labels = dd.read_parquet(tmp_path / "_labels")["y"]
+    assert_same_model(clone(learner).fit(frame, labels), learner)
     scored = frame.assign(score=learner.acceptance_score(frame)).compute()
     np.testing.assert_allclose(scored["score"], learner.acceptance_score(table), atol=1e-9)
+
+
+def test_labels_follow_rows_that_come_in_a_new_order_each_time(too_large):
+    table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC)
+    frame = split(table).map_partitions(lambda part: part.sample(frac=1))
+    assert_same_model(clone(learner).fit(frame, frame["y"]), learner.fit(table, table["y"]))
+    with pytest.raises(gp.InputError, match="different orders"):
+        learner.fit(frame, split(table)["y"])
+
+
+def test_a_shared_constant_does_not_load_all_partitions():
+    frame = split(applicants())
+    frame = frame[frame["years"].isin([2, 3, 4])]
+    assert len(partitions.recipes(frame, [frame["y"]])) == 7
+
+
+def test_categories_that_differ_between_partitions():
+    table = applicants()[["debt", "job", "y"]].assign(w=1)
+    threat = gp.Threat(gp.FeatureCost({"debt": {"down": 1}}), favorable="good", gain=1)
+    coded = table.astype({"job": "category"})
+    model = lightgbm.LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1)
+    model.fit(coded[["debt", "job"]], table["y"])
+    frame = split(table).astype({"job": "category"})
+    spread = gp.audit(model, frame, frame["y"], threat)
+    assert_same_audit(spread, gp.audit(model, coded, table["y"], threat))
+    assert len(spread.details.gains)
 
 
 def test_a_filter_that_empties_partitions_and_shares_work():

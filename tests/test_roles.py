@@ -24,7 +24,12 @@ SHUFFLED = np.random.default_rng(1).permutation(ROWS)
     ("name", "cells", "kind"),
     [
         ("line", np.arange(ROWS) + 1000, "an identifier"),
-        ("customerId", SHUFFLED // 2 * 977, "an identifier"),
+        ("line", SHUFFLED + 1000, "an identifier"),
+        ("Case Number", SHUFFLED * 977, "an identifier"),
+        ("customerId", SHUFFLED % 400 * 977, "an identifier"),
+        ("day", DAYS.strftime("%Y%m%d").astype(int), "a date"),
+        ("created_at", 1_760_000_000 + 977 * SHUFFLED, "a date"),
+        ("when", DAYS.strftime("%d.%m.%y"), "a date"),
         ("mail", [f"u{k}@example.org" for k in SHUFFLED], "an identifier"),
         ("when", DAYS, "a date"),
         ("when", DAYS.tz_localize("UTC"), "a date"),
@@ -50,8 +55,12 @@ def test_left_out(name, cells, kind, kind_of_model):
     [
         ("cents", SHUFFLED * 977),
         ("cents", np.arange(ROWS) ** 2),
-        ("paid", SHUFFLED),
-        ("price index", SHUFFLED),
+        ("paid", SHUFFLED * 7),
+        ("age", np.random.default_rng(0).integers(0, 2 * ROWS, ROWS)),
+        ("id_age_days", SHUFFLED * 7),
+        ("accounts_per_device_id", SHUFFLED % 150),
+        ("app", [f"16.10.1{k % 3}" for k in SHUFFLED]),
+        ("price index", SHUFFLED * 7),
         ("branch_id", SHUFFLED % 7),
         ("shop_id", [f"s{k // 3}" for k in SHUFFLED]),
         ("version", [f"1.{k % 3}.{k % 12}" for k in SHUFFLED]),
@@ -69,6 +78,48 @@ def test_a_column_stays_if_the_cost_names_or_counts_it():
     for cost in (gp.FeatureCost({"line": {"up": 1}}), gp.NormCost(scale=[1, 2])):
         model = gp.StrategicLogisticRegression(gp.Threat(cost, favorable=1, gain=1)).fit(X, y)
         assert model.n_features_in_ == 2
+
+
+def test_keep_overrules_the_guess():
+    X, y = rows()
+    threat = gp.Threat(THREAT.cost, favorable=1, gain=1, keep=["rank"])
+    assert gp.StrategicLogisticRegression(threat).fit(X.assign(rank=SHUFFLED), y).left_out_ == {}
+
+
+def test_all_folds_read_the_columns_of_the_final_model():
+    X, y = rows()
+    X["shop"] = [f"s{k % 566}" for k in SHUFFLED]  # too many repeats for an identifier, just
+    comparison = gp.compare(X, y, THREAT, "logistic")
+    models = [trial.model for trial in comparison["hardened"].trials]
+    assert [m.n_features_in_ for m in (*models, comparison.estimator.fit(X, y))] == [2] * 6
+
+
+@pytest.mark.parametrize("numbers", [SHUFFLED % 9, SHUFFLED / 7])
+def test_one_bad_cell_does_not_turn_numbers_into_categories(numbers):
+    X, y = rows()
+    X["debt"] = [*map(str, numbers[1:]), "oops"]
+    with pytest.raises(gp.InputError, match="'debt' holds numbers, but also 'oops'"):
+        gp.StrategicLogisticRegression(THREAT).fit(X, y)
+
+
+def test_a_bad_number_is_named_by_its_row_in_the_table():
+    X, y = rows()
+    X.loc[590, "x"] = np.inf
+    with pytest.raises(gp.InputError, match="row 591"):
+        gp.compare(X, y, THREAT, "logistic")
+
+
+def test_a_priced_column_without_values_is_mentioned():
+    X, y = rows()
+    threat = gp.Threat(gp.FeatureCost({"x": {"up": 1, "missing": "stays"}}), favorable=1, gain=1)
+    model = gp.StrategicLogisticRegression(threat).fit(X, y)
+    assert "Every row is empty in 'x'" in gp.audit(model, X * np.nan, y, threat).notes[0]
+
+
+def test_only_a_switch_on_an_array():
+    X, y = np.array([[0.0], [1.0], [2.0]] * 9), [0, 1, 1] * 9
+    threat = gp.Threat(gp.FeatureCost({0: {"switch": 5}}), favorable=1, gain=1)
+    assert gp.audit(gp.StrategicLogisticRegression(threat).fit(X, y), X, y, threat).floor == 1
 
 
 def test_a_counter_does_not_inflate_the_comparison():

@@ -366,3 +366,16 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match=r"out\.txt"):
         write_until_the_disk_is_full()
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+def test_formulas_that_were_never_computed_are_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["a", "b"], [1, 2], [3, 4]]:
+        book.active.append(row)
+    book.create_sheet("sums").append(["=1+1"])
+    book.save(path := tmp_path / "book.xlsx")
+    assert DataFile(path, {"a": "numbers"}).read().frame["b"].tolist() == [2, 4]
+    book.active["B3"] = "=A3+1"
+    book.save(path)
+    with pytest.raises(InputError, match="never computed"):
+        DataFile(path, {"a": "numbers"})

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gameproof.costs import FeatureCost
 from gameproof.costs.base import priced_column
 from gameproof.errors import InputError
 from gameproof.parts import OnePart, Parts
 from gameproof.population import Population, class_shares, require_both, sorted_labels
-from gameproof.spread import is_spread
+from gameproof.spread import is_dask
 from gameproof.table import Array, Table, Whole
 from gameproof.threat import Threat
 
@@ -27,6 +28,7 @@ class Part(NamedTuple):
 
     table: Table
     population: Population
+    number: int = 0
     before: tuple[int, int] = (0, 0)
 
 
@@ -43,10 +45,12 @@ class Crowd:
     sizes: tuple[int, int]
     totals: tuple[float, float]
     spread_bytes: int = 0
+    whole: Whole | None = None
+    glimpse: tuple[Table, Population] | None = None  # `at_hand`, if it is known already
 
     @classmethod
     def of(cls, X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> "Crowd":
-        if not is_spread(X):
+        if not is_dask(X):
             table = Table.of(X)
             return cls.in_memory(table, Population.of(table, y, threat, sample_weight))
         from gameproof.spread.groups import Partitions
@@ -55,13 +59,14 @@ class Crowd:
             raise InputError("Pass the labels and weights themselves, such as X['label'].")
         weights = [] if sample_weight is None else [sample_weight]
         parts = Partitions.of(X, y, *weights).map(_labelled, threat)
-        return cls._counted(parts, threat, {}).fetched(_FETCHED_ROWS, _FETCHED_BYTES)
+        return cls._counted(parts, threat, None).fetched(_FETCHED_ROWS, _FETCHED_BYTES)
 
     @classmethod
     def in_memory(cls, table: Table, population: Population) -> "Crowd":
+        population = replace(population, whole=None) if population.whole else population
         deserving = int(np.count_nonzero(population.deserving))
         facts = (population.classes, (len(table) - deserving, deserving), population.totals)
-        return cls(OnePart(Part(table, population)), population.threat, *facts)
+        return cls(OnePart(Part(table, population)), population.threat, *facts, 0, table.whole)
 
     @property
     def size(self) -> int:
@@ -76,139 +81,138 @@ class Crowd:
         return self.spread_bytes > 0
 
     @property
-    def at_hand(self) -> tuple[Table, Population]:
-        """All rows if they are in memory, or else the glimpse. Either shows the columns' types."""
-        return self.glimpse if self.is_spread else self.parts.only[:2]
+    def all_rows(self) -> tuple[Table, Population]:
+        """An error if they are spread."""
+        return self.parts.only[:2]
 
     @cached_property
-    def glimpse(self) -> tuple[Table, Population]:
-        """A sample that shows what the columns hold."""
-        return self.sample(_GLIMPSE)
+    def at_hand(self) -> tuple[Table, Population]:
+        """All rows if they are in memory, or else a sample. Either shows the columns' types."""
+        return (self.glimpse or self.sample(_GLIMPSE)) if self.is_spread else self.all_rows
 
-    def sample(self, per_class: int) -> tuple[Table, Population]:
+    def sample(self, per_class: int, columns: pd.Index | None = None) -> tuple[Table, Population]:
         """About so many rows of each class, in memory, with weights that stand for all rows."""
         rates = np.divide(per_class, [self.sizes, self.totals])
-        return self._joined(self.parts.total(_drawn, rates, self.is_spread))
-
-    def fetched(self, most_rows: int, most_bytes: int) -> "Crowd":
-        """The same rows, in memory if they are few enough."""
-        if self.is_spread and self.size <= most_rows and self.spread_bytes <= most_bytes:
-            table, population = self.sample(self.size)
-            return Crowd.in_memory(table, replace(population, whole=None))
-        return self
-
-    def take(self, rows: Array) -> "Crowd":
-        table, population, _ = self.parts.only
-        return Crowd.in_memory(table.take(rows), population.take(rows))
-
-    def where(self, chosen: Callable[[Array], Array]) -> "Crowd":
-        """The rows that `chosen` picks, given each row's rank within its class."""
-        parts = self.parts.map(_chosen, chosen)
-        if self.is_spread:
-            return self._counted(parts, self.threat, self.categories)
-        return Crowd.in_memory(*parts.only[:2])  # type: ignore[index]
-
-    @cached_property
-    def categories(self) -> dict[Hashable, list[Any]]:
-        """Of each column in which a category can be claimed."""
-        found = self.parts.total(_claimable)
-        return {name: list(categories) for name, categories in found.items()}
-
-    def informed(self) -> "Crowd":
-        """The same rows, of which any part or subset knows what it needs of the others."""
-        whole = Whole(self.categories, self.glimpse[0] if self.is_spread else None)
-        crowd = replace(self, parts=self.parts.map(_within, whole))
-        vars(crowd)["categories"] = self.categories
-        if self.is_spread:
-            vars(crowd)["glimpse"] = self.glimpse[0].within(whole), self.glimpse[1]
-        return crowd
-
-    @classmethod
-    def _counted(cls, parts: Any, threat: Threat, known: dict[Hashable, list[Any]]) -> "Crowd":
-        census = parts.total(_census)
-        if census is None:
-            raise InputError("The data has no rows.")
-        keys, sizes, totals, labels, size, found = census
-        classes = sorted_labels(np.array(list(labels), next(iter(labels.values()))[0]))[0]
-        totals = tuple(totals.tolist())
-        require_both(threat, classes, totals)
-        ends = np.cumsum([(0, 0), *sizes], axis=0).tolist()
-        places = dict(zip(keys, map(tuple, ends), strict=False))
-        parts = parts.held_if_room(size).map(_placed, places, classes, totals).kept()
-        crowd = cls(parts, threat, classes, tuple(ends[-1]), totals, size)
-        vars(crowd)["categories"] = known or {name: list(seen) for name, seen in found.items()}
-        return crowd
-
-    def _joined(self, pieces: list[tuple[Table, Population]]) -> tuple[Table, Population]:
-        tables, people = zip(*pieces, strict=True)
+        tables, people = zip(*self.parts.total(_drawn, rates, columns, self.is_spread), strict=True)
         deserving = np.concatenate([each.deserving for each in people])
         counts = np.concatenate([each.counts for each in people])
         unequal = None if (counts == 1).all() else counts
         population = Population(self.classes, deserving, unequal, self.threat, self.totals)
-        return Table.joined(tables), population
+        return Table.joined(tables).within(self.whole), population
+
+    def fetched(self, most_rows: int, most_bytes: int) -> "Crowd":
+        """The same rows, in memory if they are few enough."""
+        if self.is_spread and self.size <= most_rows and self.spread_bytes <= most_bytes:
+            return Crowd.in_memory(*self.sample(self.size))
+        return self
+
+    def take(self, rows: Array) -> "Crowd":
+        table, population = self.all_rows
+        return Crowd.in_memory(table.take(rows), population.take(rows))
+
+    def where(self, chosen: Callable[[Array], Array]) -> "Crowd":
+        """The rows that `chosen` picks, given each row's rank within its class."""
+        if self.is_spread:
+            return self._counted(self.parts.map(_chosen, chosen), self.threat, self.whole)
+        return self.take(np.flatnonzero(chosen(_ranks(self.parts.only))))
+
+    def informed(self, no_signals: dict[Hashable, str] | None = None) -> "Crowd":
+        """The same rows, of which any part or subset knows what it needs of the others."""
+        found = self.parts.total(_claimable) if _switched(self.threat) else {}
+        categories = {name: list(seen) for name, seen in found.items()}
+        table, population = self.at_hand
+        whole = Whole(categories, table if self.is_spread else None, no_signals)
+        parts = self.parts.map(_within, whole).kept()
+        return replace(self, parts=parts, whole=whole, glimpse=(table.within(whole), population))
+
+    @classmethod
+    def _counted(cls, parts: Any, threat: Threat, whole: Whole | None) -> "Crowd":
+        census = parts.total(_census)
+        if census is None:
+            raise InputError("The data has no rows.")
+        sizes, totals, labels, size = census
+        classes, totals = sorted_labels(np.concatenate(labels))[0], tuple(totals.tolist())
+        require_both(threat, classes, totals)
+        ends = np.cumsum([(0, 0), *sizes.values()], axis=0).tolist()
+        places = dict(zip(sizes, map(tuple, ends), strict=False))
+        parts = parts.held_if_room(size).map(_placed, places, classes, totals).kept()
+        return cls(parts, threat, classes, tuple(ends[-1]), totals, size, whole)
 
 
 def _labelled(partition: tuple[Any, ...], threat: Threat) -> Part:
-    index, X, y, *weights = partition
+    number, X, y, *weights = partition
     if X.shape[0] != y.shape[0]:
         raise InputError(
-            f"Partition {index} has {X.shape[0]:,} rows but {y.shape[0]:,} labels. "
+            f"Partition {number} has {X.shape[0]:,} rows but {y.shape[0]:,} labels. "
             "Take both from the same data frame."
         )
+    if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and _is_reordered(X.index, y.index):
+        raise InputError(
+            f"Partition {number} has its rows and its labels in different orders. If it is made "
+            "anew in each read, call .persist() on the data frame, or write it to Parquet first."
+        )
     table = Table.of(X)
-    return Part(table, Population.of_part(table, y, threat, *weights), (index, 0))
+    return Part(table, Population.of_part(table, y, threat, *weights), number)
 
 
-def _census(part: Part) -> tuple[Any, ...]:
-    """Until a part is placed, `before` only tells it from the others."""
-    table, population, key = part
-    classes = population.classes
-    sizes = np.bincount(population.deserving, minlength=2)
-    labels = {label: [classes.dtype if classes.dtype.kind != "U" else object] for label in classes}
-    return [key], [sizes], np.array(population.totals), labels, table.nbytes, _claimable(part)
+def _is_reordered(rows: pd.Index, labels: pd.Index) -> bool:
+    return not rows.equals(labels) and bool(rows.isin(labels).all() and labels.isin(rows).all())
+
+
+def _census(part: Part) -> tuple[dict[int, Array], Array, list[Array], int]:
+    truth = part.population
+    sizes = {part.number: np.bincount(truth.deserving, minlength=2)}
+    return sizes, np.array(truth.totals), [truth.classes], part.table.nbytes
+
+
+def _switched(threat: Threat) -> list[Hashable]:
+    prices = threat.cost.prices if isinstance(threat.cost, FeatureCost) else {}
+    return [key for key, price in prices.items() if price.get("switch") is not None]
 
 
 def _claimable(part: Part) -> dict[Hashable, dict[Any, int]]:
-    table, cost = part.table, part.population.threat.cost
-    prices = cost.prices if isinstance(cost, FeatureCost) else {}
-    keys = [key for key, price in prices.items() if price.get("switch") is not None]
-    names = [priced_column(key, table, table.names) for key in keys]
+    table = part.table
+    names = [priced_column(key, table, table.names) for key in _switched(part.population.threat)]
     return {name: dict.fromkeys(table.categories(name), 0) for name in names}
 
 
-def _placed(part: Part, places: dict[Any, Any], classes: Array, totals: Any) -> Part:
+def _placed(part: Part, places: dict[int, Any], classes: Array, totals: Any) -> Part:
     population = replace(part.population, classes=classes, whole=totals)
-    return Part(part.table, population, places[part.before])
+    return part._replace(population=population, before=places[part.number])
 
 
 def _within(part: Part, whole: Whole) -> Part:
     return part._replace(table=part.table.within(whole))
 
 
+def _ranks(part: Part) -> Array:
+    sides, (cheaters, deserving) = part.population.deserving, part.before
+    ranks = np.where(sides, deserving + np.cumsum(sides), cheaters + np.cumsum(~sides))
+    return np.asarray(ranks - 1)
+
+
 def _chosen(part: Part, chosen: Callable[[Array], Array]) -> Part | None:
-    table, population, (cheaters, deserving) = part
-    ranks = np.where(
-        population.deserving,
-        deserving + np.cumsum(population.deserving),
-        cheaters + np.cumsum(~population.deserving),
-    )
-    rows = np.flatnonzero(chosen(ranks - 1))
-    return Part(table.take(rows), population.take(rows), part.before) if len(rows) else None
+    if not len(rows := np.flatnonzero(chosen(_ranks(part)))):
+        return None
+    return Part(part.table.take(rows), part.population.take(rows), part.number)
 
 
-def _drawn(part: Part, rates: Array, travels: bool) -> list[tuple[Table, Population]]:
+def _drawn(
+    part: Part, rates: Array, columns: pd.Index | None, travels: bool
+) -> list[tuple[Table, Population]]:
     """Drawing within each class, by count or by weight, keeps a rare class and heavy rows."""
-    table, population, before = part
+    table, population = part[:2]
     sides = population.deserving.view(np.uint8)
     chances = rates[0][sides]
     if population.counts is not None:
         chances = np.maximum(chances, rates[1][sides] * population.counts)
     # One stream of numbers runs through all parts, with one draw per row.
-    random = np.random.Generator(np.random.PCG64(_SEED).advance(sum(before)))
+    random = np.random.Generator(np.random.PCG64(_SEED).advance(sum(part.before)))
     rows = np.flatnonzero(random.random(len(table)) < chances)
     if not len(rows):
         return []
-    drawn, taken = population.take(rows), table.take(rows)
+    drawn = population.take(rows)
+    taken = (table if columns is None else table.select(columns)).take(rows)
     counts = (1 if drawn.counts is None else drawn.counts) / np.minimum(chances[rows], 1)
     # A subset refers to the rows that it came from, and those must not travel with it.
     return [(Table.of(taken.native()) if travels else taken, replace(drawn, counts=counts))]

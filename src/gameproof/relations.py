@@ -53,7 +53,7 @@ def relations(table: Table, results: pd.Index, inputs: pd.Index) -> list[tuple[H
 def rounding_unit(values: Array) -> float:
     """The last decimal place that these numbers use, if they look rounded."""
     values = values[np.isfinite(values)]
-    places = (p for p in range(7) if np.allclose(values.round(p), values, 1e-7, 0))
+    places = (p for p in range(7) if (abs(values.round(p) - values) <= 1e-7 * abs(values)).all())
     return float(10.0 ** -next(places, 12))
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gameproof.errors import InputError, suggestion
-from gameproof.spread import is_spread
+from gameproof.spread import is_dask
 from gameproof.words import Bag
 
 Array: TypeAlias = NDArray[Any]
@@ -36,6 +36,7 @@ class Whole:
 
     categories: dict[Hashable, list[Any]]  # of the columns in which one can be claimed
     sample: "Table | None"  # in which to look for columns that follow from others
+    no_signals: dict[Hashable, str] | None  # the columns that learners leave out, if settled
 
 
 class Table:
@@ -55,7 +56,7 @@ class Table:
     def of(cls, X: Any) -> "Table":
         if isinstance(X, Table):
             return X
-        if is_spread(X):
+        if is_dask(X):
             raise InputError(
                 "This takes rows in memory, not a Dask collection. Call .compute() on it, or "
                 "work on each piece with map_partitions."
@@ -95,10 +96,12 @@ class Table:
             return tables[0]
         pieces = [table.native() for table in tables]
         if isinstance(pieces[0], pd.DataFrame):
-            return cls.of(pd.concat(pieces, ignore_index=True))
+            rows = pd.concat(pieces, ignore_index=True)  # which drops types that differ
+            coded = pieces[0].select_dtypes("category").columns
+            return cls.of(rows.astype(dict.fromkeys(coded, "category")))
         return cls.of(sparse.vstack(pieces) if tables[0].is_sparse else np.concatenate(pieces))
 
-    def within(self, whole: Whole) -> "Table":
+    def within(self, whole: Whole | None) -> "Table":
         table = Table(self.data, self.names, self._source, whole)
         table._bags = self._bags
         return table
@@ -245,7 +248,7 @@ class Table:
     def select(self, names: pd.Index) -> "Table":
         if names.equals(self.names):
             return self
-        data = self.data[names] if self.is_frame else self.data[:, names.to_numpy()]
+        data = self.data[names] if self.is_frame else self.data[:, names.to_numpy(int)]
         subset = Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
         subset._bags, subset.whole = self._bags, self.whole if self.is_frame else None
         return subset
@@ -409,7 +412,7 @@ def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
         return pd.Series(cells, column.index, copy=False)
     codes, claimed = pd.factorize(edit.values)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories([c for c in claimed if c not in column.cat.categories])
+        column = column.cat.add_categories(claimed[column.cat.categories.get_indexer(claimed) < 0])
     # Gathering from a pool is far quicker than assigning to Arrow strings.
     pool = pd.concat(
         [column, pd.Series(claimed, dtype=column.dtype).reindex(range(len(claimed) + 1))]

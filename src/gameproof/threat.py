@@ -41,6 +41,7 @@ class Settings(Schema):
     )
     label: StrictStr | None = Field(None, description="a column's name")
     ignore: list[StrictStr] = Field([], description="a list of column names")
+    keep: list[StrictStr] = Field([], description="a list of column names")
     text: list[StrictStr] = Field([], description="a list of column names")
     weight: StrictStr | None = Field(None, description="a column's name")
     derived: dict[StrictStr, StrictStr] | None = Field(
@@ -69,6 +70,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         The true labels, columns to leave out, and row weights. No learner reads these.
     text : column names
         Free text, read as a bag of words. A column with prices of words need not be listed.
+    keep : column names
+        Columns to read as they are, even if they look like identifiers, dates or damaged numbers.
     derived : dict, optional
         Columns that are recomputed after every move: `{"ratio": "Debt / Income"}`.
 
@@ -93,6 +96,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         weight: str | None = None,
         derived: Mapping[str, str] | None = None,
         text: Sequence[str] = (),
+        keep: Sequence[str] = (),
     ) -> None:
         self.cost = cost
         self.favorable = favorable
@@ -104,6 +108,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         self.weight = weight
         self.derived = derived
         self.text = text
+        self.keep = keep
         self.settings()
 
     @classmethod
@@ -163,11 +168,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         """Every column that the threat names."""
         gain = [self.gain] if isinstance(self.gain, str) else []
         derived = [c for name, f in self.formulas().items() for c in (name, f.left, f.right)]
-        return list(
-            dict.fromkeys(
-                [*self._left_out(), *gain, *self.cost.named_columns(), *derived, *self.text]
-            )
-        )
+        named = [*self._left_out(), *gain, *self.cost.named_columns(), *derived]
+        return list(dict.fromkeys([*named, *self.text, *self.keep]))
 
     def goes_by_name(self) -> bool:
         """Whether the cost means the same if the table loses a column that it does not name."""

@@ -292,6 +292,7 @@ def _compare_and_save(
     training = training_rows(data, game, threat, categorical or [], order_by, client)
     unseen = None if test is None else testing_rows(test, training, game, client)
     rows, count, game = training.frame, training.count, respelt(game, training.kinds)
+    game.keep = [*dict.fromkeys([*game.keep, *(categorical or [])])]
     # If both tables are in partitions, an error does not say whose it means.
     spread = [each.starts for each in (training, unseen) if each is not None and each.starts]
     with (

@@ -13,6 +13,7 @@ from gameproof.cli.messages import say
 from gameproof.cli.oddities import oddities_in
 from gameproof.costs import FeatureCost
 from gameproof.errors import InputError
+from gameproof.evaluation.choosing import MANAGEABLE_BYTES, MANAGEABLE_ROWS
 from gameproof.io.categories import Categories, folded
 from gameproof.io.columns import Kind
 from gameproof.io.parquet import Parquet
@@ -21,8 +22,6 @@ from gameproof.io.tables import DataFile, Rows
 from gameproof.learners import StrategicClassifier
 from gameproof.threat import Threat
 
-# A table this small is trained on in memory, where every learner and option works.
-_SMALL_ROWS, _SMALL_BYTES = 200_000, 2**31
 _DESCRIBED_ROWS = 1_000_000
 
 
@@ -53,7 +52,9 @@ def _rows_of(file: DataFile, client: Any) -> Rows:
 
 def _is_large(file: DataFile) -> bool:
     cells = file.cells
-    return isinstance(cells, Parquet) and (cells.rows > _SMALL_ROWS or cells.size > _SMALL_BYTES)
+    return isinstance(cells, Parquet) and (
+        cells.rows > MANAGEABLE_ROWS or cells.size > MANAGEABLE_BYTES
+    )
 
 
 def described_rows(path: Path, expected: Mapping[str, Kind]) -> Rows:
@@ -62,7 +63,7 @@ def described_rows(path: Path, expected: Mapping[str, Kind]) -> Rows:
     cells = file.cells
     if not (path.is_dir() and isinstance(cells, Parquet)):
         return file.read()
-    share = min(_DESCRIBED_ROWS / cells.rows, _SMALL_BYTES / cells.size)
+    share = min(_DESCRIBED_ROWS / cells.rows, MANAGEABLE_BYTES / cells.size)
     if share >= 1:
         return file.read()
     table = Partitioned(file, None)

@@ -15,6 +15,7 @@ from gameproof.io.columns import MANY_VALUES
 from gameproof.io.tables import Rows
 
 Categories = Mapping[Any, list[Any]]
+_FEW_ROWS = 20  # of fewer, all may lack a value by chance
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Oddities:
     new_rows: Counter[str] = field(default_factory=Counter)
     blank_rows: int = 0
     first_blank: int = 0
+    all_empty: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, rows: pd.DataFrame, categories: Categories, blanks: bool = False) -> "Oddities":
@@ -36,7 +38,9 @@ class Oddities:
             if is_new.any():
                 found.new[name] = seen[is_new][:MANY_VALUES].tolist()
                 found.new_rows[name] = int(is_new[codes[codes >= 0]].sum())
-        if blanks and (blank := rows.isna().to_numpy().all(axis=1)).any():
+        empty = rows.isna().to_numpy(bool)
+        found.all_empty = rows.columns[empty.all(axis=0)].tolist()
+        if blanks and (blank := empty.all(axis=1)).any():
             found.blank_rows, found.first_blank = int(blank.sum()), int(blank.argmax())
         return found
 
@@ -44,6 +48,8 @@ class Oddities:
         for name, new in later.new.items():
             both = dict.fromkeys([*self.new.get(name, []), *new])
             self.new[name] = list(islice(both, MANY_VALUES))
+        still = set(self.all_empty if self.rows else later.all_empty)
+        self.all_empty = [name for name in later.all_empty if name in still]
         if not self.blank_rows:
             self.first_blank = self.rows + later.first_blank
         self.new_rows += later.new_rows
@@ -51,6 +57,8 @@ class Oddities:
         self.rows += later.rows
 
     def mention(self, path: Path) -> None:
+        if self.all_empty and self.rows >= _FEW_ROWS:
+            say(f"{path}: Every row is empty in {listing(self.all_empty)}.")
         if self.blank_rows:
             say(
                 f"{path}: Rows with no value that the model reads still get a decision "
@@ -67,6 +75,6 @@ class Oddities:
 def oddities_in(rows: Rows, categories: Categories) -> Oddities:
     total = Oddities()
     if categories:
-        for part in rows.parts(lambda frame: Oddities.of(frame, categories)):
+        for part in rows.parts(lambda frame: Oddities.of(frame[list(categories)], categories)):
             total.add(part)
     return total

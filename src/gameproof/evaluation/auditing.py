@@ -1,5 +1,6 @@
 """Audit a fitted model under a threat."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -23,7 +24,7 @@ from gameproof.learners import StrategicClassifier
 from gameproof.population import Population, favorable_position
 from gameproof.response.judge import Judge
 from gameproof.response.search import Search
-from gameproof.table import Array, find_value
+from gameproof.table import Array, Table, find_value
 from gameproof.threat import Threat, checked
 
 
@@ -100,7 +101,7 @@ class _FloorScorer:
 
 def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None) -> Outcome:
     """Let every row respond to the model."""
-    table, population, _ = part
+    table, population = part[:2]
     threat = population.threat
     judge = Judge(model, table, threat, threshold)
     _require_same_units(judge)
@@ -120,6 +121,7 @@ def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None
         squares=population.squares,
         rows=np.bincount(fates, minlength=4),
         pay_nothing=int(np.count_nonzero(gets_in & (attacks.price <= 1e-9 * gains))),
+        all_empty=_all_empty(table, search.changeable.intersection(judge.features)),
         left_out=getattr(judge.classifier, "left_out_", {}),
         blame=attacks.blame(counts * (gets_in & ~population.deserving)),
         unchangeable=judge.features.difference(moving, sort=False).tolist(),
@@ -132,6 +134,13 @@ def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None
             if name in judge.features or name in inputs
         },
     )
+
+
+def _all_empty(table: Table, names: pd.Index) -> list[Hashable]:
+    if not table.is_frame or names.empty:
+        return []
+    unsure = names[table.take(slice(1)).select(names).data.isna().to_numpy()[0]]
+    return [name for name in unsure if table.column(name).isna().all()]
 
 
 def _require_same_units(judge: Judge) -> None:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,8 @@ from gameproof.population import Population
 from gameproof.table import Array
 from gameproof.threat import Threat
 
-MANAGEABLE_ROWS = 200_000
+# A table this small is worked on whole and in memory, where every learner and option works.
+MANAGEABLE_ROWS, MANAGEABLE_BYTES = 200_000, 2**31
 _MOST_VALIDATED = 5_000
 _MARGIN = 0.005  # by which a later, more complex learner must win
 
@@ -151,8 +151,7 @@ def manageable(crowd: Crowd) -> Crowd:
     """Rows in memory on which to make a choice: all of them, or a sample if they are many."""
     if not crowd.is_spread and crowd.size <= MANAGEABLE_ROWS:
         return crowd
-    table, population = crowd.sample(MANAGEABLE_ROWS // 4)
-    return Crowd.in_memory(table, replace(population, whole=None))
+    return Crowd.in_memory(*crowd.sample(MANAGEABLE_ROWS // 4))
 
 
 def class_sample(population: Population, rows: Array, most: int) -> Array:

@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from gameproof.crowd import Crowd
+from gameproof.crowd import Crowd, Part
 from gameproof.errors import InputError
 from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.baselines import fit_baselines
 from gameproof.evaluation.choosing import (
+    MANAGEABLE_BYTES,
     MANAGEABLE_ROWS,
     candidates,
     choose,
@@ -25,9 +26,9 @@ from gameproof.evaluation.choosing import (
 from gameproof.evaluation.result import Audit
 from gameproof.learners import StrategicClassifier
 from gameproof.progress import progress
+from gameproof.roles import no_signals
 from gameproof.threat import Threat, checked
 
-_MOST_FETCHED_BYTES = 2**30
 _FOLDS = 5
 
 
@@ -119,13 +120,14 @@ def compare(
             ignore=[*dict.fromkeys([*threat.ignore, order_by])]
         )
     estimators = candidates(learner, checked(threat))  # so that a wrong learner fails at once
-    crowd = Crowd.of(X, y, threat, sample_weight).fetched(MANAGEABLE_ROWS, _MOST_FETCHED_BYTES)
+    crowd = Crowd.of(X, y, threat, sample_weight).fetched(MANAGEABLE_ROWS, MANAGEABLE_BYTES)
     if crowd.is_spread:
         estimators = candidates(learner, threat, only_linear=True)
     else:
         for name in crowd.at_hand[0].names.intersection(threat.text_columns()):
             crowd.at_hand[0].bag(name)  # split once, for all folds
-    crowd = crowd.informed()
+    crowd.parts.total(_check_numbers)
+    crowd = crowd.informed(no_signals(crowd))  # so that every fold reads the same columns
     trials: dict[str, list[tuple[Any, Crowd]]] = defaultdict(list)
 
     def train_and_test(estimator: Any, train: Crowd, tune: Crowd, unseen: Crowd) -> None:
@@ -166,3 +168,10 @@ def compare(
             audits[name] = audit_each(pairs)
             advance(1)
     return Comparison(audits, name_of(estimator), method, choice, estimator)
+
+
+def _check_numbers(part: Part) -> None:
+    """Before the rows are split, so that a message gives a row's own number."""
+    table, threat = part.table, part.population.threat
+    table.gappy(table.numeric(threat.features(table)))
+    threat.gains(table)

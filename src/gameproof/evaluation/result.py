@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 _Z = 1.959963984540054  # two-sided 95% point of the normal distribution
 _LEFT_OUT = {
-    "an identifier": "List it under 'ignore' to confirm that, or under 'text' if it is free text.",
-    "a date": "List it under 'ignore', or turn it into a number such as an age in days.",
+    "an identifier": "List it under 'ignore' to confirm that, or else under 'keep' or 'text'.",
+    "a date": "List it under 'ignore' or 'keep', or turn it into a number such as an age in days.",
 }
 
 
@@ -41,6 +41,7 @@ class Outcome:
     blame: pd.Series
     unchangeable: list[Hashable]
     unread: list[Hashable]
+    all_empty: list[Hashable]  # priced columns without a value
     left_out: dict[Hashable, str]
     free_entry: str | None
     not_exact: str | None
@@ -54,6 +55,7 @@ class Outcome:
             rows=self.rows + other.rows,
             pay_nothing=self.pay_nothing + other.pay_nothing,
             blame=pd.concat([self.blame, other.blame]).groupby(level=0, sort=False).sum(),
+            all_empty=[name for name in self.all_empty if name in other.all_empty],
             left_out=self.left_out | other.left_out,
             free_entry=self.free_entry or other.free_entry,
             not_exact=self.not_exact or other.not_exact,
@@ -227,6 +229,11 @@ def _caveats(outcome: Outcome) -> list[str]:
         notes.append(
             f"The threat prices {listing(outcome.unread)}, which the model does not read. If it "
             "reads columns made from them, the floor misses that gaming: audit the whole pipeline."
+        )
+    if outcome.all_empty:
+        notes.append(
+            f"Every row is empty in {listing(outcome.all_empty)}, which the threat prices. The "
+            "floor does not hold for people who have a value there."
         )
     for kind, advice in _LEFT_OUT.items():
         if names := [name for name, found in outcome.left_out.items() if found == kind]:

@@ -128,7 +128,9 @@ class Survey:
         if kind == "prose":
             return partial(_prose, name)
         if not self._is_text(stored, kind):
-            return partial(_as_stored, bool(self._scan) and self._fields[stored].nullable)
+            # Labels and categories stay whole numbers, as in a single file.
+            gaps = bool(self._scan) and self._fields[stored].nullable
+            return partial(_as_stored, gaps and not isinstance(self._expected[stored], list))
         read: Reader
         if _wants_numbers(kind):
             read = self._numbers(stored)
@@ -214,6 +216,8 @@ def _as_stored(has_gaps: bool, cells: pa.ChunkedArray, start: int) -> pd.Series:
     has_gaps = has_gaps or cells.null_count > 0
     if pa.types.is_date(held):
         cells = cells.cast(pa.timestamp("ms"))
+    elif pa.types.is_duration(held):
+        return cells.to_pandas().dt.total_seconds()
     elif pa.types.is_decimal(held):  # by way of text, which rounds as a CSV file would
         cells = cells.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_null(held) or (has_gaps and pa.types.is_integer(held)):
@@ -259,7 +263,7 @@ def _wants_numbers(kind: Kind) -> bool:
 
 def _holds_numbers(held: pa.DataType) -> bool:
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(test(held) for test in (*tests, pa.types.is_null))
+    return any(test(held) for test in (*tests, pa.types.is_duration, pa.types.is_null))
 
 
 def _holds_dates(held: pa.DataType) -> bool:

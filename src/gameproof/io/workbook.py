@@ -1,7 +1,10 @@
 """Parse the sheet of a workbook that holds the table."""
 
+import re
+import zipfile
 from collections.abc import Collection
 from typing import IO, Any
+from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
@@ -27,6 +30,7 @@ def workbook_cells(
         raise InputError(
             f"This workbook is damaged, locked or too large ({error}). Save its table as CSV."
         ) from None
+    _refuse_uncomputed(file, name)
     columns = [pa.array(column, pa.string()) for column in zip(*below, strict=True)]
     table = pa.table(columns, header.names) if below else None
     rows = header.rows([] if table is None else [table], keep_empty, note)
@@ -46,6 +50,26 @@ def _sheet_with_table(headers: dict[str, Header], note: Note) -> str:
     if others := [name for name in headers if name != fitting[0]]:
         note(f"Sheet {fitting[0]!r} is read, since columns are missing from {listing(others)}.")
     return fitting[0]
+
+
+def _refuse_uncomputed(file: IO[bytes], sheet: str) -> None:
+    """Programs store a formula with no value or with 0, and ask Excel to compute it on opening."""
+    archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
+    if archive is None or "xl/workbook.xml" not in archive.namelist():
+        return
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    if not any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iter()):
+        return
+    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
+    link = next(value for key, value in entry.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    cells = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    if re.search(rb"</f>(<v ?/>|<v>0?</v>|</c>)", cells):
+        raise InputError(
+            f"Sheet {sheet!r} has formulas that were never computed. Open the file in a "
+            "spreadsheet program, and save it again."
+        )
 
 
 def _rows(book: CalamineWorkbook, sheet: str, most: int | None = None) -> list[list[str]]:

@@ -20,8 +20,8 @@ from gameproof.crowd import Crowd
 from gameproof.derived import affected
 from gameproof.errors import InputError
 from gameproof.population import favorable_position
-from gameproof.roles import left_out, suspects
-from gameproof.spread import is_spread
+from gameproof.roles import no_signals
+from gameproof.spread import is_dask
 from gameproof.table import Array, Table
 from gameproof.threat import Threat, checked
 
@@ -50,9 +50,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def _train(self, crowd: Crowd) -> Self:
         table = crowd.at_hand[0]
         features = self._readable(table)
-        no_signals = self._no_signals(crowd, features)
-        self._start(crowd.classes, features.drop(list(no_signals)), table.has_names)
-        self.left_out_ = no_signals
+        left_out = {name: kind for name, kind in no_signals(crowd).items() if name in features}
+        self._start(crowd.classes, features.drop(list(left_out)), table.has_names)
+        self.left_out_ = left_out
         with serial_blas():
             self._fit(crowd)
         self._is_fitted = True
@@ -75,7 +75,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def acceptance_score(self, X: Any) -> Array:
         """Each row's score as it stands: positive if accepted, and negative if not."""
         check_is_fitted(self)
-        if is_spread(X):
+        if is_dask(X):
             return _lazily(self.acceptance_score, X, np.zeros(0))
         scores = self._score(self._features_of(Table.of(X)))
         scores[scores == 0] = -np.finfo(np.float64).tiny
@@ -88,7 +88,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def predict(self, X: Any) -> Array:
         """The decision on each row as it stands. No gaming is simulated."""
         check_is_fitted(self)
-        if is_spread(X):
+        if is_dask(X):
             return _lazily(self.predict, X, self.classes_[:0])
         says_last = self.decision_function(X) > 0
         decisions: Array = self.classes_[says_last.view(np.uint8)]
@@ -97,7 +97,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """The logistic function of the score, for each class in the order of `classes_`."""
-        if is_spread(X):
+        if is_dask(X):
             return _lazily(self.predict_proba, X, np.zeros((0, 2)))
         scores = self.decision_function(X)
         return np.column_stack([expit(-scores), expit(scores)])
@@ -128,16 +128,6 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             table.require(name, "the threat derives")
         moving = affected(threat.formulas(), threat.cost.bind(table, features))
         return features.drop(list(moving), errors="ignore")
-
-    def _no_signals(self, crowd: Crowd, features: pd.Index) -> dict[Hashable, str]:
-        """Identifiers and dates, unless the cost counts columns by position or no other is left."""
-        if not self.threat.goes_by_name():
-            return {}
-        names = features.difference(self.threat.named_columns(), sort=False)
-        if not len(names := suspects(crowd.at_hand[0], names)):
-            return {}
-        found = left_out(crowd.glimpse[0], names, crowd.size)
-        return found if len(found) < len(features) else {}
 
     def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
         """The per-column prices of the model's own columns."""

@@ -86,7 +86,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         return {self._features[position]: names for position, names in self.trees_.codes.items()}
 
     def _fit(self, crowd: Crowd) -> None:
-        table, population, _ = crowd.parts.only
+        table, population = crowd.all_rows
         self._require_positive("n_estimators", "learning_rate", "num_leaves")
         self._require_type("n_estimators", Integral, "a whole number")
         self._require_type("random_state", Integral | None, "a whole number or None")
@@ -122,8 +122,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         matrix: Array,
         linear: StrategicLogisticRegression,
     ) -> Forest:
-        gains = self.threat.gains(table)
-        rows = np.flatnonzero(population.gaming(self.threat.who) & (gains > 0))
+        rows, gains = population.players(table)
         prices = {
             self._features.get_loc(name): price for name, price in self._prices(table).items()
         }
@@ -134,19 +133,19 @@ class StrategicBoostingClassifier(StrategicClassifier):
             if position in self.trees_.codes:
                 signs[position] = 1
                 corners[rows, position] = self._best_claims(
-                    table, position, price, matrix[rows, position], rows, gains[rows]
+                    table, position, price, matrix[rows, position], rows, gains
                 )
                 continue
             signs[position] = _trend(
                 matrix[some, position], population.deserving[some], population.weights[some]
             )
-            span = reachable_span(matrix[rows, position], price, gains[rows])
+            span = reachable_span(matrix[rows, position], price, gains)
             corners[rows, position] = np.clip(span[int(signs[position] > 0)], -1e18, 1e18)
             if (either := (span[2] > 0) & ~np.isnan(span[0])).any():
                 emptied[position] = rows[either]
         base = self._staircases(linear, np.vstack([matrix[some], corners[some]]))
         starts = base.scores(matrix)
-        starts[rows] += linear._feature_reach(table, rows, gains[rows])
+        starts[rows] += linear._feature_reach(table, rows, gains)
         # Whether an empty cell beats the best number is unknown, so such rows count half as each.
         twins = np.unique(np.concatenate([np.zeros(0, int), *emptied.values()]))
         people, weights = np.append(np.arange(len(matrix)), twins), population.weights.copy()

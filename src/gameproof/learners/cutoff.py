@@ -75,7 +75,7 @@ class CutoffClassifier(StrategicClassifier):
         return False
 
     def _fit(self, crowd: Crowd) -> None:
-        table, population, _ = crowd.parts.only
+        table, population = crowd.all_rows
         deadline = deadline_after(self.time_limit)
         self._aim(table)
         gains = self.threat.gains(table)

@@ -12,11 +12,11 @@ from scipy import sparse
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.costs.geometry import Ball
 from gameproof.crowd import Crowd, Part
-from gameproof.errors import InputError
+from gameproof.errors import InputError, listing
 from gameproof.parts import Parts
 from gameproof.population import Population
 from gameproof.solvers.design import Design
-from gameproof.table import Array, Table
+from gameproof.table import Array, Table, as_number
 from gameproof.words import vocabulary
 
 # In an unchangeable column with more values than this, a value seen once is as good as an
@@ -60,6 +60,9 @@ class Encoding:
         means = np.divide(sums, 1 - unfilled, np.zeros_like(sums), where=unfilled < 1 - 1e-12)
         blankable = [name for name, price in prices.items() if price.blank is not None]
         flagged = numeric[(gaps > 0) | numeric.isin(blankable)].tolist()
+        for name in repeats.keys() - {*prices, *crowd.threat.keep}:
+            if not isinstance(table.dtype(name), pd.CategoricalDtype):
+                _refuse_damaged_numbers(name, repeats[name])
         categories = {name: _categories(found, name in prices) for name, found in repeats.items()}
         vocabularies = {name: vocabulary(found) for name, found in words.items()}
         return cls(numeric, means, flagged, categories, vocabularies), parts
@@ -225,6 +228,19 @@ def _repeats(
         return dict.fromkeys(known, 0)
     repeats = np.bincount(table.codes(name, known)[counted], minlength=len(known))
     return dict(zip(known, repeats.tolist(), strict=False))
+
+
+def _refuse_damaged_numbers(name: Hashable, repeats: dict[Any, int]) -> None:
+    """One bad cell makes pandas read a whole column as text."""
+    rows = pd.Series(repeats.values(), pd.Index(list(repeats), object))
+    if rows.empty or np.isnan(as_number(rows.idxmax())):
+        return
+    is_number = pd.to_numeric(rows.index, errors="coerce").notna()
+    if 0 < rows[~is_number].sum() <= rows.sum() / 20:
+        raise InputError(
+            f"Column {name!r} holds numbers, but also {listing(rows.index[~is_number], 3)}. Fix "
+            "those cells. If it holds categories, list it under 'keep' in the threat."
+        )
 
 
 def _categories(repeats: dict[Any, int], can_change: bool) -> list[Any]:

@@ -17,10 +17,10 @@ from gameproof.response.memory import recall
 from gameproof.response.menu import Menu, claimable
 from gameproof.response.pipeline import encoded_categories
 from gameproof.response.rules import BLANK
+from gameproof.response.tree_cells import bind_cells
+from gameproof.response.tree_search import search_rows
 from gameproof.table import Array, Edit, Table
-from gameproof.trees.cells import bind_cells
 from gameproof.trees.libraries import trees_of
-from gameproof.trees.search import search_rows
 
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest

@@ -3,6 +3,6 @@
 from typing import Any
 
 
-def is_spread(X: Any) -> bool:
+def is_dask(X: Any) -> bool:
     """Whether this is a Dask collection. Asking does not import Dask."""
     return hasattr(type(X), "__dask_graph__") and hasattr(X, "npartitions")

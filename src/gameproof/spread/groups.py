@@ -102,8 +102,8 @@ class Partitions:
     @property
     def only(self) -> NoReturn:
         raise InputError(
-            "This needs all rows in memory, but they are a large Dask collection. Call .compute() "
-            "on them, or use a linear learner with its default solver."
+            "This needs all rows in memory, but they are read in partitions. Use a linear learner "
+            "with its default solver, or give the rows as one file or in memory."
         )
 
     def held_if_room(self, size: int) -> "Partitions":
@@ -129,13 +129,13 @@ class _Ready:
         return self.value
 
 
-def _grouped(rows: list[tuple[int, tuple[Any, ...]]]) -> _Group:
-    loaders: Any = {index: partial(_loaded, index, makers) for index, makers in rows}
-    return _Group(loaders, size=sum(sizeof(each) for _, makers in rows for each in makers))
+def _grouped(rows: list[tuple[int, Any]]) -> _Group:
+    loaders: Any = {index: partial(_loaded, index, source) for index, source in rows}
+    return _Group(loaders, size=sum(sizeof(source) for _, source in rows))
 
 
-def _loaded(index: int, makers: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    rows, *columns = (make() if isinstance(make, Recipe) else make for make in makers)
+def _loaded(index: int, source: Any) -> tuple[Any, ...] | None:
+    rows, *columns = source() if isinstance(source, Recipe) else source
     is_empty = not any(each.shape[0] for each in (rows, *columns))
     return None if is_empty else (index, rows, *columns)
 

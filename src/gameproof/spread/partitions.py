@@ -11,34 +11,35 @@ from dask.optimization import cull
 from distributed import futures_of
 
 from gameproof.errors import InputError
-from gameproof.spread import is_spread
+from gameproof.spread import is_dask
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Computes one partition on the spot. To the scheduler it is plain data."""
+    """Computes one partition's rows and columns on the spot. To the scheduler it is plain data."""
 
     graph: dict[Any, Any]
-    key: Any
+    keys: list[Any]
 
     def __call__(self) -> Any:
-        return dask.get(self.graph, self.key)
+        return dask.get(self.graph, self.keys)
 
 
-def recipes(X: Any, columns: list[Any]) -> list[tuple[Recipe, ...]] | None:
-    """For each partition, those of its rows and of its piece of each column.
-
-    None if the partitions cannot be made one by one: Dask holds them, or they share work.
-    """
-    found = []
-    for partitions in _aligned([_simplified(each) for each in (X, *columns)]):
-        if futures_of(partitions[0]):
+def recipes(X: Any, columns: list[Any]) -> list[Recipe] | None:
+    """None if the partitions cannot be made one by one: Dask holds them, or they share work."""
+    collections = _aligned([_simplified(each) for each in (X, *columns)])
+    if any(futures_of(partitions[0]) for partitions in collections):
+        return None
+    graph = {key: task for partitions in collections for key, task in partitions[0].dask.items()}
+    found, used = [], set[Any]()
+    for delayed in zip(*collections, strict=True):
+        own, inputs = cull(graph, keys := [each.key for each in delayed])
+        # A shared task without inputs is a constant, such as a list to filter by or an open file.
+        if any(inputs[key] for key in used.intersection(own)):
             return None
-        graph = dict(partitions[0].dask)
-        found.append([Recipe(cull(graph, [each.key])[0], each.key) for each in partitions])
-        if sum(len(r.graph) for r in found[-1]) > len({k for r in found[-1] for k in r.graph}):
-            return None
-    return list(zip(*found, strict=True))
+        found.append(Recipe(own, keys))
+        used.update(own)
+    return found
 
 
 def computed(X: Any, columns: list[Any], client: Any) -> list[tuple[Any, ...]]:
@@ -94,7 +95,7 @@ def _by_rows(X: Any) -> Any:
 
 def _is_cut_like(column: Any, X: Any, count: int) -> bool:
     """Where lengths are unknown, a mismatch shows when a partition is read."""
-    if not is_spread(column) or len(_delayed(column)) != count:
+    if not is_dask(column) or len(_delayed(column)) != count:
         return False
     both = isinstance(column, da.Array) and isinstance(X, da.Array)
     return not both or not (np.abs(np.subtract(column.chunks[0], X.chunks[0])) > 0).any()
@@ -105,12 +106,15 @@ def _cut(column: Any, X: Any, rows: list[Any]) -> Any:
         lengths = X.chunks[0]
     else:
         lengths = dask.compute(*(each.shape[0] for each in rows))
-    whole: Any = column if is_spread(column) else np.asarray(column)
-    if is_spread(whole) and not isinstance(whole, da.Array):
-        whole = whole.to_dask_array(lengths=True)
+    whole: Any = column if is_dask(column) else np.asarray(column)
+    if is_dask(whole) and not isinstance(whole, da.Array):
+        pieces = [each.to_numpy() for each in _delayed(whole)]
+        sizes, example = dask.compute(*(each.size for each in pieces)), whole._meta.to_numpy()
+        blocks = zip(pieces, sizes, strict=True)
+        whole = da.concatenate([da.from_delayed(p, (size,), meta=example) for p, size in blocks])
     elif np.isnan(whole.shape[:1]).any():
         whole = whole.copy().compute_chunk_sizes()
     if whole.shape[:1] != (sum(lengths),):
         raise InputError(f"There are {sum(lengths):,} rows but {whole.size:,} labels or weights.")
     chunks = (tuple(lengths), *whole.shape[1:])
-    return whole.rechunk(chunks) if is_spread(whole) else da.from_array(whole, chunks, name=False)
+    return whole.rechunk(chunks) if is_dask(whole) else da.from_array(whole, chunks, name=False)

@@ -1,1 +1,1 @@
-"""Tree ensembles from any library, and the exact search for a way past them."""
+"""Tree ensembles from any library, as arrays."""

@@ -8,9 +8,9 @@ import numpy as np
 from gameproof.blocks import row_blocks
 from gameproof.errors import InputError, NotExact, listing
 from gameproof.response.menu import Menu
+from gameproof.response.tree_search import Cells
 from gameproof.table import Array
 from gameproof.trees.forest import Forest, sides_of
-from gameproof.trees.search import Cells
 
 _FAR = 1e18  # beyond any real value, and still within float32 after scaling
 _MOST_SIDES = 1_000_000_000  # bits
