@@ -205,6 +205,34 @@ def test_objective_with_many_claimable_categories_matches_conic_solver(tariff, s
     assert_priced_optimum(X, deserving, np.ones(len(X)), prices, seed, alpha, gain=1)
 
 
+def test_very_many_prices_are_rounded_down_by_less_than_a_tenth():
+    rng, shops = np.random.default_rng(0), np.arange(1200) % 400
+    X = pd.DataFrame({"x": rng.normal(size=len(shops)), "shop": [f"s{k}" for k in shops]})
+    deserving = 3 * X.x.to_numpy() + 2 * rng.normal(size=400)[shops] > rng.logistic(size=len(X))
+    tariff, cheaters = rng.uniform(0.3, 0.6, 400), X[~deserving]
+    prices = {"x": {"up": 3.0}, "shop": {"switch": {f"s{k}": p for k, p in enumerate(tariff)}}}
+    model = fit(X, deserving, gp.FeatureCost(prices), favorable=1, gain=1, alpha=1e-3)
+    weights = dict(zip(model.coef_names_, model.coef_[0], strict=True))
+    claims = np.array([weights[f"shop = s{k}"] for k in range(400)])
+    penalty = np.append(weights["x"] * X.x.std(ddof=0), model.coef_[0, 1:])
+
+    def objective(discount):
+        rate, gamed = weights["x"] / 3, model.decision_function(X)
+        best = (claims - rate * discount * tariff).max()
+        gamed[~deserving] += rate + np.maximum(best - claims[shops[cheaters.index]], 0)
+        shares = row_weights(deserving, np.ones(len(X)), "balanced")
+        return logistic_objective(gamed, deserving, shares, penalty, 1e-3)
+
+    assert objective(1) < model.objective_ + 1e-9 < objective(0.9)
+
+
+def test_many_categories_that_can_only_be_emptied():
+    X = pd.DataFrame({"shop": [f"s{k % 40}" for k in range(400)]})
+    cost = gp.FeatureCost({"shop": {"blank": 0.5}})
+    model = fit(X, np.arange(400) % 2 == 0, cost, favorable=1, gain=1)
+    assert model.predict(pd.DataFrame({"shop": ["s0", "s1", None]})).tolist() == [1, 0, 0]
+
+
 def assert_priced_optimum(X, deserving, weight, prices, seed, alpha, gain):
     favorable, stakes = seed % 2, STAKES[seed % 3]
     terms = {"favorable": favorable, "gain": gain, "alpha": alpha, "stakes": stakes}

@@ -4,18 +4,20 @@ At the optimum hundreds of them tie for the best weight, and each tie would take
 So people claim the stand-in, a category without rows, and the solver keeps the others below it.
 """
 
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gameproof.costs.feature import ColumnPrice
 from gameproof.learners.encoding import Encoding
 from gameproof.solvers.caps import Cap
 
-_MANY = 24
+_MANY, _SMALLEST_SET = 24, 6
+# Beyond this many different prices, they are rounded down in steps of a tenth, so that sets form.
+_MOST_PRICES, _STEP = 256, 0.9
 
 
 def with_stand_ins(
@@ -26,17 +28,22 @@ def with_stand_ins(
     for name, known in encoding.categories.items():
         if name not in prices or len(known) <= _MANY:
             continue
-        by_price, offers = defaultdict[float, list[int]](list), dict[Any, float]()
-        for code, price in prices[name].offers(name, known).items():
-            by_price[price] += [code] * (code < len(known))
-        for price, codes in by_price.items():
-            if len(codes) <= _MANY:
-                offers |= {known[code]: price for code in codes}
+        tariff = pd.Series(prices[name].offers(name, known)).drop(len(known), errors="ignore")
+        offers: dict[Any, float] = {}
+        for _, group in tariff.groupby(_levels(tariff)):
+            if len(group) < _SMALLEST_SET:
+                offers |= {known[code]: price for code, price in group.items()}
                 continue
-            offers[stand_in := f"\0any at {price!r}"] = price
-            added.append((name, len(categories[name]), np.array(codes)))
+            offers[stand_in := f"\0any at {group.min()!r}"] = float(group.min())
+            added.append((name, len(categories[name]), group.index.to_numpy()))
             categories[name] = [*categories[name], stand_in]
         prices[name] = prices[name].model_copy(update={"switch": offers or None})
     widened = replace(encoding, categories=categories)
     starts = widened.starts
     return prices, widened, [Cap(starts[n] + top, starts[n] + codes) for n, top, codes in added]
+
+
+def _levels(tariff: pd.Series) -> pd.Series:
+    if tariff.nunique() <= _MOST_PRICES:
+        return tariff
+    return np.ceil(np.log(tariff.clip(lower=1e-300)) / np.log(_STEP))
