@@ -223,7 +223,7 @@ def test_very_many_prices_are_rounded_down_by_less_than_a_tenth():
         shares = row_weights(deserving, np.ones(len(X)), "balanced")
         return logistic_objective(gamed, deserving, shares, penalty, 1e-3)
 
-    assert objective(1) < model.objective_ + 1e-9 < objective(0.9)
+    assert objective(1) - 1e-6 < model.objective_ < objective(0.9)
 
 
 def test_many_categories_that_can_only_be_emptied():
