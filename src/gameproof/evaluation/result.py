@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _Z = 1.959963984540054  # two-sided 95% point of the normal distribution
 _LEFT_OUT = {
     "an identifier": "List it under 'ignore' to confirm that, or else under 'keep' or 'text'.",
-    "a date": "List it under 'ignore' or 'keep', or turn it into a number such as an age in days.",
+    "a date": "List it under 'ignore', or turn it into a number such as an age in days.",
 }
 
 
