@@ -70,7 +70,7 @@ def run(settings):
 
 
 def jobs(rows, check):
-    whole = rows.compute() if check else None
+    whole = rows.compute(scheduler="threads") if check else None
     for name, learner in LEARNERS.items():
         seconds, passes, model = watched(lambda own=learner: clone(own).fit(rows, rows["y"]))
         expected = clone(learner).fit(whole, whole["y"]).coef_ if check else None
