@@ -21,6 +21,8 @@ _SEED = 0x5A3D_91C7  # not a seed that the user's own labels were drawn with
 _GLIMPSE = 2000
 # A table this small costs less to fetch than a solver's round trips to it.
 _FETCHED_ROWS, _FETCHED_BYTES = 32_000, 2**26
+# One this small is compared in memory, where every learner and option works.
+MANAGEABLE_ROWS, MANAGEABLE_BYTES = 200_000, 2**31
 
 
 class Part(NamedTuple):

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from gameproof.cli.messages import say
 from gameproof.cli.oddities import oddities_in
 from gameproof.costs import FeatureCost
+from gameproof.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS
 from gameproof.errors import InputError
-from gameproof.evaluation.choosing import MANAGEABLE_BYTES, MANAGEABLE_ROWS
 from gameproof.io.categories import Categories, folded
 from gameproof.io.columns import Kind
 from gameproof.io.parquet import Parquet

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 
-from gameproof.crowd import Crowd, Part
+from gameproof.crowd import MANAGEABLE_ROWS, Crowd, Part
 from gameproof.errors import InputError, suggestion
 from gameproof.evaluation.auditing import audit_each
 from gameproof.learners import LEARNERS, StrategicClassifier
@@ -20,8 +20,6 @@ from gameproof.population import Population
 from gameproof.table import Array
 from gameproof.threat import Threat
 
-# A table this small is worked on whole and in memory, where every learner and option works.
-MANAGEABLE_ROWS, MANAGEABLE_BYTES = 200_000, 2**31
 _MOST_VALIDATED = 5_000
 _MARGIN = 0.005  # by which a later, more complex learner must win
 

@@ -8,13 +8,11 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from gameproof.crowd import Crowd, Part
+from gameproof.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Crowd, Part
 from gameproof.errors import InputError
 from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.baselines import fit_baselines
 from gameproof.evaluation.choosing import (
-    MANAGEABLE_BYTES,
-    MANAGEABLE_ROWS,
     candidates,
     choose,
     folds,
