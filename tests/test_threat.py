@@ -37,6 +37,7 @@ def test_file_sets_every_parameter(read, encoding):
         gain = "amount"
         who = "everyone"
         ignore = ["id"]
+        keep = ["rank"]
         weight = "w"
         stakes = { false_accept = 2.5, false_reject = 1 }
         [features.job]
@@ -53,6 +54,7 @@ def test_file_sets_every_parameter(read, encoding):
         "weight": "w",
         "derived": None,
         "text": (),
+        "keep": ["rank"],
         "stakes": {"false_accept": 2.5, "false_reject": 1},
         "cost": threat.cost,
         "cost__prices": {"job": {"switch": {"fixed": 70}}},

@@ -412,7 +412,9 @@ def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
         return pd.Series(cells, column.index, copy=False)
     codes, claimed = pd.factorize(edit.values)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories(claimed[column.cat.categories.get_indexer(claimed) < 0])
+        column = column.cat.add_categories(
+            claimed[column.cat.categories.get_indexer(claimed) < 0].tolist()
+        )
     # Gathering from a pool is far quicker than assigning to Arrow strings.
     pool = pd.concat(
         [column, pd.Series(claimed, dtype=column.dtype).reindex(range(len(claimed) + 1))]

@@ -283,13 +283,17 @@ def _compare_and_save(
 ) -> None:
     from gameproof.cli.inputs import label_of, respelt, testing_rows, training_rows
     from gameproof.cli.oddities import oddities_in
+    from gameproof.evaluation.choosing import candidates
     from gameproof.learners import LEARNERS
+    from gameproof.learners.linear import LinearLearner
 
     if learner is not None and learner not in LEARNERS:
         raise InputError(f"Unknown --learner {learner!r}. {suggestion(learner, LEARNERS)}")
     game = gp.Threat.from_toml(threat)
     label = label_of(game, threat)
-    training = training_rows(data, game, threat, categorical or [], order_by, client)
+    with naming(threat):
+        is_linear = isinstance(candidates(learner, game)[0], LinearLearner)
+    training = training_rows(data, game, threat, categorical or [], order_by, client, is_linear)
     unseen = None if test is None else testing_rows(test, training, game, client)
     rows, count, game = training.frame, training.count, respelt(game, training.kinds)
     game.keep = [*dict.fromkeys([*game.keep, *(categorical or [])])]

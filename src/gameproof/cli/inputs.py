@@ -81,15 +81,20 @@ def training_rows(
     categorical: Sequence[str],
     order_by: str | None,
     client: Any,
+    is_linear: bool,
 ) -> Rows:
-    """All columns. Ignored ones must exist too, because a misspelling would leak the real one."""
+    """All columns. Ignored ones must exist too, because a misspelling would leak the real one.
+
+    Only a learner that `is_linear` can take them in partitions, and only in any order.
+    """
     expected: dict[str, Kind] = dict.fromkeys(threat.ignore, "unused")
     if order_by is not None:
         expected[order_by] = "anything"
     expected |= threat_columns(threat) | dict.fromkeys(categorical, "text")
     options = ["--categorical"] * bool(categorical) + ["--order-by"] * bool(order_by)
     file = DataFile(path, expected, " or ".join([str(source), *options]), note=say)
-    rows = _rows_of(file, client)
+    in_memory = client is None and not (is_linear and order_by is None)
+    rows = file.read() if in_memory else _rows_of(file, client)
     for name in free_text(rows, [n for n, kind in expected.items() if kind == "prose"]):
         raise InputError(
             f"{path}: Column {name!r} looks like free text. List it under text or ignore in "
