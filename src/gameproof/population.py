@@ -10,8 +10,9 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from gameproof.errors import InputError, listing, suggestion
-from gameproof.table import Array, Table, find_value
+from gameproof.table import Array, Table
 from gameproof.threat import Scenario, Threat, non_negative
+from gameproof.values import find_value
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
 """One view of the inputs that users bring: NumPy, SciPy sparse, pandas and Polars."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
+from gameproof.edits import Edit, edited_frame, edited_matrix
 from gameproof.errors import InputError, suggestion
 from gameproof.spread import is_dask
 from gameproof.words import Bag
@@ -19,15 +19,6 @@ from gameproof.words import Bag
 Array: TypeAlias = NDArray[Any]
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
 _FEW_COLUMNS = 32  # up to here, taking a frame's columns one by one is quicker than all at once
-
-
-@dataclass(frozen=True)
-class Edit:
-    """New values for some rows of one column."""
-
-    column: Hashable
-    rows: Array
-    values: Array
 
 
 @dataclass(frozen=True)
@@ -280,24 +271,7 @@ class Table:
     def edited(self, edits: Iterable[Edit]) -> "Table":
         """A copy with the edits made. A column's type widens only if a new value needs it."""
         edits = [edit for edit in edits if len(edit.rows)]
-        if self.is_frame:
-            changed: dict[Hashable, pd.Series] = {}
-            for edit in edits:
-                before = changed[edit.column] if edit.column in changed else self.data[edit.column]
-                changed[edit.column] = _edited_column(before, edit)
-            return Table(_with_columns(self.data, changed), self.names, self._source)
-        edits = [replace(edit, values=np.asarray(edit.values, np.float64)) for edit in edits]
-        fits = all(_holds(self.data.dtype, edit.values) for edit in edits)
-        data = self.data.astype(self.data.dtype if fits else np.float64)
-        if self.is_sparse and edits:
-            rows = np.concatenate([edit.rows for edit in edits])
-            columns = np.repeat([edit.column for edit in edits], [len(e.rows) for e in edits])
-            values = np.concatenate([edit.values for edit in edits]).astype(data.dtype)
-            touched = type(data)((np.ones_like(values), (rows, columns)), data.shape)
-            data = data - data.multiply(touched) + type(data)((values, (rows, columns)), data.shape)
-        else:
-            for edit in edits:
-                data[edit.rows, edit.column] = edit.values
+        data = (edited_frame if self.is_frame else edited_matrix)(self.data, edits)
         return Table(data, self.names, self._source)
 
     def copy(self) -> "Table":
@@ -331,24 +305,6 @@ class Table:
         return dict(zip(self.data.columns.tolist(), self.data.dtypes.tolist(), strict=True))
 
 
-def find_value(wanted: Any, values: Iterable[Any]) -> int | None:
-    """The position of a label or category. Keys in a file are text, so "1" finds 1."""
-    for position, value in enumerate(values):
-        if isinstance(wanted, str) == isinstance(value, str):
-            if wanted == value:
-                return position
-        elif as_number(wanted) == as_number(value):
-            return position
-    return None
-
-
-def as_number(value: Any) -> float:
-    if isinstance(value, Real | np.bool_):
-        return float(value)
-    text = str(value).casefold()
-    return float(pd.to_numeric({"true": 1, "false": 0}.get(text, text), errors="coerce"))
-
-
 def _is_plain_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
@@ -378,47 +334,3 @@ def _as_polars(frame: pd.DataFrame, source: Any) -> Any:
         ):
             rebuilt = rebuilt.with_columns(column)
     return rebuilt
-
-
-def _with_columns(frame: pd.DataFrame, columns: dict[Hashable, pd.Series]) -> pd.DataFrame:
-    """A copy in which these replace their namesakes. Each assignment would rebuild the frame."""
-    if len(columns) > _FEW_COLUMNS:
-        joined = pd.concat([frame.drop(columns=list(columns)), pd.concat(columns, axis=1)], axis=1)
-        return joined[frame.columns]
-    frame = frame.copy(deep=False)
-    for name, column in columns.items():
-        frame[name] = column
-    return frame
-
-
-def _holds(dtype: Any, values: Array) -> bool:
-    """Whether a column of this type can store the numbers unchanged."""
-    if dtype.kind not in "biu":
-        return True
-    with np.errstate(invalid="ignore"):
-        return bool(np.array_equal(values.astype(getattr(dtype, "numpy_dtype", dtype)), values))
-
-
-def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
-    if isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
-    if column.dtype.kind in "biuf" and pd.api.types.infer_dtype(edit.values) == "string":
-        column = column.astype(object)  # a text column with only empty cells is typed as numbers
-    if column.dtype.kind in "biuf":
-        values = edit.values.astype(np.float64)
-        fits = _holds(column.dtype, values)
-        cells = column.array.copy() if fits else column.to_numpy(np.float64, na_value=np.nan).copy()
-        cells[edit.rows] = values.astype(getattr(cells.dtype, "numpy_dtype", cells.dtype))
-        return pd.Series(cells, column.index, copy=False)
-    codes, claimed = pd.factorize(edit.values)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories(
-            claimed[column.cat.categories.get_indexer(claimed) < 0].tolist()
-        )
-    # Gathering from a pool is far quicker than assigning to Arrow strings.
-    pool = pd.concat(
-        [column, pd.Series(claimed, dtype=column.dtype).reindex(range(len(claimed) + 1))]
-    )
-    source = np.arange(len(column))
-    source[edit.rows] = len(column) + codes % (len(claimed) + 1)
-    return pool.take(source).set_axis(column.index)

@@ -18,8 +18,9 @@ from gameproof.io.model_file import load
 from gameproof.io.tables import Rows
 from gameproof.population import Population, favorable_position
 from gameproof.progress import progress
-from gameproof.table import Array, Table, find_value
+from gameproof.table import Array, Table
 from gameproof.threat import Threat
+from gameproof.values import find_value
 
 _CHECKED_ROWS = 100_000  # of each class
 

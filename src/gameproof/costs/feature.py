@@ -2,8 +2,7 @@
 
 import math
 import pickle
-from collections.abc import Callable, Hashable, Mapping
-from functools import cache
+from collections.abc import Hashable, Mapping
 from typing import Annotated, Any, Literal, Self
 from weakref import WeakKeyDictionary
 
@@ -13,7 +12,8 @@ from pydantic import Field, StrictBool, StrictFloat, model_validator
 from gameproof.costs.base import Cost, priced_column
 from gameproof.errors import InputError, suggestion
 from gameproof.schema import Schema, validated
-from gameproof.table import Table, as_number, find_value
+from gameproof.table import Table
+from gameproof.values import as_number, value_finder
 
 Amount = Annotated[StrictFloat, Field(ge=0)]
 _PRICE = "a price of zero or more"
@@ -79,7 +79,7 @@ class ColumnPrice(Schema):
         offers = {} if self.blank is None else {len(categories): self.blank}
         if isinstance(self.switch, float):
             return offers | dict.fromkeys(range(len(categories)), self.switch)
-        find = _finder(categories)
+        find = value_finder(categories)
         for category, price in (self.switch or {}).items():
             position = find(category)
             if position is None:
@@ -89,22 +89,6 @@ class ColumnPrice(Schema):
                 )
             offers[position] = price
         return offers
-
-
-def _finder(categories: list[Any]) -> Callable[[Any], int | None]:
-    """`find_value` among many categories, without a pass over them for each."""
-    places = {category: place for place, category in enumerate(categories)}
-    by_number = cache(lambda: {as_number(category): place for category, place in places.items()})
-
-    def find(wanted: Any) -> int | None:
-        if wanted in places:
-            return places[wanted]
-        place = by_number().get(as_number(wanted))
-        if place is not None and find_value(wanted, [categories[place]]) == 0:
-            return place
-        return find_value(wanted, categories)
-
-    return find
 
 
 class FeatureCost(Cost):

@@ -24,8 +24,9 @@ from gameproof.learners import StrategicClassifier
 from gameproof.population import Population, favorable_position
 from gameproof.response.judge import Judge
 from gameproof.response.search import Search
-from gameproof.table import Array, Table, find_value
+from gameproof.table import Array, Table
 from gameproof.threat import Threat, checked
+from gameproof.values import find_value
 
 
 def audit(

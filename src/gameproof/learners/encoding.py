@@ -16,7 +16,8 @@ from gameproof.errors import InputError, listing
 from gameproof.parts import Parts
 from gameproof.population import Population
 from gameproof.solvers.design import Design
-from gameproof.table import Array, Table, as_number
+from gameproof.table import Array, Table
+from gameproof.values import as_number
 from gameproof.words import vocabulary
 
 # In an unchangeable column with more values than this, a value seen once is as good as an

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from gameproof.blocks import map_blocks
 from gameproof.costs.geometry import Ball, Geometry
+from gameproof.learners.changes import slide_rows, sum_changes
 from gameproof.learners.encoding import Encoding
-from gameproof.response import knapsack
 from gameproof.response.menu import Menu
 from gameproof.table import Array
 
@@ -99,7 +99,7 @@ class MenuReach(_RowReach):
                 def total(block: slice) -> Array:
                     after = plans[block.start // self._block][1]
                     layout = (menu.cells, menu.rules, menu.offsets)
-                    return knapsack.sum_changes(*layout, block.start, after, weights[block])
+                    return sum_changes(*layout, block.start, after, weights[block])
 
                 changes += sum(map_blocks(total, len(self.rows), self._block))
             return np.asarray(self.from_terms @ changes)
@@ -115,7 +115,7 @@ class MenuReach(_RowReach):
 
         def slide(rows: slice) -> tuple[Array, Array]:
             per_row = (self.gains[rows], weights[rows])
-            return knapsack.slide_rows(cells, rules, slopes, order, rows.start, *per_row)
+            return slide_rows(cells, rules, slopes, order, rows.start, *per_row)
 
         return map_blocks(slide, len(self.rows), 2**16)
 

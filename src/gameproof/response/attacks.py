@@ -9,8 +9,9 @@ import pandas as pd
 
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
+from gameproof.edits import Edit
 from gameproof.response.judge import Judge
-from gameproof.table import Array, Edit, Table
+from gameproof.table import Array, Table
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from gameproof.costs.separable import Claims
+from gameproof.edits import Edit
 from gameproof.response.attacks import Attacks, Move
 from gameproof.response.judge import Judge
-from gameproof.table import Array, Edit, Table
+from gameproof.table import Array, Table
 
 
 def claim_attacks(judge: Judge, table: Table, claims: Claims, limits: Array) -> Attacks:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gameproof.blocks import map_blocks
 from gameproof.costs.feature import ColumnPrice, holds_categories
+from gameproof.edits import Edit
 from gameproof.errors import NotExact
 from gameproof.progress import progress
 from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
@@ -19,7 +20,7 @@ from gameproof.response.pipeline import encoded_categories
 from gameproof.response.rules import BLANK
 from gameproof.response.tree_cells import bind_cells
 from gameproof.response.tree_search import search_rows
-from gameproof.table import Array, Edit, Table
+from gameproof.table import Array, Table
 from gameproof.trees.libraries import trees_of
 
 MOST_NODES = 20_000

@@ -12,11 +12,12 @@ from scipy.special import expit
 
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
+from gameproof.edits import Edit
 from gameproof.errors import InputError, NotExact, listing
 from gameproof.response.attacks import Standing
 from gameproof.response.judge import Judge
 from gameproof.response.memory import recall
-from gameproof.table import Array, Edit, Table
+from gameproof.table import Array, Table
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # A slope measured over so long a step loses nothing to the rounding of the score.

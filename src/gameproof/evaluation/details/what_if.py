@@ -11,11 +11,12 @@ import pandas as pd
 
 from gameproof.blocks import row_blocks
 from gameproof.costs import FeatureCost
+from gameproof.edits import Edit
 from gameproof.errors import InputError, listing
 from gameproof.evaluation.details.sample import MOST_ROWS, Sample, column_prices, judge_of, scores
 from gameproof.evaluation.result import Audit, Trial
 from gameproof.response.judge import Judge
-from gameproof.table import Array, Edit, Table
+from gameproof.table import Array, Table
 
 _MOST_COLUMNS = 8
 _MOST_SHUFFLED = 50  # in all rows. A wider table is screened first

@@ -1,0 +1,88 @@
+"""Write new values into a copy of a frame or a matrix."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+_FEW_COLUMNS = 32  # up to here, assigning a frame's columns one by one is quicker than all at once
+
+
+@dataclass(frozen=True)
+class Edit:
+    """New values for some rows of one column."""
+
+    column: Hashable
+    rows: NDArray[Any]
+    values: NDArray[Any]
+
+
+def edited_frame(frame: pd.DataFrame, edits: list[Edit]) -> pd.DataFrame:
+    changed: dict[Hashable, pd.Series] = {}
+    for edit in edits:
+        before = changed[edit.column] if edit.column in changed else frame[edit.column]
+        changed[edit.column] = _edited_column(before, edit)
+    return _with_columns(frame, changed)
+
+
+def edited_matrix(matrix: Any, edits: list[Edit]) -> Any:
+    edits = [replace(edit, values=np.asarray(edit.values, np.float64)) for edit in edits]
+    fits = all(_holds(matrix.dtype, edit.values) for edit in edits)
+    data = matrix.astype(matrix.dtype if fits else np.float64)
+    if sparse.issparse(data) and edits:
+        rows = np.concatenate([edit.rows for edit in edits])
+        columns = np.repeat([edit.column for edit in edits], [len(e.rows) for e in edits])
+        values = np.concatenate([edit.values for edit in edits]).astype(data.dtype)
+        touched = type(data)((np.ones_like(values), (rows, columns)), data.shape)
+        return data - data.multiply(touched) + type(data)((values, (rows, columns)), data.shape)
+    for edit in edits:
+        data[edit.rows, edit.column] = edit.values
+    return data
+
+
+def _with_columns(frame: pd.DataFrame, columns: dict[Hashable, pd.Series]) -> pd.DataFrame:
+    """A copy in which these replace their namesakes. Each assignment would rebuild the frame."""
+    if len(columns) > _FEW_COLUMNS:
+        joined = pd.concat([frame.drop(columns=list(columns)), pd.concat(columns, axis=1)], axis=1)
+        return joined[frame.columns]
+    frame = frame.copy(deep=False)
+    for name, column in columns.items():
+        frame[name] = column
+    return frame
+
+
+def _holds(dtype: Any, values: NDArray[Any]) -> bool:
+    """Whether a column of this type can store the numbers unchanged."""
+    if dtype.kind not in "biu":
+        return True
+    with np.errstate(invalid="ignore"):
+        return bool(np.array_equal(values.astype(getattr(dtype, "numpy_dtype", dtype)), values))
+
+
+def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if column.dtype.kind in "biuf" and pd.api.types.infer_dtype(edit.values) == "string":
+        column = column.astype(object)  # a text column with only empty cells is typed as numbers
+    if column.dtype.kind in "biuf":
+        values = edit.values.astype(np.float64)
+        fits = _holds(column.dtype, values)
+        cells = column.array.copy() if fits else column.to_numpy(np.float64, na_value=np.nan).copy()
+        cells[edit.rows] = values.astype(getattr(cells.dtype, "numpy_dtype", cells.dtype))
+        return pd.Series(cells, column.index, copy=False)
+    codes, claimed = pd.factorize(edit.values)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.add_categories(
+            claimed[column.cat.categories.get_indexer(claimed) < 0].tolist()
+        )
+    # Gathering from a pool is far quicker than assigning to Arrow strings.
+    pool = pd.concat(
+        [column, pd.Series(claimed, dtype=column.dtype).reindex(range(len(claimed) + 1))]
+    )
+    source = np.arange(len(column))
+    source[edit.rows] = len(column) + codes % (len(claimed) + 1)
+    return pool.take(source).set_axis(column.index)
