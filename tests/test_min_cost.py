@@ -10,6 +10,7 @@ from oracles import all_rules, linear_model, row_weights, rule_accuracies
 from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
+from test_cutoff import people
 
 import gameproof as gp
 
@@ -35,15 +36,6 @@ def lookup(values):
 
 def linear(directions):
     return gp.MinCost([gp.LinearCost(direction) for direction in directions])
-
-
-def people(rng, merit):
-    """Noisy labels with both classes present, and whole weights that make accuracies tie."""
-    deserving = merit + rng.normal(scale=2, size=len(merit)) > np.median(merit)
-    deserving[:2] = True, False
-    weight = rng.integers(0, 4, len(merit)).astype(float)
-    weight[:2] += 1
-    return deserving, weight
 
 
 def prices_between(starts, levels):

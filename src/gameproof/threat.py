@@ -168,7 +168,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         """Every column that the threat names."""
         gain = [self.gain] if isinstance(self.gain, str) else []
         derived = [c for name, f in self.formulas().items() for c in (name, f.left, f.right)]
-        named = [*self._left_out(), *gain, *self.cost.named_columns(), *derived]
+        named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
         return list(dict.fromkeys([*named, *self.text, *self.keep]))
 
     def goes_by_name(self) -> bool:
@@ -179,11 +179,11 @@ class Threat(BaseEstimator):  # type: ignore[misc]
 
     def features(self, table: Table) -> pd.Index:
         """The columns that a learner may read."""
-        left_out = self._left_out()
-        if not left_out or not table.is_frame:
+        set_aside = self._set_aside()
+        if not set_aside or not table.is_frame:
             return table.names
-        features = table.names.drop(left_out, errors="ignore")
-        for name in left_out:
+        features = table.names.drop(set_aside, errors="ignore")
+        for name in set_aside:
             # The user may have dropped the column already, but a misspelling would leak it.
             if name not in table.names and nearest(name, features, cutoff=0.85) is not None:
                 table.require(name, "the threat sets aside")
@@ -201,7 +201,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
     def _has_one_scale(self) -> bool:
         return isinstance(self.cost, NormCost | QuadraticCost) and np.isscalar(self.cost.scale)
 
-    def _left_out(self) -> list[str]:
+    def _set_aside(self) -> list[str]:
         return [name for name in (self.label, self.weight, *self.ignore) if name is not None]
 
 

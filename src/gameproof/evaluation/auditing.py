@@ -66,10 +66,14 @@ def audit(
     >>> result.accuracy["nobody"], result.floor
     (1.0, 0.75)
     """
-    crowd = Crowd.of(X, y, checked(threat), sample_weight)
-    return audit_each(
-        [(model, crowd.informed() if crowd.is_spread else crowd)], threshold, search_limit
-    )
+    crowd = audited_rows(X, y, checked(threat), sample_weight)
+    return audit_each([(model, crowd)], threshold, search_limit)
+
+
+def audited_rows(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> Crowd:
+    """Each partition must be judged as it would be among all rows."""
+    crowd = Crowd.of(X, y, threat, sample_weight)
+    return crowd.informed() if crowd.is_spread else crowd
 
 
 def audit_each(

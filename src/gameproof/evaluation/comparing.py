@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from gameproof.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Crowd, Part
 from gameproof.errors import InputError
-from gameproof.evaluation.auditing import audit_each
+from gameproof.evaluation.auditing import audit_each, audited_rows
 from gameproof.evaluation.baselines import fit_baselines
 from gameproof.evaluation.choosing import (
     candidates,
@@ -156,9 +156,9 @@ def compare(
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
             raise InputError("Give the test rows as (X, y) or (X, y, sample_weight).")
-        unseen = Crowd.of(test[0], test[1], threat, *test[2:])
+        unseen = audited_rows(test[0], test[1], threat, *test[2:])
         estimator, choice = choose(estimators, crowd)
-        train_and_test(estimator, crowd, crowd, unseen.informed() if unseen.is_spread else unseen)
+        train_and_test(estimator, crowd, crowd, unseen)
         method = f"{unseen.size:,} separate test rows"
     audits = {}
     with progress("Auditing", len(trials)) as advance:

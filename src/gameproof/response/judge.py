@@ -1,6 +1,7 @@
 """A fitted classifier seen as a decision: accept or reject."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import row_blocks
-from gameproof.errors import InputError, NotExact
+from gameproof.errors import InputError, NotExact, listing
 from gameproof.population import favorable_position
 from gameproof.response.memory import recall
 from gameproof.response.wrappers import around_score, reads_texts, unwrapped
@@ -135,6 +136,18 @@ class Judge:
         return np.asarray(
             last == self.classes[1] if self.threshold is None else last >= self.threshold
         )
+
+
+@contextmanager
+def trying_values(columns: Iterable[Hashable]) -> Iterator[None]:
+    """Around a question about values that the threat allows, and that the model may refuse."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(
+            f"The model cannot score a value that the threat allows in {listing(columns)}: "
+            f"{str(error).splitlines()[0]}"
+        ) from error
 
 
 def _features(model: Any, table: Table, threat: Threat) -> pd.Index:

@@ -13,9 +13,9 @@ from scipy.special import expit
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
 from gameproof.edits import Edit
-from gameproof.errors import InputError, NotExact, listing
+from gameproof.errors import InputError, NotExact
 from gameproof.response.attacks import Standing
-from gameproof.response.judge import Judge
+from gameproof.response.judge import Judge, trying_values
 from gameproof.response.memory import recall
 from gameproof.table import Array, Table
 
@@ -162,15 +162,10 @@ class LinearModel:
                 places[name].append(place)
             values = np.fromiter((value for _, value in cells[block]), object)
             edits = [Edit(name, np.add(own, 1), values[own]) for name, own in places.items()]
-            try:
+            with trying_values(places):
                 rows = base.take(np.zeros(len(values) + 1, int)).edited(edits)
                 with warnings.catch_warnings(action="ignore", category=UserWarning):
                     scores = self.judge.scores(rows)  # encoders warn of made-up categories
-            except ValueError as error:
-                raise InputError(
-                    f"The model cannot score a value that the threat allows in "
-                    f"{listing(edit.column for edit in edits)}: {str(error).splitlines()[0]}"
-                ) from error
             change = scores[1:] - scores[0]
             rises[block] = np.where(np.abs(change) > 8 * _EPSILON * abs(scores[0]), change, 0)
         return rises

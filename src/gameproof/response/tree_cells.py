@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gameproof.blocks import row_blocks
-from gameproof.errors import InputError, NotExact, listing
+from gameproof.errors import NotExact
+from gameproof.response.judge import trying_values
 from gameproof.response.menu import Menu
 from gameproof.response.tree_search import Cells
 from gameproof.table import Array
@@ -89,13 +90,8 @@ def _packed_sides(forest: Forest, nodes: Array, seen: Array, places: Array, size
 
 
 def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
-    try:
+    with trying_values(values):
         return np.ascontiguousarray(probe(values, verify))
-    except ValueError as error:
-        raise InputError(
-            f"The model cannot score a value that the threat allows in {listing(values)}: "
-            f"{str(error).splitlines()[0]}"
-        ) from error
 
 
 def _crossings(
