@@ -44,6 +44,8 @@ class Settings(Schema):
     keep: list[StrictStr] = Field([], description="a list of column names")
     text: list[StrictStr] = Field([], description="a list of column names")
     weight: StrictStr | None = Field(None, description="a column's name")
+    person: StrictStr | None = Field(None, description="a column's name")
+    frozen: list[StrictStr] = Field([], description="a list of column names")
     derived: dict[StrictStr, StrictStr] | None = Field(
         None, description='a table of formulas such as ratio = "Debt / Income"'
     )
@@ -74,6 +76,10 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         Columns to read as they are, even if they look like identifiers, dates or damaged numbers.
     derived : dict, optional
         Columns that are recomputed after every move: `{"ratio": "Debt / Income"}`.
+    person : column name, optional
+        Says whose each row is. Rows of one person stay in one fold. No learner reads it.
+    frozen : column names
+        Columns that look computed from a priced column, but do not change with it.
 
     Examples
     --------
@@ -97,6 +103,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         derived: Mapping[str, str] | None = None,
         text: Sequence[str] = (),
         keep: Sequence[str] = (),
+        person: str | None = None,
+        frozen: Sequence[str] = (),
     ) -> None:
         self.cost = cost
         self.favorable = favorable
@@ -109,6 +117,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         self.derived = derived
         self.text = text
         self.keep = keep
+        self.person = person
+        self.frozen = frozen
         self.settings()
 
     @classmethod
@@ -127,7 +137,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         settings = validated(Settings, plain, "the threat")
         if isinstance(settings.stakes, dict):
             validated(Stakes, settings.stakes, "the stakes")
-        for role in ("label", "weight"):
+        for role in ("label", "weight", "person"):
             if plain[role] is not None and plain[role] in self.cost.named_columns():
                 raise InputError(
                     f"Column {plain[role]!r} is the {role}, so it cannot have a price."
@@ -169,7 +179,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         gain = [self.gain] if isinstance(self.gain, str) else []
         derived = [c for name, f in self.formulas().items() for c in (name, f.left, f.right)]
         named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
-        return list(dict.fromkeys([*named, *self.text, *self.keep]))
+        return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen]))
 
     def goes_by_name(self) -> bool:
         """Whether the cost means the same if the table loses a column that it does not name."""
@@ -202,7 +212,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         return isinstance(self.cost, NormCost | QuadraticCost) and np.isscalar(self.cost.scale)
 
     def _set_aside(self) -> list[str]:
-        return [name for name in (self.label, self.weight, *self.ignore) if name is not None]
+        names = (self.label, self.weight, self.person, *self.ignore)
+        return [name for name in names if name is not None]
 
 
 def checked(threat: Any) -> Threat:

@@ -88,6 +88,8 @@ def training_rows(
     Only a learner that `is_linear` can take them in partitions, and only in any order.
     """
     expected: dict[str, Kind] = dict.fromkeys(threat.ignore, "unused")
+    if threat.person is not None:
+        expected[threat.person] = "text"  # long numbers would lose their last digits
     if order_by is not None:
         expected[order_by] = "anything"
     expected |= threat_columns(threat) | dict.fromkeys(categorical, "text")
