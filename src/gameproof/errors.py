@@ -1,15 +1,38 @@
 """The exceptions, and the wording shared by their messages."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
 
 # Comparing two spellings takes up to the cube of their length, so few and short ones are compared.
 _LONGEST_NAME, _MOST_COMPARED = 100, 200
+# Marks the place of the row's number in a message. No quoted name or value can hold it.
+ROW = "\0"
 
 
 class InputError(ValueError):
-    """The data, threat or model cannot be used. The message names the cause and a remedy."""
+    """The data, threat or model cannot be used. The message names the cause and a remedy.
+
+    An error about a cell has its `row`, counted from 0, and the name of its `column`. The message
+    counts from 1, and has that number wherever it was written with `ROW`.
+
+    >>> error = InputError(f"Row {ROW} is empty.", row=0, column="age")
+    >>> print(error.shifted(1000).prefixed("a.csv: "))
+    a.csv: Row 1,001 is empty.
+    """
+
+    def __init__(self, message: str, *, row: int | None = None, column: Hashable = None) -> None:
+        self.row, self.column, self._template = None if row is None else int(row), column, message
+        super().__init__(message if row is None else message.replace(ROW, f"{row + 1:,}"))
+
+    def shifted(self, start: int) -> "InputError":
+        """The same error, for rows that were a chunk with `start` rows before it."""
+        row = None if self.row is None else self.row + start
+        return InputError(self._template, row=row, column=self.column)
+
+    def prefixed(self, place: str) -> "InputError":
+        """The same error, with `place` at the start of its message."""
+        return InputError(place + self._template, row=self.row, column=self.column)
 
 
 def quoted(value: object) -> str:
