@@ -15,9 +15,9 @@ from test_cli_foreign import extreme, forest, light, quick, save  # noqa: F401
 import gameproof as gp
 from gameproof import InputError
 from gameproof.cli import cluster, inputs
-from gameproof.io import parquet
-from gameproof.io.partitions import Partitioned
-from gameproof.io.tables import DataFile
+from gameproof.data.readers import parquet
+from gameproof.data.readers.data_file import DataFile
+from gameproof.data.readers.partitions import Partitioned
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

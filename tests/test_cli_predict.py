@@ -13,8 +13,8 @@ import pytest
 from test_cli import model, rows  # noqa: F401
 
 from gameproof.cli import decisions
-from gameproof.io import cells, delimited
-from gameproof.io.predictions import prediction_table, write_text
+from gameproof.data.readers import cells, delimited
+from gameproof.data.readers.predictions import prediction_table, write_text
 
 PREDICT = "predict model.json data.csv"
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
-from gameproof.io.tables import DataFile
+from gameproof.data.readers.data_file import DataFile
 
 HEAD = 'label = "label"\nfavorable = "ham"\ntext = ["text"]\n'
 WORDS = "gain = 6.5\n[features.text]\nadd_word = 1\ndrop_word = 2\n"

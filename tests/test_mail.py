@@ -6,9 +6,9 @@ from email.message import EmailMessage
 
 import pytest
 
+from gameproof.data.readers.mail import is_mail, read_mail
+from gameproof.data.readers.message import message_text
 from gameproof.errors import InputError
-from gameproof.io.mail import is_mail, read_mail
-from gameproof.io.message import message_text
 
 
 def letter(subject, body="body"):

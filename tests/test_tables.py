@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from gameproof import InputError
+from gameproof.data.readers import cells, delimited, json_lines, streams
+from gameproof.data.readers.data_file import DataFile
 from gameproof.files import replacing
-from gameproof.io import cells, delimited, json_lines, streams
-from gameproof.io.tables import DataFile
 
 CLEAN = "age,rate,job\n30,1.5,fixed\n41,,café\n52,-0.25,\n"
 VALUES = {"age": [30, 41, 52], "rate": [1.5, None, -0.25], "job": ["fixed", "café", None]}
@@ -49,7 +49,7 @@ def read(tmp_path, monkeypatch):
         whole, noted = outcome(lambda file: values(file.read().frame), expected, options)
         with monkeypatch.context() as patch:
             patch.setattr(cells, "CHUNK_ROWS", 1)
-            patch.setattr("gameproof.io.parquet.CHUNK_ROWS", 2)
+            patch.setattr("gameproof.data.readers.parquet.CHUNK_ROWS", 2)
             patch.setattr(delimited, "_COLUMN_BYTES", 1)
             patch.setattr(json_lines, "_BLOCK", 1)
             patch.setattr(delimited, "_BLOCK_SIZES", (max(12, len(content) // 50), 200, 1 << 20))

@@ -9,9 +9,9 @@ from gameproof.costs import (
     QuadraticCost,
     SeparableCost,
 )
+from gameproof.data.readers.mail import read_mail
 from gameproof.errors import InputError
 from gameproof.evaluation import Audit, Comparison, audit, compare, scorer
-from gameproof.io.mail import read_mail
 from gameproof.io.model_file import load, save
 from gameproof.learners import (
     CutoffClassifier,

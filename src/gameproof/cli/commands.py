@@ -112,8 +112,8 @@ def init(
     """Write a commented threat file for you to fill in."""
     check_output(out, data)
     from gameproof.cli.inputs import described_rows, free_text, spelt_as_in
-    from gameproof.io.columns import Kind
-    from gameproof.io.folders import is_parquet
+    from gameproof.data.readers.folders import is_parquet
+    from gameproof.data.readers.kinds import Kind
     from gameproof.io.template import threat_template
 
     if label is None:
@@ -250,8 +250,8 @@ def predict(
     if out is not None:
         check_output(out, model, data)
     from gameproof.cli.decisions import Decisions
+    from gameproof.data.readers.predictions import PredictionFile, write_text
     from gameproof.io.foreign import format_of
-    from gameproof.io.predictions import PredictionFile, write_text
 
     file = None if out is None else PredictionFile.named(out)
     if kind := format_of(model):

@@ -11,10 +11,10 @@ import pyarrow as pa
 from gameproof.cli.inputs import model_columns
 from gameproof.cli.messages import counted_from, say
 from gameproof.cli.oddities import Oddities
+from gameproof.data.readers.data_file import DataFile, naming_file
+from gameproof.data.readers.partitions import Partitioned
+from gameproof.data.readers.predictions import prediction_table
 from gameproof.errors import InputError
-from gameproof.io.partitions import Partitioned
-from gameproof.io.predictions import prediction_table
-from gameproof.io.tables import DataFile, naming_file
 from gameproof.learners import StrategicClassifier
 from gameproof.population import favorable_position
 

@@ -13,11 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from gameproof.cli.inputs import read_rows, threat_columns
 from gameproof.cli.oddities import oddities_in
+from gameproof.data.readers.categories import holds_text
+from gameproof.data.readers.data_file import DataFile, TypedFrame
+from gameproof.data.readers.kinds import Kind
 from gameproof.errors import InputError, listing
-from gameproof.io.categories import holds_text
-from gameproof.io.columns import Kind
 from gameproof.io.foreign import LightGBMModel
-from gameproof.io.tables import DataFile, Rows
 from gameproof.threat import Threat
 
 Categories = dict[str, list[Any]]
@@ -44,7 +44,7 @@ class Arrangement:
 
 def foreign_rows(
     path: Path, model: Any, threat: Threat, labels: Sequence[Any], client: Any
-) -> tuple[Rows, Arrangement, list[str]]:
+) -> tuple[TypedFrame, Arrangement, list[str]]:
     """The rows, how the model wants them, and notes on how its columns were matched."""
     features, notes = _features(path, model, threat)
     known = _categories(path, model, features)
@@ -100,7 +100,7 @@ def _features(path: Path, model: Any, threat: Threat) -> tuple[list[str], list[s
 
 def _header(path: Path, threat: Threat) -> list[str]:
     file = DataFile(path, {str(threat.label): []}, "the threat")
-    return list(file.cells.schema.names)
+    return file.columns
 
 
 def _with_spaces(name: str, header: list[str], path: Path) -> str:

@@ -13,12 +13,12 @@ from gameproof.cli.messages import say
 from gameproof.cli.oddities import oddities_in
 from gameproof.costs import FeatureCost
 from gameproof.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS
+from gameproof.data.readers.categories import Categories, folded
+from gameproof.data.readers.data_file import DataFile, TypedFrame
+from gameproof.data.readers.kinds import Kind
+from gameproof.data.readers.parquet import Parquet
+from gameproof.data.readers.partitions import Partitioned
 from gameproof.errors import InputError
-from gameproof.io.categories import Categories, folded
-from gameproof.io.columns import Kind
-from gameproof.io.parquet import Parquet
-from gameproof.io.partitions import Partitioned
-from gameproof.io.tables import DataFile, Rows
 from gameproof.learners import StrategicClassifier
 from gameproof.threat import Threat
 
@@ -34,12 +34,12 @@ def label_of(threat: Threat, source: Path) -> str:
     return threat.label
 
 
-def read_rows(path: Path, expected: Mapping[str, Kind], source: str, client: Any) -> Rows:
+def read_rows(path: Path, expected: Mapping[str, Kind], source: str, client: Any) -> TypedFrame:
     """Just the `expected` columns."""
     return _rows_of(DataFile(path, expected, source, others=False, note=say), client)
 
 
-def _rows_of(file: DataFile, client: Any) -> Rows:
+def _rows_of(file: DataFile, client: Any) -> TypedFrame:
     """A Dask frame for the workers of a `client` or for a large folder, and otherwise pandas."""
     if client is not None:
         return Partitioned(file, client).rows()
@@ -57,7 +57,7 @@ def _is_large(file: DataFile) -> bool:
     )
 
 
-def described_rows(path: Path, expected: Mapping[str, Kind]) -> Rows:
+def described_rows(path: Path, expected: Mapping[str, Kind]) -> TypedFrame:
     """All columns. Of a large folder, the frame holds a sample from each partition."""
     file = DataFile(path, expected, note=say)
     cells = file.cells
@@ -71,7 +71,7 @@ def described_rows(path: Path, expected: Mapping[str, Kind]) -> Rows:
         table.parts(lambda part: part.sample(frac=share, random_state=0).sort_index())
     )
     file.note(f"The comments describe a sample of {len(frame):,} of {cells.rows:,} rows.")
-    return Rows(frame, table.kinds, cells.rows)
+    return TypedFrame(frame, table.kinds, cells.rows)
 
 
 def training_rows(
@@ -82,7 +82,7 @@ def training_rows(
     order_by: str | None,
     client: Any,
     is_linear: bool,
-) -> Rows:
+) -> TypedFrame:
     """All columns. Ignored ones must exist too, because a misspelling would leak the real one.
 
     Only a learner that `is_linear` can take them in partitions, and only in any order.
@@ -103,15 +103,15 @@ def training_rows(
             f"{source}, or add --categorical {name!r}."
         )
     if rows.starts and not _is_large(file):
-        return Rows(rows.frame.compute(), rows.kinds, rows.count)
+        return TypedFrame(rows.frame.compute(), rows.kinds, rows.count)
     return rows
 
 
-def free_text(rows: Rows, declared: Collection[str] = ()) -> list[str]:
+def free_text(rows: TypedFrame, declared: Collection[str] = ()) -> list[str]:
     return [name for name, kind in rows.kinds.items() if kind == "prose" and name not in declared]
 
 
-def testing_rows(path: Path, training: Rows, threat: Threat, client: Any) -> Rows:
+def testing_rows(path: Path, training: TypedFrame, threat: Threat, client: Any) -> TypedFrame:
     """The columns of the training rows, each read the same way."""
     expected = {name: kind for name, kind in training.kinds.items() if kind != "unused"}
     for name in set(threat.ignore).difference(threat_columns(threat)):
@@ -121,7 +121,7 @@ def testing_rows(path: Path, training: Rows, threat: Threat, client: Any) -> Row
     return replace(rows, frame=rows.changed(lambda frame: frame.reindex(columns=names)))
 
 
-def audit_rows(path: Path, model: StrategicClassifier, threat: Threat, client: Any) -> Rows:
+def audit_rows(path: Path, model: StrategicClassifier, threat: Threat, client: Any) -> TypedFrame:
     expected = threat_columns(threat) | model_columns(model, path)
     expected[str(threat.label)] = model.classes_.tolist()
     rows = read_rows(path, expected, "the model or the threat", client)

@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from gameproof.cli.messages import say
+from gameproof.data.readers.data_file import TypedFrame
+from gameproof.data.readers.kinds import MANY_VALUES
 from gameproof.errors import listing
-from gameproof.io.columns import MANY_VALUES
-from gameproof.io.tables import Rows
 
 Categories = Mapping[Any, list[Any]]
 _FEW_ROWS = 20  # of fewer, all may lack a value by chance
@@ -72,7 +72,7 @@ class Oddities:
             )
 
 
-def oddities_in(rows: Rows, categories: Categories) -> Oddities:
+def oddities_in(rows: TypedFrame, categories: Categories) -> Oddities:
     total = Oddities()
     if categories:
         for part in rows.parts(lambda frame: Oddities.of(frame[list(categories)], categories)):

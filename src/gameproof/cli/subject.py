@@ -12,10 +12,10 @@ from sklearn.metrics import roc_auc_score
 from gameproof.cli.foreign_rows import foreign_rows
 from gameproof.cli.inputs import audit_rows, label_of, respelt, spelt_as_in
 from gameproof.cli.messages import naming
+from gameproof.data.readers.data_file import TypedFrame
 from gameproof.errors import InputError, suggestion
 from gameproof.io.foreign import first_line, format_of, load_foreign
 from gameproof.io.model_file import load
-from gameproof.io.tables import Rows
 from gameproof.population import Population, favorable_position
 from gameproof.progress import progress
 from gameproof.table import Array, Table
@@ -32,7 +32,7 @@ class Subject:
     model: Any
     rows: Any  # a pandas or Dask frame
     labels: Any
-    source: Rows
+    source: TypedFrame
     threat: Threat
     notes: list[str] = field(default_factory=list)
 
@@ -84,7 +84,7 @@ def audit_subject(
         return _with_numbered_labels(subject, sample, scores, class_one)
 
 
-def _class_sample(rows: Rows, label: str) -> pd.DataFrame:
+def _class_sample(rows: TypedFrame, label: str) -> pd.DataFrame:
     """Rows from all over on which to check the model, with each label however rare it is."""
     total = rows.count
 

@@ -1,1 +1,1 @@
-"""Files: tables, threat files and model files."""
+"""Threat files and model files."""

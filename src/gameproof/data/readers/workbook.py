@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
+from gameproof.data.readers.cells import Cells, Loaded, Note
+from gameproof.data.readers.header import TOP_ROWS, Header
 from gameproof.errors import InputError, listing
-from gameproof.io.cells import Cells, Loaded, Note
-from gameproof.io.header import TOP_ROWS, Header
 
 
 def workbook_cells(

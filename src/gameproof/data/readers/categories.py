@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gameproof.io.cells import tidy
+from gameproof.data.readers.cells import tidy
 
 # What pandas 3 calls str.
 TEXT = pd.StringDtype("pyarrow", np.nan)

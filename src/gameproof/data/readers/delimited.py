@@ -12,10 +12,10 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.csv
 
+from gameproof.data.readers.cells import Cells, Note, regrouped
+from gameproof.data.readers.header import TOP_ROWS, Header
+from gameproof.data.readers.streams import LONGEST_ROW, NOT_TEXT, decoded, lines
 from gameproof.errors import InputError
-from gameproof.io.cells import Cells, Note, regrouped
-from gameproof.io.header import TOP_ROWS, Header
-from gameproof.io.streams import LONGEST_ROW, NOT_TEXT, decoded, lines
 
 _SEPARATORS = "\t;,|"  # a file with one column gets the first, so that 1,5 stays one cell
 # Arrow reads dozens of blocks ahead, and a row must fit in one, so they grow only if they must.

@@ -6,15 +6,20 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from gameproof.data.readers.cells import Cells, Loaded, Note
+from gameproof.data.readers.delimited import Delimited
+from gameproof.data.readers.folders import (
+    PARQUET_OPENING,
+    PARQUET_SUFFIXES,
+    is_parquet,
+    parquet_files,
+)
+from gameproof.data.readers.json_lines import JsonLines, json_blocks
+from gameproof.data.readers.mail import is_mail, read_mail
+from gameproof.data.readers.parquet import Parquet
+from gameproof.data.readers.streams import decoded, encoding_of, unpacked, unpacked_copy
+from gameproof.data.readers.workbook import workbook_cells
 from gameproof.errors import InputError
-from gameproof.io.cells import Cells, Loaded, Note
-from gameproof.io.delimited import Delimited
-from gameproof.io.folders import PARQUET_OPENING, PARQUET_SUFFIXES, is_parquet, parquet_files
-from gameproof.io.json_lines import JsonLines, json_blocks
-from gameproof.io.mail import is_mail, read_mail
-from gameproof.io.parquet import Parquet
-from gameproof.io.streams import decoded, encoding_of, unpacked, unpacked_copy
-from gameproof.io.workbook import workbook_cells
 
 _WORKBOOK_OPENINGS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"')

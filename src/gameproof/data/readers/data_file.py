@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 import pandas as pd
 import pyarrow as pa
 
+from gameproof.data.readers.cells import Cells, Note
+from gameproof.data.readers.conversion import NO_ROWS, Conversion, Scan, Survey
+from gameproof.data.readers.formats import open_cells
+from gameproof.data.readers.header import spellings
+from gameproof.data.readers.kinds import Kind
 from gameproof.errors import InputError
-from gameproof.io.cells import Cells, Note
-from gameproof.io.columns import Kind
-from gameproof.io.conversion import NO_ROWS, Conversion, Scan, Survey
-from gameproof.io.formats import open_cells
-from gameproof.io.header import spellings
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Rows:
+class TypedFrame:
     """A data frame, and what its columns turned out to hold."""
 
     frame: Any
@@ -65,6 +65,7 @@ class DataFile:
             if not (stored := self.cells.schema.names):
                 raise InputError("The table has no rows.")
             spelling = spellings(stored, expected, source)
+        self.columns: list[str] = stored
         self._wanted: dict[str, tuple[str, Kind]] = {}
         for field in self.cells.schema:
             if name := spelling.get(field.name):
@@ -79,13 +80,13 @@ class DataFile:
             self._noted.add(message)
             self._note(f"{self.path}: {message}")
 
-    def read(self) -> Rows:
+    def read(self) -> TypedFrame:
         with naming_file(self.path):
             used = [stored for stored, (_, kind) in self._wanted.items() if kind != "unused"]
             cells = self.cells.loaded(used)
             conversion = self.conversion(cells)
             (frame,) = self._frames(cells, conversion)
-        return Rows(frame, conversion.kinds, len(frame))
+        return TypedFrame(frame, conversion.kinds, len(frame))
 
     def stream(self) -> Iterator[pd.DataFrame]:
         """The rows that `read` gives, in chunks whose size does not depend on the file's."""

@@ -11,10 +11,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
+from gameproof.data.readers.cells import (
+    CHUNK_ROWS,
+    Cells,
+    Loaded,
+    Note,
+    chunk_bytes,
+    regrouped,
+    tidy,
+)
+from gameproof.data.readers.header import distinct
+from gameproof.data.readers.streams import refuse_bomb
 from gameproof.errors import InputError, listing
-from gameproof.io.cells import CHUNK_ROWS, Cells, Loaded, Note, chunk_bytes, regrouped, tidy
-from gameproof.io.header import distinct
-from gameproof.io.streams import refuse_bomb
 
 _PARTITION_BYTES = 96_000_000
 _CELL_BYTES = 8  # at least, in memory, however well the file packs it

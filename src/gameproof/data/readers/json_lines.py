@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from gameproof.data.readers.cells import Cells, regrouped, tidy, trimmed
+from gameproof.data.readers.header import distinct
+from gameproof.data.readers.streams import decoded, lines
 from gameproof.errors import InputError
-from gameproof.io.cells import Cells, regrouped, tidy, trimmed
-from gameproof.io.header import distinct
-from gameproof.io.streams import decoded, lines
 
 # Numbers stay as they are written, so that they are read by the same rules as in a CSV file.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gameproof.errors import listing
-from gameproof.io.categories import folded
-from gameproof.io.cells import Note, tidy
-from gameproof.io.numerals import (
+from gameproof.data.readers.categories import folded
+from gameproof.data.readers.cells import Note, tidy
+from gameproof.data.readers.numerals import (
     EMPTY_WORDS,
     are_numbers,
     floats,
     is_all_flags,
     without_empty_words,
 )
+from gameproof.errors import listing
 from gameproof.table import Array
 
 # What a column holds. A list stands for these categories, and an empty one for any, which may be

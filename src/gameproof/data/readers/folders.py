@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from gameproof.data.readers.cells import Note
 from gameproof.errors import InputError, listing
-from gameproof.io.cells import Note
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 PARQUET_OPENING = b"PAR1"

@@ -10,10 +10,10 @@ from uuid import uuid4
 import pandas as pd
 import pyarrow as pa
 
+from gameproof.data.readers.conversion import Conversion
+from gameproof.data.readers.data_file import DataFile, TypedFrame, naming_file
+from gameproof.data.readers.parquet import Parquet, Partition
 from gameproof.errors import InputError
-from gameproof.io.conversion import Conversion
-from gameproof.io.parquet import Parquet, Partition
-from gameproof.io.tables import DataFile, Rows, naming_file
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Partitioned:
         load = self._load
         return self._map(lambda partition: function(load(partition)))
 
-    def rows(self) -> Rows:
+    def rows(self) -> TypedFrame:
         import dask
         import dask.dataframe
 
@@ -74,7 +74,7 @@ class Partitioned:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _LazyRows(Rows):
+class _LazyRows(TypedFrame):
     source: Partitioned
 
     def parts(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:

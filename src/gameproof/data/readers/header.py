@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from gameproof.data.readers.cells import Note, data_rows, tidy, trimmed
 from gameproof.errors import InputError, listing, suggestion
-from gameproof.io.cells import Note, data_rows, tidy, trimmed
 
 TOP_ROWS = 50  # the names must be among these
 

@@ -10,11 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gameproof.errors import InputError
-from gameproof.io.categories import Categories, as_text, holds_text
-from gameproof.io.cells import Cells, Note, trimmed
-from gameproof.io.columns import Census, Kind, settled, starts_as_numbers
-from gameproof.io.numerals import (
+from gameproof.data.readers.categories import Categories, as_text, holds_text
+from gameproof.data.readers.cells import Cells, Note, trimmed
+from gameproof.data.readers.kinds import Census, Kind, settled, starts_as_numbers
+from gameproof.data.readers.numerals import (
     EMPTY_WORDS,
     Numbers,
     are_numbers,
@@ -22,6 +21,7 @@ from gameproof.io.numerals import (
     telling_cell,
     without_empty_words,
 )
+from gameproof.errors import InputError
 
 # Takes a column's cells, and the number of rows before them.
 Reader: TypeAlias = Callable[[pa.ChunkedArray, int], pd.Series]

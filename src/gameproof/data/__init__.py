@@ -1,0 +1,1 @@
+"""Rows of data, and the files that they come from."""

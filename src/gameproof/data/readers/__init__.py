@@ -1,0 +1,1 @@
+"""Read tables and mail as typed data frames, and write predictions."""
