@@ -19,7 +19,6 @@ from gameproof.learners.logistic import plain_cases
 from gameproof.learners.reach import ShiftReach
 from gameproof.population import Population
 from gameproof.response.claims import domain_rows
-from gameproof.response.derivation import Derivation
 from gameproof.response.forests import ForestSearch
 from gameproof.response.judge import Judge
 from gameproof.response.search import changeable_columns
@@ -120,7 +119,7 @@ class PlainBoosting(StrategicBoostingClassifier):
         scores, (gaming, gains) = self.acceptance_score(sample), truth.players(sample)
         if len(gaming):
             judge = Judge(self, sample, self.threat)
-            search = ForestSearch(judge, sample, self._prices(sample), Derivation(), gaming)
+            search = ForestSearch(judge, sample, self._prices(sample), {}, gaming)
             goals = np.full(len(gaming), np.inf)
             scores[gaming] = search.run(np.arange(len(gaming)), gains, goals, (30, 30))[1]
         cutoff = np.clip(between(*best_cutoff(scores, truth, -1e-9)[:2]), -1e6, 1e6)

@@ -12,10 +12,9 @@ from gameproof.edits import Edit
 from gameproof.errors import NotExact
 from gameproof.progress import progress
 from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
-from gameproof.response.derivation import Derivation
 from gameproof.response.judge import Judge
 from gameproof.response.memory import recall
-from gameproof.response.menu import Menu, claimable
+from gameproof.response.menu import Bounds, Menu, claimable
 from gameproof.response.pipeline import encoded_categories
 from gameproof.response.rules import BLANK
 from gameproof.response.tree_cells import bind_cells
@@ -26,18 +25,17 @@ from gameproof.trees.libraries import trees_of
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
 _MISREAD = "its trees, as read, do not give its own predictions"
-_FREE = ColumnPrice.model_validate({"up": 0, "down": 0, "missing": "stays"})
 
 
 class ForestSearch:
-    """Searches for `rows` of a table. Derived columns move for free within all they can become."""
+    """Searches for `rows` of a table. By default those are the rejected ones."""
 
     def __init__(
         self,
         judge: Judge,
         table: Table,
         prices: Mapping[Hashable, ColumnPrice],
-        derivation: Derivation,
+        bounds: Mapping[Hashable, Bounds],
         rows: Array | None = None,
     ) -> None:
         remembered = partial(recall, judge.model, table)
@@ -46,9 +44,8 @@ class ForestSearch:
         self.trees = remembered(
             "trees", lambda: trees_of(judge.classifier, judge.transformed(judge.input(sample)))
         )
-        self.judge, self.table, self.prices, self.derivation = judge, table, prices, derivation
-        moving = {**prices, **dict.fromkeys(derivation.columns, _FREE)}
-        is_category = {name: holds_categories(table, name, price) for name, price in moving.items()}
+        self.judge, self.table = judge, table
+        is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
         known = encoded_categories(
             judge.transformers,
             judge.features,
@@ -61,20 +58,19 @@ class ForestSearch:
         scores = remembered("sample scores", lambda: self._verified_scores(sample))
         self._verify_decisions(scores, self.accepted[stride])
         self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
-        self.menu = Menu(table, moving, claimable(table, prices, known, judge.features), self.rows)
+        self.menu = Menu(
+            table, prices, claimable(table, prices, known, judge.features), self.rows, bounds
+        )
         self.forest = self.trees.forest._replace(value=judge.sign * self.trees.forest.value)
         self._first_row = remembered("row", lambda: judge.ask(self._matrix, table.take(slice(1))))
         self._inputs = (
             judge.features if self.trees.order is None else judge.features[self.trees.order]
         )
         may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
-        may_be_empty[len(prices) :] = [self._takes_empty(name) for name in derivation.columns]
         self.cells = remembered(
             _layout(self.menu, may_be_empty),
             lambda: bind_cells(self.forest, self.menu, may_be_empty, self._probe),
         )._replace(rules=self.menu.rules, tariff=self.menu.tariff)
-        derived = np.arange(len(prices), len(moving))
-        self.reads_derived = bool(np.isin(self.cells.owner, derived).any())
 
     def scores(self, table: Table) -> Array:
         """Turned so that high means accepted."""
@@ -86,28 +82,20 @@ class ForestSearch:
         """`search_rows` for some of the rows."""
         rows = self.table.take(self.rows[places])
         matrix = np.ascontiguousarray(self.judge.ask(self._matrix, rows))
-        before, spans = (
-            self.menu.cells.take(places, axis=1),
-            self.derivation.spans(rows, self.prices, limits),
-        )
+        menu = self.menu
         with progress("Searching the trees", len(places)) as advance:
 
             def search(block: slice) -> Any:
-                cells, free = before[:, block].copy(), spans[..., block].copy()
-                per_row = (matrix[block], cells, free, limits[block], goals[block])
-                found = search_rows(self.forest, self.cells, *per_row, *effort)
+                own = places[block]
+                cells = self.cells._replace(rules=menu.rules.copy())
+                moves = (menu.cells.take(own, axis=1), menu.bounded, menu.row_rules[own])
+                question = (limits[block], goals[block], *effort)
+                found = search_rows(self.forest, cells, matrix[block], *moves, *question)
                 advance(block.stop - block.start)
                 return found
 
             parts = map_blocks(search, len(places), int(np.clip(len(places) // 128, 4, 256)))
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
-
-    def _takes_empty(self, name: Hashable) -> bool:
-        try:
-            self._probe({name: np.array([np.nan])}, verify=True)
-        except ValueError:
-            return False
-        return True
 
     def _matrix(self, X: Any) -> Array:
         return self.trees.matrix(self.judge.transformed(X))
@@ -163,7 +151,6 @@ def _layout(menu: Menu, may_be_empty: Array) -> Hashable:
 def forest_attacks(
     search: ForestSearch, limits: Array, most_nodes: int | None, with_moves: bool
 ) -> Attacks:
-    """If the trees read a derived column, this only proves who stays out."""
     attacks, rejected = Attacks.none_yet(search.accepted), search.rows
     if not len(rejected):
         return attacks
@@ -171,13 +158,6 @@ def forest_attacks(
     scores = search.scores(search.table.take(rejected))
     needs = np.maximum(search.boundary - scores, 0)
     tie = np.full(len(needs), search.trees.rounding)
-    if search.reads_derived:
-        places = np.arange(len(rejected))
-        _, _, price, proven = search.run(
-            places, limits[rejected], scores + needs - tie, (most_nodes, 0)
-        )
-        attacks.exact[rejected] = proven & np.isinf(price)
-        return attacks
     effort = most_nodes, most_nodes if with_moves else _POLISH_NODES
 
     def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:

@@ -13,7 +13,17 @@ import numpy as np
 
 from gameproof.compiled import inner, kernel
 from gameproof.costs.base import TIE
-from gameproof.response.rules import BLANK, CATEGORICAL, DOWN, HIGH, INTEGER, LOW, START, UP
+from gameproof.response.rules import (
+    BLANK,
+    CATEGORICAL,
+    DOWN,
+    HIGH,
+    INTEGER,
+    LOW,
+    START,
+    UP,
+    apply_row_rules,
+)
 from gameproof.table import Array
 
 # Kinds of item. A SLIDE can be bought in part. A STEP is a whole number of units. A JUMP sets the
@@ -35,6 +45,8 @@ STEP_ITEMS = 56  # room for the powers of two that make up _MOST_STEPS, a gate a
 def solve_rows(
     cells: Array,
     rules: Array,
+    bounded: Array,
+    row_rules: Array,
     offsets: Array,
     terms: Array,
     offers: Array,
@@ -53,7 +65,7 @@ def solve_rows(
     on to its aim. Where none does, the price is infinite. `effort` holds a number that divides
     all prices of whole items (or zero), the relative gap that ends a search, and its most steps.
     """
-    width = len(rules)
+    width, rules = len(rules), rules.copy()
     room = STEP_ITEMS * width + len(offers)
     items = np.empty((room, 4))
     tags = np.empty((room, 4), np.int64)
@@ -70,6 +82,7 @@ def solve_rows(
     prices = np.empty(len(rows))
     proven = np.empty(len(rows), np.bool_)
     for place in range(len(rows)):
+        apply_row_rules(rules, bounded, row_rules, rows[place])
         budget, need, aim = budgets[place] * (1 - TIE), needs[place], aims[place]
         # Once slides alone use up the budget or meet the aim, nothing at a worse rate can help.
         count, slid_rise, slid_price, worst_rate = 0, 0.0, 0.0, math.inf

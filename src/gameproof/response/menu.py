@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,19 @@ from gameproof.table import Array, Table
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
 
 
+class Bounds(NamedTuple):
+    """Narrower limits on one column than its prices state, with one entry per row.
+
+    A number stays from `low` to `high`. An empty cell can be filled from `fill`, unless that is
+    NaN, and a cell can be emptied only where `may_blank`. A category stays where `low == high`.
+    """
+
+    low: Array
+    high: Array
+    fill: Array
+    may_blank: Array
+
+
 class Menu:
     """The changeable cells of some rows of a table, and the rules for changing them.
 
@@ -44,6 +57,7 @@ class Menu:
         prices: Mapping[Hashable, ColumnPrice],
         known: Mapping[Hashable, list[Any]],
         rows: Array,
+        bounds: Mapping[Hashable, Bounds] | None = None,
     ) -> None:
         self.table = table
         self.columns = pd.Index(list(prices))
@@ -67,6 +81,11 @@ class Menu:
                     "state 'missing': \"stays\", or the number from which filling one in is priced."
                 )
         self.cells = self._cells(rows)
+        # The `bounded` columns have rules of their own in each row.
+        self.bounded = self.columns.get_indexer(list(bounds or ()))
+        self.row_rules = np.tile(self.rules[self.bounded], (len(rows), 1, 1))
+        for place, limits in enumerate((bounds or {}).values()):
+            self._narrow(place, Bounds._make(field[rows] for field in limits))
 
     @property
     def only_slides(self) -> bool:
@@ -120,6 +139,8 @@ class Menu:
         fixed = (
             self.cells,
             self.rules,
+            self.bounded,
+            self.row_rules,
             self.offsets,
             terms,
             offers,
@@ -184,6 +205,17 @@ class Menu:
             blank,
             name in self.categories,
         ]
+
+    def _narrow(self, place: int, bounds: Bounds) -> None:
+        column, rules = self.bounded[place], self.row_rules[:, place]
+        if self.rules[column, CATEGORICAL]:
+            stays = bounds.low == bounds.high
+            rules[stays, START] = self.cells[column, stays]
+            return
+        rules[:, LOW] = np.fmax(rules[:, LOW], bounds.low)
+        rules[:, HIGH] = np.fmin(rules[:, HIGH], bounds.high)
+        rules[:, START] = bounds.fill
+        rules[~bounds.may_blank, BLANK] = np.inf
 
     def _cells(self, rows: Array) -> Array:
         table = self.table

@@ -9,12 +9,11 @@ import pandas as pd
 from gameproof.blocks import map_blocks
 from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice, holds_categories
-from gameproof.errors import InputError, listing
+from gameproof.errors import listing
 from gameproof.response.attacks import Attacks, Plan, confirmed
-from gameproof.response.derivation import Derivation
 from gameproof.response.judge import Judge
 from gameproof.response.linear import LinearModel
-from gameproof.response.menu import Menu, claimable
+from gameproof.response.menu import Bounds, Menu, claimable
 from gameproof.response.rules import BLANK
 from gameproof.response.vectorizers import word_menu
 from gameproof.response.wording import word_options
@@ -31,22 +30,18 @@ def priced_attacks(
     judge: Judge,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
-    derivation: Derivation,
+    bounds: Mapping[Hashable, Bounds],
     limits: Array,
     most_nodes: int | None,
     with_moves: bool,
 ) -> Attacks:
-    """If the model weighs a derived column, this only proves who stays out."""
     reworded = {name: price for name, price in prices.items() if price.rewords}
     prices = {name: price for name, price in prices.items() if not price.rewords}
     is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
-    model = LinearModel(
-        judge, table, is_category | dict.fromkeys([*derivation.columns, *reworded], False)
-    )
+    model = LinearModel(judge, table, is_category | dict.fromkeys(reworded, False))
     standing = model.standing()
-    menu = Menu(
-        table, prices, claimable(table, prices, model.categories, judge.features), standing.rejected
-    )
+    known = claimable(table, prices, model.categories, judge.features)
+    menu = Menu(table, prices, known, standing.rejected, bounds)
     terms = _terms(model, menu)
     attacks = Attacks.none_yet(standing.accepted)
     slopes = terms[menu.offsets[:-1]]
@@ -94,30 +89,7 @@ def priced_attacks(
             menu.moves(rows, after[:, best]) + texts,
         )
 
-    if len(rows := standing.rejected) and len(derivation.columns):
-        spans = derivation.spans(table.take(rows), prices, limits[rows])
-        for_free = sum(
-            _highest_rises(model, name, rows, span)
-            for name, span in zip(derivation.columns, spans, strict=True)
-        )
-        if np.any(for_free):
-            needs = np.maximum(standing.needs - standing.tie - for_free, 0)
-            relaxed = plan(np.arange(len(rows)), needs, needs, limits[rows])
-            attacks.exact[rows] = relaxed.proven & ~(relaxed.price < limits[rows])
-            return attacks
     return confirmed(judge, table, attacks, plan, standing, limits, changeable=len(prices))
-
-
-def _highest_rises(model: LinearModel, name: Hashable, rows: Array, span: Array) -> Array:
-    """The most that a derived column can add to each row's score."""
-    slope, cells = model.slopes(pd.Index([name]))[0], model.table.numbers(name)[rows]
-    try:
-        empty = model.empty_scores(pd.Index([name]))[0] if span[2].any() else -np.inf
-    except InputError:  # a model that refuses an empty cell does not accept it
-        empty = -np.inf
-    filled = slope * np.clip(span[int(slope > 0)], -1e100, 1e100)
-    best = np.fmax(filled, np.where(span[2], empty, -np.inf))
-    return np.asarray(np.maximum(best - np.where(np.isnan(cells), empty, slope * cells), 0))
 
 
 def _terms(model: LinearModel, menu: Menu) -> Array:

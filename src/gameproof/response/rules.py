@@ -16,6 +16,14 @@ UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL = range(8)
 
 
 @inner
+def apply_row_rules(rules: Array, bounded: Array, row_rules: Array, row: int) -> None:
+    """Overwrite the rules of the `bounded` columns with those of one row."""
+    for place in range(len(bounded)):
+        for field in range(rules.shape[1]):
+            rules[bounded[place], field] = row_rules[row, place, field]
+
+
+@inner
 def price_of(
     rules: Array, offsets: Array, tariff: Array, column: int, old: float, new: float
 ) -> float:

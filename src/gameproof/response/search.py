@@ -10,20 +10,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from gameproof.costs.geometry import Halfspace, Halfspaces
-from gameproof.costs.separable import Claims
 from gameproof.errors import InputError, NotExact, nearest
 from gameproof.response.attacks import Attacks, Move
-from gameproof.response.claims import claim_attacks
 from gameproof.response.derivation import Derivation
-from gameproof.response.forests import ForestSearch, forest_attacks
+from gameproof.response.exact import exact_attacks
 from gameproof.response.judge import Judge
 from gameproof.response.menu import Menu
 from gameproof.response.movers import MenuMover, ShiftMover
-from gameproof.response.polyhedra import polyhedron_attacks
-from gameproof.response.priced import priced_attacks
 from gameproof.response.probing import Mover, probe_attacks
-from gameproof.response.shifts import require_filled, shift_attacks
+from gameproof.response.shifts import require_filled
 from gameproof.table import Array, Table
 from gameproof.threat import Threat, checked
 
@@ -150,26 +145,9 @@ class Search:
         return attacks
 
     def _exact(self, limits: Array, with_moves: bool) -> Attacks:
-        judge, table, cost, derivation = self.judge, self.table, self.cost, self.derivation
-        if isinstance(cost, Claims):
-            return claim_attacks(judge, table, cost, limits)
-        if isinstance(cost, dict):
-            if hasattr(judge.classifier, "coef_"):
-                return priced_attacks(
-                    judge, table, cost, derivation, limits, self.limit, with_moves
-                )
-            search = ForestSearch(judge, table, cost, derivation)
-            return forest_attacks(search, limits, self.limit, with_moves)
-        if len(read := derivation.columns.intersection(judge.features)):
+        if len(read := self.derivation.columns.intersection(self.judge.features)):
             raise NotExact(f"it reads {read[0]!r}, which is derived from columns that can change")
-        is_bare = not (judge.transformers or judge.wrappers)
-        if (
-            is_bare
-            and hasattr(judge.classifier, "faces_")
-            and isinstance(cost, Halfspace | Halfspaces)
-        ):
-            return polyhedron_attacks(judge, table, cost, limits)
-        return shift_attacks(judge, table, cost, limits, with_moves)
+        return exact_attacks(self.judge, self.table, self.cost, limits, self.limit, with_moves)
 
     def _mover(self, rows: Array) -> Mover:
         table = self.table

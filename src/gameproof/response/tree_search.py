@@ -22,6 +22,7 @@ from gameproof.response.rules import (
     LOW,
     START,
     UP,
+    apply_row_rules,
 )
 from gameproof.table import Array
 from gameproof.trees.forest import Forest, side_of
@@ -80,7 +81,8 @@ def search_rows(
     cells: Cells,
     matrix: Array,
     before: Array,
-    spans: Array,
+    bounded: Array,
+    row_rules: Array,
     budgets: Array,
     goals: Array,
     most_nodes: int,
@@ -90,7 +92,7 @@ def search_rows(
 
     With a finite goal the plan is the cheapest that scores that much, and an infinite price means
     none; the search ends `polish_nodes` after the first. With an infinite goal it scores highest.
-    The last columns move for free within `spans`: lowest, highest, and whether they can be empty.
+    Each row writes its `row_rules` for the `bounded` columns into `cells.rules`.
     """
     width, size, total = len(cells.rules), len(forest.feature), cells.starts[-1]
     words = 0
@@ -120,8 +122,9 @@ def search_rows(
     proven = np.empty(len(matrix), np.bool_)
     for row in range(len(matrix)):
         budget = budgets[row] * (1 - TIE)
+        apply_row_rules(cells.rules, bounded, row_rules, row)
         for column in range(width):
-            _price_cells(cells, work, column, before[column, row], spans, row, budget)
+            _price_cells(cells, work, column, before[column, row], budget)
         trees, fixed = _prune(forest, cells, work, matrix, row)
         scores[row], prices[row], proven[row] = _search(
             forest,
@@ -149,9 +152,7 @@ def _cell_of(cells: Cells, first: int, last: int, value: float) -> int:
 
 
 @inner
-def _price_cells(
-    cells: Cells, work: _Work, column: int, cell: float, spans: Array, row: int, budget: float
-) -> None:
+def _price_cells(cells: Cells, work: _Work, column: int, cell: float, budget: float) -> None:
     """Fill in the price of every affordable cell, and allow them all."""
     rule, state = cells.rules[column], work.state[column]
     first, empty = cells.starts[column], cells.starts[column + 1] - 1
@@ -160,16 +161,6 @@ def _price_cells(
         return
     low, high, blank = rule[LOW], rule[HIGH], rule[BLANK]
     start = rule[START] if math.isnan(cell) else cell
-    derived = column - cells.rules.shape[0] + spans.shape[0]
-    if derived >= 0:
-        low, high, blank = (
-            spans[derived, 0, row],
-            spans[derived, 1, row],
-            0.0 if spans[derived, 2, row] else math.inf,
-        )
-        start = (
-            cell if not math.isnan(cell) else min(max(0.0, low), high) if low <= high else math.nan
-        )
     work.price[empty], work.value[empty] = 0.0 if math.isnan(cell) else blank, math.nan
     state[_EMPTY_OK] = math.isnan(cell) or blank < budget
     state[_FIRST], state[_LAST], state[_ORIGIN], state[_POINT] = first + 1, first, first, empty
