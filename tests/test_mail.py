@@ -1,5 +1,6 @@
 """Mail as rows: where messages are found, and what is read of them."""
 
+import base64
 import mailbox
 import tarfile
 from email.message import EmailMessage
@@ -114,3 +115,46 @@ def test_sloppy_mail_loses_nothing(tmp_path, raw, texts):
     rows = read_mail(tmp_path / "mail.mbox", labelled=False, note=print)
     assert " ".join(rows["text"].iloc[0].split()) == texts[0]
     assert len(rows) == len(texts)
+
+
+def test_files_that_are_not_mail_are_left_out_with_one_line(tmp_path):
+    others = {"1.json": b'{"id": 1}', "1.html": b"<p>x</p>", "README": b"Our mail", "db": b"\0"}
+    (tmp_path / "ham").mkdir()
+    for name, content in (others | {"1.txt": letter("s"), "../notes.md": b"# Notes"}).items():
+        (tmp_path / "ham" / name).write_bytes(content)
+    notes = []
+    assert read_mail(tmp_path, note=notes.append).index.tolist() == ["ham/1.txt"]
+    assert notes == [
+        "Files that are not mail are left out: 'notes.md', 'ham/1.html', 'ham/1.json' and 2 more."
+    ]
+
+
+def test_a_corpus_of_bodies_is_read_with_one_summary(tmp_path):
+    for number in range(9):
+        (tmp_path / f"{number}.txt").write_bytes(b"words" if number else letter("s"))
+    notes = []
+    assert len(read_mail(tmp_path, labelled=False, note=notes.append)) == 9
+    assert notes == [
+        "1.txt is read as far as possible: it has no mail headers. "
+        "Also damaged, and kept: '2.txt', '3.txt' and 5 more."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "real", "word"),
+    [
+        ("iso-8859-1", "cp1252", "cœur"),
+        ("gb2312", "gb18030", "發票€"),
+        ("windows-874", "cp874", "สวัสดี"),
+        ("ks_c_5601-1987", "cp949", "똠방"),
+        ("utf-7", "utf-7", "Grüße"),
+        ("iso-2022-kr", "iso-2022-kr", "한글"),
+    ],
+)
+def test_character_sets_are_read_as_mail_programs_read_them(declared, real, word):
+    raw = word.encode(real)
+    marked = f"=?{declared}?b?{base64.b64encode(raw).decode()}?=".encode()
+    for subject in [marked] if raw.isascii() else [marked, raw]:
+        head = b"Subject: Re:\n %s\nContent-Type: text/plain; charset=%s\n\n"
+        message = head % (subject, declared.encode()) + raw
+        assert message_text(message) == (f"Re: {word}\n{word}", [])

@@ -21,7 +21,7 @@ _NAMES = {
     ],
     "errors": ["InputError"],
     "evaluation": ["Audit", "Comparison", "audit", "compare", "scorer"],
-    "io.mail": ["read_mail"],
+    "data.readers.mail": ["read_mail"],
     "io.model_file": ["load", "save"],
     "learners": [
         "CutoffClassifier",

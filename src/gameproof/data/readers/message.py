@@ -2,16 +2,20 @@
 
 import codecs
 import email
-import email.policy
 from collections.abc import Iterator
+from email.errors import HeaderParseError
+from email.header import decode_header
 from email.message import Message
 from html.parser import HTMLParser
 from typing import Any
+
+import webencodings
 
 _INLINE = {"a", "b", "big", "em", "font", "i", "s", "small", "span", "strong", "sub", "sup", "u"}
 _INLINE |= {"abbr", "code", "del", "ins", "mark", "nobr", "strike", "tt", "wbr"}
 _ENCODING = "Content-Transfer-Encoding"
 _UNSEEN = ("script", "style")
+_REPLACED = "\N{REPLACEMENT CHARACTER}"
 
 
 def message_text(raw: bytes) -> tuple[str, list[str]]:
@@ -29,12 +33,17 @@ def message_text(raw: bytes) -> tuple[str, list[str]]:
 
 
 def _subject(message: Message, faults: list[str]) -> str:
-    """Only this header gets the modern policy, which is several times slower."""
     raw = next((value for name, value in message.raw_items() if name.lower() == "subject"), "")
-    subject = str(email.policy.default.header_fetch_parse("subject", raw))
-    if "\N{REPLACEMENT CHARACTER}" in subject:
-        faults.append("its subject has bytes that are not text")
-    return subject
+    line = "".join(raw.splitlines()).encode(errors="surrogateescape")
+    try:  # Latin-1 carries any byte through unchanged
+        words = decode_header(line.decode("latin-1")) if b"=?" in line else [(line, None)]
+    except HeaderParseError:
+        words = [(line, None)]
+    # Unmarked bytes that are not UTF-8 are most likely in the character set of the body.
+    is_utf8 = _REPLACED not in line.decode(errors="replace")
+    usual = None if is_utf8 else next(filter(None, message.get_charsets()), None)
+    pieces = ((w.encode("latin-1") if isinstance(w, str) else w, c or usual) for w, c in words)
+    return "".join(_text(word, charset, "subject", faults) for word, charset in pieces)
 
 
 def _bodies(part: Message, faults: list[str]) -> Iterator[str]:
@@ -65,14 +74,24 @@ def _decoded(part: Message, faults: list[str]) -> str:
     content: Any = part.get_payload(decode=True)
     if len(part.defects) > known:
         faults.append("its base64 is damaged")
-    charset = part.get_content_charset() or "utf-8"
+    return _text(content, part.get_content_charset(), "body", faults)
+
+
+def _text(content: bytes, charset: str | None, place: str, faults: list[str]) -> str:
+    """Mail programs read character sets as browsers do: ISO-8859-1 is Windows-1252, and so on."""
+    charset = (charset or "utf-8").partition("*")[0][:40]  # a language may follow the star
+    known = webencodings.lookup(charset)
     try:
-        text: str = content.decode(charset, "replace")
+        # Browsers refuse a few sets that mail uses, such as UTF-7.
+        if known is None or known.name == "replacement":
+            text: str = content.decode(charset, "replace")
+        else:
+            text = webencodings.decode(content, "gb18030" if known.name == "gbk" else known)[0]
     except (LookupError, ValueError):
-        faults.append(f"its character set {charset[:40]!r} is unknown")
-        return str(content.decode(errors="replace"))
-    if "\N{REPLACEMENT CHARACTER}" in text:
-        faults.append(f"its body has bytes that are not {charset[:40]}")
+        faults.append(f"its character set {charset!r} is unknown")
+        return content.decode(errors="replace")
+    if _REPLACED in text:
+        faults.append(f"its {place} has bytes that are not {charset}")
     return text
 
 
