@@ -1,8 +1,10 @@
 """One view of the inputs that users bring: NumPy, SciPy sparse, pandas and Polars."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +14,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gameproof.edits import Edit, edited_frame, edited_matrix
-from gameproof.errors import InputError, suggestion
+from gameproof.errors import InputError, quoted, suggestion
 from gameproof.spread import is_dask
 from gameproof.words import Bag
 
@@ -52,6 +54,11 @@ class Table:
                 "This takes rows in memory, not a Dask collection. Call .compute() on it, or "
                 "work on each piece with map_partitions."
             )
+        if isinstance(X, str | PathLike):
+            raise InputError(
+                f"This takes rows, not a path or a text such as {quoted(str(X))}. "
+                "Load a file first, for example with pandas.read_csv."
+            )
         if isinstance(X, pd.Series) and X.name is not None:
             X = X.to_frame()
         if _is_polars(X):
@@ -61,6 +68,7 @@ class Table:
         else:
             data = _as_matrix_or_frame(X)
         if not isinstance(data, pd.DataFrame):
+            data = data.astype(np.float32) if _is_half(data.dtype) else data
             return cls(data, pd.RangeIndex(data.shape[1]), X)
         if not len(data):
             raise InputError("The data has no rows.")
@@ -78,6 +86,8 @@ class Table:
                 column = data[name]
                 is_flag = pd.api.types.infer_dtype(column) == "boolean"
                 data[name] = column.astype("boolean") if is_flag else pd.to_numeric(column)
+        if halves := [name for name, dtype in data.dtypes.items() if _is_half(dtype)]:
+            data = data.astype(dict.fromkeys(halves, np.float32))
         return cls(data, data.columns, X)
 
     @classmethod
@@ -139,8 +149,7 @@ class Table:
 
     def float_type(self, name: Hashable) -> type[np.floating[Any]]:
         """The precision in which the column stores a fraction."""
-        dtype = self.dtype(name)
-        return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+        return np.float32 if _float_bytes(self.dtype(name)) == 4 else np.float64
 
     def has_float32(self, names: pd.Index) -> bool:
         return any(
@@ -156,15 +165,38 @@ class Table:
     def numbers(self, name: Hashable) -> Array:
         """A column as float64, with NaN for an empty cell."""
         column = self.column(name)
-        if not self.is_numeric(name):
-            filled = column.dropna()
-            text = filled[pd.to_numeric(filled.astype(object), errors="coerce").isna()]
-            if len(text):
-                raise InputError(
-                    f"Column {name!r} must hold numbers, but holds {text.iloc[0]!r:.60}."
-                )
+        if not self.is_numeric(name) and (wrong := _not_numbers(column)).any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"Column {name!r} must hold numbers, but holds {column.iloc[row]!r:.60}.",
+                row=row,
+                column=name,
+            )
         numbers: Array = column.to_numpy(np.float64, na_value=np.nan)
         return numbers
+
+    @contextmanager
+    def naming_bad_cells(self) -> Iterator[None]:
+        """Around handing these rows to a model, whose own error would not name the column.
+
+        If it fails, dates and text among numbers get an InputError. Other errors pass unchanged.
+        """
+        try:
+            yield
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            for name in self.names.drop(self.numeric(self.names)):
+                wrong = _not_numbers(column := self.column(name))
+                if column.dtype.kind in "mM" or 0 < wrong.sum() < column.count() / 2:
+                    row = int(wrong.argmax())
+                    raise InputError(
+                        f"The model cannot read these rows, and column {name!r} holds "
+                        f"{column.iloc[row]!r:.60}, which is not a number. It says: {error!s:.200}",
+                        row=row,
+                        column=name,
+                    ) from error
+            raise
 
     def finite_numbers(self, name: Hashable) -> Array:
         numbers = self.numbers(name)
@@ -305,14 +337,34 @@ class Table:
         return dict(zip(self.data.columns.tolist(), self.data.dtypes.tolist(), strict=True))
 
 
+def _not_numbers(column: pd.Series) -> Array:
+    """Which cells are filled, with something that is no number and does not spell one."""
+    return np.asarray(column.notna() & pd.to_numeric(column.astype(object), errors="coerce").isna())
+
+
+def _float_bytes(dtype: Any) -> int:
+    """The size of one cell of a floating-point type, and 0 for any other type."""
+    cell = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+    return int(cell.itemsize) if cell.kind == "f" else 0
+
+
+def _is_half(dtype: Any) -> bool:
+    """float32 holds every float16 exactly, and also the values that a search tries."""
+    return _float_bytes(dtype) == 2
+
+
 def _is_plain_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _as_matrix_or_frame(X: Any) -> Any:
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-        X = np.asarray(X, object)  # or the numbers beside the text would become text too
-    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    try:
+        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+            X = np.asarray(X, object)  # or the numbers beside the text would become text too
+        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    except ValueError as error:
+        # scikit-learn's estimator checks look for its own words.
+        raise InputError(f"X must be a data frame or a matrix of rows. {error}") from None
     return X if X.dtype.kind in "biuf" else pd.DataFrame(X, dtype=object)
 
 
