@@ -5,9 +5,16 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from gameproof.cli import main
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """An estimator without a `random_state` draws from NumPy's global generator."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture(scope="session")

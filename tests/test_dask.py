@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections import Counter
 
 import dask.array as da
 import dask.dataframe as dd
@@ -25,6 +26,8 @@ from gameproof.spread import groups, partitions
 pytestmark = pytest.mark.xdist_group("cluster")
 
 ROWS = 40_000  # above the size that is simply fetched
+# The order of the rows picks a solver's warm start. At this tolerance it leaves no trace.
+ANY_ORDER = 1e-11
 PRICES = {
     "income": {"up": 1.0, "missing": 0, "blank": 3},
     "years": {"up": 0.8, "integer": True, "max": 12},
@@ -143,7 +146,7 @@ def test_fit_on_arrays_that_are_cut_differently(client, too_large, kind, cost, o
 
 @pytest.mark.parametrize("kind", [gp.StrategicLogisticRegression, gp.NashLogisticRegression])
 def test_wide_sparse_arrays_on_local_threads(kind):
-    X = sparse.random_array((ROWS, 400), density=0.02, format="csr", rng=0)
+    X = sparse.random_array((ROWS, 400), density=0.02, format="csr", random_state=0)
     y = X @ np.random.default_rng(0).normal(size=400) > np.random.default_rng(1).normal(size=ROWS)
     learner = kind(gp.Threat(gp.QuadraticCost(30), favorable=True, gain=1))
     chunked = da.from_array(X, (15_000, 400), asarray=False)
@@ -199,7 +202,7 @@ def test_a_frame_that_dask_holds(client):
 def test_labels_follow_their_rows_through_a_shuffle(request, on_workers):
     if on_workers:
         request.getfixturevalue("client")
-    table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC)
+    table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC, tol=ANY_ORDER)
     frame = split(table).shuffle("loan_id", npartitions=3)
     spread = clone(learner).fit(frame.drop(columns="y"), frame["y"])
     assert_same_model(spread, learner.fit(table, table["y"]))
@@ -219,9 +222,16 @@ def test_parquet_files_whose_labels_dask_would_read_in_fewer_pieces(client, too_
 
 
 def test_labels_follow_rows_that_come_in_a_new_order_each_time(too_large):
-    table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC)
-    frame = split(table).map_partitions(lambda part: part.sample(frac=1))
+    table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC, tol=ANY_ORDER)
+    reads = Counter()
+
+    def reordered(part):
+        reads[part.index[0]] += 1
+        return part.sample(frac=1, random_state=reads[part.index[0]])
+
+    frame = split(table).map_partitions(reordered, meta=table[:0])
     assert_same_model(clone(learner).fit(frame, frame["y"]), learner.fit(table, table["y"]))
+    assert min(reads.values()) > 1
     with pytest.raises(gp.InputError, match="different orders"):
         learner.fit(frame, split(table)["y"])
 

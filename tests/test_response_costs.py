@@ -101,7 +101,9 @@ def test_prices_are_in_raw_units_behind_a_scaler(name, frame):
 
 @pytest.mark.parametrize("name", ["l1", "l2-dict", "quadratic", "mixed"])
 def test_sparse_rows_stay_sparse(name):
-    X = sparse.random_array((30, 4), density=0.4, format="csr", rng=np.random.default_rng(0))
+    X = sparse.random_array(
+        (30, 4), density=0.4, format="csr", random_state=np.random.default_rng(0)
+    )
     model, cost = linear_model([1, -2, 0.5, 3], -1), COSTS[name][0]
     response, dense = respond(model, X, cost), respond(model, X.toarray(), cost)
     assert sparse.issparse(response.X)
