@@ -21,8 +21,8 @@ from gameproof.evaluation.result import (
     Trial,
 )
 from gameproof.learners import StrategicClassifier
+from gameproof.models.model import Model
 from gameproof.population import Population, favorable_position
-from gameproof.response.judge import Judge
 from gameproof.response.search import Search
 from gameproof.table import Array, Table
 from gameproof.threat import Threat, checked
@@ -108,7 +108,7 @@ def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None
     """Let every row respond to the model."""
     table, population = part[:2]
     threat = population.threat
-    judge = Judge(model, table, threat, threshold)
+    judge = Model(model, table, threat, threshold)
     _require_same_units(judge)
     _require_same_labels(judge, population)
     gains = threat.gains(table)
@@ -148,7 +148,7 @@ def _all_empty(table: Table, names: pd.Index) -> list[Hashable]:
     return [name for name in unsure if table.column(name).isna().all()]
 
 
-def _require_same_units(judge: Judge) -> None:
+def _require_same_units(judge: Model) -> None:
     if isinstance(judge.classifier, StrategicClassifier) and judge.transformers:
         raise InputError(
             f"{type(judge.classifier).__name__} read its prices in the units that "
@@ -158,7 +158,7 @@ def _require_same_units(judge: Judge) -> None:
         )
 
 
-def _require_same_labels(judge: Judge, population: Population) -> None:
+def _require_same_labels(judge: Model, population: Population) -> None:
     theirs: Array = np.asarray(judge.classes)
     other = population.classes.tolist()[
         1 - favorable_position(population.threat, population.classes)

@@ -17,15 +17,15 @@ from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
 from gameproof.learners.logistic import plain_cases
 from gameproof.learners.reach import ShiftReach
+from gameproof.models.forest import Forest
+from gameproof.models.model import Model
+from gameproof.models.stairs import constant
 from gameproof.population import Population
 from gameproof.response.claims import domain_rows
 from gameproof.response.forests import ForestSearch
-from gameproof.response.judge import Judge
 from gameproof.response.search import changeable_columns
 from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.table import Array, Table
-from gameproof.trees.forest import Forest
-from gameproof.trees.stairs import constant
 
 
 class PlainLogisticRegression(StrategicLogisticRegression):
@@ -118,7 +118,7 @@ class PlainBoosting(StrategicBoostingClassifier):
         truth = replace(truth, counts=scale if truth.counts is None else scale * truth.counts)
         scores, (gaming, gains) = self.acceptance_score(sample), truth.players(sample)
         if len(gaming):
-            judge = Judge(self, sample, self.threat)
+            judge = Model(self, sample, self.threat)
             search = ForestSearch(judge, sample, self._prices(sample), {}, gaming)
             goals = np.full(len(gaming), np.inf)
             scores[gaming] = search.run(np.arange(len(gaming)), gains, goals, (30, 30))[1]

@@ -25,11 +25,11 @@ from gameproof.learners import (
     StrategicClassifier,
 )
 from gameproof.learners.encoding import Encoding
+from gameproof.models.forest import Forest
+from gameproof.models.form import Trees, as_lightgbm_sees
 from gameproof.schema import TOO_DEEP, TOO_LONG_A_NUMBER, Schema, require_modest, validated
 from gameproof.table import Table
 from gameproof.threat import Label
-from gameproof.trees.forest import Forest
-from gameproof.trees.libraries import Trees, as_lightgbm_sees
 
 FORMAT_VERSION = 1
 MOST_MEGABYTES = 256

@@ -17,14 +17,14 @@ from gameproof.crowd import Crowd
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.logistic import StrategicLogisticRegression
+from gameproof.models.forest import Forest
+from gameproof.models.form import Trees, as_lightgbm_sees, read_lightgbm
+from gameproof.models.stairs import constant, slope_stairs, stairs
 from gameproof.population import Population
 from gameproof.progress import progress
 from gameproof.response.derivation import reachable_span
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
-from gameproof.trees.forest import Forest
-from gameproof.trees.libraries import Trees, as_lightgbm_sees, read_lightgbm
-from gameproof.trees.stairs import constant, slope_stairs, stairs
 
 # How much of the linear score the trees start from, and how freely they grow. Small, random trees
 # suit data in which little is left for them to find.

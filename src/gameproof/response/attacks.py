@@ -10,7 +10,7 @@ import pandas as pd
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
 from gameproof.edits import Edit
-from gameproof.response.judge import Judge
+from gameproof.models.model import Model
 from gameproof.table import Array, Table
 
 
@@ -81,7 +81,7 @@ Planner = Callable[[Array, Array, Array, Array], Plan]
 
 
 def confirmed(
-    judge: Judge,
+    judge: Model,
     table: Table,
     attacks: Attacks,
     plan: Planner,

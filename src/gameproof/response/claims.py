@@ -4,12 +4,12 @@ import numpy as np
 
 from gameproof.costs.separable import Claims
 from gameproof.edits import Edit
+from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Move
-from gameproof.response.judge import Judge
 from gameproof.table import Array, Table
 
 
-def claim_attacks(judge: Judge, table: Table, claims: Claims, limits: Array) -> Attacks:
+def claim_attacks(judge: Model, table: Table, claims: Claims, limits: Array) -> Attacks:
     attacks = Attacks.none_yet(judge.accepts(table))
     is_open = judge.accepts(domain_rows(table, claims))
     levels = np.where(is_open, claims.levels(claims.points), np.inf)

@@ -6,10 +6,10 @@ from typing import Any
 
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.costs.separable import Claims
+from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks
 from gameproof.response.claims import claim_attacks
 from gameproof.response.forests import ForestSearch, forest_attacks
-from gameproof.response.judge import Judge
 from gameproof.response.menu import Bounds
 from gameproof.response.polyhedra import polyhedron_attacks
 from gameproof.response.priced import priced_attacks
@@ -18,7 +18,7 @@ from gameproof.table import Array, Table
 
 
 def exact_attacks(
-    judge: Judge,
+    judge: Model,
     table: Table,
     cost: Any,
     limits: Array,

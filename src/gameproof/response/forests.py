@@ -10,17 +10,17 @@ from gameproof.blocks import map_blocks
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.edits import Edit
 from gameproof.errors import NotExact
+from gameproof.models.form import trees_of
+from gameproof.models.memory import recall
+from gameproof.models.model import Model
+from gameproof.models.steps import encoded_categories
 from gameproof.progress import progress
 from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
-from gameproof.response.judge import Judge
-from gameproof.response.memory import recall
 from gameproof.response.menu import Bounds, Menu, claimable
-from gameproof.response.pipeline import encoded_categories
 from gameproof.response.rules import BLANK
 from gameproof.response.tree_cells import bind_cells
 from gameproof.response.tree_search import search_rows
 from gameproof.table import Array, Table
-from gameproof.trees.libraries import trees_of
 
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
@@ -32,13 +32,13 @@ class ForestSearch:
 
     def __init__(
         self,
-        judge: Judge,
+        judge: Model,
         table: Table,
         prices: Mapping[Hashable, ColumnPrice],
         bounds: Mapping[Hashable, Bounds],
         rows: Array | None = None,
     ) -> None:
-        remembered = partial(recall, judge.model, table)
+        remembered = partial(recall, judge.estimator, table)
         stride = slice(None, None, len(table) // 256 + 1)
         sample = table.take(stride)
         self.trees = remembered(

@@ -14,9 +14,9 @@ from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
 from gameproof.edits import Edit
 from gameproof.errors import InputError, NotExact
+from gameproof.models.memory import recall
+from gameproof.models.model import Model, trying_values
 from gameproof.response.attacks import Standing
-from gameproof.response.judge import Judge, trying_values
-from gameproof.response.memory import recall
 from gameproof.table import Array, Table
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -27,7 +27,7 @@ _LONG_STEP = 2.0**40
 class LinearModel:
     """A judge whose score is a sum of one term per changeable column, plus a fixed rest."""
 
-    def __init__(self, judge: Judge, table: Table, is_category: Mapping[Hashable, bool]) -> None:
+    def __init__(self, judge: Model, table: Table, is_category: Mapping[Hashable, bool]) -> None:
         classifier = judge.classifier
         if not (hasattr(classifier, "coef_") and hasattr(classifier, "decision_function")):
             raise NotExact(f"{type(classifier).__name__} is not linear")
@@ -36,7 +36,7 @@ class LinearModel:
         self.boundary = judge.boundary()
         self.categories: Mapping[Hashable, list[Any]]
         if judge.transformers:
-            from gameproof.response.pipeline import encoded_categories  # much of scikit-learn
+            from gameproof.models.steps import encoded_categories  # much of scikit-learn
 
             self.categories = encoded_categories(judge.transformers, judge.features, is_category)
             return
@@ -79,7 +79,7 @@ class LinearModel:
         is_plain = not judge.wrappers and judge.threshold is None
 
         def about_sample(question: str, ask: Callable[[Table], Array]) -> Array:
-            return recall(judge.model, table, question, lambda: ask(table.take(sample)))
+            return recall(judge.estimator, table, question, lambda: ask(table.take(sample)))
 
         decided = accepted if is_plain else judge.accepts(table)
         checked = about_sample("decisions", judge.accepts) if is_plain else decided[sample]
@@ -143,7 +143,7 @@ class LinearModel:
         return self._recall(tuple(cells), lambda: self._rises(self._base(pd.Index([])), cells))
 
     def _recall(self, question: Hashable, answer: Callable[[], Array]) -> Array:
-        return recall(self.judge.model, self.table, question, answer)
+        return recall(self.judge.estimator, self.table, question, answer)
 
     def _base(self, numeric: pd.Index) -> Table:
         """The row to probe, in float64, with these columns filled."""

@@ -9,14 +9,14 @@ from scipy.optimize import linprog
 from gameproof.costs.base import TIE
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.errors import InputError
+from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
-from gameproof.response.judge import Judge
 from gameproof.response.shifts import moves_to, require_filled
 from gameproof.table import Array, Table
 
 
 def polyhedron_attacks(
-    judge: Judge, table: Table, cost: Halfspace | Halfspaces, limits: Array
+    judge: Model, table: Table, cost: Halfspace | Halfspaces, limits: Array
 ) -> Attacks:
     """The model's `faces_` hold each face's weights by column, and `cutoff_` their levels."""
     attacks = Attacks.none_yet(judge.accepts(table))

@@ -10,8 +10,8 @@ from gameproof.blocks import map_blocks
 from gameproof.costs.base import TIE
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.errors import listing
+from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Plan, confirmed
-from gameproof.response.judge import Judge
 from gameproof.response.linear import LinearModel
 from gameproof.response.menu import Bounds, Menu, claimable
 from gameproof.response.rules import BLANK
@@ -27,7 +27,7 @@ PRICE_GAP = 1e-7
 
 
 def priced_attacks(
-    judge: Judge,
+    judge: Model,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
     bounds: Mapping[Hashable, Bounds],

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gameproof.blocks import row_blocks
+from gameproof.models.model import Model
 from gameproof.progress import progress
 from gameproof.response.attacks import Attacks, Move, total_prices
 from gameproof.response.derivation import Derivation
-from gameproof.response.judge import Judge
 from gameproof.table import Array, Table
 
 TRIES = 2000
@@ -39,7 +39,7 @@ class Mover(Protocol):
 
 
 def probe_attacks(
-    judge: Judge,
+    judge: Model,
     table: Table,
     attacks: Attacks,
     mover_for: Callable[[Array], Mover],
@@ -73,7 +73,7 @@ def probe_attacks(
 class _Probe:
     def __init__(
         self,
-        judge: Judge,
+        judge: Model,
         table: Table,
         mover: Mover,
         derivation: Derivation,

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from gameproof.errors import InputError, NotExact, nearest
+from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Move
 from gameproof.response.derivation import Derivation
 from gameproof.response.exact import exact_attacks
-from gameproof.response.judge import Judge
 from gameproof.response.menu import Menu
 from gameproof.response.movers import MenuMover, ShiftMover
 from gameproof.response.probing import Mover, probe_attacks
@@ -108,7 +108,7 @@ def best_response(
     if max_price is not None and not (isinstance(max_price, Real) and max_price >= 0):
         raise InputError(f"max_price must be a number of zero or more, not {max_price!r}.")
     limits = gains if max_price is None else np.broadcast_to(float(max_price), len(table))
-    search = Search(Judge(model, table, threat, threshold), table, threat, search_limit)
+    search = Search(Model(model, table, threat, threshold), table, threat, search_limit)
     attacks = search.attacks(limits, with_moves=True)
     moved = ~attacks.accepted & (attacks.price < gains)
     moves = search.derivation.followed(table, _by_column(attacks.moves, moved))
@@ -120,7 +120,7 @@ def best_response(
 class Search:
     """The exact search that suits a model and a cost, then probing for the rows that it leaves."""
 
-    def __init__(self, judge: Judge, table: Table, threat: Threat, limit: int | None) -> None:
+    def __init__(self, judge: Model, table: Table, threat: Threat, limit: int | None) -> None:
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
         self.judge, self.table, self.limit = judge, table, limit and min(int(limit), 2**53)

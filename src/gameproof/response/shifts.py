@@ -7,8 +7,8 @@ import pandas as pd
 
 from gameproof.costs.geometry import Geometry, Halfspace, Halfspaces, Shifts
 from gameproof.errors import InputError, listing
+from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Move, Plan, confirmed
-from gameproof.response.judge import Judge
 from gameproof.response.linear import LinearModel
 from gameproof.table import Array, Table
 
@@ -32,7 +32,7 @@ class _PricedShifts(Attacks):
 
 
 def shift_attacks(
-    judge: Judge, table: Table, cost: Geometry | Halfspaces, limits: Array, with_moves: bool
+    judge: Model, table: Table, cost: Geometry | Halfspaces, limits: Array, with_moves: bool
 ) -> Attacks:
     columns = cost.columns
     text = columns.intersection(list(getattr(judge.classifier, "vocabularies_", {})))

@@ -7,11 +7,11 @@ import numpy as np
 
 from gameproof.blocks import row_blocks
 from gameproof.errors import NotExact
-from gameproof.response.judge import trying_values
+from gameproof.models.forest import Forest, sides_of
+from gameproof.models.model import trying_values
 from gameproof.response.menu import Menu
 from gameproof.response.tree_search import Cells
 from gameproof.table import Array
-from gameproof.trees.forest import Forest, sides_of
 
 _FAR = 1e18  # beyond any real value, and still within float32 after scaling
 _MOST_SIDES = 1_000_000_000  # bits

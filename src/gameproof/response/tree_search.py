@@ -13,6 +13,7 @@ import numpy as np
 
 from gameproof.compiled import inner, kernel
 from gameproof.costs.base import TIE
+from gameproof.models.forest import Forest, side_of
 from gameproof.response.rules import (
     BLANK,
     CATEGORICAL,
@@ -25,7 +26,6 @@ from gameproof.response.rules import (
     apply_row_rules,
 )
 from gameproof.table import Array
-from gameproof.trees.forest import Forest, side_of
 
 _BINS = 32
 _FIRST, _LAST, _EMPTY_OK, _ORIGIN, _POINT = range(5)  # a column's state

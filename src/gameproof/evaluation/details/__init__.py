@@ -15,8 +15,8 @@ from gameproof.evaluation.details.sample import Sample
 from gameproof.evaluation.details.thresholds import threshold_curve
 from gameproof.evaluation.details.what_if import halved_prices, unfrozen_columns
 from gameproof.evaluation.result import Audit
+from gameproof.models.memory import remembering
 from gameproof.progress import progress
-from gameproof.response.memory import remembering
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from gameproof.costs import FeatureCost
 from gameproof.costs.base import priced_column
 from gameproof.evaluation.auditing import audit
 from gameproof.evaluation.result import Audit, Trial
-from gameproof.response.judge import Judge
+from gameproof.models.model import Model
 from gameproof.table import Array, Table
 
 MOST_ROWS = 2000
@@ -57,8 +57,8 @@ class Sample:
         return np.asarray(chosen / everybody)
 
 
-def judge_of(trial: Trial) -> Judge:
-    return Judge(trial.model, trial.table, trial.population.threat, trial.threshold)
+def judge_of(trial: Trial) -> Model:
+    return Model(trial.model, trial.table, trial.population.threat, trial.threshold)
 
 
 def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
@@ -70,11 +70,11 @@ def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
     return {priced_column(key, trial.table, features): p for key, p in cost.prices.items()}
 
 
-def scores(judge: Judge, table: Table) -> Array:
+def scores(judge: Model, table: Table) -> Array:
     """What a threshold cuts: the probability of `classes_[1]`, or else the decision function."""
-    if hasattr(judge.model, "predict_proba"):
+    if hasattr(judge.estimator, "predict_proba"):
         return judge.ask_model("predict_proba", table)[:, 1].astype(float)
-    if hasattr(judge.model, "decision_function"):
+    if hasattr(judge.estimator, "decision_function"):
         return judge.ask_model("decision_function", table).ravel().astype(float)
     return judge.accepts(table).astype(float)
 

@@ -15,7 +15,7 @@ from gameproof.edits import Edit
 from gameproof.errors import InputError, listing
 from gameproof.evaluation.details.sample import MOST_ROWS, Sample, column_prices, judge_of, scores
 from gameproof.evaluation.result import Audit, Trial
-from gameproof.response.judge import Judge
+from gameproof.models.model import Model
 from gameproof.table import Array, Table
 
 _MOST_COLUMNS = 8
@@ -125,7 +125,7 @@ def _highest_first(names: list[Hashable], values: Array) -> list[Hashable]:
     return [names[place] for place in np.argsort(-values, kind="stable")]
 
 
-def _score_changes(judge: Judge, table: Table, names: list[Hashable]) -> Array:
+def _score_changes(judge: Model, table: Table, names: list[Hashable]) -> Array:
     """Each column is shuffled in a copy of the rows, and one question covers several copies."""
     before, rows = scores(judge, table), np.arange(len(table))
     order = np.random.default_rng(0).permutation(rows)

@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import row_blocks
 from gameproof.errors import InputError, NotExact, listing
+from gameproof.models.memory import recall
+from gameproof.models.wrappers import around_score, reads_texts, unwrapped
 from gameproof.population import favorable_position
-from gameproof.response.memory import recall
-from gameproof.response.wrappers import around_score, reads_texts, unwrapped
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
 
-class Judge:
+class Model:
     """Asks `model` about rows with the columns of `table`, in its own words and precision.
 
     The model is `transformers`, then a `classifier`, whose score `wrappers` may calibrate or cut.
@@ -43,7 +43,7 @@ class Judge:
                     f"A threshold cuts a probability, and {type(model).__name__} gives none. "
                     "Leave the threshold out."
                 )
-        self.model = model
+        self.estimator = model
         self.threshold = threshold
         self._method = "predict" if threshold is None else "predict_proba"
         self.favors_last = bool(favorable_position(threat, self.classes))
@@ -58,10 +58,10 @@ class Judge:
 
     def leanings(self, table: Table) -> Array | None:
         """Anything that rises toward acceptance, if the model offers more than its decision."""
-        if hasattr(self.model, "decision_function"):
+        if hasattr(self.estimator, "decision_function"):
             scores = self.ask_model("decision_function", table).reshape(len(table), -1)
             return np.asarray(self.sign * (scores[:, -1] - scores[:, :-1].sum(axis=1)))
-        if hasattr(self.model, "predict_proba"):
+        if hasattr(self.estimator, "predict_proba"):
             return self.ask_model("predict_proba", table)[:, int(self.favors_last)]
         return None
 
@@ -98,16 +98,16 @@ class Judge:
         return X
 
     def ask_model(self, method: str, table: Table) -> Array:
-        question = getattr(self.model, method)
-        return recall(self.model, table, method, lambda: self.ask(question, table))
+        question = getattr(self.estimator, method)
+        return recall(self.estimator, table, method, lambda: self.ask(question, table))
 
     def ask_bare(self, method: str, table: Table) -> Array:
         """The classifier's own answer, without the wrappers."""
-        if self.model is self.classifier:
+        if self.estimator is self.classifier:
             return self.ask_model(method, table)
         question = getattr(self.classifier, method)
         return recall(
-            self.model,
+            self.estimator,
             table,
             ("bare", method),
             lambda: self.ask(lambda X: question(self.transformed(X)), table),
@@ -124,7 +124,7 @@ class Judge:
 
     def input(self, table: Table) -> Any:
         rows = table.select(self.features)
-        if self.model is self.classifier and hasattr(self.model, "vocabularies_"):
+        if self.estimator is self.classifier and hasattr(self.estimator, "vocabularies_"):
             return rows  # our own linear models take a table, with the words already split
         if self.transformers and reads_texts(self.transformers[0]):
             return rows.column(rows.names[0])

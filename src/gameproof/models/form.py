@@ -15,8 +15,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from gameproof.errors import InputError, NotExact, listing
+from gameproof.models.forest import Forest
 from gameproof.table import Array, Table
-from gameproof.trees.forest import Forest
 
 _TRUSTED = ("gameproof", "lightgbm", "sklearn", "xgboost")
 _LIGHTGBM_ZERO = float(np.float32(1e-35))

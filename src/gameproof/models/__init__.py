@@ -1,0 +1,1 @@
+"""Fitted classifiers of any library, and what is known of how they decide."""

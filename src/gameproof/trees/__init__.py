@@ -1,1 +1,0 @@
-"""Tree ensembles from any library, as arrays."""
