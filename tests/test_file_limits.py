@@ -200,12 +200,11 @@ def test_a_small_file_cannot_ask_for_a_huge_matrix(written):
     [
         (lambda model: model.coef_.fill(np.nan), "'coef'.*holds nan"),
         (lambda model: model.set_params(alpha=object()), "only text and numbers"),
-        (lambda model: model.set_params(threat__cost=gp.LinearCost([1] * 9999)), "limit is 0.01"),
-        (lambda model: model.set_params(threat__favorable="bad"), "changed after the fit"),
-        (lambda model: model.set_params(threat__favorable="fine"), "not one of the labels"),
+        (lambda model: model.threat_.set_params(cost=gp.LinearCost([1] * 9999)), "limit is 0.01"),
+        (lambda model: model.threat_.set_params(favorable="fine"), "not one of the labels"),
         (
-            lambda model: model.set_params(
-                threat__derived={f"d{i + 1}": f"d{i} + a" for i in range(101)}
+            lambda model: model.threat_.set_params(
+                derived={f"d{i + 1}": f"d{i} + a" for i in range(101)}
             ),
             "limit of 100",
         ),

@@ -47,7 +47,7 @@ def test_left_out(name, cells, kind, kind_of_model):
     model = learner(THREAT).fit(X.assign(**{name: cells}), y)
     assert model.left_out_ == {name: kind}
     assert np.array_equal(model.acceptance_score(X), learner(THREAT).fit(X, y).acceptance_score(X))
-    assert f"{name!r}: it looks like {kind}" in gp.audit(model, X, y, THREAT).notes[0]
+    assert f"{name!r}: it looks like {kind}" in gp.audit(model, X[1:], y[1:], THREAT).notes[0]
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ def test_file_sets_every_parameter(read, encoding):
         ignore = ["id"]
         keep = ["rank"]
         weight = "w"
+        person = "customer"
+        frozen = ["bureau"]
         stakes = { false_accept = 2.5, false_reject = 1 }
         [features.job]
         switch = { fixed = 70 }
@@ -52,6 +54,8 @@ def test_file_sets_every_parameter(read, encoding):
         "who": "everyone",
         "ignore": ["id"],
         "weight": "w",
+        "person": "customer",
+        "frozen": ["bureau"],
         "derived": None,
         "text": (),
         "keep": ["rank"],

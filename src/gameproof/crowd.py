@@ -33,6 +33,13 @@ class Part(NamedTuple):
     number: int = 0
     before: tuple[int, int] = (0, 0)
 
+    @property
+    def ranks(self) -> Array:
+        """Each row's position among all rows of its class."""
+        sides, (cheaters, deserving) = self.population.deserving, self.before
+        ranks = np.where(sides, deserving + np.cumsum(sides), cheaters + np.cumsum(~sides))
+        return np.asarray(ranks - 1)
+
 
 @dataclass(frozen=True)
 class Crowd:
@@ -112,11 +119,9 @@ class Crowd:
         table, population = self.all_rows
         return Crowd.in_memory(table.take(rows), population.take(rows))
 
-    def where(self, chosen: Callable[[Array], Array]) -> "Crowd":
-        """The rows that `chosen` picks, given each row's rank within its class."""
-        if self.is_spread:
-            return self._counted(self.parts.map(_chosen, chosen), self.threat, self.whole)
-        return self.take(np.flatnonzero(chosen(_ranks(self.parts.only))))
+    def where(self, chosen: Callable[[Part], Array]) -> "Crowd":
+        """Of rows in partitions, those that `chosen` marks in each part."""
+        return self._counted(self.parts.map(_chosen, chosen), self.threat, self.whole)
 
     def informed(self, no_signals: dict[Hashable, str] | None = None) -> "Crowd":
         """The same rows, of which any part or subset knows what it needs of the others."""
@@ -187,14 +192,8 @@ def _within(part: Part, whole: Whole) -> Part:
     return part._replace(table=part.table.within(whole))
 
 
-def _ranks(part: Part) -> Array:
-    sides, (cheaters, deserving) = part.population.deserving, part.before
-    ranks = np.where(sides, deserving + np.cumsum(sides), cheaters + np.cumsum(~sides))
-    return np.asarray(ranks - 1)
-
-
-def _chosen(part: Part, chosen: Callable[[Array], Array]) -> Part | None:
-    if not len(rows := np.flatnonzero(chosen(_ranks(part)))):
+def _chosen(part: Part, chosen: Callable[[Part], Array]) -> Part | None:
+    if not len(rows := np.flatnonzero(chosen(part))):
         return None
     return Part(part.table.take(rows), part.population.take(rows), part.number)
 

@@ -35,6 +35,10 @@ class InputError(ValueError):
         return InputError(place + self._template, row=self.row, column=self.column)
 
 
+class DataWarning(UserWarning):
+    """The rows get a decision, but look damaged."""
+
+
 def quoted(value: object) -> str:
     """A name or value for a message, cut short if it is long."""
     text = repr(value)

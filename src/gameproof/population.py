@@ -1,5 +1,6 @@
 """Labelled rows: who deserves acceptance, and how much each row counts."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,8 @@ from gameproof.errors import InputError, listing, suggestion
 from gameproof.table import Array, Table
 from gameproof.threat import Scenario, Threat, non_negative
 from gameproof.values import find_value
+
+_HEAVIEST, _LIGHTEST = 1e100, 1e-100  # so that sums of squared weights are still numbers
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,11 @@ def class_shares(threat: Threat, totals: Any) -> tuple[float, float]:
         return 0.5, 0.5
     cheaters, deserving = map(float, totals)
     if not isinstance(stakes, str):
-        cheaters *= stakes["false_accept"]
-        deserving *= stakes["false_reject"]
+        exponent = math.frexp(max(stakes.values()))[1]  # scaling by a power of two is exact
+        cheaters *= math.ldexp(stakes["false_accept"], -exponent)
+        deserving *= math.ldexp(stakes["false_reject"], -exponent)
+        if min(cheaters, deserving) < _LIGHTEST * max(cheaters, deserving):
+            raise InputError("The stakes leave one class no weight. Bring them closer together.")
     return cheaters / (cheaters + deserving), deserving / (cheaters + deserving)
 
 
@@ -130,6 +136,8 @@ def require_both(threat: Threat, classes: Array, totals: tuple[float, float]) ->
     favorable_position(threat, classes)
     if not all(totals):
         raise InputError("The row weights are zero for all of one class; both must count.")
+    if min(totals) < _LIGHTEST:
+        raise InputError(f"The row weights of one class sum to under {_LIGHTEST:g}. Scale them up.")
 
 
 def favorable_position(threat: Threat, classes: Array) -> int:
@@ -186,13 +194,24 @@ def _row_counts(table: Table, threat: Threat, sample_weight: Any) -> Array | Non
             "Pass numbers as sample_weight, or name the column in the threat's weight."
         )
     if sample_weight is not None:
-        counts = np.asarray(sample_weight, np.float64)
+        try:
+            counts = np.asarray(sample_weight, np.float64)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise InputError(f"sample_weight must hold ordinary numbers: {error}.") from None
         if counts.shape != (len(table),):
             raise InputError(
                 f"sample_weight has shape {counts.shape}, but there are {len(table):,} rows."
             )
-        return non_negative(counts, "sample_weight")
+        return _summable(counts, "sample_weight")
     if threat.weight is None:
         return None
     table.require(threat.weight, "holds the threat's row weights")
-    return non_negative(table.numbers(threat.weight), f"The weight in column {threat.weight!r}")
+    return _summable(table.numbers(threat.weight), f"The weight in column {threat.weight!r}")
+
+
+def _summable(weights: Array, what: str) -> Array:
+    if non_negative(weights, what).max() > _HEAVIEST:
+        raise InputError(
+            f"{what} is over {_HEAVIEST:g} in row {weights.argmax() + 1}. Scale the weights down."
+        )
+    return weights

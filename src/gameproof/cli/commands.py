@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
 import sys
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,7 @@ import gameproof as gp
 from gameproof.cli.cluster import connected
 from gameproof.cli.messages import command_line, deliver, naming, say
 from gameproof.cli.outputs import check_output, check_report, write_editable
-from gameproof.errors import InputError, suggestion
+from gameproof.errors import DataWarning, InputError, suggestion
 from gameproof.progress import progress
 
 app = typer.Typer(
@@ -50,11 +51,14 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Audit and train classifiers for decisions that people game. Start with: gameproof demo"""
+    # The commands say the same in their own words, with the file's name.
+    context.with_resource(warnings.catch_warnings(action="ignore", category=DataWarning))
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Audit a fitted model under a threat."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof.crowd import Crowd, Part
-from gameproof.errors import InputError, listing
+from gameproof.errors import DataWarning, InputError, listing
 from gameproof.evaluation.result import (
     ACCEPTED,
     GETS_IN,
@@ -20,13 +20,20 @@ from gameproof.evaluation.result import (
     Outcome,
     Trial,
 )
+from gameproof.evaluation.snapshot import judge_of, snapshot
 from gameproof.learners import StrategicClassifier
+from gameproof.learners.unfamiliar import empty_columns, warn_of_damage
 from gameproof.models.model import Model
 from gameproof.population import Population, favorable_position
 from gameproof.response.search import Search
-from gameproof.table import Array, Table
+from gameproof.table import Array
 from gameproof.threat import Threat, checked
 from gameproof.values import find_value
+
+_TRAINING_ROWS = (
+    "These are the very rows that the model was trained on, so the figures are likely too high. "
+    "Audit it on rows that it has not seen."
+)
 
 
 def audit(
@@ -67,7 +74,12 @@ def audit(
     (1.0, 0.75)
     """
     crowd = audited_rows(X, y, checked(threat), sample_weight)
-    return audit_each([(model, crowd)], threshold, search_limit)
+    result = snapshot(audit_each([(model, crowd)], threshold, search_limit))
+    if isinstance(own := judge_of(result.trials[0]).classifier, StrategicClassifier):
+        warn_of_damage(own._features_of(crowd.at_hand[0]), own.categories_)
+        if own._was_trained_on(crowd):
+            return replace(result, on_training_rows=True, notes=[_TRAINING_ROWS, *result.notes])
+    return result
 
 
 def audited_rows(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> Crowd:
@@ -79,7 +91,7 @@ def audited_rows(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> C
 def audit_each(
     pairs: list[tuple[Any, Crowd]], threshold: float | None = None, search_limit: int | None = None
 ) -> Audit:
-    """One audit of several models, each on rows of its own."""
+    """One audit of several models, each on rows of its own. Its details need a `snapshot`."""
     settings = (threshold, search_limit)
     outcome = reduce(add, (rows.parts.total(_play_out, model, *settings) for model, rows in pairs))
     trials = [Trial(model, *rows.at_hand, *settings) for model, rows in pairs]
@@ -97,7 +109,8 @@ class _FloorScorer:
     threshold: float | None
 
     def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return audit(model, X, y, self.threat, sample_weight, self.threshold).floor
+        crowd = audited_rows(X, y, checked(self.threat), sample_weight)
+        return audit_each([(model, crowd)], self.threshold).floor
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn's searches ask this before they pass row weights on."""
@@ -112,8 +125,9 @@ def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None
     _require_same_units(judge)
     _require_same_labels(judge, population)
     gains = threat.gains(table)
-    search = Search(judge, table, threat, limit)
-    attacks = search.attacks(gains, with_moves=False)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
+        search = Search(judge, table, threat, limit)
+        attacks = search.attacks(gains, with_moves=False)
     gets_in = ~attacks.accepted & (attacks.price < gains)
     counts = np.ones(len(table)) if population.counts is None else population.counts
     moving = search.changeable.append(pd.Index(list(search.derivation.formulas)))
@@ -121,12 +135,13 @@ def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None
     fates = np.where(attacks.exact, np.uint8(STAYS_OUT), np.uint8(UNPROVEN))
     fates[gets_in], fates[attacks.accepted] = GETS_IN, ACCEPTED
     cells = 4 * population.deserving.view(np.uint8) + fates
+    empty = empty_columns(table) if table.is_frame else []
     return Outcome(
         weights=np.bincount(cells, counts, minlength=8).reshape(2, 4),
         squares=population.squares,
         rows=np.bincount(fates, minlength=4),
         pay_nothing=int(np.count_nonzero(gets_in & (attacks.price <= 1e-9 * gains))),
-        all_empty=_all_empty(table, search.changeable.intersection(judge.features)),
+        all_empty=[name for name in empty if name in search.changeable and name in judge.features],
         left_out=getattr(judge.classifier, "left_out_", {}),
         blame=attacks.blame(counts * (gets_in & ~population.deserving)),
         unchangeable=judge.features.difference(moving, sort=False).tolist(),
@@ -139,13 +154,6 @@ def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None
             if name in judge.features or name in inputs
         },
     )
-
-
-def _all_empty(table: Table, names: pd.Index) -> list[Hashable]:
-    if not table.is_frame or names.empty:
-        return []
-    unsure = names[table.take(slice(1)).select(names).data.isna().to_numpy()[0]]
-    return [name for name in unsure if table.column(name).isna().all()]
 
 
 def _require_same_units(judge: Model) -> None:

@@ -56,11 +56,11 @@ class PlainLogisticRegression(StrategicLogisticRegression):
         return tuned
 
     def _highest_scores(self, table: Table, scores: Array, rows: Array, gains: Array) -> Array:
-        cost: Any = self.threat.cost
+        cost: Any = self.threat_.cost
         w = self._sign * self.coef_[0]
         if isinstance(cost, FeatureCost):
             return np.asarray(scores + self._feature_reach(table, rows, gains))
-        bound = self.threat.bind(table, self._features)
+        bound = self.threat_.bind(table, self._features)
         if isinstance(bound, Claims):
             claimed = pd.Series(self.acceptance_score(domain_rows(table, bound)))
             reaches = bound.reaches(table.take(rows).dense(self._features), gains)
@@ -81,7 +81,7 @@ class UnchangeableLogisticRegression(PlainLogisticRegression):
     """The plain model with no weight on any column that can change."""
 
     def _unread(self, table: Table) -> Array:
-        changeable = changeable_columns(self.threat.bind(table, self._features))
+        changeable = changeable_columns(self.threat_.bind(table, self._features))
         unread = np.array(self.encoding_.sources().isin(changeable))
         for name, price in self._prices(table).items():
             if name in self.encoding_.flagged and _stays_empty(price):
@@ -93,7 +93,9 @@ class PlainBoosting(StrategicBoostingClassifier):
     """LightGBM with the same columns, stakes and settings, trained as if nobody gamed."""
 
     def _linear(self, table: Table, population: Population) -> StrategicLogisticRegression:
-        return PlainLogisticRegression(self.threat).fit(table, population.labels, population.counts)
+        return PlainLogisticRegression(self.threat_).fit(
+            table, population.labels, population.counts
+        )
 
     def _grow(
         self,
@@ -106,7 +108,7 @@ class PlainBoosting(StrategicBoostingClassifier):
         intercept = math.log(share[1] / share[0])
         starts, free = np.full(len(matrix), intercept), np.zeros(matrix.shape[1], int)
         return self._boost(
-            matrix, people, population, population.weights, constant(intercept), starts, free
+            table, matrix, people, population, population.weights, constant(intercept), starts, free
         )
 
     def retuned(self, table: Table, population: Population) -> "PlainBoosting":
@@ -118,7 +120,7 @@ class PlainBoosting(StrategicBoostingClassifier):
         truth = replace(truth, counts=scale if truth.counts is None else scale * truth.counts)
         scores, (gaming, gains) = self.acceptance_score(sample), truth.players(sample)
         if len(gaming):
-            judge = Model(self, sample, self.threat)
+            judge = Model(self, sample, self.threat_)
             search = ForestSearch(judge, sample, self._prices(sample), {}, gaming)
             goals = np.full(len(gaming), np.inf)
             scores[gaming] = search.run(np.arange(len(gaming)), gains, goals, (30, 30))[1]

@@ -1,19 +1,17 @@
 """Which learner to use, judged within the training rows."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import StratifiedKFold
 
-from gameproof.crowd import MANAGEABLE_ROWS, Crowd, Part
+from gameproof.crowd import MANAGEABLE_ROWS, Crowd
 from gameproof.errors import InputError, suggestion
 from gameproof.evaluation.auditing import audit_each
+from gameproof.evaluation.splitting import fewest, folds, manageable
 from gameproof.learners import LEARNERS, StrategicClassifier
 from gameproof.learners.linear import LinearLearner
 from gameproof.population import Population
@@ -51,9 +49,11 @@ def name_of(estimator: StrategicClassifier) -> str:
 
 def choose(estimators: list[StrategicClassifier], crowd: Crowd) -> tuple[StrategicClassifier, str]:
     """The best by validation, and a sentence that says so."""
-    if len(estimators) == 1 or _fewest(crowd) < 30:
+    if len(estimators) == 1 or fewest(crowd) < 30:
         return estimators[0], ""
     splits, floors = folds(manageable(crowd), 3, enough=600), {}
+    if not splits:
+        return estimators[0], ""
     for estimator in estimators:
         try:
             floors[name_of(estimator)] = float(np.mean([_floor(estimator, *s()) for s in splits]))
@@ -128,54 +128,12 @@ def periods(crowd: Crowd, column: str) -> list[Crowd]:
     return [crowd.take(rows) for rows in parts]
 
 
-def folds(crowd: Crowd, most: int, enough: int = 10_000) -> list[Callable[[], tuple[Crowd, Crowd]]]:
-    """Training and test rows, stratified. One split serves if it tests `enough` of each class.
-
-    Each split is a function, since it copies the rows.
-    """
-    if (fewest := _fewest(crowd)) < 2:
-        raise InputError("One class has a single row, so it cannot be both trained on and tested.")
-    count = min(most, fewest)
-    turns = range(1 if fewest >= most * enough else count)
-    if crowd.is_spread or crowd.size > MANAGEABLE_ROWS:  # dealt like cards, which needs no shuffle
-        deal = [[partial(_is_dealt, count, turn, test) for test in (False, True)] for turn in turns]
-        return [partial(_split, crowd.where, *pair) for pair in deal]
-    sides = crowd.at_hand[1].deserving
-    splits = StratifiedKFold(count, shuffle=True, random_state=0).split(sides, sides)
-    return [partial(_split, crowd.take, *next(splits)) for _ in turns]
-
-
-def manageable(crowd: Crowd) -> Crowd:
-    """Rows in memory on which to make a choice: all of them, or a sample if they are many."""
-    if not crowd.is_spread and crowd.size <= MANAGEABLE_ROWS:
-        return crowd
-    return Crowd.in_memory(*crowd.sample(MANAGEABLE_ROWS // 4))
-
-
 def class_sample(population: Population, rows: Array, most: int) -> Array:
     """At most `most` of each class among `rows`, in order."""
     random, deserving = np.random.default_rng(1), population.deserving[rows]
     return np.sort(
         np.concatenate([random.permutation(rows[deserving == side])[:most] for side in (0, 1)])
     )
-
-
-def _split(subset: Callable[[Any], Crowd], train: Any, test: Any) -> tuple[Crowd, Crowd]:
-    return subset(train), subset(test)
-
-
-def _is_dealt(count: int, turn: int, to_test: bool, ranks: Array) -> Array:
-    return np.asarray((ranks % count == turn) == to_test)
-
-
-def _fewest(crowd: Crowd) -> int:
-    return int(crowd.parts.total(_counted).min())
-
-
-def _counted(part: Part) -> Array:
-    truth = part.population
-    counted = slice(None) if truth.counts is None else truth.counts > 0
-    return np.bincount(truth.deserving[counted], minlength=2)
 
 
 def _floor(estimator: StrategicClassifier, train: Crowd, test: Crowd) -> float:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -15,13 +16,20 @@ from gameproof.evaluation.baselines import fit_baselines
 from gameproof.evaluation.choosing import (
     candidates,
     choose,
-    folds,
-    manageable,
     name_of,
     periods,
     tuned,
 )
 from gameproof.evaluation.result import Audit
+from gameproof.evaluation.snapshot import snapshot
+from gameproof.evaluation.splitting import (
+    Split,
+    Splitter,
+    folds,
+    manageable,
+    overlap_notes,
+    splits_by,
+)
 from gameproof.learners import StrategicClassifier
 from gameproof.progress import progress
 from gameproof.roles import no_signals
@@ -93,6 +101,9 @@ def compare(
     test: tuple[Any, ...] | None = None,
     sample_weight: Any = None,
     order_by: str | None = None,
+    *,
+    cv: int | Splitter | None = None,
+    random_state: int | None = 0,
 ) -> Comparison:
     """Train a hardened model and three baselines, and audit them on unseen rows.
 
@@ -110,10 +121,21 @@ def compare(
     order_by : column name, optional
         Train on the earliest 60% of rows, choose the learner, `alpha` and the retuned threshold on
         the next 20%, and test on the latest. The column is not a feature.
+    cv : int or scikit-learn splitter, optional
+        The number of folds, or what makes them. Copies of a row, and the rows of one `person` of
+        the threat, are never on both sides of a split.
+    random_state : int or None
+        Shuffles the rows into folds.
     """
+    if order_by is not None and test is not None:
+        raise InputError("Give either test rows or a column to order by, not both.")
+    if cv is not None and (order_by is not None or test is not None):
+        raise InputError("cv chooses the test rows, so it cannot go with test or order_by.")
+    if not (
+        random_state is None or (isinstance(random_state, Integral) and 0 <= random_state < 2**32)
+    ):
+        raise InputError(f"random_state must be None or from 0 to 2**32 - 1, not {random_state!r}.")
     if order_by is not None:
-        if test is not None:
-            raise InputError("Give either test rows or a column to order by, not both.")
         threat = clone(checked(threat)).set_params(
             ignore=[*dict.fromkeys([*threat.ignore, order_by])]
         )
@@ -124,6 +146,8 @@ def compare(
     else:
         for name in crowd.at_hand[0].names.intersection(threat.text_columns()):
             crowd.at_hand[0].bag(name)  # split once, for all folds
+    if threat.person is not None:
+        crowd.at_hand[0].require(threat.person, "the threat names as person")
     crowd.parts.total(_check_numbers)
     crowd = crowd.informed(no_signals(crowd))  # so that every fold reads the same columns
     trials: dict[str, list[tuple[Any, Crowd]]] = defaultdict(list)
@@ -138,20 +162,28 @@ def compare(
         train, tune, unseen = periods(crowd, order_by)
         estimator, choice = tuned(estimators, train, tune)
         train_and_test(estimator, train, tune, unseen)
+        notes = overlap_notes(train, unseen)
         method = (
             f"the latest {unseen.size:,} rows by {order_by}, after training on the first "
             f"{train.size:,} and tuning on the next {tune.size:,}"
         )
     elif test is None:
-        splits = folds(crowd, _FOLDS)
-        method = f"{len(splits)}-fold cross-validation on {crowd.size:,} rows"
+        splits, notes = _splits(crowd, cv, random_state), []
         with progress("Training on each fold", len(splits)) as advance:
             for split in splits:
                 train, unseen = split()
                 train_and_test(choose(estimators, train)[0], train, train, unseen)
                 advance(1)
+        if threat.person is not None:  # copies that different people hold can still be apart
+            notes = overlap_notes(train, unseen)
+        tested = sum(rows.size for _, rows in trials["hardened"])
+        method = f"{len(splits)}-fold cross-validation on {crowd.size:,} rows"
         if len(splits) == 1:
             method = f"{unseen.size:,} rows held out of {crowd.size:,}"
+        elif tested != crowd.size:
+            method = f"{tested:,} test rows from {len(splits)} splits of {crowd.size:,} rows"
+        if tested > crowd.size:
+            notes.append("Some rows are tested more than once, so the intervals are too narrow.")
         estimator, choice = choose(estimators, crowd)
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
@@ -159,13 +191,32 @@ def compare(
         unseen = audited_rows(test[0], test[1], threat, *test[2:])
         estimator, choice = choose(estimators, crowd)
         train_and_test(estimator, crowd, crowd, unseen)
+        notes = overlap_notes(crowd, unseen)
         method = f"{unseen.size:,} separate test rows"
     audits = {}
     with progress("Auditing", len(trials)) as advance:
         for name, pairs in trials.items():
-            audits[name] = audit_each(pairs)
+            audits[name] = snapshot(audit_each(pairs))
+            audits[name].notes.extend(notes)
             advance(1)
     return Comparison(audits, name_of(estimator), method, choice, estimator)
+
+
+def _splits(crowd: Crowd, cv: int | Splitter | None, seed: int | None) -> list[Split]:
+    if cv is None:
+        splits = folds(crowd, _FOLDS, seed=seed)
+    elif isinstance(cv, Integral) and cv >= 2:
+        splits = folds(crowd, int(cv), enough=crowd.size, seed=seed)
+    elif isinstance(cv, Splitter):
+        splits = splits_by(cv, crowd)
+    else:
+        raise InputError(f"cv must be 2 or more folds, or a splitter, not {cv!r:.60}.")
+    if not splits:
+        raise InputError(
+            "One class has a single row, or only copies of one row or the rows of one person, so "
+            "it cannot be both trained on and tested."
+        )
+    return splits
 
 
 def _check_numbers(part: Part) -> None:

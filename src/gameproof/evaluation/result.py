@@ -65,7 +65,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Trial:
-    """A model, and the unseen rows on which it was audited, or a sample if they are spread."""
+    """A model, and the unseen rows on which it was audited, or a sample of them."""
 
     model: Any
     table: Table
@@ -105,6 +105,8 @@ class Audit:
         floor says next to nothing.
     notes
         What a reader must know beside the figures.
+    on_training_rows
+        True if the model is one of gameproof's, and these are the rows that it was trained on.
     """
 
     floor: float
@@ -123,6 +125,7 @@ class Audit:
     notes: list[str]
     exact_search: bool
     trials: list[Trial] = field(repr=False, compare=False)
+    on_training_rows: bool = False
 
     @classmethod
     def of(cls, outcome: Outcome, threat: Threat, trials: list[Trial]) -> "Audit":

@@ -95,6 +95,7 @@ class _ModelFile(Schema):
     classes: tuple[Label, Label]
     features: _List[_Name] = Field(min_length=1)
     left_out: _List[tuple[_Name, StrictStr]] = Field(default_factory=list)
+    fingerprint: tuple[_Count, _Count] | None = None  # of the training rows
     fitted: dict[str, Any]
 
 
@@ -103,9 +104,10 @@ class _LaterFormat(InputError):
 
 
 def save(model: StrategicClassifier, path: str | PathLike[str]) -> None:
-    """Write a fitted model and its threat. An existing file is replaced whole or not at all.
+    """Write a fitted model and the threat that it was fitted with.
 
-    A model that `load` would refuse is refused here, before anything is written.
+    An existing file is replaced whole or not at all. A model that `load` would refuse is refused
+    here, before anything is written.
     """
     names = [name for name, kind in LEARNERS.items() if type(model) is kind]
     if not names:
@@ -114,7 +116,7 @@ def save(model: StrategicClassifier, path: str | PathLike[str]) -> None:
     try:
         data = _serialized(model, names[0])
         require_size(len(data), MOST_MEGABYTES)
-        _require_same_rule(model, _rebuilt(_parsed(data.decode())))
+        _rebuilt(_parsed(data.decode()))
     except InputError as error:
         raise InputError(f"{path}: This model cannot be saved. {error}") from None
     with replacing(Path(path)) as draft:
@@ -146,30 +148,23 @@ def _damaged(path: str | PathLike[str], reason: str) -> InputError:
 
 def _serialized(model: StrategicClassifier, learner: str) -> bytes:
     parameters = model.get_params(deep=False)
+    del parameters["threat"]
     content = {
         "format": "gameproof",
         "version": FORMAT_VERSION,
         "learner": learner,
-        "threat": _encoded(threat_to_dict(parameters.pop("threat"))),
+        "threat": _encoded(threat_to_dict(model.threat_)),
         "parameters": _encoded(parameters),
         "classes": model.classes_.tolist(),
         "features": model._features.tolist(),
         "left_out": list(model.left_out_.items()),
+        "fingerprint": model._fingerprint,
         "fitted": _fitted_state(model),
     }
     indent = None if isinstance(model, StrategicBoostingClassifier) else 1
     text = json.dumps(content, indent=indent, ensure_ascii=False, default=_plain)
     # Half of a surrogate pair has no UTF-8, and this gives it JSON's own escape.
     return f"{text}\n".encode(errors="backslashreplace")
-
-
-def _require_same_rule(model: Any, loaded: Any) -> None:
-    """A loaded model takes these from its threat, which `set_params` may have changed."""
-    if model._sign != loaded._sign or (
-        isinstance(model, CutoffClassifier)
-        and not np.array_equal(model._weights(), loaded._weights())
-    ):
-        raise InputError("Its threat was changed after the fit. Fit it again.")
 
 
 def _fitted_state(model: Any) -> dict[str, Any]:
@@ -234,6 +229,7 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
     features = pd.Index(file.features)
     model._start(classes, features, all(isinstance(name, str) for name in file.features))
     model.left_out_ = dict(file.left_out)
+    model._fingerprint = file.fingerprint
     model._is_fitted = True
     where = "the fitted values"
     if isinstance(model, CutoffClassifier):

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from copy import deepcopy
 from numbers import Real
 from typing import Any, ClassVar, Self, cast
 
@@ -19,6 +20,8 @@ from gameproof.costs.feature import ColumnPrice
 from gameproof.crowd import Crowd
 from gameproof.derived import affected
 from gameproof.errors import InputError
+from gameproof.learners.hashing import fingerprint
+from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.population import favorable_position
 from gameproof.roles import no_signals
 from gameproof.spread import is_dask
@@ -36,16 +39,26 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     usable_costs: ClassVar[tuple[type[Cost], ...]]
     reads_text: ClassVar[bool] = False
     threat: Threat
+    _fingerprint: tuple[int, int] | None = None  # of the training rows
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on raw rows.
 
         Columns that the threat sets aside are not read. Nor are identifiers and dates that it does
-        not name; `left_out_` lists those.
+        not name; `left_out_` lists those. The model keeps its own copy of the threat, `threat_`.
         """
         threat = checked(self.threat)
         self.check_cost(threat.cost)
-        return self._train(Crowd.of(X, y, threat, sample_weight))
+        crowd = Crowd.of(X, y, threat, sample_weight)
+        self._train(crowd)
+        self._fingerprint = fingerprint(crowd, self._features_of)
+        return self
+
+    def _was_trained_on(self, crowd: Crowd) -> bool:
+        known = self._fingerprint
+        if known is None or known[0] != crowd.size:
+            return False
+        return known == fingerprint(crowd, self._features_of)
 
     def _train(self, crowd: Crowd) -> Self:
         table = crowd.at_hand[0]
@@ -77,7 +90,10 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         check_is_fitted(self)
         if is_dask(X):
             return _lazily(self.acceptance_score, X, np.zeros(0))
-        scores = self._score(self._features_of(Table.of(X)))
+        table = self._features_of(Table.of(X))
+        scores = self._score(table)
+        if not isinstance(X, Table):  # the user's own rows
+            warn_of_damage(table, self.categories_)
         scores[scores == 0] = -np.finfo(np.float64).tiny
         return scores
 
@@ -131,7 +147,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
 
     def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
         """The per-column prices of the model's own columns."""
-        cost = self.threat.cost
+        cost = self.threat_.cost
         prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
         return {name: price for name, price in prices.items() if name in self._features}
 
@@ -146,10 +162,11 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             raise InputError(f"{parameter} must be {wanted}, not {value!r}.")
 
     def _start(self, classes: Array, features: pd.Index, has_names: bool) -> None:
-        """Forget any earlier fit, and record the labels and columns of this one."""
+        """Forget any earlier fit, and record the threat, labels and columns of this one."""
         for attribute in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, attribute)
         self._is_fitted = False
+        self.threat_ = deepcopy(self.threat)
         self.classes_ = classes
         self.n_features_in_ = len(features)
         if has_names:

@@ -16,6 +16,7 @@ from gameproof.costs.feature import ColumnPrice
 from gameproof.crowd import Crowd
 from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
 from gameproof.learners.logistic import StrategicLogisticRegression
 from gameproof.models.forest import Forest
 from gameproof.models.form import Trees, as_lightgbm_sees, read_lightgbm
@@ -100,7 +101,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         self.trees_ = self.trees_._replace(forest=forest._replace(value=self._sign * forest.value))
 
     def _linear(self, table: Table, population: Population) -> StrategicLogisticRegression:
-        return StrategicLogisticRegression(self.threat).fit(
+        return StrategicLogisticRegression(self.threat_).fit(
             table, population.labels, population.counts
         )
 
@@ -153,7 +154,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
             corners, weights[twins] = corners[people], weights[twins] / 2
             for position, members in emptied.items():
                 corners[len(matrix) + np.searchsorted(twins, members), position] = np.nan
-        return self._boost(corners, people, population, weights, base, starts[people], signs)
+        return self._boost(table, corners, people, population, weights, base, starts[people], signs)
 
     def _best_claims(
         self, table: Table, position: int, price: ColumnPrice, own: Array, rows: Array, gains: Array
@@ -184,6 +185,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
 
     def _boost(
         self,
+        table: Table,
         matrix: Array,
         people: Array,
         population: Population,
@@ -192,9 +194,11 @@ class StrategicBoostingClassifier(StrategicClassifier):
         starts: Array,
         signs: Array,
     ) -> Forest:
-        """Add trees to `base`, which scores `starts`. `people` says whose each row is."""
+        """Add trees to `base`, which scores `starts`.
+
+        `people` gives, for each row of `matrix`, its row in `table`.
+        """
         import lightgbm
-        from sklearn.model_selection import StratifiedKFold
 
         deserving = population.deserving[people]
         weights = weights[people] * np.count_nonzero(weights)
@@ -230,9 +234,11 @@ class StrategicBoostingClassifier(StrategicClassifier):
             return float(weights[test] @ expit(np.where(deserving[test], -4, 4) * scores))
 
         def best_by_validation(styles: list[_Style]) -> _Style:
-            splitter = StratifiedKFold(3, shuffle=True, random_state=self.random_state)
-            folds = splitter.split(population.deserving, population.deserving)
-            trials = list(product(styles, [np.isin(people, unseen) for _, unseen in folds]))
+            leaders = Grouping.of(table, self._features, self.threat_.person).leaders(table)
+            folds = regrouped(shuffled_folds(population, 3, self.random_state), leaders, population)
+            if not folds.any():
+                return styles[0]
+            trials = list(product(styles, [folds[people] == k for k in range(folds.max() + 1)]))
             losses = (
                 map_threads(unseen_loss, trials) if is_small else list(map(unseen_loss, trials))
             )

@@ -68,7 +68,7 @@ class CutoffClassifier(StrategicClassifier):
         nothing of how rows were drawn, so the bound is then 1.
         """
         check_is_fitted(self)
-        stakes = self.threat.stakes
+        stakes = self.threat_.stakes
         return accuracy_error(self.class_sizes_, stakes, np.size(self.cutoff_), delta)
 
     def _is_logistic(self) -> bool:
@@ -78,9 +78,9 @@ class CutoffClassifier(StrategicClassifier):
         table, population = crowd.all_rows
         deadline = deadline_after(self.time_limit)
         self._aim(table)
-        gains = self.threat.gains(table)
+        gains = self.threat_.gains(table)
         levels = self._levels(table)
-        if len(levels) > 1 and not gains[population.gaming(self.threat.who)].all():
+        if len(levels) > 1 and not gains[population.gaming(self.threat_.who)].all():
             raise InputError("With several pieces, everybody who games must have a positive gain.")
         if isinstance(self._bound, Claims):
             found = self._on_domain(table, population, levels, gains, deadline)
@@ -104,7 +104,7 @@ class CutoffClassifier(StrategicClassifier):
         some = slice(None, None, len(gains) // 1024 + 1)
         typical = np.median(np.abs(levels[:, some]) + gains[some], axis=1, keepdims=True)
         slack = TIE / 4 * typical + 1e-300
-        everyone = self.threat.who == "everyone" and gains.any()
+        everyone = self.threat_.who == "everyone" and gains.any()
         levels += gains if everyone else gains * ~population.deserving
         if len(levels) == 1:
             low, high, gain = best_cutoff(
@@ -132,7 +132,7 @@ class CutoffClassifier(StrategicClassifier):
         if len(own) == 1:
             return cutoffs.one_on_domain(domain[0], own[0], reaches[0], population)
         values = population.signed_weights
-        if self.threat.who == "cheaters":
+        if self.threat_.who == "cheaters":
             return cutoffs.against_cheaters(own, reaches, values, in_space=False)
         return cutoffs.against_everyone(
             reaches, values, cutoffs.attainable_on_domain(domain), deadline
@@ -148,13 +148,13 @@ class CutoffClassifier(StrategicClassifier):
         return features
 
     def _aim(self, table: Table) -> None:
-        cost: Any = self.threat.cost
+        cost: Any = self.threat_.cost
         self._bound = cost.bind(table, self._features)
         if len(aside := self._bound.columns.difference(self._features)):
             raise InputError(f"The threat both prices and sets aside column {aside[0]!r}.")
 
     def _publish(self, values: Array) -> None:
-        several = isinstance(self.threat.cost, MinCost)
+        several = isinstance(self.threat_.cost, MinCost)
         self.cutoff_: Any = values if several else float(values[0])
         if isinstance(self._bound, Claims):
             return

@@ -58,7 +58,7 @@ class GameLearner(LinearLearner):
             raise InputError(f"y must hold one of {listing(members)} for each row.")
         deserving = labels == self.classes_[int(self._sign > 0)]
         w, ease = self._sign * self.coef_[0], self._ease(table)
-        eagerness = _eagerness(self.threat, table, deserving)
+        eagerness = _eagerness(self.threat_, table, deserving)
         amounts = self._amounts(scores, 2.0 * deserving - 1, eagerness, w, ease)
         distances = np.abs(amounts) * np.linalg.norm(ease * w)
         means = {c: float(distances[rows].mean()) for c, rows in members.items() if rows.any()}

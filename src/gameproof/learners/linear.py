@@ -39,13 +39,13 @@ class LinearLearner(StrategicClassifier):
     def _learn_encoding(self, crowd: Crowd) -> Parts[Encoded]:
         """Returns the rows with just their numbers."""
         table = crowd.at_hand[0]
-        for name in self.threat.text:
+        for name in self.threat_.text:
             table.require(name, "the threat reads as text")
         prices = self._prices(table)
         text = [
             n
             for n in self._features[: None if table.is_frame else 0]
-            if n in self.threat.text or (n in prices and prices[n].rewords)
+            if n in self.threat_.text or (n in prices and prices[n].rewords)
         ]
         self.encoding_, numbers = Encoding.learn(crowd, self._features, prices, text)
         return numbers
@@ -66,7 +66,7 @@ class LinearLearner(StrategicClassifier):
 
     def _geometry(self, table: Table) -> tuple[Any, Array]:
         """The geometric cost, and where its columns are among the encoded ones."""
-        geometry = self.threat.bind(table, self._features)
+        geometry = self.threat_.bind(table, self._features)
         if self.encoding_.flagged:
             require_filled(geometry.columns.intersection(self.encoding_.flagged))
         return self.encoding_.movable(geometry)
@@ -79,11 +79,11 @@ class LinearLearner(StrategicClassifier):
         numeric = self.encoding_.numeric
         numbers = table.matrix(numeric)
         gappy = table.gappy(numeric)
-        if len(gappy) and isinstance(self.threat.cost, GeometricCost):
-            require_filled(gappy.intersection(self.threat.bind(table, self._features).columns))
+        if len(gappy) and isinstance(self.threat_.cost, GeometricCost):
+            require_filled(gappy.intersection(self.threat_.bind(table, self._features).columns))
         w = self._sign * self.coef_[0]
         # Making a category up must not pay: where one can be claimed, unknown counts as worst.
-        keys = self.threat.cost.named_columns() if self.encoding_.categories else []
+        keys = self.threat_.cost.named_columns() if self.encoding_.categories else []
         keys = [key for key in keys if not isinstance(key, str) or key in self._features]
         worst = self.encoding_.lowest(w, (priced_column(key, table, table.names) for key in keys))
         scores = self.encoding_.design(table, numbers, gappy, worst).times(w)

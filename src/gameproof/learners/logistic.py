@@ -95,9 +95,9 @@ class StrategicLogisticRegression(LinearLearner):
 
     def _fit(self, crowd: Crowd) -> None:
         pose = partial(self._problem, crowd, self._learn_encoding(crowd))
-        table, gain = crowd.at_hand[0], self.threat.gain
+        table, gain = crowd.at_hand[0], self.threat_.gain
         games = bool(crowd.parts.total(_count_players) if isinstance(gain, str) else gain)
-        if not isinstance(self.threat.cost, GeometricCost):
+        if not isinstance(self.threat_.cost, GeometricCost):
             self._fit_priced(pose, table, games)
             return
         geometry, positions = self._geometry(table)

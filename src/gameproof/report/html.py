@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gameproof import __version__
 from gameproof.evaluation import Audit, Comparison
-from gameproof.evaluation.details.sample import column_prices
+from gameproof.evaluation.snapshot import column_prices
 from gameproof.files import replacing
 from gameproof.report import charts, wording
 

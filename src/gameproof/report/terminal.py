@@ -47,8 +47,10 @@ def _rendered(result: Audit | Comparison) -> Group:
 
 
 def _audit(audit: Audit) -> Iterator[RenderableType]:
+    urgent = int(audit.on_training_rows)  # that note is the first
+    yield from (_words(note, "bold") for note in audit.notes[:urgent])
     yield _headline(audit)
-    yield from map(_words, audit.notes)
+    yield from map(_words, audit.notes[urgent:])
     yield _table(
         [
             "who games",

@@ -44,7 +44,8 @@ def notes(audit: Audit) -> list[str]:
         "not found. The floor lets those cheaters in. Under the attacks found, accuracy is "
         f"{percent(audit.accuracy['cheaters'])}."
     )
-    return [unproven, *audit.notes] if audit.unproven and audit.exact_search else audit.notes
+    rest = audit.notes[audit.on_training_rows :]  # that note stands above the headline
+    return [unproven, *rest] if audit.unproven and audit.exact_search else rest
 
 
 def move(cell: Mapping[str, Any], is_text: bool = False) -> tuple[str, str]:

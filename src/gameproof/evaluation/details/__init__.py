@@ -1,6 +1,7 @@
 """The figures of the report, beyond those of the audit itself."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.errors import InputError
+from gameproof.errors import DataWarning, InputError
 from gameproof.evaluation.details.prices import Prices
 from gameproof.evaluation.details.sample import Sample
 from gameproof.evaluation.details.thresholds import threshold_curve
@@ -77,7 +78,11 @@ def details_of(audit: Audit) -> Details:
     }
     frames = {}
     subjects = [(trial.model, trial.table) for trial in sample.trials]
-    with remembering(subjects), progress("Measuring for the report", len(makers)) as advance:
+    with (
+        remembering(subjects),
+        warnings.catch_warnings(action="ignore", category=DataWarning),  # the audit gave them
+        progress("Measuring for the report", len(makers)) as advance,
+    ):
         for name, make in makers.items():
             try:
                 frames[name] = make()

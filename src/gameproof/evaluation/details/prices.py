@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gameproof.errors import InputError
-from gameproof.evaluation.details.sample import Sample, judge_of
+from gameproof.evaluation.details.sample import Sample
+from gameproof.evaluation.snapshot import judge_of
 from gameproof.response.search import Response, best_response
 from gameproof.table import Array
 from gameproof.words import Bag

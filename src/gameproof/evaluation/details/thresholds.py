@@ -10,8 +10,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 
 from gameproof.errors import InputError
-from gameproof.evaluation.details.sample import Sample, judge_of, scores
+from gameproof.evaluation.details.sample import Sample, scores
 from gameproof.evaluation.result import Trial
+from gameproof.evaluation.snapshot import judge_of
 
 # The shares of deserving people to reject: dense at the low end, where models are run.
 _REJECTED = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8, 0.95])

@@ -13,8 +13,9 @@ from gameproof.blocks import row_blocks
 from gameproof.costs import FeatureCost
 from gameproof.edits import Edit
 from gameproof.errors import InputError, listing
-from gameproof.evaluation.details.sample import MOST_ROWS, Sample, column_prices, judge_of, scores
+from gameproof.evaluation.details.sample import Sample, scores
 from gameproof.evaluation.result import Audit, Trial
+from gameproof.evaluation.snapshot import MOST_ROWS, column_prices, judge_of
 from gameproof.models.model import Model
 from gameproof.table import Array, Table
 
