@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from numbers import Integral
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -131,9 +131,8 @@ def compare(
         raise InputError("Give either test rows or a column to order by, not both.")
     if cv is not None and (order_by is not None or test is not None):
         raise InputError("cv chooses the test rows, so it cannot go with test or order_by.")
-    if not (
-        random_state is None or (isinstance(random_state, Integral) and 0 <= random_state < 2**32)
-    ):
+    is_seed = isinstance(random_state, int | np.integer) and 0 <= random_state < 2**32
+    if not (is_seed or random_state is None):
         raise InputError(f"random_state must be None or from 0 to 2**32 - 1, not {random_state!r}.")
     if order_by is not None:
         threat = clone(checked(threat)).set_params(
@@ -175,7 +174,7 @@ def compare(
                 train_and_test(choose(estimators, train)[0], train, train, unseen)
                 advance(1)
         if threat.person is not None:  # copies that different people hold can still be apart
-            notes = overlap_notes(train, unseen)
+            notes = [f"In the last split: {note}" for note in overlap_notes(train, unseen)]
         tested = sum(rows.size for _, rows in trials["hardened"])
         method = f"{len(splits)}-fold cross-validation on {crowd.size:,} rows"
         if len(splits) == 1:
@@ -205,7 +204,7 @@ def compare(
 def _splits(crowd: Crowd, cv: int | Splitter | None, seed: int | None) -> list[Split]:
     if cv is None:
         splits = folds(crowd, _FOLDS, seed=seed)
-    elif isinstance(cv, Integral) and cv >= 2:
+    elif isinstance(cv, int | np.integer) and cv >= 2:
         splits = folds(crowd, int(cv), enough=crowd.size, seed=seed)
     elif isinstance(cv, Splitter):
         splits = splits_by(cv, crowd)
