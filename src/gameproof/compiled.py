@@ -3,9 +3,11 @@
 Numba takes half a second to load, so it waits until a kernel is called.
 """
 
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, update_wrapper
-from threading import Lock
+from threading import Lock, current_thread, main_thread
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -15,7 +17,10 @@ _lock = Lock()
 
 
 def kernel(**options: Any) -> Callable[[F], F]:
-    """Compile once and cache on disk. Kernels release the GIL, so `map_blocks` can share them."""
+    """Compile once, and cache on disk where possible.
+
+    Kernels release the GIL, so `map_blocks` can share them. Ctrl-C takes effect when one returns.
+    """
 
     def decorator(function: F) -> F:
         return cast(F, _Kernel(function, options))
@@ -35,7 +40,8 @@ class _Kernel:
         update_wrapper(self, function)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(*arguments)
+        with _signals_deferred():
+            return self._compiled(*arguments)
 
     def __reduce__(self) -> str:
         return self._function.__qualname__
@@ -56,4 +62,52 @@ class _Kernel:
         with _lock:
             while _unregistered:
                 register(_unregistered.pop())
-        return njit(cache=True, nogil=True, error_model="numpy", **self._options)(self._function)
+        compiled: Any = njit(nogil=True, error_model="numpy", **self._options)(self._function)
+        with suppress(RuntimeError):  # no folder is writable
+            compiled.enable_caching()
+            compiled._cache = _OptionalCache(compiled._cache)
+        return compiled
+
+
+class _OptionalCache:
+    """Numba's disk cache, except that a file which cannot be read or written is no error."""
+
+    def __init__(self, cache: Any) -> None:
+        self._cache = cache
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
+
+    def load_overload(self, *key: object) -> object:
+        with suppress(OSError):
+            return self._cache.load_overload(*key)
+        return None
+
+    def save_overload(self, *entry: object) -> None:
+        try:
+            self._cache.save_overload(*entry)
+        except OSError:
+            # The index is written first, and may now point at the code of an earlier version.
+            with suppress(OSError):
+                self._cache.flush()
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Run Python's handlers of Ctrl-C and SIGTERM after the block, and not inside it.
+
+    Numba calls Python from native code, both to compile and to return an array. An exception that
+    a handler raises there is lost, or becomes a SystemError.
+    """
+    stops = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    handlers = {stop: handler for stop in stops if callable(handler := signal.getsignal(stop))}
+    arrived: list[int] = []
+    try:
+        for stop in handlers:
+            signal.signal(stop, lambda number, frame: arrived.append(number))
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        for number in arrived:
+            handlers[signal.Signals(number)](number, None)
