@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def data_folder():
 def run(tmp_path, monkeypatch, capsys):
     """Runs a command in this process and in an empty folder, and returns what it printed."""
     monkeypatch.chdir(tmp_path)
+    # A shell starts background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def run(command, status=0):
         monkeypatch.setattr(sys, "argv", ["gameproof", *shlex.split(command)])
@@ -40,7 +43,8 @@ def run(tmp_path, monkeypatch, capsys):
         assert stop.value.code == status, printed.err
         return printed
 
-    return run
+    yield run
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")
