@@ -123,7 +123,8 @@ def test_audit_matches_python(run, rows, model):
     printed = json.loads(run("audit model.json data.csv --threshold 0.7 --json").out)
     assert printed["accuracy"] == pytest.approx(wanted.accuracy)
     text = run("audit model.json data.csv --threshold 0.7").out
-    assert text.startswith(f"Floor: {wanted.floor:.1%}")
+    assert text.startswith("These are the very rows")
+    assert text.split("\n\n")[1].startswith(f"Floor: {wanted.floor:.1%}")
     assert "Gamed columns: income 100%" in text
     assert "Assumed unchangeable: years, branch." in text
 
@@ -143,7 +144,7 @@ def test_names_stay_text_and_bounds_stay_apart(rows, model):
 
 
 def test_a_probed_model_gets_no_floor(rows, model):
-    exact = gp.audit(model, rows, rows["status"], model.threat)
+    exact = gp.audit(model, rows[1:], rows["status"][1:], model.threat)
     unproven = {"floor": 0.111, "cheaters_stopped": dict.fromkeys(exact.accuracy, 0.0)}
     text = str(replace(exact, exact_search=False, unproven=50, **unproven))
     assert text.startswith(f"Accuracy under the attacks found: {exact.floor:.1%}")

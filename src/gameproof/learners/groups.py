@@ -95,9 +95,11 @@ def regrouped(folds: Array, leaders: Array, population: Population) -> Array:
 
 def _first_with(keys: Array) -> Array:
     """For each row, the first row with the same key. A key of 0 matches no other."""
-    codes = pd.factorize(keys)[0]
-    firsts = np.flatnonzero(~pd.Index(codes).duplicated())
-    return np.where(keys == 0, np.arange(len(keys)), firsts[codes])
+    ordered, firsts = np.sort(keys[keys > 0]), np.arange(len(keys))
+    rows = np.flatnonzero(pd.Index(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
+    _, earliest, codes = np.unique(keys[rows], return_index=True, return_inverse=True)
+    firsts[rows] = rows[earliest][codes]
+    return firsts
 
 
 def _common(table: Table) -> Array:

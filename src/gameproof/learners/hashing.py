@@ -12,7 +12,7 @@ from gameproof.crowd import Crowd, Part
 from gameproof.table import Array, Table
 
 _FINGERPRINTED_ROWS = 100
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**16
 
 
 def row_hashes(table: Table) -> Array:
@@ -22,15 +22,16 @@ def row_hashes(table: Table) -> Array:
     hashes = np.zeros(len(table), np.uint64)
     for name in table.names.drop(numeric):
         column = table.column(name)
-        texts = column.astype(str).to_numpy(object)
-        hashes += hash_array(hash_array(texts) ^ salts[name]) * column.notna().to_numpy()
+        codes, texts = pd.factorize(column.astype(str) if column.dtype == object else column)
+        known = hash_array(hash_array(np.asarray(texts.astype(str), object)) ^ salts[name])
+        hashes += np.append(known, np.uint64(0))[np.where(column.isna(), -1, codes)]
     if table.is_sparse:
         cells = sparse.coo_array(table.data)
         np.add.at(hashes, cells.row, _number_hashes(cells.data, salts.to_numpy()[cells.col]))
     elif len(numeric):
+        numbers, own = table.matrix(numeric), salts.loc[numeric].to_numpy()
         for rows in row_blocks(len(table), _BLOCK_CELLS // len(numeric) + 1):
-            numbers = table.take(rows).matrix(numeric)
-            hashes[rows] += _number_hashes(numbers, salts.loc[numeric].to_numpy()).sum(axis=1)
+            hashes[rows] += _number_hashes(numbers[rows], own).sum(axis=1)
     return hashes
 
 
