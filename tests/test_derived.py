@@ -129,7 +129,8 @@ def test_nobody_is_safe_who_can_drive_a_divisor_through_zero(name):
 def test_learners_give_no_weight_to_a_derived_column(learner, tmp_path):
     X, y = borrowers("Debt / Income")
     model = getattr(gp, learner)(threat_of("Debt / Income")).fit(X, y)
-    assert_array_equal(model.predict_proba(X), model.predict_proba(X.assign(extra=7.0)))
+    # Both are copies: in pandas 2 a copy has another layout, which changes the last bit of a sum.
+    assert_array_equal(model.predict_proba(X.copy()), model.predict_proba(X.assign(extra=7.0)))
     gp.save(model, tmp_path / "model.json")
     loaded = gp.load(tmp_path / "model.json")
     assert gp.audit(loaded, X, y, loaded.threat).unproven == 0

@@ -331,7 +331,7 @@ def encoded(model, scaler=None, encoder=None):
 @pytest.mark.parametrize("name", ["gradient", *LIBRARIES])
 def test_pipelines(name, seed):
     X, y = people(seed, jobs=True, empty=True)
-    X["job"] = X["job"].astype("str")
+    X["job"] = X["job"].astype("str").mask(X["job"].isna())  # pandas 2 would write "nan"
     steps = [(), (MinMaxScaler(), OrdinalEncoder(encoded_missing_value=-1))][seed]
     model = encoded(make(name), *steps).fit(X, y)
     prices = random_prices(seed, jobs=True, empty=True)
