@@ -2,6 +2,8 @@
 
 import io
 import socket
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +86,31 @@ def test_files_that_differ_make_one_table(monkeypatch):
     }
     assert "left out: 'README.md', 'c.parquet'" in notes
     assert "'flag' is read as empty where it is absent: 'b'" in notes
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wanted"),
+    [
+        ([10**15, 2], [Decimal("1.10"), None], [10**15, 2, 1.1, None]),
+        ([Decimal("0.3")], [Decimal("123.456")], [0.3, 123.456]),
+        ([10, 200], ["30", " 4000", "NA"], [10, 200, 30, 4000, None]),
+        ([10.0, 0.5], ["30", "7"], [10, 0.5, 30, 7]),
+        ([100, 200], ["007", "120"], ["100", "200", "007", "120"]),
+        (
+            pa.array([0], pa.timestamp("ns")),
+            [datetime(9999, 12, 31)],
+            [datetime(1970, 1, 1), datetime(9999, 12, 31)],
+        ),
+    ],
+)
+def test_types_that_differ_between_files_lose_no_value(first, second, wanted):
+    write({"a.parquet": {"x": first}, "b.parquet": {"x": second}})
+    assert read()[0] == {"x": wanted}
+
+
+def test_one_file_of_digits_as_text_makes_no_categories():
+    write({"a.parquet": {"x": [10, 200]}, "b.parquet": {"x": ["30", "4000"]}})
+    assert DataFile(Path("folder")).kinds() == {"x": "numbers"}
 
 
 def test_folder_names_are_columns():

@@ -13,7 +13,7 @@ import pytest
 from test_cli import model, rows  # noqa: F401
 
 from gameproof.cli import decisions
-from gameproof.data.readers import cells, delimited
+from gameproof.data.readers import delimited, source
 from gameproof.data.readers.predictions import prediction_table, write_text
 
 PREDICT = "predict model.json data.csv"
@@ -21,9 +21,9 @@ PREDICT = "predict model.json data.csv"
 
 @pytest.fixture(autouse=True)
 def small_chunks(model, monkeypatch):
-    monkeypatch.setattr(cells, "CHUNK_ROWS", 50)
-    monkeypatch.setattr(delimited, "_COLUMN_BYTES", 1)
-    monkeypatch.setattr(delimited, "_BLOCK_SIZES", (1000,))
+    monkeypatch.setattr(source, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(delimited, "_BLOCK_PER_COLUMN", 1)
+    monkeypatch.setattr(delimited, "_BLOCK", 1000)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_memory_does_not_grow_with_the_file(run, rows, monkeypatch):
         return decided(*arguments)
 
     monkeypatch.setattr(decisions, "_decided", watched)
-    monkeypatch.setattr(cells, "CHUNK_ROWS", 300)
+    monkeypatch.setattr(source, "CHUNK_ROWS", 300)
     pd.concat([rows] * 30).to_csv("data.csv", index=False)
     run(f"{PREDICT} --out out.csv")
     assert len(held) > 20

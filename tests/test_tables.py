@@ -5,6 +5,8 @@ import datetime
 import gzip
 import io
 import lzma
+import pickle
+import uuid
 import zipfile
 from decimal import Decimal
 from pathlib import Path
@@ -16,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gameproof import InputError
-from gameproof.data.readers import cells, delimited, json_lines, streams
+from gameproof.data.readers import delimited, json_lines, source, streams
 from gameproof.data.readers.data_file import DataFile
 from gameproof.files import replacing
 
@@ -48,11 +50,11 @@ def read(tmp_path, monkeypatch):
         )
         whole, noted = outcome(lambda file: values(file.read().frame), expected, options)
         with monkeypatch.context() as patch:
-            patch.setattr(cells, "CHUNK_ROWS", 1)
+            patch.setattr(source, "CHUNK_ROWS", 1)
             patch.setattr("gameproof.data.readers.parquet.CHUNK_ROWS", 2)
-            patch.setattr(delimited, "_COLUMN_BYTES", 1)
+            patch.setattr(delimited, "_BLOCK_PER_COLUMN", 1)
             patch.setattr(json_lines, "_BLOCK", 1)
-            patch.setattr(delimited, "_BLOCK_SIZES", (max(12, len(content) // 50), 200, 1 << 20))
+            patch.setattr(delimited, "_BLOCK", max(5, len(content) // 50))
             streamed = outcome(lambda file: values(pd.concat(file.stream())), expected, options)
         assert (streamed[0], sorted(streamed[1])) == (whole, sorted(noted))
         if isinstance(whole, str):
@@ -64,8 +66,8 @@ def read(tmp_path, monkeypatch):
     return read
 
 
-def parquet(table):
-    pq.write_table(table, file := io.BytesIO())
+def parquet(table, **options):
+    pq.write_table(table, file := io.BytesIO(), **options)
     return file.getvalue()
 
 
@@ -166,7 +168,7 @@ def test_the_encoding_is_found_wherever_it_shows(read, encoding, rows):
 
 def test_a_name_is_never_a_url_or_a_pattern(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("file:[a]*.parquet", "a.parquet"):
+    for name in ("file:[a]*.parquet", "a.parquet", 'it\'s "{a}?".parquet'):
         Path(name).write_bytes(parquet(pa.table({"name": [name]})))
         assert values(DataFile(Path(name)).read().frame) == {"name": [name]}
 
@@ -344,6 +346,70 @@ def test_parquet_keeps_its_types(read):
         "flag": [True, None],
         "code": ["7", "8"],
     }
+
+
+def test_dates_from_spark_reach_the_year_9999(read):
+    days = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1, 12)]
+    content = parquet(pa.table({"a": days}), use_deprecated_int96_timestamps=True)
+    assert read(content)["a"] == days
+
+
+def test_uuid_keys_are_text(read):
+    keys = [uuid.UUID(int=2**127 + 255), None, uuid.UUID(int=0)]
+    stored = pa.array([key and key.bytes for key in keys], pa.binary(16))
+    for cells in [stored, stored.cast(pa.uuid())] if hasattr(pa, "uuid") else [stored]:
+        assert read(pa.table({"key": cells}))["key"] == [key and str(key) for key in keys]
+
+
+@pytest.mark.parametrize("label", ["income", "high", "low"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[39, "Shop", "low"], [50, "Farm", "high"], [38, "Shop", "high"], [41, "Mill", "low"]],
+        [[0.5, 0.5, "?", "low"], [1.5, 2, 3, "high"], [2.5, 1, 4, "high"], [-1, 7, 5, "low"]],
+    ],
+)
+def test_a_missing_header_is_named(read, rows, label):
+    for content in (pd.DataFrame(rows * 2).to_csv(header=False, index=False), workbook(a=rows * 2)):
+        with pytest.raises(InputError, match="no header row"):
+            read(content, {label: []})
+
+
+@pytest.mark.parametrize(
+    ("content", "label"),
+    [
+        ("0,1,2\n0,1,2\n1,1,2\n0,0,1\n", "2"),
+        ("400.5,401.0,y\n0.1,0.2,a\n0.3,0.4,b\n", "y"),
+        ("text,spam\nhello,ham\nbuy,spam\n", "spam"),
+        ("a,y\nu,v\na,y\nw,x\n", "y"),
+    ],
+)
+def test_names_that_resemble_data_are_still_names(read, content, label):
+    assert ",".join(read(content, {label: []})) == content.split()[0]
+
+
+def test_a_block_may_end_anywhere_in_a_row(tmp_path, monkeypatch):
+    cells = ['a "b",\n\nc', 'x"', "é", '""', "last"]
+    pd.DataFrame({"a": cells, "b": cells}).to_csv(path := tmp_path / "t.csv", index=False)
+    monkeypatch.setattr(delimited, "_BLOCK_PER_COLUMN", 0)
+    for size in range(1, 30):
+        monkeypatch.setattr(delimited, "_BLOCK", size)
+        assert values(DataFile(path, {"a": "text"}).read().frame) == {"a": cells, "b": cells}
+    monkeypatch.setattr(delimited, "_BLOCK", 3)
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 5)
+    with pytest.raises(InputError, match="is longer than"):
+        DataFile(path).read()
+
+
+def test_an_error_about_a_cell_has_its_row_and_column(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_ROWS", 10)
+    monkeypatch.setattr(delimited, "_BLOCK", 10)
+    (path := tmp_path / "t.csv").write_text(column(*range(2000), "in row 5"))
+    with pytest.raises(InputError, match="'in row 5' in row 2,001") as refusal:
+        list(DataFile(path).stream())
+    error = pickle.loads(pickle.dumps(refusal.value)).shifted(7)  # as it comes from a worker
+    assert (error.row, error.column) == (2007, "x")
+    assert "'in row 5' in row 2,008" in str(error)
 
 
 def test_nested_parquet_is_left_out_unless_it_is_needed(read):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from gameproof.cli.inputs import model_columns
 from gameproof.cli.messages import counted_from, say
 from gameproof.cli.oddities import Oddities
-from gameproof.data.readers.data_file import DataFile, naming_file
+from gameproof.data.readers.data_file import DataFile
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.data.readers.predictions import prediction_table
 from gameproof.errors import InputError
@@ -25,7 +25,7 @@ class Decisions:
     def __init__(self, path: Path, model: StrategicClassifier, client: Any) -> None:
         expected = model_columns(model, path)
         file = DataFile(path, expected, "the model", others=False, streamed=True, note=say)
-        decide = partial(_decided, model)
+        decide = partial(_decided, path, model)
         self._parts = (
             map(decide, file.stream())
             if client is None
@@ -37,24 +37,25 @@ class Decisions:
     def __iter__(self) -> Iterator[pa.Table]:
         oddities = Oddities()
         held: list[pa.Table] = []
-        with naming_file(self._path):
-            # One chunk is held back, so that an error in a short file leaves no output at all.
-            for table, accepted, odd in self._parts:
-                yield from held
-                held = [table]
-                oddities.add(odd)
-                self.rows, self.accepted = oddities.rows, self.accepted + accepted
+        # One chunk is held back, so that an error in a short file leaves no output at all.
+        for table, accepted, odd in self._parts:
+            yield from held
+            held = [table]
+            oddities.add(odd)
+            self.rows, self.accepted = oddities.rows, self.accepted + accepted
         oddities.mention(self._path)
         yield from held
 
 
-def _decided(model: StrategicClassifier, rows: pd.DataFrame) -> tuple[pa.Table, int, Oddities]:
+def _decided(
+    path: Path, model: StrategicClassifier, rows: pd.DataFrame
+) -> tuple[pa.Table, int, Oddities]:
     messages = rows.index if rows.index.name == "message" else None
     try:
         scores = model.acceptance_score(rows)
     except InputError as error:
         start = 0 if messages is not None else rows.index[0]
-        raise InputError(counted_from(start, str(error))) from None
+        raise InputError(f"{path}: {counted_from(start, str(error))}") from None
     accepted = scores > 0
     picks = (accepted == favorable_position(model.threat, model.classes_)).view("int8")
     odd = Oddities.of(rows, model.categories_, blanks=hasattr(model, "encoding_"))

@@ -51,27 +51,27 @@ def _rows_of(file: DataFile, client: Any) -> TypedFrame:
 
 
 def _is_large(file: DataFile) -> bool:
-    cells = file.cells
-    return isinstance(cells, Parquet) and (
-        cells.rows > MANAGEABLE_ROWS or cells.size > MANAGEABLE_BYTES
+    source = file.source
+    return isinstance(source, Parquet) and (
+        source.rows > MANAGEABLE_ROWS or source.size > MANAGEABLE_BYTES
     )
 
 
 def described_rows(path: Path, expected: Mapping[str, Kind]) -> TypedFrame:
     """All columns. Of a large folder, the frame holds a sample from each partition."""
     file = DataFile(path, expected, note=say)
-    cells = file.cells
-    if not (path.is_dir() and isinstance(cells, Parquet)):
+    source = file.source
+    if not (path.is_dir() and isinstance(source, Parquet)):
         return file.read()
-    share = min(_DESCRIBED_ROWS / cells.rows, MANAGEABLE_BYTES / cells.size)
+    share = min(_DESCRIBED_ROWS / source.rows, MANAGEABLE_BYTES / source.size)
     if share >= 1:
         return file.read()
     table = Partitioned(file, None)
     frame = pd.concat(
         table.parts(lambda part: part.sample(frac=share, random_state=0).sort_index())
     )
-    file.note(f"The comments describe a sample of {len(frame):,} of {cells.rows:,} rows.")
-    return TypedFrame(frame, table.kinds, cells.rows)
+    file.note(f"The comments describe a sample of {len(frame):,} of {source.rows:,} rows.")
+    return TypedFrame(frame, table.kinds, source.rows)
 
 
 def training_rows(

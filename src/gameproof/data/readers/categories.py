@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gameproof.data.readers.cells import tidy
+from gameproof.data.readers.source import tidy
 
 # What pandas 3 calls str.
 TEXT = pd.StringDtype("pyarrow", np.nan)
@@ -25,11 +24,11 @@ def folded(text: str) -> str:
     return _WHOLE_WITH_POINT.sub(r"\1", unicodedata.normalize("NFKC", text.strip()).casefold())
 
 
-def holds_text(categories: Sequence[Any]) -> bool:
+def holds_text(categories: Sequence[object]) -> bool:
     return any(isinstance(category, str) for category in categories)
 
 
-def as_text(cells: Any) -> pd.Series:
+def as_text(cells: pa.ChunkedArray) -> pd.Series:
     return pd.Series(TEXT.__from_arrow__(cells), copy=False)
 
 
@@ -37,23 +36,21 @@ def as_text(cells: Any) -> pd.Series:
 class Categories:
     """Spells cells as in `known`. The words in `blanks` are empty cells, unless they are known."""
 
-    known: Sequence[Any]
+    known: Sequence[object]
     blanks: Sequence[str] = ()
 
-    def __call__(self, cells: pa.ChunkedArray, start: int) -> pd.Series:
+    def __call__(self, cells: pa.ChunkedArray) -> pd.Series:
         if not self.known and self._are_plain(cells):  # spares a loop over a million identifiers
             return as_text(cells)
         encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
         spelt = [self.spelt(value) for value in encoded.dictionary.to_pylist()]
-        if self._are_mixed:
-            return (
-                pd.Series([*spelt, None], dtype=object)
-                .take(encoded.indices.fill_null(-1))
-                .reset_index(drop=True)
+        if not all(isinstance(category, str) for category in self.known):
+            return pd.Series(
+                np.array([*spelt, None], object)[encoded.indices.fill_null(-1)], dtype=object
             )
         return as_text(pa.array(spelt, pa.large_string()).take(encoded.indices))
 
-    def spelt(self, text: str) -> Any:
+    def spelt(self, text: str) -> object:
         if text in self._exact or (text := tidy(text)) in self._exact:
             return self._exact[text]
         return self._loose.get(folded(text), text)
@@ -63,15 +60,11 @@ class Categories:
         return bool(pc.all(pc.and_not(pc.string_is_ascii(cells), blank)).as_py())
 
     @cached_property
-    def _are_mixed(self) -> bool:
-        return not all(isinstance(category, str) for category in self.known)
-
-    @cached_property
-    def _exact(self) -> dict[str, Any]:
+    def _exact(self) -> dict[str, object]:
         return dict.fromkeys(self.blanks) | {tidy(str(known)): known for known in self.known}
 
     @cached_property
-    def _loose(self) -> dict[str, Any]:
+    def _loose(self) -> dict[str, object]:
         """Where known categories differ only in letter case, it counts."""
         keys = [folded(str(category)) for category in self.known]
         counts = Counter(keys)

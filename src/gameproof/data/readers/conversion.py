@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,234 +11,207 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gameproof.data.readers.categories import Categories, as_text, holds_text
-from gameproof.data.readers.cells import Cells, Note, trimmed
-from gameproof.data.readers.kinds import Census, Kind, settled, starts_as_numbers
+from gameproof.data.readers.kinds import Kind, added, settled, starts_as_numbers, value_counts
 from gameproof.data.readers.numerals import (
     EMPTY_WORDS,
+    Mark,
     Numbers,
     are_numbers,
+    as_flags,
     has_any,
-    telling_cell,
+    shown_mark,
     without_empty_words,
 )
+from gameproof.data.readers.source import NO_ROWS, UNTYPED, Note, Source, joined, trimmed
 from gameproof.errors import InputError
 
-# Takes a column's cells, and the number of rows before them.
-Reader: TypeAlias = Callable[[pa.ChunkedArray, int], pd.Series]
-# Takes a function of cells, and the columns that it needs. Gives its result for each chunk.
-Scan: TypeAlias = Callable[[Callable[[pa.Table], Any], Sequence[str]], Iterable[Any]]
-
-NO_ROWS = "The table has column names but no rows."
+T = TypeVar("T")
 _HEAD_ROWS = 1000
+
+
+class Scan(Protocol):
+    def __call__(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterable[T]:
+        """The function's result for each chunk of these columns, in order."""
 
 
 @dataclass(frozen=True)
 class Column:
     stored: str  # its name in the file
     kind: Kind
-    read: Reader
+    read: Callable[[pa.ChunkedArray], pd.Series]
+    dtype: str | None = None  # one that fits every chunk, where theirs could differ
 
 
-@dataclass(frozen=True)
-class Conversion:
-    """Turns cells into a data frame. One that is settled for workers can be sent to them."""
-
-    columns: dict[str, Column]
-
-    def __call__(self, cells: pa.Table, start: int) -> pd.DataFrame:
-        """`start` rows come before these."""
-        empty = pd.Series(np.nan, pd.RangeIndex(len(cells)))
+def converted(columns: Mapping[str, Column], cells: pa.Table, start: int) -> pd.DataFrame:
+    """A chunk as a data frame, indexed by row. `start` rows come before it."""
+    empty = pd.Series(np.nan, pd.RangeIndex(len(cells)))
+    try:
         read = {
-            name: empty if column.kind == "unused" else column.read(cells[column.stored], start)
-            for name, column in self.columns.items()
+            n: empty if c.kind == "unused" else c.read(cells[c.stored]) for n, c in columns.items()
         }
-        return pd.DataFrame(read, copy=False).set_axis(pd.RangeIndex(start, start + len(cells)))
-
-    @property
-    def stored(self) -> list[str]:
-        return [column.stored for column in self.columns.values() if column.kind != "unused"]
-
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        return {name: column.kind for name, column in self.columns.items()}
+    except InputError as error:
+        raise error.shifted(start) from None
+    return pd.DataFrame(read, copy=False).set_axis(pd.RangeIndex(start, start + len(cells)))
 
 
 class Survey:
-    """Looks at as much of a table as it takes to settle the `wanted` columns.
+    """Looks at as much of a table as it takes to settle its `columns`.
 
     `wanted` gives each stored column its name and its expected kind. With a `scan` that runs on
-    workers, the conversion holds all that they need, and gives every chunk the same types.
+    workers, the columns hold all that they need, and can be sent there.
     """
 
     def __init__(
-        self,
-        cells: Cells,
-        wanted: Mapping[str, tuple[str, Kind]],
-        note: Note,
-        scan: Scan | None = None,
+        self, source: Source, wanted: Mapping[str, tuple[str, Kind]], note: Note, scan: Scan | None
     ) -> None:
-        self._cells, self._note, self._scan = cells, note, scan
-        self._names = {stored: name for stored, (name, _) in wanted.items()}
-        self._expected = {stored: kind for stored, (_, kind) in wanted.items()}
-        self._fields = {field.name: field for field in cells.schema}
-
-    def conversion(self) -> Conversion:
-        kinds = {stored: self._by_type(stored) for stored in self._names}
-        self._textual = [stored for stored, kind in kinds.items() if self._is_text(stored, kind)]
+        self._source, self._note, self._scan = source, note, scan
+        types = {stored: source.schema.field(stored).type for stored in wanted}
+        kinds = {s: _by_type(name, kind, types[s]) for s, (name, kind) in wanted.items()}
+        self._textual = [s for s, kind in kinds.items() if _needs_text(kind, types[s])]
         for stored in self._textual:
-            if kinds[stored] == "anything" and starts_as_numbers(
-                self._head[stored], self._cells.stores_types
-            ):
+            if kinds[stored] == "anything" and starts_as_numbers(self._head[stored]):
                 kinds[stored] = "numbers"
         undecided = [s for s in self._textual if kinds[s] in ("anything", "text", [])]
-        numeric = [s for s in self._textual if self._scan and _wants_numbers(kinds[s])]
-        self._censuses = self._census([*undecided, *numeric])
-        for stored in undecided:
-            name, census = self._names[stored], self._censuses[stored]
-            kinds[stored] = settled(
-                name, kinds[stored], census, self._cells.stores_types, self._note
+        for stored, counted in self._value_counts(undecided).items():
+            kinds[stored] = settled(wanted[stored][0], kinds[stored], counted, note)
+
+        self.columns: dict[str, Column] = {}
+        for stored, (name, expected) in wanted.items():
+            self.columns[name] = self._column(
+                source.schema.field(stored), name, expected, kinds[stored]
             )
-        return Conversion(
-            {
-                name: Column(stored, kinds[stored], self._reader(stored, kinds[stored]))
-                for stored, name in self._names.items()
-            }
+
+    def _column(self, field: pa.Field, name: str, expected: Kind, kind: Kind) -> Column:
+        column = partial(Column, field.name, kind)
+        if kind == "prose":
+            return column(partial(_prose, name))
+        if not _needs_text(kind, field.type):
+            # Labels and categories stay whole numbers, as in a single file.
+            has_gaps = field.nullable and kind == "numbers" and not isinstance(expected, list)
+            wider = "float64" if pa.types.is_integer(field.type) else None
+            wider = "boolean" if pa.types.is_boolean(field.type) else wider
+            return column(_as_stored, wider if has_gaps else None)
+        if _wants_numbers(kind):
+            numbers = self._numbers(field.name, name, expected)
+            return column(partial(_through_text, name, numbers), "float64")
+        blanks = EMPTY_WORDS if field.type == UNTYPED else ()
+        categories = Categories(kind if isinstance(kind, list) else [], blanks)
+        return column(partial(_through_text, name, categories))
+
+    def _over(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterable[T]:
+        return (
+            self._scan(function, names) if self._scan else map(function, self._source.chunks(names))
         )
 
-    def _by_type(self, stored: str) -> Kind:
-        kind, held = self._expected[stored], self._fields[stored].type
-        if kind == "unused":
-            return kind
-        if pa.types.is_nested(held):
-            raise _unreadable(self._names[stored], held)
-        if kind in ("anything", "dates") and _holds_dates(held):
-            return "dates"
-        if kind == "anything" and pa.types.is_dictionary(held):
-            return []
-        if kind in ("anything", []) and _holds_numbers(held):
-            return "numbers"
-        return "text" if kind == "dates" else kind
+    def _value_counts(self, names: list[str]) -> dict[str, pa.Table]:
+        total: dict[str, pa.Table] = {}
+        for part in self._over(_counted, names) if names else ():
+            total = {name: added(total[name], part[name]) for name in part} if total else part
+        return total
 
-    def _is_text(self, stored: str, kind: Kind) -> bool:
-        is_stored_so = _wants_numbers(kind) and _holds_numbers(self._fields[stored].type)
-        return not is_stored_so and kind not in ("unused", "dates", "prose")
-
-    def _reader(self, stored: str, kind: Kind) -> Reader:
-        name, stores_types = self._names[stored], self._cells.stores_types
-        if kind == "prose":
-            return partial(_prose, name)
-        if not self._is_text(stored, kind):
-            # Labels and categories stay whole numbers, as in a single file.
-            gaps = bool(self._scan) and self._fields[stored].nullable
-            return partial(_as_stored, gaps and not isinstance(self._expected[stored], list))
-        read: Reader
-        if _wants_numbers(kind):
-            read = self._numbers(stored)
-        else:
-            known = kind if isinstance(kind, list) else []
-            read = Categories(known, () if stores_types else EMPTY_WORDS)
-        return partial(_through_text, name, read) if stores_types else read
-
-    def _numbers(self, stored: str) -> Reader:
-        name, remedy = self._names[stored], "Write a plain number there, or leave the cell empty."
-        if self._expected[stored] == "anything":
+    def _numbers(self, stored: str, name: str, expected: Kind) -> Numbers:
+        remedy = "Write a plain number there, or leave the cell empty."
+        if expected == "anything":
             remedy += f" If the column holds categories, add --categorical {name!r}."
-        file_mark = partial(self._borrowed_mark, name)
         if self._scan is None:
-            column = partial(self._column, stored)
-            return Numbers(name, self._is_continental, column, file_mark, remedy)
-        values = self._censuses[stored].values
-        numbers = Numbers(name, self._is_continental, lambda: [values], file_mark, remedy)
-        numbers = numbers.settled(values)
-        return lambda cells, start: numbers(cells, start).astype(np.float64)
+            return Numbers(name, self._is_continental, partial(self._mark, stored, name), remedy)
+        needs_mark = any(self._scan(lambda cells: has_any(_text(name, cells[0]), ",."), [stored]))
+        mark = self._mark(stored, name) if needs_mark else None
+        return Numbers(name, self._is_continental, lambda: None, remedy, mark)
 
-    def _column(self, stored: str) -> Iterator[pa.ChunkedArray]:
-        yield self._head[stored]
-        for chunk in self._cells.chunks([stored]):
-            yield _texts(self._cells.stores_types, chunk)[stored]
-
-    def _borrowed_mark(self, name: str) -> str | None:
-        """The decimal mark on which the other columns agree."""
-        marks = _marks(self._head.values(), self._is_continental)
-        if len(marks) != 1:
+    def _mark(self, stored: str, name: str) -> Mark | None:
+        """The decimal mark that the column shows, or else that on which the others agree."""
+        continental = self._is_continental
+        if found := shown_mark(self._head[stored], continental):
+            return found
+        later = self._over(lambda cells: shown_mark(_text(name, cells[0]), continental), [stored])
+        if found := next(filter(None, later), None):
+            return found
+        if len(marks := set(_marks(self._head.values(), continental))) != 1:
             return None
         (mark,) = marks
         self._note(f"Column {name!r}: {mark!r} is read as the decimal mark, as in other columns.")
-        return mark
+        return mark, ""
 
     @cached_property
     def _is_continental(self) -> bool:
         with_commas = (column for column in self._head.values() if has_any(column, ","))
-        return self._cells.semicolons or "," in _marks(with_commas, False)
+        return self._source.semicolons or "," in _marks(with_commas, False)
 
     @cached_property
     def _head(self) -> dict[str, pa.ChunkedArray]:
-        chunks: list[pa.Table] = []
-        for chunk in self._cells.chunks(self._textual):
-            chunks.append(chunk)
-            if sum(map(len, chunks)) >= _HEAD_ROWS:
+        """The first cells of the columns that are read as text."""
+        head = pa.table({})
+        for chunk in self._source.chunks(self._textual):
+            if len(head := joined([head, chunk[:_HEAD_ROWS]])) >= _HEAD_ROWS:
                 break
-        if not chunks:
+        if not len(head):
             raise InputError(NO_ROWS)
-        return _texts(self._cells.stores_types, pa.concat_tables(chunks)[:_HEAD_ROWS])
-
-    def _census(self, names: list[str]) -> dict[str, Census]:
-        if not names:
-            return {}
-        count = partial(_censuses, self._cells.stores_types)
-        parts = self._scan(count, names) if self._scan else map(count, self._cells.chunks(names))
-        total: dict[str, Census] = {}
-        for part in parts:
-            total = {name: total[name] + part[name] for name in part} if total else part
-        if not total:
-            raise InputError(NO_ROWS)
-        return total
+        return {name: _text(name, head[name][:_HEAD_ROWS]) for name in self._textual}
 
 
-def _marks(columns: Iterable[pa.ChunkedArray], continental: bool) -> set[str]:
-    filled = map(without_empty_words, columns)
-    found = (telling_cell(c, continental) for c in filled if pc.all(are_numbers(c)).as_py())
-    return {mark for mark, _ in filter(None, found)}
+def _wants_numbers(kind: Kind) -> bool:
+    return kind == "numbers" or (isinstance(kind, list) and bool(kind) and not holds_text(kind))
 
 
-def _censuses(stores_types: bool, cells: pa.Table) -> dict[str, Census]:
-    return {name: Census.of(column) for name, column in _texts(stores_types, cells).items()}
+def _by_type(name: str, kind: Kind, stored: pa.DataType) -> Kind:
+    """What the type in the file makes of the expected kind."""
+    if kind != "unused" and pa.types.is_nested(stored):
+        raise _unreadable(name, stored)
+    if kind in ("anything", "dates") and (
+        pa.types.is_timestamp(stored) or pa.types.is_date(stored)
+    ):
+        return "dates"
+    if kind == "anything" and pa.types.is_dictionary(stored):
+        return []
+    if kind in ("anything", []) and _holds_numbers(stored):
+        return "numbers"
+    return "text" if kind == "dates" else kind
 
 
-def _texts(stores_types: bool, cells: pa.Table) -> dict[str, pa.ChunkedArray]:
-    columns = zip(cells.column_names, cells.columns, strict=True)
-    return {name: _text(name, column) if stores_types else column for name, column in columns}
+def _needs_text(kind: Kind, stored: pa.DataType) -> bool:
+    """Whether the cells are parsed as numbers or matched as categories."""
+    is_stored_so = _wants_numbers(kind) and _holds_numbers(stored)
+    return not is_stored_so and kind not in ("unused", "dates", "prose")
 
 
-def _as_stored(has_gaps: bool, cells: pa.ChunkedArray, start: int) -> pd.Series:
-    """With `has_gaps`, the type is that of a column with empty cells, even if these have none."""
-    held = cells.type
-    has_gaps = has_gaps or cells.null_count > 0
-    if pa.types.is_date(held):
-        cells = cells.cast(pa.timestamp("ms"))
-    elif pa.types.is_duration(held):
+def _holds_numbers(stored: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(stored) for test in (*tests, pa.types.is_duration, pa.types.is_null))
+
+
+def _marks(columns: Iterable[pa.ChunkedArray], continental: bool) -> Iterator[str]:
+    for cells in map(without_empty_words, columns):
+        if pc.all(are_numbers(cells)).as_py() and (found := shown_mark(cells, continental)):
+            yield found[0]
+
+
+def _counted(cells: pa.Table) -> dict[str, pa.Table]:
+    return {name: value_counts(_text(name, cells[name])) for name in cells.column_names}
+
+
+def _as_stored(cells: pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_boolean(cells.type):
+        return as_flags(cells)
+    if pa.types.is_duration(cells.type):
         return cells.to_pandas().dt.total_seconds()
-    elif pa.types.is_decimal(held):  # by way of text, which rounds as a CSV file would
-        cells = cells.cast(pa.string()).cast(pa.float64())
-    elif pa.types.is_null(held) or (has_gaps and pa.types.is_integer(held)):
-        cells = cells.cast(pa.float64(), safe=False)
-    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):  # twice as quick
-        return pd.Series(cells.to_numpy(), copy=False)
-    # Booleans with gaps would otherwise become objects.
-    nullable = {pa.bool_(): pd.BooleanDtype()} if has_gaps else {}
-    return cells.to_pandas(types_mapper=nullable.get)
+    if pa.types.is_temporal(cells.type):
+        return cells.to_pandas(date_as_object=False)
+    if pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type):
+        cells = cells.cast(UNTYPED).cast(pa.float64())  # text rounds as a CSV file would
+    return pd.Series(cells.to_numpy(), copy=False)
 
 
-def _prose(name: str, cells: pa.ChunkedArray, start: int) -> pd.Series:
+def _prose(name: str, cells: pa.ChunkedArray) -> pd.Series:
     return as_text(_cast_to_text(name, cells).fill_null(""))
 
 
-def _through_text(name: str, read: Reader, cells: pa.ChunkedArray, start: int) -> pd.Series:
-    return read(_text(name, cells), start)
+def _through_text(name: str, read: Numbers | Categories, cells: pa.ChunkedArray) -> pd.Series:
+    return read(_text(name, cells))
 
 
 def _text(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return trimmed(_cast_to_text(name, cells))
+    return cells if cells.type == UNTYPED else trimmed(_cast_to_text(name, cells))
 
 
 def _cast_to_text(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -250,21 +223,9 @@ def _cast_to_text(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         raise _unreadable(name, cells.type) from None
 
 
-def _unreadable(name: str, held: pa.DataType) -> InputError:
+def _unreadable(name: str, stored: pa.DataType) -> InputError:
     return InputError(
-        f"Column {name!r} holds {held}, which is neither numbers nor text. Convert it, or drop it "
-        "from the file."
+        f"Column {name!r} holds {stored}, which is neither numbers nor text. Convert it, or drop "
+        "it from the file.",
+        column=name,
     )
-
-
-def _wants_numbers(kind: Kind) -> bool:
-    return kind == "numbers" or (isinstance(kind, list) and bool(kind) and not holds_text(kind))
-
-
-def _holds_numbers(held: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(test(held) for test in (*tests, pa.types.is_duration, pa.types.is_null))
-
-
-def _holds_dates(held: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(held) or pa.types.is_date(held))

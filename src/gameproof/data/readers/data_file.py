@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 import pyarrow as pa
 
-from gameproof.data.readers.cells import Cells, Note
-from gameproof.data.readers.conversion import NO_ROWS, Conversion, Scan, Survey
-from gameproof.data.readers.formats import open_cells
+from gameproof.data.readers.conversion import Column, Scan, Survey, converted
+from gameproof.data.readers.formats import open_source
 from gameproof.data.readers.header import spellings
 from gameproof.data.readers.kinds import Kind
+from gameproof.data.readers.source import NO_ROWS, Note, Source
 from gameproof.errors import InputError
 
 T = TypeVar("T")
@@ -21,9 +21,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class TypedFrame:
-    """A data frame, and what its columns turned out to hold."""
+    """A pandas or Dask data frame of `count` rows, and what its columns turned out to hold."""
 
-    frame: Any
+    frame: pd.DataFrame
     kinds: dict[str, Kind]
     count: int
     starts: Sequence[int] = ()  # the rows before each partition, if it is a Dask frame
@@ -32,7 +32,7 @@ class TypedFrame:
         """The function's result for each part of the rows, in order."""
         yield function(self.frame)
 
-    def changed(self, function: Callable[[pd.DataFrame], Any]) -> Any:
+    def changed(self, function: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         """What a function that goes row by row makes of the frame."""
         return function(self.frame)
 
@@ -40,7 +40,7 @@ class TypedFrame:
 class DataFile:
     """A table with the `expected` columns, all of which must exist, and the `others` if asked.
 
-    `source` is who expects them, for messages. `note` is told once of each choice made for the
+    `whose` is who expects them, for messages. `note` is told once of each choice made for the
     user. A table that is `streamed` keeps its empty rows, so that results line up with it, and
     may be mail without labels. Rows of mail are indexed by the name of the message.
     """
@@ -49,31 +49,33 @@ class DataFile:
         self,
         path: Path,
         expected: Mapping[str, Kind] | None = None,
-        source: str = "the command",
+        whose: str = "the command",
         *,
         others: bool = True,
         streamed: bool = False,
         note: Note = lambda message: None,
     ) -> None:
-        self.path, self._note = path, note
-        self._noted: set[str] = set()
+        self.path, self._note, self._noted = path, note, set[str]()
         expected = dict(expected or {})
         with naming_file(path):
-            self.cells = open_cells(path, expected, self.note, streamed=streamed)
-            if self.cells.index is not None:
+            self.source = open_source(path, expected, streamed, self.note)
+            if self.source.index is not None:
                 expected.setdefault("text", "prose")
-            if not (stored := self.cells.schema.names):
+            self.columns: list[str] = self.source.schema.names  # all, as the file spells them
+            if not self.columns:
                 raise InputError("The table has no rows.")
-            spelling = spellings(stored, expected, source)
-        self.columns: list[str] = stored
+            spelling = spellings(self.columns, expected, whose)
         self._wanted: dict[str, tuple[str, Kind]] = {}
-        for field in self.cells.schema:
+        for field in self.source.schema:
             if name := spelling.get(field.name):
                 self._wanted[field.name] = name, expected[name]
             elif others and pa.types.is_nested(field.type):
                 self.note(f"Column {field.name!r} holds lists or records, so it is left out.")
             elif others:
                 self._wanted[field.name] = field.name, "anything"
+        self._used = [stored for stored, (_, kind) in self._wanted.items() if kind != "unused"]
+        for remark in filter(None, map(self.source.notes.get, self._used)):
+            self.note(remark)
 
     def note(self, message: str) -> None:
         if message not in self._noted:
@@ -82,32 +84,36 @@ class DataFile:
 
     def read(self) -> TypedFrame:
         with naming_file(self.path):
-            used = [stored for stored, (_, kind) in self._wanted.items() if kind != "unused"]
-            cells = self.cells.loaded(used)
-            conversion = self.conversion(cells)
-            (frame,) = self._frames(cells, conversion)
-        return TypedFrame(frame, conversion.kinds, len(frame))
+            source = self.source.loaded(self._used)
+        columns = self.settle(source)
+        (frame,) = self._frames(source, columns)
+        return TypedFrame(frame, kinds_of(columns), len(frame))
 
     def stream(self) -> Iterator[pd.DataFrame]:
         """The rows that `read` gives, in chunks whose size does not depend on the file's."""
-        with naming_file(self.path):
-            yield from self._frames(self.cells, self.conversion(self.cells))
+        yield from self._frames(self.source, self.settle(self.source))
 
     def kinds(self) -> dict[str, Kind]:
+        return kinds_of(self.settle(self.source))
+
+    def settle(self, source: Source, scan: Scan | None = None) -> dict[str, Column]:
+        """How each column is read, by its expected name."""
         with naming_file(self.path):
-            return self.conversion(self.cells).kinds
+            return Survey(source, self._wanted, self.note, scan).columns
 
-    def conversion(self, cells: Cells, scan: Scan | None = None) -> Conversion:
-        return Survey(cells, self._wanted, self.note, scan).conversion()
-
-    def _frames(self, cells: Cells, conversion: Conversion) -> Iterator[pd.DataFrame]:
+    def _frames(self, source: Source, columns: Mapping[str, Column]) -> Iterator[pd.DataFrame]:
         start = 0
-        for chunk in cells.chunks(conversion.stored):
-            frame = conversion(chunk, start)
-            start += len(frame)
-            yield frame if self.cells.index is None else frame.set_axis(self.cells.index)
-        if not start:
-            raise InputError(NO_ROWS)
+        with naming_file(self.path):
+            for chunk in source.chunks(self._used):
+                frame = converted(columns, chunk, start)
+                start += len(frame)
+                yield frame if source.index is None else frame.set_axis(source.index)
+            if not start:
+                raise InputError(NO_ROWS)
+
+
+def kinds_of(columns: Mapping[str, Column]) -> dict[str, Kind]:
+    return {name: column.kind for name, column in columns.items()}
 
 
 @contextmanager
@@ -115,6 +121,4 @@ def naming_file(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if str(error).startswith(f"{path}: "):
-            raise
-        raise InputError(f"{path}: {error}") from None
+        raise error.prefixed(f"{path}: ") from None

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
-from gameproof.data.readers.cells import Note
+from gameproof.data.readers.parquet import File
+from gameproof.data.readers.source import Note
 from gameproof.errors import InputError, listing
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
-PARQUET_OPENING = b"PAR1"
 _HIVE_EMPTY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -23,22 +22,21 @@ def is_parquet(path: Path) -> bool:
     return any(map(_is_named_parquet, files)) or any(map(_opens_as_parquet, files[:3]))
 
 
-def parquet_files(folder: Path, note: Note) -> dict[Path, dict[str, Any]]:
+def parquet_files(folder: Path, note: Note) -> list[File]:
     """The files in natural order, each with the values from folders such as year=2026."""
     if (folder / "_delta_log").is_dir() or any(folder.glob("metadata/*.metadata.json")):
         raise InputError(
             "This is a Delta or Iceberg table, whose files may hold rows that were deleted. "
             "Export it as plain Parquet."
         )
-    files, others = {}, []
-    for file in _files(folder):
-        if file.stat().st_size and (_is_named_parquet(file) or _opens_as_parquet(file)):
-            pairs = (part.partition("=") for part in file.relative_to(folder).parts[:-1])
-            files[file] = {
-                unquote(key): _value(value) for key, mark, value in pairs if key and mark
-            }
+    files, others = [], []
+    for path in _files(folder):
+        name = path.relative_to(folder).as_posix()
+        if path.stat().st_size and (_is_named_parquet(path) or _opens_as_parquet(path)):
+            pairs = re.findall(r"([^/=]+)=([^/]*)/", name)
+            files.append(File(path.resolve(), name, {unquote(k): _value(v) for k, v in pairs}))
         else:
-            others.append(file.relative_to(folder).as_posix())
+            others.append(name)
     if others:
         note(f"Files that are empty or not Parquet are left out: {listing(others, 3)}.")
     return files
@@ -57,13 +55,13 @@ def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield entry
 
 
-def _natural(path: Path) -> tuple[list[Any], str]:
+def _natural(path: Path) -> tuple[list[int | str], str]:
     """Puts part.2 before part.10."""
     parts = re.split(r"([0-9]+)", path.name)
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], path.name
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> object:
     if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text):
         return int(text)
     flags = {"true": True, "false": False}
@@ -78,4 +76,4 @@ def _opens_as_parquet(path: Path) -> bool:
     with path.open("rb") as file:
         opening = file.read(5)
     # The byte after it is never a letter or a separator, as in a column named PAR1.
-    return opening.startswith(PARQUET_OPENING) and not opening[4:].decode("latin-1").isprintable()
+    return opening.startswith(b"PAR1") and not opening[4:].decode("latin-1").isprintable()

@@ -1,16 +1,14 @@
-"""Parse JSON Lines, record by record: Arrow stops at a column with both 12 and "n/a"."""
+"""Open JSON Lines, record by record: Arrow stops at a column with both 12 and "n/a"."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
-from gameproof.data.readers.cells import Cells, regrouped, tidy, trimmed
 from gameproof.data.readers.header import distinct
-from gameproof.data.readers.streams import decoded, lines
+from gameproof.data.readers.source import UNTYPED, Source, joined, regrouped, tidy, trimmed
+from gameproof.data.readers.streams import TextFile, lines
 from gameproof.errors import InputError
 
 # Numbers stay as they are written, so that they are read by the same rules as in a CSV file.
@@ -18,27 +16,25 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _BLOCK = 1 << 20
 
 
-class JsonLines(Cells):
-    """A record may lack a key, so the columns are those seen until all expected ones are."""
+def open_json_lines(file: TextFile, expected: Collection[str], streamed: bool) -> Source:
+    """A record may lack a key, so a `streamed` table has those seen until all expected ones are."""
+    if not streamed:
+        return Source.of(joined(_blocks(file)))
+    missing, empty = {tidy(name).casefold() for name in expected}, pa.table({})
+    for block in _blocks(file):
+        empty = joined([empty, block.schema.empty_table()])
+        if not (missing := missing.difference(map(str.casefold, block.column_names))):
+            break
 
-    def __init__(self, path: Path, encoding: str, expected: Collection[str]) -> None:
-        self._path, self._encoding = path, encoding
-        missing = {tidy(name).casefold() for name in expected}
-        names: dict[str, pa.DataType] = {}
-        for block in json_blocks(path, encoding):
-            names |= dict.fromkeys(block.column_names, pa.string())
-            missing -= set(map(str.casefold, names))
-            if not missing:
-                break
-        self.schema = pa.schema(names)
+    def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
+        return regrouped(joined([empty, block]).select(names) for block in _blocks(file))
 
-    def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
-        return regrouped(_with(block, names) for block in json_blocks(self._path, self._encoding))
+    return Source(empty.schema, chunks)
 
 
-def json_blocks(path: Path, encoding: str) -> Iterator[pa.Table]:
+def _blocks(file: TextFile) -> Iterator[pa.Table]:
     """Runs of records, each with the columns that it has."""
-    with decoded(path, encoding) as text:
+    with file.open() as text:
         records, size = [], 0
         for number, line in enumerate(lines(text), 1):
             if line := line.strip():
@@ -51,7 +47,7 @@ def json_blocks(path: Path, encoding: str) -> Iterator[pa.Table]:
             yield _table(records)
 
 
-def _record(line: str, number: int) -> dict[str, Any]:
+def _record(line: str, number: int) -> dict[str, object]:
     try:
         record, end = _DECODER.raw_decode(line)
         if isinstance(record, dict) and end == len(line):
@@ -64,21 +60,15 @@ def _record(line: str, number: int) -> dict[str, Any]:
     )
 
 
-def _table(records: list[dict[str, Any]]) -> pa.Table:
-    keys = dict.fromkeys(chain.from_iterable(records))
-    if not keys:
+def _table(records: list[dict[str, object]]) -> pa.Table:
+    if not (keys := dict.fromkeys(chain.from_iterable(records))):
         raise InputError("The records have no keys.")
     columns = [_column([record.get(key) for record in records]) for key in keys]
     return pa.table(columns, distinct(map(tidy, keys)))
 
 
-def _column(values: list[Any]) -> pa.Array:
+def _column(values: list[object]) -> pa.Array:
     try:
-        return trimmed(pa.array(values, pa.string()))
+        return trimmed(pa.array(values, UNTYPED))
     except pa.ArrowTypeError:  # true and false, or nested values
         return _column([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
-
-
-def _with(block: pa.Table, names: Sequence[str]) -> pa.Table:
-    present, empty = set(block.column_names), pa.nulls(len(block), pa.string())
-    return pa.table({name: block[name] if name in present else empty for name in names})

@@ -1,26 +1,28 @@
-"""Parse a Parquet file, or a folder of them, as one table in partitions."""
+"""Open a Parquet file, or a folder of them, as one table in partitions."""
 
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.parquet as pq
 
-from gameproof.data.readers.cells import (
+from gameproof.data.readers.header import distinct
+from gameproof.data.readers.source import (
     CHUNK_ROWS,
-    Cells,
-    Loaded,
-    Note,
+    UNTYPED,
+    Source,
     chunk_bytes,
+    joined,
     regrouped,
     tidy,
+    trimmed,
 )
-from gameproof.data.readers.header import distinct
 from gameproof.data.readers.streams import refuse_bomb
 from gameproof.errors import InputError, listing
 
@@ -28,171 +30,128 @@ _PARTITION_BYTES = 96_000_000
 _CELL_BYTES = 8  # at least, in memory, however well the file packs it
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """Consecutive row groups of one file."""
-
+@dataclass(eq=False)
+class File:
     path: Path
-    name: str  # within the folder, for messages; empty for a file on its own
-    columns: Mapping[str, str]  # the file's spelling of each of the table's names
-    constants: Mapping[str, Any]  # columns that the names of its folders hold
-    groups: range
-    rows: int
-    size: int
+    name: str = ""  # within its folder, for messages
+    constants: Mapping[str, object] = field(default_factory=dict)  # from folders such as year=2026
+    spelling: dict[str, str] = field(default_factory=dict)  # its own, of the table's names
 
-    def read(self, schema: pa.Schema) -> pa.Table:
-        with _opened(self.path, self.name) as file:
-            return self._as(schema, file.read_row_groups(self.groups, self._stored(schema)))
-
-    def batches(self, schema: pa.Schema) -> Iterator[pa.Table]:
-        step = max(1, min(CHUNK_ROWS, self.rows * chunk_bytes(len(self.columns)) // self.size))
-        with _opened(self.path, self.name) as file:
-            for group in self.groups:  # given all at once, Arrow keeps what it has read
-                for batch in file.iter_batches(
-                    step, [group], self._stored(schema), use_threads=False
-                ):
-                    yield self._as(schema, batch)
-
-    def _stored(self, schema: pa.Schema) -> list[str]:
-        return [self.columns[name] for name in schema.names if name in self.columns]
-
-    def _as(self, schema: pa.Schema, stored: pa.Table | pa.RecordBatch) -> pa.Table:
-        columns = []
-        for field in schema:
-            if field.name in self.columns:
-                cells = stored[self.columns[field.name]]
-            else:
-                cells = pa.repeat(self.constants.get(field.name), len(stored))
-            columns.append(
-                cells if cells.type == field.type else cells.cast(field.type, safe=False)
+    @contextmanager
+    def open(self) -> Iterator[pq.ParquetFile]:
+        place = f"{self.name}: " if self.name else ""
+        if not os.access(self.path, os.R_OK):
+            raise InputError(
+                f"{place}This file is gone, or may not be read. Any workers need it at "
+                f"{self.path} too."
             )
-        return pa.table(columns, schema=schema)
+        try:
+            with pa.OSFile(os.fsencode(self.path)) as file:  # Arrow takes some names for URLs
+                # Nanoseconds, the default for the dates that Spark writes, wrap round in 2262.
+                yield pq.ParquetFile(
+                    file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us"
+                )
+        except InputError as error:
+            raise error.prefixed(place) from None
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{place}This is not Parquet, or it is damaged. {error}") from None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Partition:
-    """Consecutive rows that fit in memory. It is small, and reads them wherever it is sent."""
+    """Consecutive row groups that fit in memory. It reads them wherever it is sent."""
 
-    pieces: tuple[_Piece, ...]
-    start: int
+    start: int  # the rows before it
+    groups: list[tuple[File, int]] = field(default_factory=list)
+    rows: int = 0
+    size: int = 0  # in memory, roughly
 
-    def read(self, schema: pa.Schema) -> pa.Table:
-        return pa.concat_tables(piece.read(schema) for piece in self.pieces)
+    def batches(self, fields: Sequence[pa.Field], whole: bool = True) -> Iterator[pa.Table]:
+        """These columns, by `whole` row groups or in small batches."""
+        for file, groups in groupby(self.groups, key=lambda group: group[0]):
+            stored = [file.spelling[f.name] for f in fields if f.name in file.spelling]
+            fitting = self.rows * chunk_bytes(len(file.spelling)) // self.size
+            step = self.rows if whole else max(1, min(CHUNK_ROWS, fitting))
+            with file.open() as opened:
+                for _, group in groups:  # given all at once, Arrow keeps what it has read
+                    for batch in opened.iter_batches(step, [group], stored, use_threads=whole):
+                        yield pa.table({f.name: _column(file, batch, f) for f in fields})
 
 
-class Parquet(Cells):
-    """Files with the columns that their folders name. A field is nullable if it has empty cells.
+@dataclass(frozen=True, kw_only=True)
+class Parquet(Source):
+    """A field of the schema is nullable only if it may have empty cells."""
 
-    An index that pandas stored is a column only if it is `expected`.
-    """
+    partitions: list[Partition]
 
-    stores_types = True
+    @property
+    def rows(self) -> int:
+        return sum(partition.rows for partition in self.partitions)
 
-    def __init__(
-        self,
-        files: Mapping[Path, Mapping[str, Any]],
-        folder: Path | None,
-        expected: Collection[str],
-        note: Note,
-    ) -> None:
-        self.temporary: object = None  # keeps an unpacked copy on disk
-        self._note = note
-        self._fields: dict[str, list[pa.Field]] = defaultdict(list)
-        self._spelling: dict[str, str] = {}
-        self._pieces: list[_Piece] = []
-        for path, constants in files.items():
-            name = "" if folder is None else path.relative_to(folder).as_posix()
-            with _opened(path, name) as file:
-                self._add(
-                    file, _Piece(path.resolve(), name, {}, constants, range(0), 0, 0), expected
-                )
-        self.rows = sum(piece.rows for piece in self._pieces)
-        self.size = sum(piece.size for piece in self._pieces)  # in memory, roughly
-        self.partitions = _partitions(self._pieces)
-        present = {piece.name: piece.columns.keys() | piece.constants for piece in self._pieces}
-        self._lacking = {
-            name: [file for file, names in present.items() if name not in names]
-            for name in self._fields
-        }
-        self.schema = pa.schema(
-            [_common(fields, bool(self._lacking[name])) for name, fields in self._fields.items()]
-        )
+    @property
+    def size(self) -> int:
+        return sum(partition.size for partition in self.partitions)
 
-    def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
-        schema = self.schema_of(names)
-        pieces = (piece for partition in self.partitions for piece in partition.pieces)
-        return regrouped(batch for piece in pieces for batch in piece.batches(schema))
+    def loaded(self, names: Sequence[str]) -> Source:
+        fields = list(map(self.schema.field, names))
+        table = joined(batch for part in self.partitions for batch in part.batches(fields))
+        return replace(self, chunks=Source.of(table).chunks)
 
-    def loaded(self, names: Sequence[str]) -> Cells:
-        schema = self.schema_of(names)
-        return Loaded((partition.read(schema) for partition in self.partitions), self)
 
-    def schema_of(self, names: Sequence[str]) -> pa.Schema:
-        """The types in which these columns are read."""
-        for name in names:
-            if files := self._lacking[name]:
-                self._note(
-                    f"Column {name!r} is read as empty where it is absent: {listing(files)}."
-                )
-        fields = map(self.schema.field, names)
-        return pa.schema([(field.name, _plain(field.type)) for field in fields])
-
-    def _add(self, file: Any, blank: _Piece, expected: Collection[str]) -> None:
-        schema, footer = file.schema_arrow, file.metadata
-        groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-        unpacked = max(footer.num_rows * len(schema), sum(g.total_byte_size for g in groups))
-        refuse_bomb(blank.path.stat().st_size, unpacked)
-        if not footer.num_rows:
-            return
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        fields = [f for f in schema if tidy(f.name) and (f.name in expected or f.name not in index)]
-        own = distinct(tidy(field.name) for field in fields)
-        present = set(own)
-        # A name may differ in letter case from that in earlier files.
-        earlier = [self._spelling.get(name.casefold(), name) for name in own]
-        names = [
-            n if e in present or n in self._fields else e for n, e in zip(own, earlier, strict=True)
-        ]
-        self._spelling = {name.casefold(): name for name in names} | self._spelling
-        gappy = _with_empty_cells(groups)
-        for name, field in zip(distinct(names), fields, strict=True):
-            self._fields[name].append(pa.field(name, field.type, field.name in gappy))
-        columns = {name: field.name for name, field in zip(names, fields, strict=True)}
-        for name, value in blank.constants.items():
-            if name not in columns:
-                self._fields[name].append(pa.field(name, pa.scalar(value).type, value is None))
+def open_parquet(files: Sequence[File], expected: Collection[str]) -> Parquet:
+    """Reads only the footers. An index that pandas stored is a column only if it is `expected`."""
+    found: dict[str, dict[File, pa.Field]] = defaultdict(dict)
+    partitions, filled = [Partition(0)], []
+    for file in files:
+        with file.open() as opened:
+            own, footer = opened.schema_arrow, opened.metadata
+            groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+            unpacked = max(footer.num_rows * len(own), sum(g.total_byte_size for g in groups))
+            refuse_bomb(file.path.stat().st_size, unpacked)
+            if not footer.num_rows:
+                continue
+            filled.append(file)
+            file.spelling = _spelling(own, expected, found)
+        for name, value in file.constants.items():
+            found[name][file] = pa.field(name, pa.scalar(value).type, value is None)
+        with_gaps = _with_empty_cells(groups)
+        for name, stored in file.spelling.items():
+            found[name][file] = own.field(stored).with_nullable(stored in with_gaps)
         for number, group in enumerate(groups):
-            if rows := group.num_rows:
-                size = max(group.total_byte_size, rows * len(schema) * _CELL_BYTES, 1)
-                span = range(number, number + 1)
-                self._pieces.append(
-                    replace(blank, columns=columns, groups=span, rows=rows, size=size)
-                )
+            size = max(group.total_byte_size, group.num_rows * len(own) * _CELL_BYTES, 1)
+            if group.num_rows:
+                if (last := partitions[-1]).rows and last.size + size > _PARTITION_BYTES:
+                    partitions.append(last := Partition(last.start + last.rows))
+                last.groups.append((file, number))
+                last.rows, last.size = last.rows + group.num_rows, last.size + size
+
+    fields, notes = {}, {}
+    for name, each in found.items():
+        if lacking := [file.name for file in filled if file not in each]:
+            notes[name] = (
+                f"Column {name!r} is read as empty where it is absent: {listing(lacking)}."
+            )
+        has_gaps = bool(lacking) or any(own.nullable for own in each.values())
+        fields[name] = pa.field(name, _common_type({own.type for own in each.values()}), has_gaps)
+
+    def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
+        wanted = [fields[name] for name in names]
+        return regrouped(batch for part in partitions for batch in part.batches(wanted, False))
+
+    return Parquet(pa.schema(fields.values()), chunks, notes=notes, partitions=partitions)
 
 
-def _partitions(groups: list[_Piece]) -> list[Partition]:
-    """Large files are split between their row groups, and small ones are joined."""
-    runs: list[list[_Piece]] = []
-    room = 0
-    for group in groups:
-        if group.size > room:
-            runs.append([])
-            room = _PARTITION_BYTES
-        room -= group.size
-        if runs[-1] and (last := runs[-1][-1]).name == group.name:
-            span = range(last.groups.start, group.groups.stop)
-            rows, size = last.rows + group.rows, last.size + group.size
-            runs[-1][-1] = replace(last, groups=span, rows=rows, size=size)
-        else:
-            runs[-1].append(group)
-    partitions, start = [], 0
-    for run in runs:
-        partitions.append(Partition(tuple(run), start))
-        start += sum(piece.rows for piece in run)
-    return partitions
+def _spelling(own: pa.Schema, expected: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """A file's name for each column. It may differ in letter case from a `known` one."""
+    index = (own.pandas_metadata or {}).get("index_columns", [])
+    stored = [name for name in own.names if tidy(name) and (name in expected or name not in index)]
+    names = distinct(map(tidy, stored))
+    absent = {name.casefold(): name for name in set(known).difference(names)}
+    names = distinct(name if name in known else absent.get(name.casefold(), name) for name in names)
+    return dict(zip(names, stored, strict=True))
 
 
-def _with_empty_cells(groups: list[Any]) -> set[str]:
+def _with_empty_cells(groups: list[pq.RowGroupMetaData]) -> set[str]:
     """The columns that have empty cells, or may have because the footer does not say."""
     columns = (group.column(i) for group in groups for i in range(group.num_columns))
     return {
@@ -202,36 +161,41 @@ def _with_empty_cells(groups: list[Any]) -> set[str]:
     }
 
 
-def _common(fields: list[pa.Field], is_lacking: bool) -> pa.Field:
-    """One type for a column's cells in all files. Text can hold any, for the reader to judge."""
-    name, types = fields[0].name, list(dict.fromkeys(field.type for field in fields))
-    if all(map(pa.types.is_dictionary, types)):
-        types = [pa.dictionary(pa.int32(), _plain(types[0]))]
-    if len(types) > 1:
-        try:
-            schemas = [pa.schema([(name, _plain(kind))]) for kind in types]
-            types = pa.unify_schemas(schemas, promote_options="permissive").types
-        except pa.ArrowException:
-            types = [next(filter(pa.types.is_nested, types), pa.large_string())]
-    return pa.field(name, types[0], is_lacking or any(field.nullable for field in fields))
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-@contextmanager
-def _opened(path: Path, name: str) -> Iterator[Any]:
-    """Opened here, because Arrow would take some names for URLs."""
-    place = f"{name}: " if name else ""
-    if not os.access(path, os.R_OK):
-        raise InputError(
-            f"{place}This file is gone, or may not be read. Any workers need it at {path} too."
-        )
+def _common_type(types: set[pa.DataType]) -> pa.DataType:
+    """One type for a column in all files. Without one, its cells are judged as in a CSV file."""
+    plain = {_plain(each) for each in types}
+    if len(plain) > 1:
+        # No decimal holds every integer, and nanoseconds do not reach the year 9999.
+        plain = {pa.float64() if pa.types.is_decimal(each) else each for each in plain}
+        plain = {pa.timestamp("us", t.tz) if pa.types.is_timestamp(t) else t for t in plain}
     try:
-        with pa.OSFile(os.fsencode(path)) as file:
-            yield pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16)
-    except InputError as error:
-        raise InputError(f"{place}{error}") from None
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{place}This is not Parquet, or it is damaged. {error}") from None
+        schemas = [pa.schema([("", each)]) for each in plain]
+        (common,) = pa.unify_schemas(schemas, promote_options="permissive").types
+    except pa.ArrowException:
+        return next(filter(pa.types.is_nested, plain), UNTYPED)
+    return pa.dictionary(pa.int32(), common) if all(map(pa.types.is_dictionary, types)) else common
+
+
+def _plain(stored: pa.DataType) -> pa.DataType:
+    stored = stored.value_type if pa.types.is_dictionary(stored) else stored
+    return pa.large_string() if stored == UNTYPED or _is_uuid(stored) else stored
+
+
+def _is_uuid(stored: pa.DataType) -> bool:
+    return bool(getattr(stored, "storage_type", stored) == pa.binary(16))
+
+
+def _column(file: File, batch: pa.RecordBatch, wanted: pa.Field) -> pa.Array:
+    """One of the table's columns for a batch of the file's rows."""
+    if wanted.name in file.spelling:
+        cells = batch[file.spelling[wanted.name]]
+    else:
+        cells = pa.repeat(file.constants.get(wanted.name), len(batch))
+    if _is_uuid(cells.type):
+        keys = cells.cast(pa.binary(16)).to_pylist()
+        cells = pa.array([key and str(UUID(bytes=key)) for key in keys], UNTYPED)
+    elif pa.types.is_decimal(cells.type) and cells.type != wanted.type:
+        cells = cells.cast(UNTYPED)  # text rounds to the nearest float, and a direct cast does not
+    if wanted.type == UNTYPED:
+        return trimmed(cells.cast(UNTYPED))
+    return cells.cast(_plain(wanted.type), safe=False)

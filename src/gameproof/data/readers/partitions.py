@@ -1,19 +1,23 @@
 """Parquet that need not fit in memory: as a Dask data frame, or worked on part by part."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from uuid import uuid4
 
 import pandas as pd
 import pyarrow as pa
 
-from gameproof.data.readers.conversion import Conversion
-from gameproof.data.readers.data_file import DataFile, TypedFrame, naming_file
+from gameproof.data.readers.conversion import Column, converted
+from gameproof.data.readers.data_file import DataFile, TypedFrame, kinds_of, naming_file
 from gameproof.data.readers.parquet import Parquet, Partition
+from gameproof.data.readers.source import joined
 from gameproof.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 T = TypeVar("T")
 
@@ -21,17 +25,16 @@ T = TypeVar("T")
 class Partitioned:
     """Reads partitions on the workers of a Dask `client`, or here if that is None."""
 
-    def __init__(self, file: DataFile, client: Any) -> None:
-        if not isinstance(file.cells, Parquet) or file.cells.temporary is not None:
+    def __init__(self, file: DataFile, client: "Client | None") -> None:
+        if not isinstance(file.source, Parquet):
             raise InputError(
                 f"{file.path}: Workers read only Parquet files and folders of them. Save the data "
                 "so, or leave out --scheduler."
             )
-        self._cells, self._client = file.cells, client
-        with naming_file(file.path):
-            conversion = file.conversion(self._cells, self._scan)
-        self.kinds = conversion.kinds
-        self._load = _Loader(file.path, self._cells.schema_of(conversion.stored), conversion)
+        self._source, self._client = file.source, client
+        columns = file.settle(self._source, self._scan)
+        self.kinds = kinds_of(columns)
+        self._load = _Loader(file.path, self._source.schema, columns)
 
     def parts(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
         """The function's result for each partition, in order."""
@@ -39,33 +42,32 @@ class Partitioned:
         return self._map(lambda partition: function(load(partition)))
 
     def rows(self) -> TypedFrame:
-        import dask
         import dask.dataframe
 
-        partitions, count = self._cells.partitions, self._cells.rows
+        partitions, count = self._source.partitions, self._source.rows
         starts = [partition.start for partition in partitions]
         with dask.config.set({"dataframe.convert-string": False}):
             frame = dask.dataframe.from_map(
                 self._load,
                 partitions,
-                meta=self._load.empty(),
+                meta=self._load(Partition(0)),
                 divisions=[*starts, count - 1],
                 label="read-table",
             )
-        return _LazyRows(frame, self.kinds, count, starts, source=self)
+        return _LazyFrame(frame, self.kinds, count, starts, partitioned=self)
 
-    def _scan(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterable[T]:
-        schema = self._cells.schema_of(names)
-        return self._map(lambda partition: function(partition.read(schema)))
+    def _scan(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterator[T]:
+        fields = list(map(self._source.schema.field, names))
+        return self._map(lambda partition: function(joined(partition.batches(fields))))
 
     def _map(self, function: Callable[[Partition], T]) -> Iterator[T]:
         if self._client is None:
-            yield from map(function, self._cells.partitions)
+            yield from map(function, self._source.partitions)
             return
         # Enough to keep the workers busy, but results do not pile up while one is awaited.
         ahead = 2 * max(1, sum(self._client.nthreads().values()))
-        waiting: deque[Any] = deque()
-        for partition in self._cells.partitions:
+        waiting: deque[Future] = deque()
+        for partition in self._source.partitions:
             waiting.append(self._client.submit(function, partition, pure=False))
             if len(waiting) > ahead:
                 yield waiting.popleft().result()
@@ -74,34 +76,32 @@ class Partitioned:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _LazyRows(TypedFrame):
-    source: Partitioned
+class _LazyFrame(TypedFrame):
+    partitioned: Partitioned
 
     def parts(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
-        return self.source.parts(function)
+        return self.partitioned.parts(function)
 
-    def changed(self, function: Callable[[pd.DataFrame], Any]) -> Any:
+    def changed(self, function: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         return self.frame.map_partitions(function, meta=function(self.frame._meta))
 
 
 class _Loader:
-    def __init__(self, path: Path, schema: pa.Schema, conversion: Conversion) -> None:
-        self._path, self._schema, self._conversion = path, schema, conversion
-        self._token = uuid4().hex
+    """Turns a partition into a data frame, with the same types for each."""
+
+    def __init__(self, path: Path, schema: pa.Schema, columns: dict[str, Column]) -> None:
+        self._path, self._schema, self._columns, self._token = path, schema, columns, uuid4().hex
 
     def __call__(self, partition: Partition, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Dask passes `columns` when it needs only some."""
-        conversion = self._conversion
-        if columns is not None:
-            conversion = Conversion({name: conversion.columns[name] for name in columns})
+        wanted = self._columns if columns is None else {n: self._columns[n] for n in columns}
         # With no column at all, the rows could not be counted.
-        names = conversion.stored or self._schema.names[:1]
-        schema = pa.schema([self._schema.field(name) for name in names])
+        names = [c.stored for c in wanted.values() if c.kind != "unused"] or self._schema.names[:1]
+        fields = list(map(self._schema.field, names))
         with naming_file(self._path):
-            return conversion(partition.read(schema), partition.start)
-
-    def empty(self) -> pd.DataFrame:
-        return self._conversion(self._schema.empty_table(), 0)
+            batches = list(partition.batches(fields)) or [pa.schema(fields).empty_table()]
+            frame = converted(wanted, joined(batches), partition.start)
+        return frame.astype({name: c.dtype for name, c in wanted.items() if c.dtype})
 
     def __dask_tokenize__(self) -> str:
         return self._token

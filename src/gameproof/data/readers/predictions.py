@@ -5,9 +5,12 @@ import re
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -20,7 +23,9 @@ _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20](?![\d.]+$)")
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 
-def prediction_table(classes: Any, picks: Any, scores: Any, messages: Any = None) -> pa.Table:
+def prediction_table(
+    classes: np.ndarray, picks: np.ndarray, scores: np.ndarray, messages: pd.Index | None = None
+) -> pa.Table:
     """`picks` holds each row's position in `classes`, and `messages` names rows of mail."""
     decisions = pa.DictionaryArray.from_arrays(pa.array(picks, pa.int8()), pa.array(classes))
     named = {} if messages is None else {"message": pa.array(list(messages)).dictionary_encode()}
@@ -59,7 +64,9 @@ class PredictionFile:
                 write_text(tables, stream, self.separator)
 
 
-def write_text(tables: Iterable[pa.Table], file: Any, separator: str = ",") -> None:
+def write_text(
+    tables: Iterable[pa.Table], file: IO[bytes] | gzip.GzipFile, separator: str = ","
+) -> None:
     for position, table in enumerate(tables):
         if not position:
             file.write(separator.join(table.column_names).encode() + b"\n")
@@ -77,22 +84,15 @@ def write_text(tables: Iterable[pa.Table], file: Any, separator: str = ",") -> N
         pyarrow.csv.write_csv(pa.table(columns | {"score": table["score"]}), file, options)
 
 
-def _write_parquet(tables: Iterable[pa.Table], file: Any) -> None:
-    writer = None
-    try:
-        for table in tables:
-            words = {
-                n: table[n].combine_chunks().dictionary_decode() for n in table.column_names[:-1]
-            }
-            plain = pa.table(words | {"score": table["score"]})
-            if writer is None:
-                writer = pyarrow.parquet.ParquetWriter(
-                    file, plain.schema, use_dictionary=list(words)
-                )
-            writer.write_table(plain)
-    finally:
-        if writer is not None:
-            writer.close()
+def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    rest = iter(tables)
+    first = next(rest)
+    # Without Arrow's own schema, the words are read back as text and not as categories.
+    with pyarrow.parquet.ParquetWriter(
+        file, first.schema, use_dictionary=first.column_names[:-1], store_schema=False
+    ) as writer:
+        for table in chain([first], rest):
+            writer.write_table(table)
 
 
 def _inert(label: str) -> str:

@@ -55,29 +55,30 @@ def unpacked_copy(path: Path) -> IO[bytes]:
     copy = NamedTemporaryFile(prefix="gameproof-")  # noqa: SIM115
     with unpacked(path) as content:
         shutil.copyfileobj(content, copy)
-    copy.flush()
+    copy.seek(0)  # also flushes
     return copy
 
 
-def encoding_of(path: Path) -> str:
-    """Judged where the file first goes beyond ASCII, which may be in its last row."""
-    with unpacked(path) as content:
-        blocks = iter(lambda: content.read(_BLOCK), b"")
-        sample = next((block for block in blocks if not block.isascii()), b"")
-        sample += content.read(_BLOCK)
-    if (encoding := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]) is None:
-        raise InputError(NOT_TEXT)
-    return encoding.lower()
+class TextFile:
+    """Its `encoding` is judged where it first goes beyond ASCII, which may be in its last row."""
 
-
-@contextmanager
-def decoded(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """The text, with every kind of line end as a newline."""
-    try:
+    def __init__(self, path: Path) -> None:
         with unpacked(path) as content:
-            yield io.TextIOWrapper(content, encoding)
-    except UnicodeError:
-        raise InputError(NOT_TEXT) from None
+            blocks = iter(lambda: content.read(_BLOCK), b"")
+            sample = next((block for block in blocks if not block.isascii()), b"")
+            sample += content.read(_BLOCK)
+        if (encoding := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]) is None:
+            raise InputError(NOT_TEXT)
+        self.path, self.encoding = path, encoding.lower()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        """The text, with every kind of line end as a newline."""
+        try:
+            with unpacked(self.path) as content:
+                yield io.TextIOWrapper(content, self.encoding)
+        except UnicodeError:
+            raise InputError(NOT_TEXT) from None
 
 
 def lines(text: IO[str]) -> Iterator[str]:
@@ -103,7 +104,7 @@ def _only_member(file: IO[bytes]) -> IO[bytes] | None:
     return archive.open(names[0])
 
 
-_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+_UNPACKERS: dict[bytes, Callable[..., IO[bytes] | io.BufferedIOBase | None]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d(1AY|\x17rE)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
@@ -115,7 +116,7 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
 class _Unpacking(io.RawIOBase):
     """Stops as soon as `stream` has given out of all proportion to what it took from `file`."""
 
-    def __init__(self, stream: IO[bytes], file: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes] | io.BufferedIOBase, file: IO[bytes]) -> None:
         self._stream, self._file, self._given = stream, file, 0
 
     def readable(self) -> bool:

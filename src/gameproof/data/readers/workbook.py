@@ -1,28 +1,28 @@
-"""Parse the sheet of a workbook that holds the table."""
+"""Open the sheet of a workbook that holds the table."""
 
 import re
 import zipfile
 from collections.abc import Collection
-from typing import IO, Any
+from typing import IO
 from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
-from gameproof.data.readers.cells import Cells, Loaded, Note
 from gameproof.data.readers.header import TOP_ROWS, Header
+from gameproof.data.readers.source import UNTYPED, Note, Source, joined
 from gameproof.errors import InputError, listing
 
 
-def workbook_cells(
+def open_workbook(
     file: IO[bytes], expected: Collection[str], keep_empty: bool, note: Note
-) -> Cells:
+) -> Source:
     """Cells become text, because any cell of a column may have a type of its own."""
     try:
         book = CalamineWorkbook.from_filelike(file)
         names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         tops = {name: _rows(book, name, TOP_ROWS) for name in names}
-        headers = {name: Header.find(top, expected) for name, top in tops.items() if top}
+        headers = {name: Header(top, expected) for name, top in tops.items() if top}
         name = _sheet_with_table(headers, note)
         header = headers[name]
         below = _rows(book, name)[header.position + 1 :]
@@ -31,10 +31,10 @@ def workbook_cells(
             f"This workbook is damaged, locked or too large ({error}). Save its table as CSV."
         ) from None
     _refuse_uncomputed(file, name)
-    columns = [pa.array(column, pa.string()) for column in zip(*below, strict=True)]
-    table = pa.table(columns, header.names) if below else None
-    rows = header.rows([] if table is None else [table], keep_empty, note)
-    return Loaded([header.schema.empty_table(), *rows])
+    empty = header.schema().empty_table()
+    columns = [pa.array(column, UNTYPED) for column in zip(*below, strict=True)]
+    tables = [pa.table(columns, header.names)] if below else []
+    return Source.of(joined([empty, *header.data(tables, keep_empty, note)]))
 
 
 def _sheet_with_table(headers: dict[str, Header], note: Note) -> str:
@@ -79,7 +79,7 @@ def _rows(book: CalamineWorkbook, sheet: str, most: int | None = None) -> list[l
     return [list(map(_text, row)) for row in rows]
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
         return text + "0" * (text[-4:-3] == "." and "e" not in text)  # 1.234 could be read as 1234
