@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import sys
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +16,9 @@ import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from test_cli import THREAT, rows  # noqa: F401
@@ -225,3 +227,48 @@ def test_a_missing_library_is_named(audit, quick, X, good, monkeypatch):
     save(extreme(X, good), "json")
     monkeypatch.setitem(sys.modules, "xgboost", None)
     assert "pip install xgboost" in audit(status=2).err
+
+
+def test_a_native_xgboost_file_uses_all_its_trees_and_a_classifier_its_best(audit, quick, X, good):
+    model = XGBClassifier(n_estimators=30, enable_categorical=True, early_stopping_rounds=20)
+    model.set_params(learning_rate=0.02, base_score=0.3)
+    model.fit(X, good, eval_set=[(X, 1 - good)], verbose=False)
+    all_trees = model.get_booster().inplace_predict(X) > 0.5
+    assert (all_trees != model.predict(X)).any()
+    for saver, accepted in (model, model.predict(X)), (model.get_booster(), all_trees):
+        saver.save_model("model.json")
+        Path("model.json").replace("model")
+        rejected = json.loads(audit("--json").out)["deserving_rejected"]["nobody"]
+        assert rejected == pytest.approx(1 - accepted[good == 1].mean())
+
+
+def one_hot(*steps):
+    encoder = make_pipeline(*steps, OneHotEncoder(handle_unknown="ignore"))
+    columns = make_column_transformer((encoder, ["branch"]), remainder="passthrough")
+    return make_pipeline(columns, LogisticRegression(max_iter=999))
+
+
+@pytest.mark.parametrize(
+    ("model", "names", "dtype"),
+    [
+        (one_hot(SimpleImputer(strategy="most_frequent")), ["1", "2", "3"], object),
+        (one_hot(), ["a", None, "c"], object),
+        (GridSearchCV(one_hot(), {}, cv=2), [" a", " b", " c"], object),
+        (make_pipeline(FunctionTransformer(copy), one_hot()), [" a", " b", " c"], object),
+        (HistGradientBoostingClassifier(max_iter=5), [" a", " b", " c"], "category"),
+        (lightgbm.LGBMClassifier(n_estimators=5, verbose=-1), [30, 10, 20], "category"),
+        (make_pipeline(lightgbm.LGBMClassifier(verbose=-1)), ["a", "b", "c"], "category"),
+        (XGBClassifier(n_estimators=5, enable_categorical=True), ["é", "Ulm", "日本"], "category"),
+    ],
+)
+def test_the_model_gets_the_table_that_it_gets_in_python(audit, X, good, model, names, dtype):
+    codes = np.where(np.arange(len(X)) % 3, good, 2)
+    X = X.assign(branch=pd.Series([names[code] for code in codes], dtype=object).astype(dtype))
+    X.assign(status=np.where(good, "good", "bad")).to_csv("data.csv", index=False)
+    Path("threat.toml").write_text(THREAT.replace("income", '"net income"'))
+    Path("model").write_bytes(pickle.dumps(model.fit(X, good)))
+    threat = gp.Threat.from_toml("threat.toml").set_params(favorable=1, label=None)
+    printed = json.loads(audit("--json --run-pickled-code").out)
+    wanted = gp.audit(model, X, good, threat)
+    assert printed["floor"] == pytest.approx(wanted.floor)
+    assert printed["accuracy"]["nobody"] == pytest.approx(wanted.accuracy["nobody"])

@@ -44,6 +44,21 @@ def edited_matrix(matrix: Any, edits: list[Edit]) -> Any:
     return data
 
 
+def respelt(column: pd.Series, empty: Any) -> pd.Series:
+    """The column with `empty` where its type has no choice of spelling: for NA, or an empty number.
+
+    NaN among text, and None, stay as they are. NA among objects becomes NaN.
+    """
+    if column.dtype == object:
+        cells = [np.nan if cell is pd.NA else cell for cell in column.tolist()]
+    elif column.dtype.kind in "biuf" or getattr(column.dtype, "na_value", None) is pd.NA:
+        cells = column.to_numpy(object, copy=True)
+        cells[column.isna().to_numpy()] = empty
+    else:
+        return column
+    return pd.Series(cells, column.index, object)
+
+
 def _with_columns(frame: pd.DataFrame, columns: dict[Hashable, pd.Series]) -> pd.DataFrame:
     """A copy in which these replace their namesakes. Each assignment would rebuild the frame."""
     if len(columns) > _FEW_COLUMNS:
@@ -68,8 +83,21 @@ def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
         column = column.sparse.to_dense()
     if column.dtype.kind in "biuf" and pd.api.types.infer_dtype(edit.values) == "string":
         column = column.astype(object)  # a text column with only empty cells is typed as numbers
+    if edit.values.dtype == object and any(v is None for v in edit.values[pd.isna(edit.values)]):
+        column = respelt(column, None).astype(object)  # no other type can hold None
+    if column.dtype == object:
+        cells = column.to_numpy(copy=True)
+        cells[edit.rows] = edit.values
+        return pd.Series(cells, column.index, object, copy=False)
     if column.dtype.kind in "biuf":
         values = edit.values.astype(np.float64)
+        if (
+            isinstance(column.dtype, pd.BooleanDtype)
+            and np.isin(np.nan_to_num(values), (0, 1)).all()
+        ):
+            flags = column.array.copy()  # which can be empty too
+            flags[edit.rows] = pd.array(values, "boolean")
+            return pd.Series(flags, column.index, copy=False)
         fits = _holds(column.dtype, values)
         cells = column.array.copy() if fits else column.to_numpy(np.float64, na_value=np.nan).copy()
         cells[edit.rows] = values.astype(getattr(cells.dtype, "numpy_dtype", cells.dtype))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from gameproof.edits import Edit, edited_frame, edited_matrix
+from gameproof.edits import Edit, edited_frame, edited_matrix, respelt
 from gameproof.errors import InputError, quoted, suggestion
 from gameproof.spread import is_dask
 from gameproof.words import Bag
@@ -316,14 +316,16 @@ class Table:
         if self.is_sparse:
             return self.data.asformat(self._source.format)
         if self.is_frame and not isinstance(self._source, pd.DataFrame):
-            return self.data.to_numpy(object, na_value=np.nan)
+            cells = self.data.to_numpy(object, copy=True)  # None among text stays None
+            for name in self._flags:
+                cells[:, self.names.get_loc(name)] = respelt(self.data[name], np.nan)
+            return cells
         flags = [n for n in self._flags if self._source.dtypes.get(n) == np.dtype(object)]
         if flags:  # back to plain objects, which is what the user's own steps were trained on
             data = self.data.copy(deep=False)
             for name in flags:
-                data[name] = pd.Series(
-                    data[name].to_numpy(object, na_value=np.nan), data.index, object
-                )
+                own = self._source[name]
+                data[name] = respelt(data[name], next(iter(own[own.isna()]), np.nan))
             return data
         return self.data
 

@@ -1,15 +1,14 @@
 """Read a data file as a model from another library expects it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
 
 from gameproof.cli.inputs import read_rows, threat_columns
 from gameproof.cli.oddities import oddities_in
@@ -17,10 +16,10 @@ from gameproof.data.readers.categories import holds_text
 from gameproof.data.readers.data_file import DataFile, TypedFrame
 from gameproof.data.readers.kinds import Kind
 from gameproof.errors import InputError, listing
-from gameproof.io.foreign import LightGBMModel
+from gameproof.models.layers import Layers, stored_names
 from gameproof.threat import Threat
 
-Categories = dict[str, list[Any]]
+_MOST_VALUES = 10_000
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,12 @@ class Arrangement:
     """Gives rows the order and the types of columns that the model was trained on.
 
     `categories` has the columns that it takes as categories, with None where they are unknown.
+    In the columns `with_none`, it knows an empty cell as None.
     """
 
     features: list[str]
-    categories: dict[str, list[Any] | None]
+    categories: dict[Hashable, list[Any] | None]
+    with_none: list[Hashable]
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         # A model without names gets its own columns in order, whatever else is read.
@@ -39,6 +40,8 @@ class Arrangement:
         for name, known in self.categories.items():
             cells = rows[name] if known is None else rows[name].where(rows[name].isin(known))
             rows[name] = pd.Categorical(cells, known)
+        for name in self.with_none:
+            rows[name] = rows[name].astype(object).where(rows[name].notna(), None)
         return rows
 
 
@@ -46,56 +49,60 @@ def foreign_rows(
     path: Path, model: Any, threat: Threat, labels: Sequence[Any], client: Any
 ) -> tuple[TypedFrame, Arrangement, list[str]]:
     """The rows, how the model wants them, and notes on how its columns were matched."""
-    features, notes = _features(path, model, threat)
-    known = _categories(path, model, features)
-    is_booster = isinstance(model, LightGBMModel) or hasattr(model, "get_booster")
-    expected: dict[str, Kind] = {name: "numbers" if is_booster else [] for name in features}
+    layers = Layers(model)
+    features, notes = _features(path, layers, threat)
+    values = cache(lambda: _distinct_values(path, features, client))
+    listed, typed = layers.categories(pd.Index(features), lambda name: values()[name])
+    known = {str(n): filled for n in listed if (filled := [c for c in listed[n] if not pd.isna(c)])}
+    only_numbers = layers.adapter.needs_category_dtype and not layers.transformers
+    expected: dict[str, Kind] = {name: "numbers" if only_numbers else [] for name in features}
     # The threat may know better what a column holds, but the model has the last word.
     expected |= {n: k for n, k in threat_columns(threat).items() if k in ("numbers", "prose")}
     expected = threat_columns(threat) | expected | known
     expected[str(threat.label)] = np.asarray(labels).tolist()
     rows = read_rows(path, expected, "the model or the threat", client)
     oddities = oddities_in(rows, known)
-    categories: dict[str, list[Any] | None] = {}
-    if is_booster:
-        for name, new in oddities.new.items():
-            if not isinstance(model, LightGBMModel):  # it fails, or takes them for others
-                raise InputError(
-                    f"{path}: Column {name!r} holds {listing(new)}, and XGBoost cannot decide on "
-                    "categories that it was not trained on. Empty those cells, or drop the rows."
-                )
-        categories = {name: [*old, *oddities.new.get(name, [])] for name, old in known.items()}
-    elif not isinstance(model, Pipeline):  # trees that take text take it as categories
+    categories: dict[Hashable, list[Any] | None] = {}
+    for name in map(str, typed):
+        if (new := oddities.new.get(name, [])) and not layers.adapter.takes_unknown:
+            raise InputError(
+                f"{path}: Column {name!r} holds {listing(new)}, and the model cannot decide on "
+                "categories that it was not trained on. Empty those cells, or drop the rows."
+            )
+        categories[name] = [*known.get(name, []), *new]
+    if not (layers.transformers or listed):  # unknown trees that take text take it as categories
         for name in filter(lambda name: _is_text(rows.kinds[name]), features):
             kind = rows.kinds[name]
-            found = [*kind, *oddities.new.get(name, [])] if isinstance(kind, list) else None
-            categories[name] = found and sorted(found, key=str)
+            categories[name] = sorted(kind, key=str) if isinstance(kind, list) else None
     oddities.mention(path)
     if notes:
         warnings.filterwarnings("ignore", "X has feature names")
-    return rows, Arrangement(features, categories), notes
+    with_none = [name for name in listed if list(filter(pd.isna, listed[name])) == [None]]
+    return rows, Arrangement(features, categories, with_none), notes
 
 
 def _is_text(kind: Kind) -> bool:
     return kind == "text" or (isinstance(kind, list) and holds_text(kind))
 
 
-def _features(path: Path, model: Any, threat: Threat) -> tuple[list[str], list[str]]:
-    notes = []
-    if hasattr(model, "feature_names_in_"):
-        features = [str(name) for name in model.feature_names_in_]
-        if isinstance(model, LightGBMModel) and any("_" in name for name in features):
+def _distinct_values(path: Path, names: list[str], client: Any) -> dict[Hashable, list[Any]]:
+    """Some thousands of each column's values, for a model that does not say enough of its own."""
+    rows = read_rows(path, {name: [] for name in names}, "the model", client)
+    parts = list(rows.parts(lambda part: [part[n].dropna().unique()[:_MOST_VALUES] for n in names]))
+    return {name: [v for part in parts for v in part[place]] for place, name in enumerate(names)}
+
+
+def _features(path: Path, layers: Layers, threat: Threat) -> tuple[list[str], list[str]]:
+    if features := [str(name) for name in stored_names(layers.first_reader)]:
+        if layers.adapter.drops_spaces and not layers.transformers and "_" in "".join(features):
             header = _header(path, threat)
             features = [_with_spaces(name, header, path) for name in features]
-    else:
-        features = _by_position(path, getattr(model, "n_features_in_", None), threat)
-        notes = [
-            "The model was trained without column names, so it is given the file's columns in "
-            f"their order: {listing(features)}."
-        ]
-    if isinstance(model, LightGBMModel):
-        model.feature_names_in_ = np.array(features, object)
-    return features, notes
+        return features, []
+    features = _by_position(path, getattr(layers.first_reader, "n_features_in_", None), threat)
+    return features, [
+        "The model was trained without column names, so it is given the file's columns in "
+        f"their order: {listing(features)}."
+    ]
 
 
 def _header(path: Path, threat: Threat) -> list[str]:
@@ -129,51 +136,3 @@ def _by_position(path: Path, wanted: int | None, threat: Threat) -> list[str]:
             "its order, and list any others under the threat's ignore."
         )
     return features
-
-
-def _categories(path: Path, model: Any, features: list[str]) -> Categories:
-    """The categories that the library stored with the model, by column."""
-    if isinstance(model, LightGBMModel):
-        return _lightgbm_categories(path, model.booster_, features)
-    if hasattr(model, "get_booster"):
-        booster = model.get_booster()
-        if "c" not in (booster.feature_types or ()):
-            return {}
-        stored = booster.get_categories(export_to_arrow=True)
-        if stored.empty():  # before XGBoost 3.1, or trained on codes: the file must hold the codes
-            return {}
-        pairs = zip(features, stored.to_arrow(), strict=True)
-        return {name: values.to_pylist() for name, (_, values) in pairs if values is not None}
-    return {name: values for name, values in _encoded(model).items() if name in features}
-
-
-def _lightgbm_categories(path: Path, booster: Any, features: list[str]) -> Categories:
-    """LightGBM lists the categories of a frame's columns in order, but not the columns."""
-    stored = booster.pandas_categorical or []
-    if not stored:
-        return {}
-    columns = [features[i] for i in sorted(booster.params.get("categorical_feature") or [])]
-    if len(columns) != len(stored):  # ordered categories count as numbers, and codes as categories
-        file = DataFile(path, {name: [] for name in features}, "the model", others=False)
-        kinds = file.kinds()
-        columns = [name for name in features if _is_text(kinds[name])]
-    if len(columns) != len(stored):
-        raise InputError(
-            f"{path}: The model has categories for {len(stored)} columns but does not say which, "
-            f"and {len(columns)} of its columns hold text here. Audit it from Python, on a data "
-            "frame with the types that it was trained on."
-        )
-    return dict(zip(columns, stored, strict=True))
-
-
-def _encoded(step: Any) -> Categories:
-    """The categories of the scikit-learn encoders that see named columns."""
-    if isinstance(step, Pipeline | ColumnTransformer):
-        parts = step.steps if isinstance(step, Pipeline) else step.transformers_
-        return {name: values for part in parts for name, values in _encoded(part[1]).items()}
-    if not (hasattr(step, "categories_") and hasattr(step, "feature_names_in_")):
-        return {}
-    if isinstance(step.categories_, dict):
-        return step.categories_
-    pairs = zip(step.feature_names_in_, step.categories_, strict=True)
-    return {name: values[~pd.isna(values)].tolist() for name, values in pairs}

@@ -149,7 +149,7 @@ class UnchangeableBoosting(PlainBoosting):
         # Such a column splits only on emptiness, so every number must go the way that zero did.
         positions = self._features.get_indexer(list(self._prices(table)))
         tests = np.isin(forest.feature, positions)
-        forest.threshold[tests] = np.where(forest.threshold[tests] >= 0, 1e300, -1e300)
+        forest.threshold[tests] = np.where(forest.threshold[tests] >= 0, np.inf, -np.inf)
         return forest
 
 

@@ -3,7 +3,7 @@
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, cast
@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeAlias, cast
 import numpy as np
 
 from gameproof.errors import InputError, listing
+from gameproof.models.adapter import ClassifierAdapter
+from gameproof.models.registry import adapter_of
 
 Format: TypeAlias = Literal["LightGBM", "XGBoost", "skops", "pickle"]
 
@@ -65,24 +67,6 @@ _TRUSTED = {
 }
 _REHEARSAL_SECONDS = 300
 _REFUSED = 65  # the exit status of a rehearsal that printed a message
-
-
-class LightGBMModel:
-    """A booster as a classifier. LightGBM reads columns by position, so their names may change."""
-
-    def __init__(self, booster: Any, classes: Sequence[Any] = (0, 1)) -> None:
-        self.booster_ = booster
-        self.classes_ = np.asarray(classes)
-        self.n_features_in_ = booster.num_feature()
-        if (names := booster.feature_name()) != [f"Column_{i}" for i in range(len(names))]:
-            self.feature_names_in_ = np.array(names, object)
-
-    def predict_proba(self, X: Any) -> Any:
-        chance = self.booster_.predict(X)
-        return np.column_stack([1 - chance, chance])
-
-    def predict(self, X: Any) -> Any:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
 def format_of(path: Path) -> Format | None:
@@ -175,46 +159,19 @@ _READERS: dict[Format, Callable[[Path], Any]] = {
 }
 
 
-def _classifier(model: Any) -> Any:
-    kind = type(model).__module__.partition(".")[0], type(model).__name__
-    if kind == ("lightgbm", "Booster"):
-        stated = re.search(r"^objective=(\S+)", model.model_to_string(1), re.MULTILINE)
-        _require_objective(stated[1] if stated else "custom", "binary", "cross_entropy")
-        return LightGBMModel(model)
-    if kind == ("xgboost", "Booster"):
-        stated = re.search(r'"objective":\s*"([^"]+)"', model.save_config())
-        _require_objective(stated[1] if stated else "custom", "binary:logistic")
-        classifier = import_module("xgboost").XGBClassifier(enable_categorical=True)
-        classifier.load_model(model.save_raw())
-        return classifier
+def _classifier(loaded: Any) -> Any:
+    model = (adapter_of(loaded, ClassifierAdapter) or ClassifierAdapter()).from_file(loaded)
     if not (hasattr(model, "predict") and hasattr(model, "classes_")):
-        raise InputError(f"The file holds a {kind[1]}, which is not a fitted classifier.")
-    if len(classes := np.asarray(model.classes_).tolist()) != 2:
+        name = type(model).__name__
+        raise InputError(f"The file holds a {name}, which is not a fitted classifier.")
+    if len(classes := np.asarray(model.classes_, object).tolist()) != 2 or np.ndim(classes[0]):
         raise InputError(f"The model must decide between two classes, not {listing(classes)}.")
-    if kind == ("lightgbm", "LGBMClassifier") and model.objective_ == "binary":
-        return LightGBMModel(model.booster_, model.classes_)
     return model
-
-
-def _require_objective(found: str, *binary: str) -> None:
-    if found not in binary:
-        raise InputError(
-            f"Only a model that gives the probability of one of two classes can be audited, and "
-            f"this one has the objective {found!r}. Train it with {binary[0]!r}."
-        )
-
-
-def _exercise(model: Any) -> None:
-    """Walk the trees, because the libraries do not check their links when they load them."""
-    if isinstance(model, LightGBMModel):
-        model.booster_.dump_model()
-    elif hasattr(model, "get_booster"):
-        model.get_booster().get_dump()
 
 
 if __name__ == "__main__":
     try:
-        _exercise(_load(Path(sys.argv[1]), cast(Format, sys.argv[2])))
+        _load(Path(sys.argv[1]), cast(Format, sys.argv[2]))
     except InputError as refusal:
         print("\n" + " ".join(str(refusal).splitlines()), flush=True)
         sys.exit(_REFUSED)

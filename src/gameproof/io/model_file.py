@@ -25,8 +25,9 @@ from gameproof.learners import (
     StrategicClassifier,
 )
 from gameproof.learners.encoding import Encoding
+from gameproof.models.adapters.lightgbm import as_lightgbm_sees
 from gameproof.models.forest import Forest
-from gameproof.models.form import Trees, as_lightgbm_sees
+from gameproof.models.form import Trees
 from gameproof.schema import TOO_DEEP, TOO_LONG_A_NUMBER, Schema, require_modest, validated
 from gameproof.table import Table
 from gameproof.threat import Label

@@ -18,8 +18,9 @@ from gameproof.errors import InputError
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
 from gameproof.learners.logistic import StrategicLogisticRegression
+from gameproof.models.adapters.lightgbm import as_lightgbm_sees, read_lightgbm
 from gameproof.models.forest import Forest
-from gameproof.models.form import Trees, as_lightgbm_sees, read_lightgbm
+from gameproof.models.form import Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
 from gameproof.population import Population
 from gameproof.progress import progress

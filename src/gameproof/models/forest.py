@@ -1,11 +1,13 @@
-"""A tree ensemble as flat arrays, read through Treelite."""
+"""A tree ensemble as flat arrays."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gameproof.blocks import map_blocks
 from gameproof.compiled import inner, kernel
+from gameproof.errors import NotExact
 from gameproof.table import Array
 
 _LEAF, _CATEGORICAL = 0, 2  # Treelite's kinds of node
@@ -30,8 +32,41 @@ class Forest(NamedTuple):
     categories: Array
 
     @classmethod
-    def from_treelite(cls, model: Any) -> "Forest":
-        """The raw score of a boosted ensemble, or the second class's mean probability."""
+    def tree(
+        cls,
+        children: Array,
+        feature: Array,
+        threshold: Array,
+        empty_side: Array,
+        value: Array,
+        categories: Mapping[int, Array],
+    ) -> "Forest":
+        """One tree, from arrays over its nodes. `categories` go left at the nodes that list any."""
+        nodes, counts = sorted(categories), np.zeros(len(feature), int)
+        counts[nodes] = [len(categories[node]) for node in nodes]
+        threshold = threshold.astype(np.float64)
+        threshold[nodes] = np.nan
+        return cls(
+            np.zeros(1, int),
+            children.astype(int),
+            feature,
+            threshold,
+            empty_side.astype(np.uint8),
+            np.where(feature < 0, value, 0.0),
+            np.append(0, counts.cumsum()),
+            np.concatenate([np.zeros(0), *(np.sort(categories[node]) for node in nodes)]),
+        )
+
+    @classmethod
+    def from_treelite(cls, load: Callable[[], Any]) -> "Forest":
+        """The raw score of the boosted ensemble that `load` reads with Treelite."""
+        import treelite
+
+        try:
+            model = load()
+        except (treelite.TreeliteError, NotImplementedError) as error:
+            reason = str(error).splitlines()[0][-120:]
+            raise NotExact(f"Treelite cannot read its trees ({reason})") from None
         header = model.get_header_accessor()
         trees = [_tree(model.get_tree_accessor(index)) for index in range(model.num_tree)]
         forest = cls.joined(trees)
@@ -73,27 +108,21 @@ def _tree(tree: Any) -> Forest:
 
     kinds, comparison = field("node_type", int), field("cmp", int)
     threshold, value = field("threshold", np.float64), field("leaf_value", np.float64)
-    if len(vectors := field("leaf_vector", np.float64)):
-        value[kinds == _LEAF] = vectors[field("leaf_vector_end", int)[kinds == _LEAF] - 1]
     strict = np.isin(comparison, (_LESS, _AT_LEAST))
     threshold[strict] = np.nextafter(threshold[strict], -np.inf)
-    threshold[kinds == _CATEGORICAL] = np.nan
     lists_right = field("category_list_right_child", bool)
     swapped = np.where(kinds == _CATEGORICAL, lists_right, comparison >= _GREATER)
     children = np.column_stack([field("cleft", int), field("cright", int)])
     children[swapped] = children[swapped, ::-1]
     listed = field("category_list", np.float64)
-    spans = zip(field("category_list_begin", int), field("category_list_end", int), strict=True)
-    categories = [np.sort(listed[a:b]) for a, b in spans] if len(listed) else [listed] * len(kinds)
-    return Forest(
-        np.zeros(1, int),
+    begins, ends = field("category_list_begin", int), field("category_list_end", int)
+    return Forest.tree(
         children,
         np.where(kinds == _LEAF, -1, field("split_index", int)),
         threshold,
-        (field("default_left", bool) == swapped).astype(np.uint8),
-        np.where(kinds == _LEAF, value, 0.0),
-        np.cumsum([0, *map(len, categories)]),
-        np.concatenate(categories),
+        field("default_left", bool) == swapped,
+        value,
+        {n: listed[begins[n] : ends[n]] for n in np.flatnonzero(kinds == _CATEGORICAL).tolist()},
     )
 
 

@@ -1,51 +1,65 @@
-"""Each library's trees, and how that library turns its input into the numbers they test."""
+"""The model form: all that a search needs to know of a classifier, whichever library made it."""
 
-import json
-import re
 from collections.abc import Callable, Mapping
-from copy import copy
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
-from gameproof.errors import InputError, NotExact, listing
 from gameproof.models.forest import Forest
 from gameproof.table import Array, Table
 
-_TRUSTED = ("gameproof", "lightgbm", "sklearn", "xgboost")
-_LIGHTGBM_ZERO = float(np.float32(1e-35))
+# The categories of each input column, by position, that a classifier reads as categories.
+Codes: TypeAlias = dict[int, list[Any]]
+
+
+class Linear(NamedTuple):
+    """A sum of one term per input column, which the classifier's `decision_function` computes.
+
+    `slopes`, of shape (n_inputs,), holds the score per unit of each numeric input. `chances` turns
+    scores into probabilities, if it is known how. For a classifier that splits text itself,
+    `words` holds each text input's weights by word, and `in_bags` restates a geometric cost on
+    raw columns as one on their words, with the weights of what then moves.
+    """
+
+    slopes: Array
+    intercept: float
+    codes: Codes
+    chances: Callable[[Array], Array] | None = expit
+    words: Mapping[int, pd.Series] = MappingProxyType({})
+    in_bags: Callable[[Any], tuple[Any, Array]] | None = None
 
 
 class Trees(NamedTuple):
-    """`codes` lists the categories of each input column, by position, that is read as codes.
+    """The sum of a forest's leaves. Its features are the input columns, as `matrix` gives them.
 
     `round` gives numbers as the trees see them. A probability is the logistic function of
     `steepness` times the score, or the score itself if that is zero. Where there are `ranks`, they
-    replace a column's codes; their last two are for an empty cell and an unknown category.
+    replace a column's codes; their last two are for an empty cell and an unknown category. A
+    library that turns categories into numbers itself lends its function as `encode`.
     """
 
     forest: Forest
-    codes: dict[int, list[Any]]
+    codes: Codes
     round: Callable[[Array], Array]
     steepness: float = 1.0
-    takes_unknown: bool = False  # whether an unknown category counts as an empty cell
     rounding: float = 1e-12  # in the library's own sum of the leaves
     ranks: Mapping[int, Array] = MappingProxyType({})
-    order: Array | None = None  # the input column behind each feature, if they are rearranged
+    encode: Callable[[Any], Array] | None = None
 
     def chances(self, scores: Array) -> Array:
         return np.asarray(expit(self.steepness * scores) if self.steepness else scores)
 
     def matrix(self, X: Any) -> Array:
+        """The classifier's input as floats of shape (n_rows, n_inputs), with NaN for empty."""
         if sparse.issparse(X):
             X = X.toarray()
-        if self.codes or not isinstance(X, np.ndarray):
+        if self.encode:
+            X = self.encode(X)
+        elif self.codes or not isinstance(X, np.ndarray):
             frame = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X)
             positions = pd.RangeIndex(frame.shape[1])
             table = Table(frame.set_axis(positions, axis=1), positions, X)
@@ -55,151 +69,30 @@ class Trees(NamedTuple):
             for position, known in self.codes.items():
                 unranked = np.append(np.arange(len(known)), [np.nan, np.nan])
                 X[:, position] = self.ranks.get(position, unranked)[table.codes(position, known)]
-        return self.round(np.asarray(X if self.order is None else X[:, self.order], np.float64))
+        return self.round(np.asarray(X, np.float64))
 
 
-def trees_of(classifier: Any, X: Any) -> Trees:
-    """`X` is a sample of what the classifier is given. Raises `NotExact` for other models."""
-    if hasattr(classifier, "trees_"):
-        own: Trees = classifier.trees_
-        return own
-    library = {kind.__module__.partition(".")[0] for kind in type(classifier).__mro__}
-    booster = getattr(classifier, "booster_", None)
-    library.add(type(booster).__module__.partition(".")[0])
-    if not ({"lightgbm", "xgboost"} & library or _is_sklearn_forest(classifier)):
-        raise NotExact(
-            f"{type(classifier).__name__} is neither linear nor a readable tree ensemble"
-        )
-    if type(classifier).predict.__module__.partition(".")[0] not in _TRUSTED:
-        raise NotExact(f"{type(classifier).__name__} has a predict of its own")
-    import treelite
+class Faces(NamedTuple):
+    """Accepts a row x if `normals @ x >= cutoffs`. `normals` has the shape (n_faces, n_inputs)."""
 
-    try:
-        if "lightgbm" in library:
-            return _lightgbm(booster, X)
-        if "xgboost" in library:
-            return _xgboost(classifier, X)
-        return _scikit_learn(classifier)
-    except (treelite.TreeliteError, NotImplementedError) as error:
-        reason = str(error).splitlines()[0][-120:]
-        raise NotExact(
-            f"Treelite cannot read this {type(classifier).__name__} ({reason})"
-        ) from None
+    normals: Array
+    cutoffs: Array
 
 
-def read_lightgbm(text: str) -> Forest:
-    """From LightGBM's own text for a model."""
-    import treelite
-
-    if "\nis_linear=1" in text or "[zero_as_missing: 1]" in text:
-        raise NotExact("LightGBM's linear trees and zero_as_missing are not read")
-    with TemporaryDirectory() as folder:
-        (path := Path(folder) / "model.txt").write_text(text, "utf-8")
-        return Forest.from_treelite(treelite.frontend.load_lightgbm_model(path))
+Score: TypeAlias = Linear | Trees | Faces
 
 
-def as_lightgbm_sees(numbers: Array) -> Array:
-    return np.where(np.abs(numbers) <= _LIGHTGBM_ZERO, 0.0, numbers)
+class Form(NamedTuple):
+    """A model's whole decision. Raw columns pass the transformers in `steps`, and get a `score`.
+
+    That rises toward the second class. A row is accepted if `Model.sign` times its score is above
+    `boundary`, which takes in every threshold and calibration around the classifier.
+    """
+
+    steps: list[Any]
+    score: Score
+    boundary: float
 
 
-def _in_float32(numbers: Array) -> Array:
+def in_float32(numbers: Array) -> Array:
     return numbers.astype(np.float32).astype(np.float64)
-
-
-def _categorical_positions(X: Any) -> list[int]:
-    dtypes = X.dtypes if isinstance(X, pd.DataFrame) else []
-    return [p for p, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
-
-
-def _require_categorical(X: Any, count: int) -> None:
-    if isinstance(X, pd.DataFrame) and len(_categorical_positions(X)) < count:
-        text = listing(X.select_dtypes(exclude=["number", "bool", "category"]).columns)
-        raise InputError(
-            f"The model was trained with {count} columns of the type 'category'. Give them that "
-            f"type again{': ' if text else ''}{text}."
-        )
-
-
-def _lightgbm(booster: Any, X: Any) -> Trees:
-    _require_categorical(X, len(booster.pandas_categorical or []))
-    codes = dict(zip(_categorical_positions(X), booster.pandas_categorical or [], strict=False))
-    # Like predict, the text ends at the best iteration.
-    text = booster.model_to_string()
-    steepness = re.search(r"^objective=binary sigmoid:(\S+)", text, re.MULTILINE)
-    return Trees(
-        read_lightgbm(text),
-        codes,
-        as_lightgbm_sees,
-        float(steepness[1]) if steepness else 1,
-        takes_unknown=True,
-    )
-
-
-def _xgboost(classifier: Any, X: Any) -> Trees:
-    import treelite
-
-    if sparse.issparse(X) or not pd.isna(classifier.missing):
-        raise NotExact("XGBoost reads zeros in a sparse matrix, or its `missing` value, as empty")
-    booster = classifier.get_booster()
-    stored = (
-        booster.get_categories(export_to_arrow=True) if hasattr(booster, "get_categories") else None
-    )
-    lists = [] if stored is None or stored.empty() else [values for _, values in stored.to_arrow()]
-    codes = {p: X.dtypes.iloc[p].categories.tolist() for p in _categorical_positions(X)}
-    codes |= {p: values.to_pylist() for p, values in enumerate(lists) if values is not None}
-    _require_categorical(X, len(codes))
-    if (best := booster.attr("best_iteration")) is not None:
-        booster = booster[: int(best) + 1]
-    content = json.loads(booster.save_raw("json"))
-    boosted = content["learner"]["gradient_booster"]
-    # Treelite refuses a model that lists its categories, and `codes` holds them now.
-    boosted.get("gbtree", boosted)["model"].pop("cats", None)
-    forest = Forest.from_treelite(treelite.frontend.from_xgboost_json(json.dumps(content)))
-    return Trees(forest, codes, _in_float32, rounding=2e-6)
-
-
-def _is_sklearn_forest(classifier: Any) -> bool:
-    from sklearn import ensemble, tree
-
-    return type(classifier) in (
-        tree.DecisionTreeClassifier,
-        tree.ExtraTreeClassifier,
-        ensemble.RandomForestClassifier,
-        ensemble.ExtraTreesClassifier,
-        ensemble.GradientBoostingClassifier,
-        ensemble.HistGradientBoostingClassifier,
-    )
-
-
-def _scikit_learn(classifier: Any) -> Trees:
-    from sklearn import ensemble
-    from treelite.sklearn import import_model
-
-    kind = type(classifier)
-    if hasattr(classifier, "tree_"):  # Treelite reads ensembles only
-        alone, classifier = classifier, ensemble.RandomForestClassifier(1)
-        shared = ("classes_", "n_classes_", "n_features_in_", "n_outputs_")
-        vars(classifier).update(
-            {name: getattr(alone, name) for name in shared}, estimators_=[alone]
-        )
-    if kind is not ensemble.HistGradientBoostingClassifier:
-        # Treelite trusts this number, and reads past the trees of a model that stopped early.
-        classifier = copy(classifier)
-        classifier.n_estimators = len(classifier.estimators_)
-        forest = Forest.from_treelite(import_model(classifier))
-        return Trees(
-            forest,
-            {},
-            _in_float32,
-            {"log_loss": 1, "exponential": 2}.get(getattr(classifier, "loss", ""), 0),
-        )
-    # This model codes its categorical columns and moves them first. Treelite reads only numbers.
-    bare, codes, order = copy(classifier), {}, None
-    if classifier.is_categorical_ is not None:
-        order = np.argsort(~classifier.is_categorical_, kind="stable")
-        known = classifier._preprocessor.named_transformers_["encoder"].categories_
-        codes = {int(p): c[~pd.isna(c)].tolist() for p, c in zip(order, known, strict=False)}
-        bare._preprocessor = None
-    return Trees(
-        Forest.from_treelite(import_model(bare)), codes, np.asarray, takes_unknown=True, order=order
-    )

@@ -1,60 +1,117 @@
 """A fitted classifier seen as a decision: accept or reject."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof.blocks import row_blocks
+from gameproof.edits import respelt
 from gameproof.errors import InputError, NotExact, listing
+from gameproof.models.adapter import require_one_output
+from gameproof.models.boundary import StandIn, lowest_score
+from gameproof.models.form import Faces, Form, Score, Trees
+from gameproof.models.layers import Layers, stored_names
 from gameproof.models.memory import recall
-from gameproof.models.wrappers import around_score, reads_texts, unwrapped
+from gameproof.models.steps import Walk
 from gameproof.population import favorable_position
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
+T = TypeVar("T")
+
 
 class Model:
-    """Asks `model` about rows with the columns of `table`, in its own words and precision.
+    """Asks `estimator` about rows with the columns of `table`, in its own words and precision.
 
-    The model is `transformers`, then a `classifier`, whose score `wrappers` may calibrate or cut.
+    The estimator is `transformers`, then a `classifier`, whose score wrappers may calibrate or
+    cut. It reads the columns `features`. Any can be asked, but only some have a `form`.
     """
 
     def __init__(
-        self, model: Any, table: Table, threat: Threat, threshold: float | None = None
+        self, estimator: Any, table: Table, threat: Threat, threshold: float | None = None
     ) -> None:
-        self.transformers, self.wrappers, self.classifier = unwrapped(model)
+        self.layers = Layers(estimator)
+        self.transformers, self.classifier = self.layers.transformers, self.layers.classifier
         if isinstance(self.classifier, BaseEstimator):
             check_is_fitted(self.classifier)
-        self.classes: Any = getattr(model, "classes_", getattr(self.classifier, "classes_", None))
-        if not hasattr(model, "predict") or self.classes is None:
-            raise InputError(f"Expected a fitted classifier with classes_, not {model!r:.60}.")
+        self.classes: Any = getattr(
+            estimator, "classes_", getattr(self.classifier, "classes_", None)
+        )
+        if not hasattr(estimator, "predict") or self.classes is None:
+            raise InputError(f"Expected a fitted classifier with classes_, not {estimator!r:.60}.")
+        if len(self.classes) and np.ndim(self.classes[0]):
+            require_one_output(len(self.classes))
         if threshold is not None:
             if not (isinstance(threshold, Real) and 0 < threshold < 1):
                 raise InputError(f"The threshold must lie between 0 and 1, not {threshold!r}.")
-            if not hasattr(model, "predict_proba"):
+            if not hasattr(estimator, "predict_proba"):
                 raise InputError(
-                    f"A threshold cuts a probability, and {type(model).__name__} gives none. "
+                    f"A threshold cuts a probability, and {type(estimator).__name__} gives none. "
                     "Leave the threshold out."
                 )
-        self.estimator = model
+        self.estimator = estimator
         self.threshold = threshold
+        self.is_plain = threshold is None and not self.layers.changes_decision
         self._method = "predict" if threshold is None else "predict_proba"
         self.favors_last = bool(favorable_position(threat, self.classes))
         self.sign = 1 if self.favors_last else -1
-        knows_columns = hasattr(model, "n_features_in_") or hasattr(model, "feature_names_in_")
-        named = model if knows_columns else [*self.transformers, self.classifier][0]
-        self.features = _features(named, table, threat)
+        self.features = _features(self.layers.first_reader, table, threat)
+        self._table = table
+        self._notes: dict[Hashable, Any] = recall(estimator, table, "notes", dict)
+
+    @cached_property
+    def form(self) -> Form:
+        """Raises `NotExact` unless the estimator's whole decision is known."""
+        if self.layers.doubt:
+            raise NotExact(self.layers.doubt)
+        score = self.remember("score", self._read_score)
+        return Form(self.transformers, score, self.sign * self._threshold_on(score))
+
+    def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
+        """For what holds of the estimator whichever rows it gets. Callers must not write to it."""
+        if question not in self._notes:
+            self._notes[question] = answer()
+        known: T = self._notes[question]
+        return known
+
+    def walk(self, is_category: Mapping[Hashable, bool]) -> Walk:
+        """The way of the changeable columns to the score. Raises `NotExact` if it is unknown."""
+        steps, score, _ = self.form
+
+        def walked() -> Walk:
+            walk = Walk(self.features, is_category, isinstance(score, Trees))
+            traces = walk.to_classifier(steps, self.classifier)
+            if not isinstance(score, Faces):
+                walk.encodes(traces, score.codes, self.layers.adapter.takes_unknown)
+            return walk
+
+        walk = self.remember(("walk", *is_category.items()), walked)
+        if walk.doubt:
+            raise NotExact(walk.doubt)
+        return walk
+
+    def empty_cells(self, table: Table, name: Hashable) -> list[Any]:
+        """Which of NaN and None the estimator knows in a categorical column, or is given there.
+
+        scikit-learn's encoders take them for two categories.
+        """
+        if self.layers.adapter.takes_table:
+            return []
+        column = table.column(name)
+        held = respelt(column[column.isna()], self._spellings.get(name, np.nan)).tolist()
+        are_none = {cell is None for cell in filter(pd.isna, held + self.categories.get(name, []))}
+        return [None if is_none else np.nan for is_none in sorted(are_none)]
 
     def accepts(self, table: Table) -> Array:
         answers = self.ask_model(self._method, table)
-        return np.asarray(self._read(answers) == self.favors_last)
+        return np.asarray(self._says_last(answers) == self.favors_last)
 
     def leanings(self, table: Table) -> Array | None:
         """Anything that rises toward acceptance, if the model offers more than its decision."""
@@ -69,28 +126,6 @@ class Model:
         """The bare classifier's decision function, turned so that high means accepted."""
         scores = self.ask_bare("decision_function", table)
         return self.sign * scores.astype(np.float64, copy=False).ravel()
-
-    def boundary(self, steepness: float = 1.0) -> float:
-        """The turned score of the bare classifier at which the decision changes.
-
-        Its probability is the logistic function of `steepness` times the score, or else the score.
-        """
-        is_probability = not steepness
-        if not self.wrappers and self.threshold is None:
-            return self.sign * 0.5 * is_probability
-        model = around_score(
-            self.wrappers, self.classifier, lambda s: expit(steepness * s) if steepness else s
-        )
-        grid = np.linspace(0, 1, 201) if is_probability else np.sinh(np.linspace(-20, 20, 201))
-        for narrowing in range(9):
-            says_last = self._read(getattr(model, self._method)(grid[:, None]))
-            if not narrowing and (np.diff(says_last.astype(int)) < 0).any():
-                raise NotExact("its calibration does not rise with its score")
-            if says_last.all() or not says_last.any():
-                return self.sign * (-1e9 if says_last.all() else 1e9)
-            first = int(says_last.argmax())
-            grid = np.linspace(grid[first - 1], grid[first], 201)
-        return self.sign * float(grid[-1])
 
     def transformed(self, X: Any) -> Any:
         for step in self.transformers:
@@ -116,23 +151,69 @@ class Model:
     def ask(self, question: Callable[[Any], Any], table: Table) -> Array:
         """In blocks of rows, because a pipeline may copy its input several times over."""
         size = len(table) if table.is_sparse else max(256, 2**20 // len(self.features))
-        if len(table) <= size:
-            return np.asarray(question(self.input(table)))
-        return np.concatenate(
-            [question(self.input(table.take(r))) for r in row_blocks(len(table), size)]
-        )
-
-    def input(self, table: Table) -> Any:
         rows = table.select(self.features)
-        if self.estimator is self.classifier and hasattr(self.estimator, "vocabularies_"):
-            return rows  # our own linear models take a table, with the words already split
-        if self.transformers and reads_texts(self.transformers[0]):
-            return rows.column(rows.names[0])
-        return (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
+        with rows.naming_bad_cells():
+            if len(rows) <= size:
+                return np.asarray(question(self._input(rows)))
+            blocks = row_blocks(len(rows), size)
+            return np.concatenate([question(self._input(rows.take(block))) for block in blocks])
 
-    def _read(self, answers: Any) -> Array:
+    def _input(self, rows: Table) -> Any:
+        """Rows of just the `features`, as the estimator takes them."""
+        if self.layers.takes_table:
+            return rows
+        if self.layers.takes_texts:
+            return rows.column(rows.names[0])
+        X = (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
+        if self._spellings and isinstance(X, pd.DataFrame):
+            X = X.copy(deep=False)
+            for name, empty in self._spellings.items():
+                if rows.column(name).hasnans:
+                    X[name] = respelt(rows.column(name), empty)
+        return X
+
+    @cached_property
+    def categories(self) -> dict[Hashable, list[Any]]:
+        """What its encoders list for each column of a frame, with the empty cells they know."""
+        if not self._table.is_frame:
+            return {}
+        return self.remember("categories", lambda: self.layers.categories(self.features)[0])
+
+    @cached_property
+    def _spellings(self) -> dict[Hashable, Any]:
+        """What stands for pandas' NA, as in Dask's text, or for an empty number, by column."""
+        if not self._table.is_frame:
+            return {}
+        spellings: dict[Hashable, Any] = {
+            name: np.nan for name in self.features if self._table.dtype(name).kind in "OU"
+        }
+        for name, listed in self.categories.items():
+            known = list(filter(pd.isna, listed))
+            if known and not any(isinstance(cell, float) for cell in known):
+                spellings[name] = known[0]
+        return spellings
+
+    def _read_score(self) -> Score:
+        X = self.transformed(self._input(self._table.take(slice(256)).select(self.features)))
+        return self.layers.adapter.score(self.classifier, X)
+
+    def _threshold_on(self, score: Score) -> float:
+        """The classifier's score at which the decision changes."""
+        is_probability = isinstance(score, Trees) and not score.steepness
+        if self.is_plain:
+            return 0.5 * is_probability
+        if isinstance(score, Faces):
+            raise NotExact("its rule has several cutoffs, and something else decides on them")
+        decide = getattr(self.layers.around(StandIn(self.classifier, score.chances)), self._method)
+        return lowest_score(lambda scores: self._says_last(decide(scores)), is_probability)
+
+    def _says_last(self, answers: Any) -> Array:
         """Which of the model's answers are for the last class."""
-        last = np.asarray(answers).reshape(len(answers), -1)[:, -1]  # some give a column per class
+        columns = np.asarray(answers).reshape(len(answers), -1)
+        # Some give a column per class, but those never add up to more than one.
+        if columns.shape[1] > 1 and (columns.dtype.kind in "OU" or columns.sum(1).max() > 1.001):
+            require_one_output(columns.shape[1])
+        last = columns[:, -1]
         return np.asarray(
             last == self.classes[1] if self.threshold is None else last >= self.threshold
         )
@@ -152,8 +233,7 @@ def trying_values(columns: Iterable[Hashable]) -> Iterator[None]:
 
 def _features(model: Any, table: Table, threat: Threat) -> pd.Index:
     """The columns that the model reads, in its order."""
-    names = list(getattr(model, "feature_names_in_", []))
-    if table.has_names and names and names != [f"Column_{k}" for k in range(len(names))]:
+    if table.has_names and (names := stored_names(model)):
         spelt = {name.replace(" ", "_"): name for name in table.names}  # as LightGBM stores them
         names = [name if name in table.names else spelt.get(name, name) for name in names]
         for name in names:

@@ -38,15 +38,7 @@ def stairs(feature: int, points: Array, heights: Array, empty: float) -> Forest:
         threshold.append(0.0 if is_leaf else edges[middle])
         value.append(heights[first] if is_leaf else 0.0)
         ranges += [] if is_leaf else [(first, middle), (middle + 1, last)]
-    links, size = np.array(children), len(children)
+    links = np.array(children)
     features = np.where(links[:, 0] > 0, feature, -1)
-    tests = (np.array(threshold), np.ones(size, np.uint8))
-    return Forest(
-        np.zeros(1, int),
-        links,
-        features,
-        *tests,
-        np.array(value),
-        np.zeros(size + 1, int),
-        np.zeros(0),
-    )
+    tests = np.array(threshold), np.ones(len(links))
+    return Forest.tree(links, features, *tests, np.array(value), {})

@@ -1,4 +1,4 @@
-"""Follow the changeable columns through scikit-learn's transformers.
+"""Follow raw columns through a model's transformers.
 
 A linear classifier behind them is linear in the raw columns when changeable numbers pass only
 through affine steps, and changeable categories only through steps that treat columns separately.
@@ -7,170 +7,129 @@ columns may pass through anything.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
-from sklearn import decomposition, impute
-from sklearn import preprocessing as prep
-from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.feature_selection import SelectorMixin
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing
 
 from gameproof.errors import NotExact
+from gameproof.models.form import Codes
+from gameproof.models.registry import adapter_of, require_known
 
-_SCALERS = (prep.StandardScaler, prep.MinMaxScaler, prep.MaxAbsScaler, prep.RobustScaler)
-_IMPUTERS = (impute.SimpleImputer, impute.MissingIndicator)
-_PROJECTIONS = (decomposition.PCA, decomposition.TruncatedSVD, decomposition.IncrementalPCA)
-_ENCODERS = (prep.OneHotEncoder, prep.OrdinalEncoder, prep.TargetEncoder)
-_MONOTONE = (prep.Binarizer, prep.QuantileTransformer)
-_CURVES = (prep.KBinsDiscretizer, prep.PowerTransformer, prep.SplineTransformer)
-# Offered too where an encoder lets unknown categories through, since they may score best.
+ALL = -1  # the position of a trace that holds for every column
 _MADE_UP = "(made up)"
-_ALL = -1  # the position of a trace that holds for every column
 
 
 @dataclass(frozen=True)
-class _Trace:
-    """What a transformer's input column owes to a changeable raw column."""
+class Trace:
+    """What a step's input column owes to a raw column. `is_raw` if it still has its values."""
 
     column: Hashable
     is_number: bool
     is_raw: bool = True
 
 
-@dataclass(frozen=True)
-class _Walk:
-    found: dict[Hashable, list[Any]]
-    for_trees: bool
+Traces: TypeAlias = dict[int, Trace]  # by position
 
 
-def encoded_categories(
-    transformers: list[Any],
-    features: pd.Index,
-    is_category: Mapping[Hashable, bool],
-    tree_codes: Mapping[int, list[Any]] | None = None,
-    takes_unknown: bool = False,
-) -> dict[Hashable, list[Any]]:
-    """The categories that the encoders know for each changeable column.
+class StepAdapter:
+    """Reads a fitted transformer."""
 
-    For trees, `tree_codes` lists the categories that they know themselves, by input column.
-    Raises `NotExact` unless the steps keep the classifier searchable in the changeable columns.
+    takes_texts = False  # a column of them, and not a table
+
+    def follow(self, step: Any, traces: Traces, walk: "Walk") -> Traces:
+        """The traces of the step's output, given those of its input. Tells `walk` what it meets."""
+        raise NotImplementedError
+
+
+class Walk:
+    """Follows the columns in `is_category` from a model's `features` through its steps.
+
+    Attributes
+    ----------
+    doubt
+        Why the steps do not keep the classifier searchable in those columns, if so.
+    categories
+        Those that any step lists for each raw column, with the empty cells that it knows.
+    readers
+        The steps that take each column's raw values.
     """
-    walk = _Walk(defaultdict(list), tree_codes is not None)
-    traces = {
-        position: _Trace(name, is_number=not is_category[name])
-        for position, name in enumerate(features)
-        if name in is_category
-    }
-    for step in transformers:
-        traces = _follow(step, traces, walk)
-    for position, names in (tree_codes or {}).items():
-        if (trace := traces.get(position)) is not None and trace.is_number:
-            raise NotExact(
-                f"it reads {trace.column!r} as categories, but the threat moves it as a number"
-            )
-        if trace is not None and trace.is_raw:
-            walk.found[trace.column] += _offered(names, takes_unknown)
-    return walk.found
 
+    def __init__(
+        self, features: pd.Index, is_category: Mapping[Hashable, bool], for_trees: bool = False
+    ) -> None:
+        self.for_trees = for_trees
+        self.doubt: str | None = None
+        self.categories: dict[Hashable, list[Any]] = defaultdict(list)
+        self.readers: dict[Hashable, list[Any]] = defaultdict(list)
+        self._features, self._is_category = features, is_category
+        self._open: set[Hashable] = set()
 
-def _offered(names: list[Any], takes_unknown: bool) -> list[Any]:
-    if not takes_unknown or not names or any(isinstance(name, bool) for name in names):
-        return names
-    if all(isinstance(name, str) for name in names):
-        return [*names, _MADE_UP]
-    return [*names, max(names) + 1] if all(isinstance(name, Real) for name in names) else names
+    def to_classifier(self, steps: list[Any], classifier: Any) -> Traces:
+        """The traces of the classifier's input."""
+        return self._spread(self.through(steps, self._raw(self._features)), classifier)
 
-
-def _follow(step: Any, traces: dict[int, _Trace], walk: _Walk) -> dict[int, _Trace]:
-    """The traces of a step's output, by position, given those of its input."""
-    if not traces or step == "drop":
-        return {}
-    if step in (None, "passthrough") or (type(step) is prep.FunctionTransformer and not step.func):
+    def through(self, steps: Iterable[Any], traces: Traces) -> Traces:
+        for step in steps:
+            if not traces or step == "drop":
+                return {}
+            if step not in (None, "passthrough"):
+                traces = self._follow(step, self._spread(traces, step))
         return traces
-    if isinstance(
-        step, CountVectorizer
-    ):  # what a text's words can do is checked where they are priced
-        return {_ALL: replace(_strictest(list(traces.values())), is_raw=False)}
-    if isinstance(step, FrozenEstimator):
-        return _follow(step.estimator, traces, walk)
-    if isinstance(step, Pipeline):
-        for _, inner in step.steps:
-            traces = _follow(inner, traces, walk)
-        return traces
-    if isinstance(step, FeatureUnion):
-        inner = [t for _, s in step.transformer_list for t in _follow(s, traces, walk).values()]
-        blend = replace(_strictest(inner or list(traces.values())), is_raw=False)
-        return {_ALL: blend}
-    if _ALL in traces:
-        traces = dict.fromkeys(range(getattr(step, "n_features_in_", 1)), traces[_ALL])
-    if isinstance(step, ColumnTransformer):
-        return _follow_branches(step, traces, walk)
-    return _follow_leaf(step, traces, walk)
 
+    def passes(self, step: Any, traces: Traces) -> Traces:
+        """Record a step that no search can see through."""
+        column, name = blend(traces.values()).column, type(step).__name__
+        self.doubt = self.doubt or f"column {column!r} can change, and passes through {name}"
+        return {ALL: blend(traces.values())}
 
-def _follow_branches(
-    step: ColumnTransformer, traces: dict[int, _Trace], walk: _Walk
-) -> dict[int, _Trace]:
-    positions = pd.DataFrame([range(step.n_features_in_)], columns=_input_names(step))
-    output: dict[int, _Trace] = {}
-    for name, branch, columns in step.transformers_:
-        span = step.output_indices_[name]
-        if span.start < span.stop:
-            taken = np.ravel(_safe_indexing(positions, columns, axis=1))
-            inner = {
-                place: traces[source] for place, source in enumerate(taken) if source in traces
-            }
-            for place, trace in _follow(branch, inner, walk).items():
-                places = range(span.start, span.stop) if place == _ALL else [span.start + place]
-                output |= dict.fromkeys(places, trace)
-    return output
-
-
-def _follow_leaf(step: Any, traces: dict[int, _Trace], walk: _Walk) -> dict[int, _Trace]:
-    kind = type(step)  # a subclass may do anything
-    strictest = _strictest(list(traces.values()))
-    keeps_values = isinstance(step, SelectorMixin) or (
-        kind in _IMPUTERS and pd.isna(step.missing_values)
-    )
-    affine = kind in _SCALERS + _PROJECTIONS and not getattr(step, "clip", False)
-    keeps_form = keeps_values or (kind in _SCALERS + _MONOTONE if walk.for_trees else affine)
-    separate = kind in _SCALERS + _IMPUTERS + _ENCODERS + _CURVES + _MONOTONE
-    if not (keeps_form or (separate and not strictest.is_number)):
-        raise NotExact(
-            f"column {strictest.column!r} can change, and passes through {kind.__name__}"
-        )
-    if kind in _ENCODERS:
+    def encodes(self, traces: Traces, codes: Codes, takes_unknown: bool) -> None:
+        """Record that a step, or the classifier, reads some of its inputs as categories."""
         for position, trace in traces.items():
-            if trace.is_raw:
-                known = step.categories_[position]
-                lenient = getattr(step, "handle_unknown", "") != "error"
-                walk.found[trace.column] += _offered(known[~pd.isna(known)].tolist(), lenient)
-    names = _input_names(step)
-    position_of = {name: position for position, name in enumerate(names)}
-    blend = _Trace(strictest.column, strictest.is_number or kind in _PROJECTIONS, is_raw=False)
-    output = {}
-    for place, name in enumerate(step.get_feature_names_out(names)):
-        if name not in position_of or kind in _PROJECTIONS:
-            output[place] = blend
-        elif (source := traces.get(position_of[name])) is not None:
-            still_raw = source.is_raw and (keeps_values or kind in _IMPUTERS)
-            output[place] = replace(source, is_raw=still_raw)
-    return output
+            if position in codes and trace.is_number:
+                self.doubt = self.doubt or (
+                    f"it reads {trace.column!r} as categories, but the threat moves it as a number"
+                )
+            if position in codes and trace.is_raw:
+                self.categories[trace.column] += codes[position]
+                self._open |= {trace.column} if takes_unknown else set()
+
+    def claims(self, column: Hashable) -> list[Any]:
+        """The listed categories, and a made-up one if that gets a decision. It may score best."""
+        names = [name for name in self.categories[column] if not pd.isna(name)]
+        if not names or column not in self._open:
+            return names
+        if all(isinstance(name, bool) for name in names):
+            return [False, True]
+        return [*names, max(names) + 1 if all(isinstance(n, Real) for n in names) else _MADE_UP]
+
+    def _follow(self, step: Any, traces: Traces) -> Traces:
+        if (adapter := adapter_of(step, StepAdapter)) is None:
+            return self.passes(step, traces)
+        try:
+            require_known(step)
+        except NotExact as reason:
+            self.doubt = self.doubt or str(reason)
+        return adapter.follow(step, traces, self)
+
+    def _raw(self, names: Iterable[Hashable]) -> Traces:
+        return {
+            position: Trace(name, is_number=not self._is_category[name])
+            for position, name in enumerate(names)
+            if name in self._is_category
+        }
+
+    def _spread(self, traces: Traces, reader: Any) -> Traces:
+        """With a trace for each input of `reader` in place of one for all."""
+        if ALL not in traces:
+            return traces
+        if self.doubt:  # nothing will be proven, but names still tell which categories are whose
+            return self._raw(getattr(reader, "feature_names_in_", [])) or traces
+        return dict.fromkeys(range(getattr(reader, "n_features_in_", 1)), traces[ALL])
 
 
-def _strictest(traces: list[_Trace]) -> _Trace:
-    return max(traces, key=lambda trace: trace.is_number)
-
-
-def _input_names(step: Any) -> list[str]:
-    if hasattr(step, "feature_names_in_"):
-        return list(step.feature_names_in_)
-    return [f"x{position}" for position in range(step.n_features_in_)]
+def blend(traces: Iterable[Trace]) -> Trace:
+    """The trace of a column that is computed from all of these."""
+    return replace(max(traces, key=lambda trace: trace.is_number), is_raw=False)

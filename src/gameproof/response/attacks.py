@@ -81,7 +81,7 @@ Planner = Callable[[Array, Array, Array, Array], Plan]
 
 
 def confirmed(
-    judge: Model,
+    model: Model,
     table: Table,
     attacks: Attacks,
     plan: Planner,
@@ -97,7 +97,7 @@ def confirmed(
     `changeable` bounds how many cells a move fills in a sparse row.
     """
     # How far past the boundary a move aims, relative to the size of the score.
-    overshoot = overshoot or (1e-6 if table.has_float32(judge.features) else 1e-11) / TIE
+    overshoot = overshoot or (1e-6 if table.has_float32(model.features) else 1e-11) / TIE
     tries = [(-1, 1), (1, 0.125), (overshoot, 2), (overshoot, 32), (overshoot, 1024)]
     width = len(table.names)
     if table.is_sparse and changeable is not None:
@@ -119,7 +119,7 @@ def confirmed(
             paid = total_prices(moves, len(rows))
             works = affordable & (paid < limits[rows])
             if works.any():
-                works[works] = judge.accepts(_tried(table, rows, works, moves))
+                works[works] = model.accepts(_tried(table, rows, works, moves))
             attacks.price[rows[works]] = paid[works]
             attacks.exact[rows[works]] = found.proven[works]
             kept = (move.subset(works[move.rows]) for move in moves)

@@ -9,9 +9,9 @@ from gameproof.response.attacks import Attacks, Move
 from gameproof.table import Array, Table
 
 
-def claim_attacks(judge: Model, table: Table, claims: Claims, limits: Array) -> Attacks:
-    attacks = Attacks.none_yet(judge.accepts(table))
-    is_open = judge.accepts(domain_rows(table, claims))
+def claim_attacks(model: Model, table: Table, claims: Claims, limits: Array) -> Attacks:
+    attacks = Attacks.none_yet(model.accepts(table))
+    is_open = model.accepts(domain_rows(table, claims))
     levels = np.where(is_open, claims.levels(claims.points), np.inf)
     before = table.dense(claims.columns)
     prices = np.maximum(levels.min(axis=1, keepdims=True) - claims.starts(before), 0)

@@ -1,11 +1,14 @@
 """Choose the exact search that suits a model and a cost."""
 
+import math
 from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+from gameproof.costs.feature import ColumnPrice
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.costs.separable import Claims
+from gameproof.models.form import Faces, Linear
 from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks
 from gameproof.response.claims import claim_attacks
@@ -18,7 +21,7 @@ from gameproof.table import Array, Table
 
 
 def exact_attacks(
-    judge: Model,
+    model: Model,
     table: Table,
     cost: Any,
     limits: Array,
@@ -31,13 +34,22 @@ def exact_attacks(
     `cost` is bound to the table. Per-column prices can be narrowed row by row with `bounds`.
     """
     if isinstance(cost, Claims):
-        return claim_attacks(judge, table, cost, limits)
+        return claim_attacks(model, table, cost, limits)
+    steps, score, _ = model.form
     if isinstance(cost, dict):
-        if hasattr(judge.classifier, "coef_"):
-            return priced_attacks(judge, table, cost, bounds, limits, most_nodes, with_moves)
-        search = ForestSearch(judge, table, cost, bounds)
+        cost = {n: p if n in bounds else _as_encoded(model, n, p) for n, p in cost.items()}
+        if isinstance(score, Linear):
+            return priced_attacks(model, table, cost, bounds, limits, most_nodes, with_moves)
+        search = ForestSearch(model, table, cost, bounds)
         return forest_attacks(search, limits, most_nodes, with_moves)
-    is_bare = not (judge.transformers or judge.wrappers)
-    if is_bare and hasattr(judge.classifier, "faces_") and isinstance(cost, Halfspace | Halfspaces):
-        return polyhedron_attacks(judge, table, cost, limits)
-    return shift_attacks(judge, table, cost, limits, with_moves)
+    if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
+        return polyhedron_attacks(model, score, table, cost, limits)
+    return shift_attacks(model, table, cost, limits, with_moves)
+
+
+def _as_encoded(model: Model, name: Hashable, price: ColumnPrice) -> ColumnPrice:
+    """Flags or codes that can only be blanked are categories, if the model reads them so."""
+    only_blanks = not (price.slides or price.rewords) and math.isnan(price.fill)
+    if only_blanks and price.switch is None and name in model.categories:
+        return price.model_copy(update={"switch": {}, "integer": False})
+    return price

@@ -1,30 +1,28 @@
 """The cheapest way past a tree ensemble under per-column prices."""
 
 from collections.abc import Hashable, Mapping
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from gameproof.blocks import map_blocks
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.edits import Edit
 from gameproof.errors import NotExact
-from gameproof.models.form import trees_of
-from gameproof.models.memory import recall
+from gameproof.models.form import Trees
 from gameproof.models.model import Model
-from gameproof.models.steps import encoded_categories
 from gameproof.progress import progress
 from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
-from gameproof.response.menu import Bounds, Menu, claimable
+from gameproof.response.menu import Bounds, Menu, model_menu
 from gameproof.response.rules import BLANK
-from gameproof.response.tree_cells import bind_cells
+from gameproof.response.tree_cells import Crossings, bind_cells
 from gameproof.response.tree_search import search_rows
 from gameproof.table import Array, Table
 
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
-_MISREAD = "its trees, as read, do not give its own predictions"
 
 
 class ForestSearch:
@@ -32,56 +30,42 @@ class ForestSearch:
 
     def __init__(
         self,
-        judge: Model,
+        model: Model,
         table: Table,
         prices: Mapping[Hashable, ColumnPrice],
         bounds: Mapping[Hashable, Bounds],
         rows: Array | None = None,
     ) -> None:
-        remembered = partial(recall, judge.estimator, table)
-        stride = slice(None, None, len(table) // 256 + 1)
-        sample = table.take(stride)
-        self.trees = remembered(
-            "trees", lambda: trees_of(judge.classifier, judge.transformed(judge.input(sample)))
-        )
-        self.judge, self.table = judge, table
-        is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
-        known = encoded_categories(
-            judge.transformers,
-            judge.features,
-            is_category,
-            self.trees.codes,
-            self.trees.takes_unknown,
-        )
-        self.boundary = judge.boundary(self.trees.steepness)
-        self.accepted = judge.accepts(table)
-        scores = remembered("sample scores", lambda: self._verified_scores(sample))
-        self._verify_decisions(scores, self.accepted[stride])
+        _, trees, self.boundary = model.form
+        if not isinstance(trees, Trees):
+            raise NotExact(f"{type(model.classifier).__name__} is neither linear nor made of trees")
+        if any(price.rewords and name in model.features for name, price in prices.items()):
+            raise NotExact("its trees read words that can change")
+        self.model, self.table, self.trees = model, table, trees
+        walk = model.walk({n: holds_categories(table, n, price) for n, price in prices.items()})
+        self.accepted = model.accepts(table)
+        sample = slice(None, None, len(table) // 256 + 1)
+        model.remember(("verified", model.threshold), lambda: self._verify(table.take(sample)))
         self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
-        self.menu = Menu(
-            table, prices, claimable(table, prices, known, judge.features), self.rows, bounds
-        )
-        self.forest = self.trees.forest._replace(value=judge.sign * self.trees.forest.value)
-        self._first_row = remembered("row", lambda: judge.ask(self._matrix, table.take(slice(1))))
-        self._inputs = (
-            judge.features if self.trees.order is None else judge.features[self.trees.order]
-        )
+        self.menu = model_menu(model, walk, table, prices, self.rows, bounds)
+        self.forest = trees.forest._replace(value=model.sign * trees.forest.value)
         may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
-        self.cells = remembered(
+        crossings: Crossings = model.remember("crossings", dict)
+        self.cells = model.remember(
             _layout(self.menu, may_be_empty),
-            lambda: bind_cells(self.forest, self.menu, may_be_empty, self._probe),
+            lambda: bind_cells(self.forest, self.menu, may_be_empty, self._probe, crossings),
         )._replace(rules=self.menu.rules, tariff=self.menu.tariff)
 
     def scores(self, table: Table) -> Array:
         """Turned so that high means accepted."""
-        return self.judge.ask(lambda X: self.forest.scores(self._matrix(X)), table)
+        return self.model.ask(lambda X: self.forest.scores(self._matrix(X)), table)
 
     def run(
         self, places: Array, limits: Array, goals: Array, effort: tuple[int, int]
     ) -> list[Array]:
         """`search_rows` for some of the rows."""
         rows = self.table.take(self.rows[places])
-        matrix = np.ascontiguousarray(self.judge.ask(self._matrix, rows))
+        matrix = np.ascontiguousarray(self.model.ask(self._matrix, rows))
         menu = self.menu
         with progress("Searching the trees", len(places)) as advance:
 
@@ -89,8 +73,9 @@ class ForestSearch:
                 own = places[block]
                 cells = self.cells._replace(rules=menu.rules.copy())
                 moves = (menu.cells.take(own, axis=1), menu.bounded, menu.row_rules[own])
-                question = (limits[block], goals[block], *effort)
-                found = search_rows(self.forest, cells, matrix[block], *moves, *question)
+                found = search_rows(
+                    self.forest, cells, matrix[block], *moves, limits[block], goals[block], *effort
+                )
                 advance(block.stop - block.start)
                 return found
 
@@ -98,47 +83,50 @@ class ForestSearch:
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
 
     def _matrix(self, X: Any) -> Array:
-        return self.trees.matrix(self.judge.transformed(X))
+        return self.trees.matrix(self.model.transformed(X))
+
+    @cached_property
+    def _first_row(self) -> Array:
+        return self.model.ask(self._matrix, self.table.take(slice(1)))
 
     def _probe(self, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
         """What the trees see of the first row, with each column running through its values."""
-        count = max(map(len, values.values()), default=1)
+        count, inputs = max(map(len, values.values()), default=1), self.model.features
         has_categories = any(cells.dtype == object for cells in values.values())
-        if not (
-            verify or has_categories or self.judge.transformers
-        ):  # the same, without building a table each time
-            matrix = self._first_row.repeat(count, axis=0)
-            for name, cells in values.items():
-                if name in self._inputs:
-                    stored = cells.astype(self.table.float_type(name)).astype(np.float64)
-                    matrix[: len(cells), self._inputs.get_loc(name)] = self.trees.round(stored)
-            return matrix
-        edits = (Edit(name, np.arange(len(cells)), cells) for name, cells in values.items())
-        rows = self.table.take(np.zeros(count, int)).edited(edits)
-        if verify:
-            self._verify_decisions(self._verified_scores(rows), self.judge.accepts(rows))
-        return self.judge.ask(self._matrix, rows)
+        # The largest numbers overflow on their way to the trees, which keeps their order.
+        with np.errstate(over="ignore"), config_context(assume_finite=not verify):
+            if not (verify or has_categories or self.model.transformers):
+                matrix = self._first_row.repeat(count, axis=0)  # the same, without a table
+                for name, cells in values.items():
+                    if name in inputs:
+                        stored = cells.astype(self.table.float_type(name)).astype(np.float64)
+                        matrix[: len(cells), inputs.get_loc(name)] = self.trees.round(stored)
+                return matrix
+            edits = (Edit(name, np.arange(len(cells)), cells) for name, cells in values.items())
+            rows = self.table.take(np.zeros(count, int)).edited(edits)
+            if verify:
+                self._verify(rows)
+            return self.model.ask(self._matrix, rows)
 
-    def _verified_scores(self, rows: Table) -> Array:
-        """The trees as read must agree with the library, or nothing about them is proven."""
-        judge = self.judge
-        scores = judge.ask(lambda X: self.trees.forest.scores(self._matrix(X)), rows)
-        chances = judge.ask_bare("predict_proba", rows)[:, 1]
-        if not np.allclose(self.trees.chances(scores), chances, rtol=0, atol=1e-5):
-            raise NotExact(_MISREAD)
-        return judge.sign * scores
-
-    def _verify_decisions(self, scores: Array, accepted: Array) -> None:
-        margins = scores - self.boundary
+    def _verify(self, rows: Table) -> None:
+        """A guard against misreading a library: the trees as read must agree with it."""
+        model = self.model
+        scores = model.ask(lambda X: self.trees.forest.scores(self._matrix(X)), rows)
+        chances = model.ask_bare("predict_proba", rows)[:, 1]
+        margins = model.sign * scores - self.boundary
         clear = np.abs(margins) > 1e-4
-        if not np.array_equal(accepted[clear], margins[clear] > 0):
-            raise NotExact(_MISREAD)
+        if not (
+            np.allclose(self.trees.chances(scores), chances, rtol=0, atol=1e-5)
+            and np.array_equal(model.accepts(rows)[clear], margins[clear] > 0)
+        ):
+            raise NotExact("its trees, as read, do not give its own predictions")
 
 
 def _layout(menu: Menu, may_be_empty: Array) -> Hashable:
     """All that cells depend on: which values can occur, and the order of the categories' prices."""
-    layout = [tuple(menu.columns), may_be_empty.tobytes()]
-    for name, known in menu.categories.items():
+    precisions = tuple(map(menu.table.float_type, menu.columns))
+    layout: list[object] = [tuple(menu.columns), precisions, may_be_empty.tobytes()]
+    for name, known in menu.values.items():
         column = menu.columns.get_loc(name)
         layout += [
             (name, *known),
@@ -165,4 +153,4 @@ def forest_attacks(
         return Plan(price, proven, search.menu.moves(places, after))
 
     standing = Standing(search.accepted, rejected, needs, tie)
-    return confirmed(search.judge, search.table, attacks, plan, standing, limits, overshoot=4)
+    return confirmed(search.model, search.table, attacks, plan, standing, limits, overshoot=4)

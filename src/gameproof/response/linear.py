@@ -3,63 +3,51 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from gameproof.blocks import row_blocks
 from gameproof.costs.base import TIE
 from gameproof.edits import Edit
 from gameproof.errors import InputError, NotExact
-from gameproof.models.memory import recall
+from gameproof.models.form import Linear
 from gameproof.models.model import Model, trying_values
 from gameproof.response.attacks import Standing
 from gameproof.table import Array, Table
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # A slope measured over so long a step loses nothing to the rounding of the score.
-_LONG_STEP = 2.0**40
+_LONG_STEP = 2.0**100
 
 
 class LinearModel:
-    """A judge whose score is a sum of one term per changeable column, plus a fixed rest."""
+    """A model whose score is a sum of one term per changeable column, plus a fixed rest.
 
-    def __init__(self, judge: Model, table: Table, is_category: Mapping[Hashable, bool]) -> None:
-        classifier = judge.classifier
-        if not (hasattr(classifier, "coef_") and hasattr(classifier, "decision_function")):
-            raise NotExact(f"{type(classifier).__name__} is not linear")
-        self.judge = judge
-        self.table = table
-        self.boundary = judge.boundary()
-        self.categories: Mapping[Hashable, list[Any]]
-        if judge.transformers:
-            from gameproof.models.steps import encoded_categories  # much of scikit-learn
+    `words` holds the weights by word of each text column that the classifier splits itself.
+    """
 
-            self.categories = encoded_categories(judge.transformers, judge.features, is_category)
-            return
-        own = getattr(classifier, "categories_", {})
-        trained = getattr(classifier, "feature_names_in_", range(len(judge.features)))
-        self.categories = (
-            {
-                name: own[key]
-                for name, key in zip(judge.features, trained, strict=True)
-                if key in own
-            }
-            if own
-            else {}
-        )
-        for name in self.categories:
-            if not is_category.get(name, True):
-                raise InputError(f"The model reads {name!r} as categories; price it with 'switch'.")
+    def __init__(self, model: Model, table: Table, is_category: Mapping[Hashable, bool]) -> None:
+        steps, score, self.boundary = model.form
+        if not isinstance(score, Linear):
+            raise NotExact(f"{type(model.classifier).__name__} is not linear")
+        self.model, self.table, self.score = model, table, score
+        self.words: dict[Hashable, pd.Series] = {}
+        if not steps:
+            self.words = {model.features[p]: weights for p, weights in score.words.items()}
+            for name in model.features[list(score.codes)]:
+                if not is_category.get(name, True):
+                    raise InputError(
+                        f"The model reads {name!r} as categories; price it with 'switch'."
+                    )
+        self.walk = model.walk(is_category)
 
     def standing(self) -> Standing:
         margins, accepted = self._margins(self.table)
         if not np.isfinite(margins).all():
             raise InputError(f"The model has no score for row {np.isfinite(margins).argmin() + 1}.")
-        intercept = np.abs(getattr(self.judge.classifier, "intercept_", 0.0)).max()
+        intercept = abs(self.score.intercept)
         # The median, so that one wild row does not blur the ties of all the others.
         typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
         # Weights are measured on the row with the smallest score; a huge one would drown them.
@@ -70,61 +58,24 @@ class LinearModel:
 
     def _margins(self, table: Table) -> tuple[Array, Array]:
         """How far each score is above the boundary, and who is accepted."""
-        judge = self.judge
-        scores = judge.scores(table)
-        margins = scores - self.boundary
-        accepted = margins > 0 if judge.favors_last else margins >= 0
-        # Asking about a few rows shows whether the score really is what decides.
-        sample = slice(None, None, max(1, len(table) // 256))
-        is_plain = not judge.wrappers and judge.threshold is None
-
-        def about_sample(question: str, ask: Callable[[Table], Array]) -> Array:
-            return recall(judge.estimator, table, question, lambda: ask(table.take(sample)))
-
-        decided = accepted if is_plain else judge.accepts(table)
-        checked = about_sample("decisions", judge.accepts) if is_plain else decided[sample]
-        clear = np.abs(margins[sample]) > 1e-6
-        if not np.array_equal(checked[clear], accepted[sample][clear]):
-            raise NotExact("its decisions do not follow its linear score")
-        if not is_plain and hasattr(judge.classifier, "predict_proba"):
-            chances = about_sample("chances", partial(judge.ask_bare, "predict_proba"))
-            if not np.allclose(chances[:, 1], expit(judge.sign * scores[sample]), atol=1e-6):
-                raise NotExact("its probability is not the logistic function of its score")
-        return margins, decided
+        model = self.model
+        margins = model.scores(table) - self.boundary
+        if not model.is_plain:
+            return margins, model.accepts(table)
+        return margins, margins > 0 if model.favors_last else margins >= 0
 
     def slopes(self, columns: pd.Index) -> Array:
         """The score per unit of each numeric column; zero if the model does not read it."""
-        slopes = self._recall(("slopes", *columns), lambda: self._slopes(columns))
-        library = type(self.judge.classifier).predict.__module__.partition(".")[0]
-        if library not in ("sklearn", "gameproof") and slopes.any():
-            steepest = [int(np.abs(slopes).argmax())]
-            self._check_boundary(columns[steepest], slopes[steepest[0]])
-        return slopes
+        model = self.model
+        if not model.form.steps or columns.empty:
+            positions = model.features.get_indexer(columns)
+            return np.where(positions < 0, 0.0, model.sign * self.score.slopes[positions])
+        return self._recall(("slopes", *columns), lambda: self._measured_slopes(columns))
 
-    def _check_boundary(self, column: pd.Index, slope: float) -> None:
-        """Somebody's own `predict` may decide elsewhere than at a score of zero."""
-        base = self._base(column)
-        wanted = np.array([-1e-4, 1e-4])
-        values = (
-            base.numbers(column[0]) + (wanted + self.boundary - self.judge.scores(base)) / slope
-        )
-        self._margins(base.take(np.zeros(2, int)).edited([Edit(column[0], np.arange(2), values)]))
-
-    def _slopes(self, columns: pd.Index) -> Array:
-        judge = self.judge
-        coef = judge.classifier.coef_
-        coef = np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, np.float64).ravel()
-        if not (
-            judge.transformers or self.categories or getattr(judge.classifier, "vocabularies_", {})
-        ):
-            positions = judge.features.get_indexer(columns)
-            slopes: Array = np.where(positions < 0, 0.0, coef[positions])
-            return slopes if judge.favors_last else -slopes
-        if columns.empty:
-            return np.zeros(0)
+    def _measured_slopes(self, columns: pd.Index) -> Array:
         base = self._base(columns)
         starts = base.dense(columns)[0]
-        ends = _LONG_STEP * np.maximum(np.abs(starts), 1)
+        ends = _LONG_STEP * np.clip(np.abs(starts), 1, 1e250)
         rises = self._rises(base, list(zip(columns, ends, strict=True)))
         return np.asarray(rises / (ends - starts))
 
@@ -143,7 +94,7 @@ class LinearModel:
         return self._recall(tuple(cells), lambda: self._rises(self._base(pd.Index([])), cells))
 
     def _recall(self, question: Hashable, answer: Callable[[], Array]) -> Array:
-        return recall(self.judge.estimator, self.table, question, answer)
+        return self.model.remember((self.model.sign, question), answer)
 
     def _base(self, numeric: pd.Index) -> Table:
         """The row to probe, in float64, with these columns filled."""
@@ -165,7 +116,7 @@ class LinearModel:
             with trying_values(places):
                 rows = base.take(np.zeros(len(values) + 1, int)).edited(edits)
                 with warnings.catch_warnings(action="ignore", category=UserWarning):
-                    scores = self.judge.scores(rows)  # encoders warn of made-up categories
+                    scores = self.model.scores(rows)  # encoders warn of made-up categories
             change = scores[1:] - scores[0]
             rises[block] = np.where(np.abs(change) > 8 * _EPSILON * abs(scores[0]), change, 0)
         return rises

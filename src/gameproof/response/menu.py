@@ -12,6 +12,8 @@ import pandas as pd
 from gameproof.blocks import map_blocks
 from gameproof.costs.feature import ColumnPrice, holds_categories
 from gameproof.errors import InputError
+from gameproof.models.model import Model
+from gameproof.models.steps import Walk
 from gameproof.response import knapsack
 from gameproof.response.attacks import Move
 from gameproof.response.rules import (
@@ -49,6 +51,7 @@ class Menu:
     A linear score comes as `terms`. From `offsets[j]` on, numeric column j has its slope and the
     score of an empty cell; a categorical one has a score per category, then for an empty cell.
     `tariff` holds the price of claiming each category in the same places, and infinity elsewhere.
+    `known` lists a model's categories, and `empty_cells` is `Model.empty_cells` by column.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Menu:
         known: Mapping[Hashable, list[Any]],
         rows: Array,
         bounds: Mapping[Hashable, Bounds] | None = None,
+        empty_cells: Mapping[Hashable, list[Any]] | None = None,
     ) -> None:
         self.table = table
         self.columns = pd.Index(list(prices))
@@ -66,6 +70,11 @@ class Menu:
             for name, price in prices.items()
             if holds_categories(table, name, price)
         }
+        self._empty = empty_cells or {}
+        # Where a model tells them apart, None is one more category, at the price of a blank.
+        twice_empty = [name for name, spellings in self._empty.items() if len(spellings) > 1]
+        for name in twice_empty:
+            self.categories[name].append(None)
         self.rules = np.array([self._rule(name, prices[name]) for name in prices]).reshape(-1, 8)
         sizes = [len(self.categories.get(name, [None])) + 1 for name in prices]
         self.offsets = np.cumsum([0, *sizes])
@@ -81,10 +90,20 @@ class Menu:
                     "state 'missing': \"stays\", or the number from which filling one in is priced."
                 )
         self.cells = self._cells(rows)
+        bounds = dict(bounds or {})
+        for name in twice_empty:
+            column = self.columns.get_loc(name)
+            self.tariff_of(column)[-2] = self.tariff_of(column)[-1]
+            is_none = np.array([cell is None for cell in table.column(name).tolist()])
+            self.cells[column, is_none[rows]] = len(self.categories[name]) - 1
+            if prices[name].missing == "stays":
+                free = Bounds(*np.tile([[0.0], [1.0], [0.0], [1.0]], len(table)))
+                own = bounds.get(name, free)
+                bounds[name] = own._replace(high=np.where(is_none, own.low, own.high))
         # The `bounded` columns have rules of their own in each row.
-        self.bounded = self.columns.get_indexer(list(bounds or ()))
+        self.bounded = self.columns.get_indexer(list(bounds))
         self.row_rules = np.tile(self.rules[self.bounded], (len(rows), 1, 1))
-        for place, limits in enumerate((bounds or {}).values()):
+        for place, limits in enumerate(bounds.values()):
             self._narrow(place, Bounds._make(field[rows] for field in limits))
 
     @property
@@ -99,7 +118,10 @@ class Menu:
     @cached_property
     def values(self) -> dict[Hashable, Array]:
         """What each code of a categorical column stands for."""
-        return {name: np.array([*known, np.nan], object) for name, known in self.categories.items()}
+        return {
+            name: np.array([*known, (self._empty.get(name) or [np.nan])[0]], object)
+            for name, known in self.categories.items()
+        }
 
     def tariff_of(self, column: int) -> Array:
         return self.tariff[self.offsets[column] : self.offsets[column + 1]]
@@ -248,18 +270,22 @@ def _worth_claiming(codes: Array, prices: Array, scores: Array) -> Array:
     return np.column_stack([codes[front], prices[front]])
 
 
-def claimable(
+def model_menu(
+    model: Model,
+    walk: Walk,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
-    listed: Mapping[Hashable, list[Any]],
-    features: pd.Index,
-) -> dict[Hashable, list[Any]]:
-    """The categories that a model lists, and for its other switched columns those priced."""
-    return dict(listed) | {
-        name: _unlisted_categories(table, name, price)
-        for name, price in prices.items()
-        if price.switch is not None and name in features and not listed.get(name)
-    }
+    rows: Array,
+    bounds: Mapping[Hashable, Bounds],
+) -> Menu:
+    """With the categories that the model lists, and for its other switched columns those priced."""
+    known, empty_cells = {}, {}
+    for name, price in prices.items():
+        if name in model.features and holds_categories(table, name, price):
+            known[name], empty_cells[name] = walk.claims(name), model.empty_cells(table, name)
+            if price.switch is not None and not known[name]:
+                known[name] = _unlisted_categories(table, name, price)
+    return Menu(table, prices, known, rows, bounds, empty_cells)
 
 
 def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Any]:

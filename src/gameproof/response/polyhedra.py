@@ -9,6 +9,7 @@ from scipy.optimize import linprog
 from gameproof.costs.base import TIE
 from gameproof.costs.geometry import Halfspace, Halfspaces
 from gameproof.errors import InputError
+from gameproof.models.form import Faces
 from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Plan, Standing, confirmed
 from gameproof.response.shifts import moves_to, require_filled
@@ -16,16 +17,12 @@ from gameproof.table import Array, Table
 
 
 def polyhedron_attacks(
-    judge: Model, table: Table, cost: Halfspace | Halfspaces, limits: Array
+    model: Model, rule: Faces, table: Table, cost: Halfspace | Halfspaces, limits: Array
 ) -> Attacks:
-    """The model's `faces_` hold each face's weights by column, and `cutoff_` their levels."""
-    attacks = Attacks.none_yet(judge.accepts(table))
-    faces: pd.DataFrame = judge.classifier.faces_
-    cutoffs: Array = judge.classifier.cutoff_
+    attacks = Attacks.none_yet(model.accepts(table))
+    faces, cutoffs = pd.DataFrame(rule.normals, columns=model.features), rule.cutoffs
     if np.isinf(cutoffs).any():
         return attacks
-    if not table.has_names or not hasattr(judge.classifier, "feature_names_in_"):
-        faces = faces.set_axis(judge.features, axis=1)
     if len(frozen := faces.columns[faces.any()].difference(cost.columns)):
         raise InputError(
             f"The cost must price column {frozen[0]!r}, which the rule's cutoffs read."
@@ -62,7 +59,7 @@ def polyhedron_attacks(
             price, np.ones(len(places), bool), moves_to(table, cost, movers, rows[movers], after)
         )
 
-    return confirmed(judge, table, attacks, plan, standing, limits)
+    return confirmed(model, table, attacks, plan, standing, limits)
 
 
 class _Entry:

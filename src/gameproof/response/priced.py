@@ -13,7 +13,7 @@ from gameproof.errors import listing
 from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Plan, confirmed
 from gameproof.response.linear import LinearModel
-from gameproof.response.menu import Bounds, Menu, claimable
+from gameproof.response.menu import Bounds, Menu, model_menu
 from gameproof.response.rules import BLANK
 from gameproof.response.vectorizers import word_menu
 from gameproof.response.wording import word_options
@@ -27,7 +27,7 @@ PRICE_GAP = 1e-7
 
 
 def priced_attacks(
-    judge: Model,
+    model: Model,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
     bounds: Mapping[Hashable, Bounds],
@@ -38,11 +38,10 @@ def priced_attacks(
     reworded = {name: price for name, price in prices.items() if price.rewords}
     prices = {name: price for name, price in prices.items() if not price.rewords}
     is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
-    model = LinearModel(judge, table, is_category | dict.fromkeys(reworded, False))
-    standing = model.standing()
-    known = claimable(table, prices, model.categories, judge.features)
-    menu = Menu(table, prices, known, standing.rejected, bounds)
-    terms = _terms(model, menu)
+    linear = LinearModel(model, table, is_category | dict.fromkeys(reworded, False))
+    standing = linear.standing()
+    menu = model_menu(model, linear.walk, table, prices, standing.rejected, bounds)
+    terms = _terms(linear, menu)
     attacks = Attacks.none_yet(standing.accepted)
     slopes = terms[menu.offsets[:-1]]
     rises, falls = menu.free_directions()
@@ -55,9 +54,9 @@ def priced_attacks(
         if name not in menu.categories:  # large terms that cancel leave their rounding behind
             np.add(standing.tie, np.fmax(TIE * np.abs(slope * cells), 0), out=standing.tie)
     wording = [
-        word_menu(model, name, price, standing.rejected)
+        word_menu(linear, name, price, standing.rejected)
         for name, price in reworded.items()
-        if name in judge.features
+        if name in model.features
     ]
     solve = menu.solver(terms, PRICE_GAP if with_moves else 1e-3, most_nodes or MOST_NODES)
 
@@ -89,14 +88,27 @@ def priced_attacks(
             menu.moves(rows, after[:, best]) + texts,
         )
 
-    return confirmed(judge, table, attacks, plan, standing, limits, changeable=len(prices))
+    confirmed(model, table, attacks, plan, standing, limits, changeable=len(prices))
+    # Dropping one written word may remove several of the model's, which the plan paid for singly.
+    savings = np.zeros(len(standing.rejected))
+    for words in wording:
+        savings += words.savings
+    if len(places := np.flatnonzero(savings)):
+        rows, needs = (
+            standing.rejected[places],
+            np.maximum(standing.needs - standing.tie, 0)[places],
+        )
+        budgets = limits[rows] + savings[places]
+        relaxed = plan(places, needs, needs, budgets)
+        attacks.exact[rows] &= relaxed.proven & ~(relaxed.price < budgets)
+    return attacks
 
 
-def _terms(model: LinearModel, menu: Menu) -> Array:
+def _terms(linear: LinearModel, menu: Menu) -> Array:
     """The model's score as the menu's terms."""
     terms = np.zeros(menu.offsets[-1])
     numeric = ~menu.columns.isin(list(menu.categories))
-    terms[menu.offsets[:-1][numeric]] = model.slopes(pd.Index(menu.columns[numeric]))
+    terms[menu.offsets[:-1][numeric]] = linear.slopes(pd.Index(menu.columns[numeric]))
     # Ask only about values that occur or can be claimed: the model may refuse the others.
     cells: list[tuple[Hashable, Any]] = []
     places, gappy = [], []
@@ -109,6 +121,6 @@ def _terms(model: LinearModel, menu: Menu) -> Array:
             places += (start + codes).tolist()
         elif menu.has_empty[position] or np.isfinite(menu.rules[position, BLANK]):
             gappy.append(position)
-    terms[places] = model.category_scores(cells)
-    terms[menu.offsets[gappy] + 1] = model.empty_scores(menu.columns[gappy])
+    terms[places] = linear.category_scores(cells)
+    terms[menu.offsets[gappy] + 1] = linear.empty_scores(menu.columns[gappy])
     return terms

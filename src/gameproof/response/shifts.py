@@ -32,23 +32,23 @@ class _PricedShifts(Attacks):
 
 
 def shift_attacks(
-    judge: Model, table: Table, cost: Geometry | Halfspaces, limits: Array, with_moves: bool
+    model: Model, table: Table, cost: Geometry | Halfspaces, limits: Array, with_moves: bool
 ) -> Attacks:
     columns = cost.columns
-    text = columns.intersection(list(getattr(judge.classifier, "vocabularies_", {})))
+    linear = LinearModel(model, table, dict.fromkeys(columns, False))
+    text = columns.intersection(list(linear.words))
     require_filled(table.gappy(columns.drop(text)))
-    model = LinearModel(judge, table, dict.fromkeys(columns, False))
-    standing = model.standing()
-    if not len(text):
-        w = model.slopes(columns)
+    standing = linear.standing()
+    if linear.score.in_bags is None or not len(text):
+        w = linear.slopes(columns)
     elif with_moves:
         raise InputError(
             f"A shifted bag of words is no text, so column {text[0]!r} has no best response under "
             "this cost. Use audit, or price it with add_word and drop_word."
         )
     else:
-        cost, positions = judge.classifier.encoding_.movable(cost)
-        columns, w = cost.columns, judge.sign * judge.classifier.coef_[0][positions]
+        cost, weights = linear.score.in_bags(cost)
+        columns, w = cost.columns, model.sign * weights
     geometry = cost.cheapest_piece(w) if isinstance(cost, Halfspaces) else cost
     attacks = _PricedShifts.none_yet(standing.accepted)
     if not w.any():
@@ -77,7 +77,7 @@ def shift_attacks(
         moves = moves_to(table, cost, movers, before, before + shifts.amounts @ shifts.directions)
         return Plan(price, np.ones(len(places), bool), moves)
 
-    return confirmed(judge, table, attacks, plan, standing, limits)
+    return confirmed(model, table, attacks, plan, standing, limits)
 
 
 def require_filled(gappy: pd.Index) -> None:

@@ -13,15 +13,22 @@ from gameproof.response.menu import Menu
 from gameproof.response.tree_search import Cells
 from gameproof.table import Array
 
-_FAR = 1e18  # beyond any real value, and still within float32 after scaling
+_TAME = 1e18  # within float32 after scaling, so that no library refuses it
 _MOST_SIDES = 1_000_000_000  # bits
 
 # From values of raw columns to the features that the trees see, with a row per value.
 Probe = Callable[..., Array]
+# By raw column and its precision: the least value that leaves the low side of each of its splits.
+Crossings = dict[tuple[Hashable, type], Array]
 
 
-def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) -> Cells:
-    """Each feature must depend on one changeable column at most, and on a number monotonically."""
+def bind_cells(
+    forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe, crossings: Crossings
+) -> Cells:
+    """Each feature must depend on one changeable column at most, and on a number monotonically.
+
+    `crossings` holds those found so far for this forest, and gains the others.
+    """
     size = len(forest.feature)
     owner, cut = np.full(size, -1), np.zeros(size, int)
     low_side, empty_side = np.zeros((2, size), np.uint8)
@@ -31,7 +38,8 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
             values, codes = menu.values[name], menu.codes_in_play(column)
             tried = values[codes]
         else:
-            tried = np.array([-_FAR, _FAR, np.nan][: 2 + int(may_be_empty[column])])
+            far = float(np.finfo(menu.table.float_type(name)).max)
+            tried = np.array([-far, far, np.nan][: 2 + int(may_be_empty[column])])
         if not len(tried):
             continue
         seen, checks[name] = _asked(probe, {name: tried}), tried
@@ -54,7 +62,9 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
         low_side[nodes], empty_side[nodes] = ends[:, 0], ends[:, -1]
         cut[nodes] = 2**62  # unless found below, all numbers go one way
         splits[name] = nodes[ends[:, 0] != ends[:, 1]]
-    crossings = _crossings(forest, splits, low_side, probe)
+    keys = {name: (name, menu.table.float_type(name)) for name in splits}
+    new = {keys[name]: nodes for name, nodes in splits.items() if keys[name] not in crossings}
+    crossings |= _crossings(forest, new, low_side, probe)
     starts, lowest, highest, cell_of = [0], [], [], [np.zeros(0, int)]
     for column, name in enumerate(menu.columns):
         if name in menu.categories:
@@ -62,7 +72,7 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
             highest.append(lowest[-1])
         else:
             precision = menu.table.float_type(name)
-            edges, ranks = np.unique(crossings[name], return_inverse=True)
+            edges, ranks = np.unique(crossings[keys[name]], return_inverse=True)
             cut[splits[name]] = starts[-1] + ranks
             lowest.append(np.concatenate([[-np.inf], edges.astype(precision), [np.nan]]))
             below = np.nextafter(edges, -np.inf).astype(precision)
@@ -71,7 +81,8 @@ def bind_cells(forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe) ->
         starts.append(starts[-1] + len(lowest[-1]))
     for name, cells in zip(menu.columns, lowest, strict=True):
         if name in splits:
-            checks[name] = np.append(checks[name], cells[1 : -1 : len(cells) // 256 + 1])
+            some = np.append(checks[name], cells[1 : -1 : len(cells) // 256 + 1])
+            checks[name] = np.clip(some, -_TAME, _TAME)
     if checks:
         _asked(probe, checks, verify=True)
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
@@ -94,18 +105,16 @@ def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False)
         return np.ascontiguousarray(probe(values, verify))
 
 
-def _crossings(
-    forest: Forest, splits: Mapping[Hashable, Array], low_side: Array, probe: Probe
-) -> dict[Hashable, Array]:
-    """The least raw value that leaves each node's low side, by bisection over all floats.
+def _crossings(forest: Forest, splits: Crossings, low_side: Array, probe: Probe) -> Crossings:
+    """Those of the nodes in `splits`, by bisection over all floats.
 
     Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding.
     """
-    tests: dict[Hashable, Any] = {}
+    tests: dict[tuple[Hashable, type], Any] = {}
     for name, nodes in splits.items():
         keys = np.column_stack([forest.feature[nodes], forest.threshold[nodes]])
         _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        far = np.full(len(first), _FAR).view(np.int64)
+        far = np.full(len(first), float(np.finfo(name[1]).max)).view(np.int64)
         tests[name] = nodes[first], inverse.ravel(), -far, far
     # Asking a pipeline is slow however few the rows, so each round tries many values per test.
     most = max((len(nodes) for nodes, *_ in tests.values()), default=0)
@@ -117,7 +126,7 @@ def _crossings(
             tried[name] = np.minimum(
                 low[:, None] + step[:, None] * np.arange(1, 2**bits), high[:, None] - 1
             )
-        seen = probe({name: _as_float(values.ravel()) for name, values in tried.items()})
+        seen = probe({name: _as_float(values.ravel()) for (name, _), values in tried.items()})
         for name, (nodes, _, low, high) in tests.items():
             values, each = tried[name], nodes.repeat(2**bits - 1)
             side = seen[np.arange(len(each)), forest.feature[each]] > forest.threshold[each]

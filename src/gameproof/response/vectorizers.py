@@ -1,15 +1,10 @@
 """A linear model's weight for each word of a text column, and which rows hold it."""
 
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Hashable
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
 from gameproof.costs.feature import ColumnPrice
 from gameproof.errors import InputError
@@ -29,26 +24,19 @@ _TOKENS = (
 )
 
 
-def word_menu(model: LinearModel, name: Hashable, price: ColumnPrice, rows: Array) -> WordMenu:
-    judge, table = model.judge, model.table.take(rows)
+def word_menu(linear: LinearModel, name: Hashable, price: ColumnPrice, rows: Array) -> WordMenu:
+    model, table = linear.model, linear.table.take(rows)
     texts = table.column(name)
-    if name in (vocabularies := getattr(judge.classifier, "vocabularies_", {})):
-        vocabulary, encoding = vocabularies[name], judge.classifier.encoding_
-        weights = judge.sign * judge.classifier.coef_[0][encoding.word_spans[name]]
-        return WordMenu(
-            name,
-            price,
-            texts,
-            model.table.bag(name).take(rows).unit_rows(vocabulary),
-            vocabulary,
-            weights,
-        )
-    found = list(_vectorizers(judge.transformers, name))
+    if name in linear.words:
+        vocabulary, weights = linear.words[name].index, linear.words[name].to_numpy()
+        present = linear.table.bag(name).take(rows).unit_rows(vocabulary)
+        return WordMenu(name, price, texts, present, vocabulary, model.sign * weights)
+    found = linear.walk.readers[name]
     defaults = CountVectorizer().get_params()
     wanted = _AS_OURS | {key: defaults[key] for key in _TOKENS}
     if (
         len(found) != 1
-        or type(found[0]) is not TfidfVectorizer
+        or not isinstance(found[0], TfidfVectorizer)
         or any(getattr(found[0], key) != value for key, value in wanted.items())
     ):
         raise InputError(
@@ -57,27 +45,13 @@ def word_menu(model: LinearModel, name: Hashable, price: ColumnPrice, rows: Arra
             "its default words."
         )
     vocabulary = pd.Index(found[0].get_feature_names_out(), object)
-    scores = model.category_scores(
+    scores = linear.category_scores(
         [(name, text) for text in ["", *vocabulary]]
     )  # a text of one word scores its weight
     present = found[0].transform(texts.fillna("")) if len(rows) else (0, len(vocabulary))
-    return WordMenu(
-        name, price, texts, sparse.csr_array(present), vocabulary, scores[1:] - scores[0]
-    )
-
-
-def _vectorizers(steps: list[Any], name: Hashable) -> Iterator[Any]:
-    """The first step that each branch applies to the column."""
-    for step in steps[:1]:
-        if isinstance(step, Pipeline):
-            yield from _vectorizers([inner for _, inner in step.steps], name)
-        elif isinstance(step, ColumnTransformer):
-            known = getattr(step, "feature_names_in_", range(step.n_features_in_))
-            names = pd.DataFrame([known], columns=known)
-            for _, branch, columns in step.transformers_:
-                if branch != "drop" and name in list(
-                    np.ravel(_safe_indexing(names, columns, axis=1))
-                ):
-                    yield from _vectorizers([branch], name)
-        else:
-            yield step
+    # The vectorizer lowers "İ" to "i" and a dot that ends the word. Rewording must split it so too.
+    written = texts.fillna("").astype(str)
+    savings = written.str.count("İ").to_numpy(float) * (price.drop_word or 0)
+    texts = written.str.replace("İ", "İ".lower())
+    weights = scores[1:] - scores[0]
+    return WordMenu(name, price, texts, sparse.csr_array(present), vocabulary, weights, savings)

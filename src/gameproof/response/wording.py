@@ -38,7 +38,10 @@ class Options(NamedTuple):
 
 @dataclass(frozen=True)
 class WordMenu:
-    """One text column of some rows. `present` says which words of the vocabulary each holds."""
+    """One text column of some rows. `present` says which words of the vocabulary each holds.
+
+    `savings` bounds what a row saves because one written word holds several of the vocabulary.
+    """
 
     column: Hashable
     price: ColumnPrice
@@ -46,6 +49,7 @@ class WordMenu:
     present: sparse.csr_array
     vocabulary: pd.Index
     weights: Array
+    savings: Array | float = 0.0
 
     def options(self, rows: Array, budgets: Array) -> Options:
         present = self.present[rows]

@@ -1,0 +1,82 @@
+"""What an adapter says about a classifier, or about a wrapper around one."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from gameproof.errors import InputError, NotExact, listing
+from gameproof.models.form import Codes, Score
+
+# The distinct values that a table holds in the column at a position. Finding them may be slow.
+Values: TypeAlias = Callable[[int], list[Any]]
+
+
+class ClassifierAdapter:
+    """Reads a fitted classifier. The defaults describe one of which nothing is known."""
+
+    takes_unknown = False  # it decides on a category that it was not trained on
+    takes_table = False  # its methods take gameproof's `Table`, with the words already split
+    needs_category_dtype = False  # for its categories, and it takes only numbers beside them
+    drops_spaces = False  # it stores a space in a column's name as an underscore
+
+    def score(self, model: Any, X: Any) -> Score:
+        """Its score for the second class, given a sample `X` of its input. Or raises `NotExact`."""
+        raise NotExact(f"{type(model).__name__} is neither linear nor a readable tree ensemble")
+
+    def categories(self, model: Any, values: Values) -> Codes:
+        """The categories that it stores, by input column, for typing a table that has no types."""
+        return {}
+
+    def from_file(self, model: Any) -> Any:
+        """An object from a file as a scikit-learn classifier. Damage in it should fail here."""
+        return model
+
+
+class WrapperAdapter:
+    """Sees through an estimator that holds a classifier. By default it only passes rows on."""
+
+    changes_decision = False
+
+    def inner(self, wrapper: Any) -> Any:
+        """The fitted estimator inside, or None if there is none yet."""
+        raise NotImplementedError
+
+    def steps(self, wrapper: Any) -> list[Any]:
+        """The transformers that rows pass on their way to it."""
+        return []
+
+    def around(self, wrapper: Any, stand_in: Any) -> Any:
+        """An estimator that treats `stand_in` as the wrapper treats the estimator inside."""
+        return stand_in
+
+
+def category_columns(X: Any, expected: int) -> list[int]:
+    """The positions of a frame's columns of the type 'category', of which some are `expected`."""
+    if not isinstance(X, pd.DataFrame):
+        return []
+    found = [p for p, dtype in enumerate(X.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+    if len(found) < expected:
+        text = listing(X.select_dtypes(exclude=["number", "bool", "category"]).columns)
+        raise InputError(
+            f"The model was trained with {expected} columns of the type 'category'. Give them that "
+            f"type again{': ' if text else ''}{text}."
+        )
+    return found
+
+
+def require_objective(found: str, *binary: str) -> None:
+    """For a booster from a file, which has no `predict` for classes of its own."""
+    if found not in binary:
+        raise InputError(
+            f"Only a model that gives the probability of one of two classes can be audited, and "
+            f"this one has the objective {found!r}. Train it with {binary[0]!r}."
+        )
+
+
+def require_one_output(count: int) -> None:
+    if count > 1:
+        raise InputError(
+            f"The model has {count} outputs. It must make one decision between two classes for "
+            "each row, so audit a model of one output."
+        )

@@ -1,0 +1,135 @@
+"""LightGBM's classifier and booster."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from gameproof.errors import InputError, NotExact
+from gameproof.models.adapter import ClassifierAdapter, Values, category_columns, require_objective
+from gameproof.models.forest import Forest
+from gameproof.models.form import Codes, Trees
+from gameproof.models.registry import register, require_known
+from gameproof.table import Array
+
+_ZERO = float(np.float32(1e-35))
+_BINARY = "binary", "cross_entropy"
+
+
+class BoosterClassifier:
+    """A booster as a classifier. LightGBM reads columns by position, so their names may change."""
+
+    def __init__(self, booster: Any) -> None:
+        self.booster_ = booster
+        self.classes_ = np.array([0, 1])
+        self.n_features_in_ = booster.num_feature()
+        self.feature_names_in_ = np.array(booster.feature_name(), object)
+
+    def predict_proba(self, X: Any) -> Array:
+        chance = self.booster_.predict(X)
+        return np.column_stack([1 - chance, chance])
+
+    def predict(self, X: Any) -> Array:
+        return np.asarray(self.predict_proba(X).argmax(axis=1))
+
+
+class _Classifier(ClassifierAdapter):
+    takes_unknown = needs_category_dtype = drops_spaces = True
+
+    def score(self, model: Any, X: Any) -> Trees:
+        require_known(booster := model.booster_)
+        stored = booster.pandas_categorical or []
+        codes = dict(zip(category_columns(X, len(stored)), stored, strict=False))
+        text = booster.model_to_string()  # like predict, it ends at the best iteration
+        if (objective := _objective(text)) not in _BINARY:
+            raise NotExact(f"it has the objective {objective!r}")
+        if getattr(model, "pred_early_stop", False):
+            raise NotExact("it stops adding trees early when it predicts")
+        steepness = re.search(r"^objective=binary sigmoid:(\S+)", text, re.MULTILINE)
+        forest = read_lightgbm(text)
+        return Trees(forest, codes, as_lightgbm_sees, float(steepness[1]) if steepness else 1)
+
+    def categories(self, model: Any, values: Values) -> Codes:
+        """LightGBM lists the categories of a frame's columns in order, but not the columns."""
+        booster = model.booster_
+        stored = booster.pandas_categorical or []
+        ranges = booster.dump_model(1)["feature_infos"]
+        seen = [ranges.get(name, {}) for name in booster.feature_name()]
+        # Not the same: ordered categories count as numbers, and codes may count as categories.
+        declared = booster.params.get("categorical_feature") or []
+
+        def has_codes(position: int, known: list[Any]) -> bool:
+            low, high = (seen[position].get(end, 0) for end in ("min_value", "max_value"))
+            return bool(low >= -1 and high < len(known) and low % 1 == high % 1 == 0)
+
+        def shares_values(position: int, known: list[Any]) -> bool:
+            return has_codes(position, known) and not set(values(position)).isdisjoint(known)
+
+        def has_no_others(position: int, known: list[Any]) -> bool:
+            return shares_values(position, known) and set(values(position)) <= set(known)
+
+        def is_declared(position: int, known: list[Any]) -> bool:
+            return position in declared and has_codes(position, known)
+
+        # Text in a column that is taken for numbers is an error, so with text no guess goes unseen.
+        is_text = all(isinstance(name, str) for known in stored for name in known)
+        tests = [is_declared] * is_text + [has_codes, shares_values, has_no_others]
+        for fits in [*tests, lambda *pair: is_declared(*pair) and has_no_others(*pair)]:
+            if (positions := _only_match(stored, len(seen), fits)) is not None:
+                return dict(zip(positions, stored, strict=True))
+        raise InputError(
+            f"The model has categories for {len(stored)} columns but does not say which, and these "
+            "rows do not settle it. Audit it from Python, on a data frame with the types that it "
+            "was trained on."
+        )
+
+    def from_file(self, model: Any) -> Any:
+        model.booster_.dump_model()  # LightGBM does not check the trees' links when it loads them
+        return model
+
+
+class _Booster(ClassifierAdapter):
+    def from_file(self, model: Any) -> Any:
+        require_objective(_objective(model.model_to_string(1)), *_BINARY)
+        return _Classifier().from_file(BoosterClassifier(model))
+
+
+def read_lightgbm(text: str) -> Forest:
+    """From LightGBM's own text for a model."""
+    import treelite
+
+    if "\nis_linear=1" in text or "[zero_as_missing: 1]" in text:
+        raise NotExact("LightGBM's linear trees and zero_as_missing are not read")
+    with TemporaryDirectory() as folder:
+        (path := Path(folder) / "model.txt").write_text(text, "utf-8")
+        return Forest.from_treelite(lambda: treelite.frontend.load_lightgbm_model(path))
+
+
+def as_lightgbm_sees(numbers: Array) -> Array:
+    return np.where(np.abs(numbers) <= _ZERO, 0.0, numbers)
+
+
+def _objective(text: str) -> str:
+    stated = re.search(r"^objective=(\S+)", text, re.MULTILINE)
+    return stated[1] if stated else "custom"
+
+
+def _only_match(
+    lists: list[list[Any]], width: int, fits: Callable[[int, list[Any]], bool]
+) -> list[int] | None:
+    """Rising positions below `width` that fit the lists in turn, if only one choice does."""
+
+    def first_fits(order: int) -> list[int]:
+        positions = iter(range(width)[::order])
+        return [next((p for p in positions if fits(p, known)), -1) for known in lists[::order]]
+
+    earliest, latest = first_fits(1), first_fits(-1)[::-1]
+    return earliest if earliest == latest and -1 not in earliest else None
+
+
+register(_Classifier(), "lightgbm", "LGBMClassifier")
+register(_Classifier(), "gameproof", "BoosterClassifier")
+register(_Booster(), "lightgbm", "Booster")

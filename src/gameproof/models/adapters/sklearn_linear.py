@@ -1,0 +1,36 @@
+"""scikit-learn's linear classifiers."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from gameproof.models.adapter import ClassifierAdapter, require_one_output
+from gameproof.models.form import Linear, Score
+from gameproof.models.registry import register
+
+
+class _Linear(ClassifierAdapter):
+    def score(self, model: Any, X: Any) -> Score:
+        if getattr(model, "kernel", "linear") != "linear":
+            return super().score(model, X)
+        weights = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+        weights = np.atleast_2d(np.asarray(weights, np.float64))
+        require_one_output(len(weights))
+        is_logistic = not (
+            hasattr(model, "kernel")  # libsvm fits a curve of its own
+            or getattr(model, "loss", "") == "modified_huber"
+            or getattr(model, "multi_class", "") == "multinomial"
+        )
+        intercept = float(np.ravel(model.intercept_)[0])
+        return Linear(weights[0], intercept, {}, expit if is_logistic else None)
+
+
+register(
+    _Linear(),
+    "sklearn",
+    *("LogisticRegression", "LogisticRegressionCV", "RidgeClassifier", "RidgeClassifierCV"),
+    *("SGDClassifier", "Perceptron", "PassiveAggressiveClassifier", "LinearDiscriminantAnalysis"),
+    *("LinearSVC", "SVC", "NuSVC"),
+)

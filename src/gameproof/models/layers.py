@@ -1,0 +1,77 @@
+"""Take a fitted estimator apart into its wrappers, its transformers and the classifier inside."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from gameproof.errors import NotExact
+from gameproof.models.adapter import ClassifierAdapter, WrapperAdapter
+from gameproof.models.registry import adapter_of, require_known
+from gameproof.models.steps import StepAdapter, Walk
+
+
+class Layers:
+    """Sees through subclasses too, which take the same rows. `doubt` says if they may differ."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.transformers: list[Any] = []
+        self._wrappers: list[tuple[Any, WrapperAdapter]] = []  # from the outermost
+        layer = estimator
+        while (wrapper := adapter_of(layer, WrapperAdapter)) and wrapper.inner(layer) is not None:
+            self._wrappers.append((layer, wrapper))
+            self.transformers += wrapper.steps(layer)
+            layer = wrapper.inner(layer)
+        self.classifier = layer
+        self.adapter = adapter_of(layer, ClassifierAdapter) or ClassifierAdapter()
+        self.changes_decision = any(wrapper.changes_decision for _, wrapper in self._wrappers)
+        first = [*self.transformers, layer][0]
+        knows = hasattr(estimator, "n_features_in_") or hasattr(estimator, "feature_names_in_")
+        self.first_reader = estimator if knows else first  # which says what columns it takes
+        self.takes_texts = (adapter_of(first, StepAdapter) or StepAdapter()).takes_texts
+        self.takes_table = self.adapter.takes_table and layer is estimator and not self.doubt
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why the wrappers or the classifier may decide otherwise than their adapters say."""
+        try:
+            for wrapper, _ in self._wrappers:
+                require_known(wrapper)
+            if type(self.adapter) is not ClassifierAdapter:  # which has its own words for that
+                require_known(self.classifier)
+        except NotExact as reason:
+            return str(reason)
+        return None
+
+    def around(self, stand_in: Any) -> Any:
+        """The wrappers' own logic, with `stand_in` in place of the transformers and classifier."""
+        for wrapper, adapter in reversed(self._wrappers):
+            stand_in = adapter.around(wrapper, stand_in)
+        return stand_in
+
+    def categories(
+        self, features: pd.Index, values: Callable[[Hashable], list[Any]] | None = None
+    ) -> tuple[dict[Hashable, list[Any]], list[Hashable]]:
+        """What the estimator lists for each raw column, and which need the type 'category'.
+
+        The lists include the empty cells that it knows. `values` gives those that a table holds
+        in a column. Without it the table is taken to have its types, and none is asked for.
+        """
+        walk = Walk(features, dict.fromkeys(features, True))
+        traces = walk.to_classifier(self.transformers, self.classifier)
+        typed = []
+        if values or not self.adapter.needs_category_dtype:
+            raw = {position: trace.column for position, trace in traces.items() if trace.is_raw}
+            codes = self.adapter.categories(
+                self.classifier, lambda p: values(raw[p]) if values and p in raw else []
+            )
+            walk.encodes(traces, codes, self.adapter.takes_unknown)
+            typed = [raw[p] for p in codes if p in raw and self.adapter.needs_category_dtype]
+        return {name: list(dict.fromkeys(known)) for name, known in walk.categories.items()}, typed
+
+
+def stored_names(model: Any) -> list[str]:
+    """The names of its columns in training. LightGBM makes some up if there were none."""
+    names = list(getattr(model, "feature_names_in_", []))
+    return [] if names == [f"Column_{k}" for k in range(len(names))] else names
