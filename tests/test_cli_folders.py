@@ -92,6 +92,7 @@ def test_files_that_differ_make_one_table(monkeypatch):
     ("first", "second", "wanted"),
     [
         ([10**15, 2], [Decimal("1.10"), None], [10**15, 2, 1.1, None]),
+        (pa.array([2**63], pa.uint64()), [-1], [2**63, -1]),
         ([Decimal("0.3")], [Decimal("123.456")], [0.3, 123.456]),
         ([10, 200], ["30", " 4000", "NA"], [10, 200, 30, 4000, None]),
         ([10.0, 0.5], ["30", "7"], [10, 0.5, 30, 7]),

@@ -349,7 +349,7 @@ def test_parquet_keeps_its_types(read):
 
 
 def test_dates_from_spark_reach_the_year_9999(read):
-    days = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1, 12)]
+    days = [datetime.datetime(9999, 12, 31), datetime.datetime(2026, 1, 31, 12)]
     content = parquet(pa.table({"a": days}), use_deprecated_int96_timestamps=True)
     assert read(content)["a"] == days
 

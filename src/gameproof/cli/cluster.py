@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gameproof.cli.messages import say
 from gameproof.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _CONNECT_SECONDS = 5
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Any]:
+def connected(address: str | None) -> Iterator["Client | None"]:
     """A client, which is Dask's default while it is open. Without an address, None."""
     if address is None:
         yield None

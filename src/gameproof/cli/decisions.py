@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
@@ -18,11 +18,14 @@ from gameproof.errors import InputError
 from gameproof.learners import StrategicClassifier
 from gameproof.population import favorable_position
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 class Decisions:
     """Tables of decisions in the order of the rows. The counts grow as they are taken."""
 
-    def __init__(self, path: Path, model: StrategicClassifier, client: Any) -> None:
+    def __init__(self, path: Path, model: StrategicClassifier, client: "Client | None") -> None:
         expected = model_columns(model, path)
         file = DataFile(path, expected, "the model", others=False, streamed=True, note=say)
         decide = partial(_decided, path, model)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from sklearn.base import clone
@@ -22,6 +22,9 @@ from gameproof.errors import InputError
 from gameproof.learners import StrategicClassifier
 from gameproof.threat import Threat
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _DESCRIBED_ROWS = 1_000_000
 
 
@@ -34,12 +37,14 @@ def label_of(threat: Threat, source: Path) -> str:
     return threat.label
 
 
-def read_rows(path: Path, expected: Mapping[str, Kind], source: str, client: Any) -> TypedFrame:
+def read_rows(
+    path: Path, expected: Mapping[str, Kind], source: str, client: "Client | None"
+) -> TypedFrame:
     """Just the `expected` columns."""
     return _rows_of(DataFile(path, expected, source, others=False, note=say), client)
 
 
-def _rows_of(file: DataFile, client: Any) -> TypedFrame:
+def _rows_of(file: DataFile, client: "Client | None") -> TypedFrame:
     """A Dask frame for the workers of a `client` or for a large folder, and otherwise pandas."""
     if client is not None:
         return Partitioned(file, client).rows()
@@ -80,7 +85,7 @@ def training_rows(
     source: Path,
     categorical: Sequence[str],
     order_by: str | None,
-    client: Any,
+    client: "Client | None",
     is_linear: bool,
 ) -> TypedFrame:
     """All columns. Ignored ones must exist too, because a misspelling would leak the real one.
@@ -111,7 +116,9 @@ def free_text(rows: TypedFrame, declared: Collection[str] = ()) -> list[str]:
     return [name for name, kind in rows.kinds.items() if kind == "prose" and name not in declared]
 
 
-def testing_rows(path: Path, training: TypedFrame, threat: Threat, client: Any) -> TypedFrame:
+def testing_rows(
+    path: Path, training: TypedFrame, threat: Threat, client: "Client | None"
+) -> TypedFrame:
     """The columns of the training rows, each read the same way."""
     expected = {name: kind for name, kind in training.kinds.items() if kind != "unused"}
     for name in set(threat.ignore).difference(threat_columns(threat)):
@@ -121,7 +128,9 @@ def testing_rows(path: Path, training: TypedFrame, threat: Threat, client: Any) 
     return replace(rows, frame=rows.changed(lambda frame: frame.reindex(columns=names)))
 
 
-def audit_rows(path: Path, model: StrategicClassifier, threat: Threat, client: Any) -> TypedFrame:
+def audit_rows(
+    path: Path, model: StrategicClassifier, threat: Threat, client: "Client | None"
+) -> TypedFrame:
     expected = threat_columns(threat) | model_columns(model, path)
     expected[str(threat.label)] = model.classes_.tolist()
     rows = read_rows(path, expected, "the model or the threat", client)

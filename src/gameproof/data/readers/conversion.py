@@ -36,6 +36,8 @@ class Scan(Protocol):
 
 @dataclass(frozen=True)
 class Column:
+    """How one column's cells become a series, the same way in every chunk."""
+
     stored: str  # its name in the file
     kind: Kind
     read: Callable[[pa.ChunkedArray], pd.Series]
@@ -75,11 +77,10 @@ class Survey:
         for stored, counted in self._value_counts(undecided).items():
             kinds[stored] = settled(wanted[stored][0], kinds[stored], counted, note)
 
-        self.columns: dict[str, Column] = {}
-        for stored, (name, expected) in wanted.items():
-            self.columns[name] = self._column(
-                source.schema.field(stored), name, expected, kinds[stored]
-            )
+        self.columns = {
+            name: self._column(source.schema.field(stored), name, expected, kinds[stored])
+            for stored, (name, expected) in wanted.items()
+        }
 
     def _column(self, field: pa.Field, name: str, expected: Kind, kind: Kind) -> Column:
         column = partial(Column, field.name, kind)
@@ -99,9 +100,9 @@ class Survey:
         return column(partial(_through_text, name, categories))
 
     def _over(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterable[T]:
-        return (
-            self._scan(function, names) if self._scan else map(function, self._source.chunks(names))
-        )
+        if self._scan is None:
+            return map(function, self._source.chunks(names))
+        return self._scan(function, names)
 
     def _value_counts(self, names: list[str]) -> dict[str, pa.Table]:
         total: dict[str, pa.Table] = {}
@@ -158,9 +159,8 @@ def _by_type(name: str, kind: Kind, stored: pa.DataType) -> Kind:
     """What the type in the file makes of the expected kind."""
     if kind != "unused" and pa.types.is_nested(stored):
         raise _unreadable(name, stored)
-    if kind in ("anything", "dates") and (
-        pa.types.is_timestamp(stored) or pa.types.is_date(stored)
-    ):
+    holds_dates = pa.types.is_timestamp(stored) or pa.types.is_date(stored)
+    if kind in ("anything", "dates") and holds_dates:
         return "dates"
     if kind == "anything" and pa.types.is_dictionary(stored):
         return []

@@ -32,6 +32,8 @@ _CELL_BYTES = 8  # at least, in memory, however well the file packs it
 
 @dataclass(eq=False)
 class File:
+    """One file of a table. `open_parquet` fills in its `spelling`."""
+
     path: Path
     name: str = ""  # within its folder, for messages
     constants: Mapping[str, object] = field(default_factory=dict)  # from folders such as year=2026
@@ -128,9 +130,8 @@ def open_parquet(files: Sequence[File], expected: Collection[str]) -> Parquet:
     fields, notes = {}, {}
     for name, each in found.items():
         if lacking := [file.name for file in filled if file not in each]:
-            notes[name] = (
-                f"Column {name!r} is read as empty where it is absent: {listing(lacking)}."
-            )
+            where = listing(lacking)
+            notes[name] = f"Column {name!r} is read as empty where it is absent: {where}."
         has_gaps = bool(lacking) or any(own.nullable for own in each.values())
         fields[name] = pa.field(name, _common_type({own.type for own in each.values()}), has_gaps)
 
@@ -165,8 +166,8 @@ def _common_type(types: set[pa.DataType]) -> pa.DataType:
     """One type for a column in all files. Without one, its cells are judged as in a CSV file."""
     plain = {_plain(each) for each in types}
     if len(plain) > 1:
-        # No decimal holds every integer, and nanoseconds do not reach the year 9999.
-        plain = {pa.float64() if pa.types.is_decimal(each) else each for each in plain}
+        # No decimal or integer type holds every integer, and nanoseconds end in 2262.
+        plain = {pa.float64() if pa.types.is_decimal(t) or t == pa.uint64() else t for t in plain}
         plain = {pa.timestamp("us", t.tz) if pa.types.is_timestamp(t) else t for t in plain}
     try:
         schemas = [pa.schema([("", each)]) for each in plain]
