@@ -26,7 +26,6 @@ from gameproof.table import Table
 
 THREAT = gp.Threat(gp.FeatureCost({"a": {"up": 1}}), favorable=1, gain=1)
 SMALL = {"n_estimators": 5, "max_depth": 3}
-HAS_CATEGORIES = "categorical_features" in tree.DecisionTreeClassifier().get_params()
 
 
 def rows(seed, empty=False, jobs=False):
@@ -75,6 +74,7 @@ NUMBERS_ONLY = [
     linear_model.SGDClassifier(loss="log_loss", alpha=0.1),
     linear_model.Perceptron(),
     LinearDiscriminantAnalysis(),
+    ensemble.AdaBoostClassifier(n_estimators=9),
     svm.LinearSVC(),
     svm.SVC(kernel="linear"),
     svm.NuSVC(kernel="linear"),
@@ -89,6 +89,7 @@ WITH_EMPTY_CELLS = [
     tree.ExtraTreeClassifier(max_depth=5),
     ensemble.RandomForestClassifier(**SMALL),
     ensemble.ExtraTreesClassifier(**SMALL),
+    ensemble.BaggingClassifier(n_estimators=5, max_features=2),
 ]
 WITH_CATEGORIES = [
     ensemble.HistGradientBoostingClassifier(max_iter=8),
@@ -101,7 +102,8 @@ WITH_CATEGORIES = [
     ),
     *(
         clone(estimator).set_params(categorical_features="from_dtype")
-        for estimator in WITH_EMPTY_CELLS * HAS_CATEGORIES
+        for estimator in WITH_EMPTY_CELLS
+        if "categorical_features" in estimator.get_params()
     ),
 ]
 
@@ -238,8 +240,9 @@ def test_methods_replaced_without_a_subclass_are_noticed(monkeypatch):
         XGBClassifier(**SMALL, objective="binary:logitraw"),
         XGBClassifier(n_estimators=3, booster="gblinear"),
         LGBMClassifier(**SMALL, pred_early_stop=True, verbose=-1),
+        ensemble.BaggingClassifier(LINEAR, 2),
     ],
-    ids=["init", "random init", "huber", "logitraw", "gblinear", "pred_early_stop"],
+    ids=["init", "random init", "huber", "logitraw", "gblinear", "pred_early_stop", "bagged lines"],
 )
 def test_options_that_change_the_decision_are_only_probed(estimator):
     assert not is_proven(seeded(estimator).fit(X, y), X, y)

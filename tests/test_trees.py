@@ -16,6 +16,8 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
     ExtraTreesClassifier,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
@@ -45,6 +47,8 @@ MODELS = {
     "tree": DecisionTreeClassifier(max_depth=6),
     "forest": RandomForestClassifier(6, max_depth=5),
     "extra": ExtraTreesClassifier(3, max_depth=5),
+    "adaboost": AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=8),
+    "bagging": BaggingClassifier(DecisionTreeClassifier(max_depth=5), 5, max_features=0.8),
     "gradient": GradientBoostingClassifier(n_estimators=8, learning_rate=0.4),
     "hist": HistGradientBoostingClassifier(max_iter=8, max_leaf_nodes=8, learning_rate=0.4),
     "lightgbm": LGBMClassifier(
@@ -184,7 +188,7 @@ def test_numbers(name, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "gradient"])
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("gradient", "adaboost")])
 def test_missing_values(name, seed):
     X, y = people(seed, empty=True)
     model = make(name, seed).fit(X, y)
@@ -273,6 +277,8 @@ def test_tied_votes_go_to_the_first_class(favorable):
     ("name", "options"),
     [
         ("forest", {"class_weight": {0: 3, 1: 1}}),
+        ("adaboost", {"learning_rate": 0.3}),
+        ("bagging", {"bootstrap_features": True, "max_features": 1.0, "n_estimators": 9}),
         ("gradient", {"loss": "exponential"}),
         ("gradient", {"init": "zero", "subsample": 0.5}),
         ("hist", {"class_weight": {0: 3, 1: 1}}),

@@ -1,0 +1,50 @@
+"""scikit-learn's AdaBoost and Bagging, over decision trees."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from gameproof.errors import NotExact
+from gameproof.models.adapter import ClassifierAdapter
+from gameproof.models.adapters.sklearn_trees import read_tree
+from gameproof.models.forest import Forest
+from gameproof.models.form import Trees, in_float32
+from gameproof.models.registry import register
+from gameproof.table import Array
+
+
+def _second_class_shares(member: Any) -> Array:
+    """At each of a member's nodes."""
+    if not isinstance(member, DecisionTreeClassifier):
+        raise NotExact(f"it is made of {type(member).__name__}, and not of single trees")
+    if getattr(member, "is_categorical_", None) is not None:
+        raise NotExact("each of its trees codes the categories in its own way")
+    return np.asarray(member.tree_.value[:, 0, 1])
+
+
+class _AdaBoost(ClassifierAdapter):
+    """A weighted vote, from −2 to 2."""
+
+    def score(self, model: Any, X: Any) -> Trees:
+        weights = 2 * model.estimator_weights_ / model.estimator_weights_.sum()
+        trees = []
+        for member, weight in zip(model.estimators_, weights, strict=False):  # it may stop early
+            votes_second = _second_class_shares(member) > member.tree_.value[:, 0, 0]
+            trees.append(read_tree(member, np.where(votes_second, weight, -weight)))
+        return Trees(Forest.joined(trees), {}, in_float32)
+
+
+class _Bagging(ClassifierAdapter):
+    """The mean probability of trees that each see some of the columns."""
+
+    def score(self, model: Any, X: Any) -> Trees:
+        trees = []
+        for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
+            tree = read_tree(member, _second_class_shares(member) / len(model.estimators_))
+            trees.append(tree._replace(feature=np.append(columns, -1)[tree.feature]))
+        return Trees(Forest.joined(trees), {}, in_float32, steepness=0)
+
+
+register(_AdaBoost(), "sklearn", "AdaBoostClassifier")
+register(_Bagging(), "sklearn", "BaggingClassifier")
