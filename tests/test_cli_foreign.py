@@ -272,3 +272,13 @@ def test_the_model_gets_the_table_that_it_gets_in_python(audit, X, good, model, 
     wanted = gp.audit(model, X, good, threat)
     assert printed["floor"] == pytest.approx(wanted.floor)
     assert printed["accuracy"]["nobody"] == pytest.approx(wanted.accuracy["nobody"])
+
+
+def test_lightgbm_categories_belong_to_the_typed_column_and_not_the_declared_one(
+    audit, quick, X, good
+):
+    X = X.assign(branch=pd.Categorical(np.where(good, 30, 10)), zip=X.index % 2)
+    X.assign(status=np.where(good, "good", "bad")).to_csv("data.csv", index=False)
+    model = lightgbm.LGBMClassifier(n_estimators=8, verbose=-1)
+    save(model.fit(X, good, categorical_feature=["zip"]), "lightgbm")
+    assert json.loads(audit("--json").out)["accuracy"]["nobody"] == model.score(X, good) == 1

@@ -20,7 +20,7 @@ from gameproof.evaluation.result import (
     Outcome,
     Trial,
 )
-from gameproof.evaluation.snapshot import judge_of, snapshot
+from gameproof.evaluation.snapshot import model_of, snapshot
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.unfamiliar import empty_columns, warn_of_damage
 from gameproof.models.model import Model
@@ -75,7 +75,7 @@ def audit(
     """
     crowd = audited_rows(X, y, checked(threat), sample_weight)
     result = snapshot(audit_each([(model, crowd)], threshold, search_limit))
-    if isinstance(own := judge_of(result.trials[0]).classifier, StrategicClassifier):
+    if isinstance(own := model_of(result.trials[0]).classifier, StrategicClassifier):
         warn_of_damage(own._features_of(crowd.at_hand[0]), own.categories_)
         if own._was_trained_on(crowd):
             return replace(result, on_training_rows=True, notes=[_TRAINING_ROWS, *result.notes])

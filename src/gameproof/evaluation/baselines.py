@@ -120,8 +120,8 @@ class PlainBoosting(StrategicBoostingClassifier):
         truth = replace(truth, counts=scale if truth.counts is None else scale * truth.counts)
         scores, (gaming, gains) = self.acceptance_score(sample), truth.players(sample)
         if len(gaming):
-            judge = Model(self, sample, self.threat_)
-            search = ForestSearch(judge, sample, self._prices(sample), {}, gaming)
+            model = Model(self, sample, self.threat_)
+            search = ForestSearch(model, sample, self._prices(sample), {}, gaming)
             goals = np.full(len(gaming), np.inf)
             scores[gaming] = search.run(np.arange(len(gaming)), gains, goals, (30, 30))[1]
         cutoff = np.clip(between(*best_cutoff(scores, truth, -1e-9)[:2]), -1e6, 1e6)

@@ -32,7 +32,7 @@ def _copied(trial: Trial) -> Trial:
     return replace(trial, population=replace(trial.population, threat=threat))
 
 
-def judge_of(trial: Trial) -> Model:
+def model_of(trial: Trial) -> Model:
     return Model(trial.model, trial.table, trial.population.threat, trial.threshold)
 
 
@@ -41,7 +41,7 @@ def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
     cost = trial.population.threat.cost
     if not isinstance(cost, FeatureCost):
         return {}
-    features = judge_of(trial).features
+    features = model_of(trial).features
     return {priced_column(key, trial.table, features): p for key, p in cost.prices.items()}
 
 

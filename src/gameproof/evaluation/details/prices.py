@@ -7,7 +7,7 @@ import pandas as pd
 
 from gameproof.errors import InputError
 from gameproof.evaluation.details.sample import Sample
-from gameproof.evaluation.snapshot import judge_of
+from gameproof.evaluation.snapshot import model_of
 from gameproof.response.search import Response, best_response
 from gameproof.table import Array
 from gameproof.words import Bag
@@ -28,7 +28,7 @@ class Prices:
         self.gains = np.concatenate([sample.threat.gains(t.table) for t in sample.trials])
         if not self.gains.any():
             raise InputError("The gain is zero, so nobody games.")
-        self.accepted = np.concatenate([judge_of(t).accepts(t.table) for t in sample.trials])
+        self.accepted = np.concatenate([model_of(t).accepts(t.table) for t in sample.trials])
         # The narrow search proves rows on which the wide one gives up.
         self.responses = self._respond(None)
         near, near_exact = _joined(self.responses)

@@ -48,13 +48,13 @@ class Sample:
         return np.asarray(chosen / everybody)
 
 
-def scores(judge: Model, table: Table) -> Array:
+def scores(model: Model, table: Table) -> Array:
     """What a threshold cuts: the probability of `classes_[1]`, or else the decision function."""
-    if hasattr(judge.estimator, "predict_proba"):
-        return judge.ask_model("predict_proba", table)[:, 1].astype(float)
-    if hasattr(judge.estimator, "decision_function"):
-        return judge.ask_model("decision_function", table).ravel().astype(float)
-    return judge.accepts(table).astype(float)
+    if hasattr(model.estimator, "predict_proba"):
+        return model.ask_model("predict_proba", table)[:, 1].astype(float)
+    if hasattr(model.estimator, "decision_function"):
+        return model.ask_model("decision_function", table).ravel().astype(float)
+    return model.accepts(table).astype(float)
 
 
 def _rates(trial: Trial) -> list[float]:

@@ -12,7 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from gameproof.errors import InputError
 from gameproof.evaluation.details.sample import Sample, scores
 from gameproof.evaluation.result import Trial
-from gameproof.evaluation.snapshot import judge_of
+from gameproof.evaluation.snapshot import model_of
 
 # The shares of deserving people to reject: dense at the low end, where models are run.
 _REJECTED = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8, 0.95])
@@ -27,8 +27,8 @@ def threshold_curve(sample: Sample) -> pd.DataFrame:
     )
     if not (has_chances or has_scores):
         raise InputError("The model gives no probability or scikit-learn score to cut elsewhere.")
-    sign = 1 if judge_of(first).favors_last else -1
-    honest = np.concatenate([scores(judge_of(trial), trial.table) for trial in sample.trials])
+    sign = 1 if model_of(first).favors_last else -1
+    honest = np.concatenate([scores(model_of(trial), trial.table) for trial in sample.trials])
     cuts = sign * _cuts(sign * honest, sample)
     if has_chances:
         cuts = cuts[(cuts > 0) & (cuts < 1)]

@@ -15,7 +15,7 @@ from gameproof.edits import Edit
 from gameproof.errors import InputError, listing
 from gameproof.evaluation.details.sample import Sample, scores
 from gameproof.evaluation.result import Audit, Trial
-from gameproof.evaluation.snapshot import MOST_ROWS, column_prices, judge_of
+from gameproof.evaluation.snapshot import MOST_ROWS, column_prices, model_of
 from gameproof.models.model import Model
 from gameproof.table import Array, Table
 
@@ -110,25 +110,25 @@ def _by_influence(trial: Trial, names: list[Hashable]) -> list[Hashable]:
     """By how far the scores move when a column is shuffled."""
     if len(names) <= _MOST_COLUMNS:
         return names
-    table, judge = trial.table, judge_of(trial)
+    table, model = trial.table, model_of(trial)
     if len(names) > _MOST_SHUFFLED:
         if table.is_sparse:
-            before = scores(judge, table)
+            before = scores(model, table)
             pull = np.abs((before - before.mean()) @ table.matrix(pd.Index(names)))
         else:
             few = table.take(slice(None, None, len(table) // _FEW_ROWS + 1))
-            pull = _score_changes(judge, few, names)
+            pull = _score_changes(model, few, names)
         names = _highest_first(names, pull)[:_MOST_SHUFFLED]
-    return _highest_first(names, _score_changes(judge, table, names))
+    return _highest_first(names, _score_changes(model, table, names))
 
 
 def _highest_first(names: list[Hashable], values: Array) -> list[Hashable]:
     return [names[place] for place in np.argsort(-values, kind="stable")]
 
 
-def _score_changes(judge: Model, table: Table, names: list[Hashable]) -> Array:
+def _score_changes(model: Model, table: Table, names: list[Hashable]) -> Array:
     """Each column is shuffled in a copy of the rows, and one question covers several copies."""
-    before, rows = scores(judge, table), np.arange(len(table))
+    before, rows = scores(model, table), np.arange(len(table))
     order = np.random.default_rng(0).permutation(rows)
     changes = []
     for block in row_blocks(len(names), max(1, MOST_ROWS // len(rows))):
@@ -136,7 +136,7 @@ def _score_changes(judge: Model, table: Table, names: list[Hashable]) -> Array:
             Edit(name, rows + place * len(rows), _cells(table, name)[order])
             for place, name in enumerate(names[block])
         ]
-        after = scores(judge, table.take(np.tile(rows, len(edits))).edited(edits))
+        after = scores(model, table.take(np.tile(rows, len(edits))).edited(edits))
         changes.append(np.abs(after.reshape(len(edits), -1) - before).mean(axis=1))
     return np.concatenate(changes)
 
