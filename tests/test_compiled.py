@@ -1,5 +1,6 @@
 """Kernels run without a usable cache, and a signal stops them as it stops any Python code."""
 
+import pickle
 import signal
 import sys
 import threading
@@ -64,6 +65,16 @@ def test_no_folder_is_writable(kernels, tmp_path, monkeypatch):
     # Files in the place of the folders stop the superuser too.
     (tmp_path / "__pycache__").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "__pycache__"))
+    assert kernels().outer() == 2
+
+
+def test_the_cache_names_a_module_of_an_earlier_release(kernels, tmp_path):
+    import numba
+
+    kernels().outer()
+    for index in (indexes := list(tmp_path.glob("__pycache__/*.nbi"))):
+        index.write_bytes(pickle.dumps(numba.__version__) + b"cgone_since\nForest\n.")
+    assert indexes
     assert kernels().outer() == 2
 
 

@@ -79,14 +79,17 @@ class _OptionalCache:
         return getattr(self._cache, name)
 
     def load_overload(self, *key: object) -> object:
-        with suppress(OSError):
+        try:
             return self._cache.load_overload(*key)
-        return None
+        except Exception:  # the index of an earlier release can name types that are gone
+            with suppress(OSError):
+                self._cache.flush()
+            return None
 
     def save_overload(self, *entry: object) -> None:
         try:
             self._cache.save_overload(*entry)
-        except OSError:
+        except Exception:
             # The index is written first, and may now point at the code of an earlier version.
             with suppress(OSError):
                 self._cache.flush()

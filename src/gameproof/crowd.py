@@ -11,6 +11,7 @@ import pandas as pd
 from gameproof.costs import FeatureCost
 from gameproof.costs.base import priced_column
 from gameproof.errors import InputError
+from gameproof.followers.sample import sampled
 from gameproof.parts import OnePart, Parts
 from gameproof.population import Population, class_shares, require_both, sorted_labels
 from gameproof.spread import is_dask
@@ -128,7 +129,7 @@ class Crowd:
         found = self.parts.total(_claimable) if _switched(self.threat) else {}
         categories = {name: list(seen) for name, seen in found.items()}
         table, population = self.at_hand
-        whole = Whole(categories, table if self.is_spread else None, no_signals)
+        whole = Whole(categories, sampled(table, self.threat.person), no_signals)
         parts = self.parts.map(_within, whole).kept()
         return replace(self, parts=parts, whole=whole, glimpse=(table.within(whole), population))
 

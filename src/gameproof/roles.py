@@ -42,7 +42,7 @@ def no_signals(crowd: Crowd) -> dict[Hashable, str]:
     if not (table.has_names and threat.goes_by_name()):
         return {}
     features = threat.features(table)
-    names = _suspects(table, features.difference(threat.named_columns(), sort=False))
+    names = _suspects(table, features.difference(threat.named_columns(table.names), sort=False))
     found = left_out(crowd.sample(_SAMPLE, names)[0], names, crowd.size) if len(names) else {}
     return found if len(found) < len(features) else {}
 

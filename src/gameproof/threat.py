@@ -1,7 +1,8 @@
 """Who games a decision, what it is worth to them, and what its mistakes cost."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from os import PathLike
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
@@ -11,8 +12,9 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 from sklearn.base import BaseEstimator, clone
 
 from gameproof.costs import Cost, FeatureCost, NormCost, QuadraticCost
-from gameproof.derived import Formula, affected
-from gameproof.errors import InputError, nearest
+from gameproof.costs.feature import ColumnPrice
+from gameproof.errors import InputError, nearest, quoted
+from gameproof.formulas.formula import Formula, spelt
 from gameproof.schema import Schema, validated
 from gameproof.table import Array, Table
 
@@ -45,8 +47,8 @@ class Settings(Schema):
     text: list[StrictStr] = Field([], description="a list of column names")
     weight: StrictStr | None = Field(None, description="a column's name")
     person: StrictStr | None = Field(None, description="a column's name")
-    frozen: list[StrictStr] = Field([], description="a list of column names")
-    derived: dict[StrictStr, StrictStr] | None = Field(
+    frozen: list[StrictStr | StrictInt] = Field([], description="a list of column names")
+    derived: dict[StrictStr | StrictInt, StrictStr] | None = Field(
         None, description='a table of formulas such as ratio = "Debt / Income"'
     )
 
@@ -142,8 +144,6 @@ class Threat(BaseEstimator):  # type: ignore[misc]
                 raise InputError(
                     f"Column {plain[role]!r} is the {role}, so it cannot have a price."
                 )
-        if self.derived and not isinstance(self.cost, FeatureCost):
-            raise InputError("Derived columns need per-column prices: [features], or FeatureCost.")
         if isinstance(self.cost, FeatureCost):
             for name in (
                 set(self.text)
@@ -153,9 +153,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
                 raise InputError(
                     f"Column {name!r} is text, so price it with add_word or drop_word."
                 )
-        affected(self.formulas(), ())  # refuses formulas that go round in a circle
-        if priced := self.formulas().keys() & self.cost.named_columns():
-            raise InputError(f"Column {min(priced)!r} is derived, so it cannot have a price.")
+        if both := set(self.frozen).intersection(self.derived or ()):
+            raise InputError(f"Column {min(both)!r} is both derived and frozen. Keep one.")
         return settings
 
     def text_columns(self) -> list[Hashable]:
@@ -171,13 +170,34 @@ class Threat(BaseEstimator):  # type: ignore[misc]
             cost = clone(cost).set_params(scale=dict.fromkeys(movable, cost.scale))
         return cost.bind(table, features)
 
-    def formulas(self) -> dict[str, Formula]:
-        return {name: Formula.parse(name, text) for name, text in (self.derived or {}).items()}
+    def changeable(
+        self, table: Table, features: pd.Index
+    ) -> dict[Hashable, ColumnPrice] | pd.Index:
+        """The prices by column, or under any other cost the columns that it moves."""
+        cost = self.bind(table, features)
+        return cost if isinstance(cost, dict) else cost.columns
 
-    def named_columns(self) -> list[Hashable]:
-        """Every column that the threat names."""
+    def formulas(self, names: Collection[Hashable]) -> dict[Hashable, Formula]:
+        """Those of the derived columns, read against a table's column `names`."""
+        odd = [name for name in names if spelt(name) != name]
+        formulas: dict[Hashable, Formula] = {}
+        for name, text in (self.derived or {}).items():
+            try:  # a column called "a/b" may well be a/b
+                formulas[name] = Formula.parse(text, (other for other in odd if other != name))
+            except InputError as error:
+                raise InputError(f"In the formula of {quoted(name)}: {error}") from None
+        try:
+            TopologicalSorter({name: each.inputs for name, each in formulas.items()}).prepare()
+        except CycleError as error:
+            raise InputError(
+                f"The derived column {error.args[1][0]!r} depends on itself."
+            ) from None
+        return formulas
+
+    def named_columns(self, names: Collection[Hashable]) -> list[Hashable]:
+        """Every column that the threat names, for a table with the columns `names`."""
         gain = [self.gain] if isinstance(self.gain, str) else []
-        derived = [c for name, f in self.formulas().items() for c in (name, f.left, f.right)]
+        derived = [c for name, f in self.formulas(names).items() for c in (name, *f.inputs)]
         named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
         return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen]))
 

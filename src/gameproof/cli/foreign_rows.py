@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.cli.inputs import read_rows, threat_columns
+from gameproof.cli.inputs import audited_columns, read_rows, threat_columns
 from gameproof.cli.oddities import oddities_in
 from gameproof.data.readers.categories import holds_text
 from gameproof.data.readers.data_file import DataFile, TypedFrame
@@ -57,10 +57,11 @@ def foreign_rows(
     only_numbers = layers.adapter.needs_category_dtype and not layers.transformers
     expected: dict[str, Kind] = {name: "numbers" if only_numbers else [] for name in features}
     # The threat may know better what a column holds, but the model has the last word.
-    expected |= {n: k for n, k in threat_columns(threat).items() if k in ("numbers", "prose")}
-    expected = threat_columns(threat) | expected | known
+    named = threat_columns(threat, path)
+    expected |= {n: k for n, k in named.items() if k in ("numbers", "prose")}
+    expected = named | expected | known
     expected[str(threat.label)] = np.asarray(labels).tolist()
-    rows = read_rows(path, expected, "the model or the threat", client)
+    rows = audited_columns(path, expected, client)
     oddities = oddities_in(rows, known)
     categories: dict[Hashable, list[Any] | None] = {}
     for name in map(str, typed):
@@ -124,8 +125,9 @@ def _with_spaces(name: str, header: list[str], path: Path) -> str:
 
 
 def _by_position(path: Path, wanted: int | None, threat: Threat) -> list[str]:
-    spelling = {str(name).casefold(): str(name) for name in threat.named_columns()}
-    named = (spelling.get(name.casefold(), name) for name in _header(path, threat))
+    header = _header(path, threat)
+    spelling = {str(n).casefold(): str(n) for n in [*threat.ignore, *threat_columns(threat, path)]}
+    named = (spelling.get(name.casefold(), name) for name in header)
     features = [n for n in named if n not in (threat.label, threat.weight, *threat.ignore)]
     if wanted == len(features) - 1 and threat.gain in features:
         features.remove(str(threat.gain))

@@ -1,5 +1,6 @@
 """Read a data file as a threat or a model expects it."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -97,7 +98,7 @@ def training_rows(
         expected[threat.person] = "text"  # long numbers would lose their last digits
     if order_by is not None:
         expected[order_by] = "anything"
-    expected |= threat_columns(threat) | dict.fromkeys(categorical, "text")
+    expected |= threat_columns(threat, path) | dict.fromkeys(categorical, "text")
     options = ["--categorical"] * bool(categorical) + ["--order-by"] * bool(order_by)
     file = DataFile(path, expected, " or ".join([str(source), *options]), note=say)
     in_memory = client is None and not (is_linear and order_by is None)
@@ -121,7 +122,7 @@ def testing_rows(
 ) -> TypedFrame:
     """The columns of the training rows, each read the same way."""
     expected = {name: kind for name, kind in training.kinds.items() if kind != "unused"}
-    for name in set(threat.ignore).difference(threat_columns(threat)):
+    for name in set(threat.ignore).difference(threat_columns(threat, path)):
         expected.pop(name, None)
     rows = read_rows(path, expected, "the training data", client)
     names = list(training.kinds)
@@ -131,9 +132,9 @@ def testing_rows(
 def audit_rows(
     path: Path, model: StrategicClassifier, threat: Threat, client: "Client | None"
 ) -> TypedFrame:
-    expected = threat_columns(threat) | model_columns(model, path)
+    expected = threat_columns(threat, path) | model_columns(model, path)
     expected[str(threat.label)] = model.classes_.tolist()
-    rows = read_rows(path, expected, "the model or the threat", client)
+    rows = audited_columns(path, expected, client)
     oddities_in(rows, model.categories_).mention(path)
     return rows
 
@@ -158,7 +159,7 @@ def spelt_as_in(kind: Kind, values: Iterable[Any]) -> list[Any]:
     return [known.spelt(value) if isinstance(value, str) else value for value in values]
 
 
-def threat_columns(threat: Threat) -> dict[str, Kind]:
+def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict.fromkeys(_names(threat.cost.named_columns()), "numbers")
     if isinstance(threat.cost, FeatureCost):
         for name in kinds:
@@ -167,10 +168,33 @@ def threat_columns(threat: Threat) -> dict[str, Kind]:
                 kinds[name] = "text" if _differ_only_in_case(price["switch"]) else []
             elif not {"up", "down"} & set(price):
                 kinds[name] = "anything"
-    derived = [c for name, f in threat.formulas().items() for c in (name, f.left, f.right)]
-    kinds |= dict.fromkeys(_names([threat.gain, threat.weight, *derived]), "numbers")
+    numbers: list[object] = [threat.gain, threat.weight]
+    for derived, formula in threat.formulas(_named_in_formulas(threat, path)).items():
+        for name in _names([derived, *formula.inputs]):
+            kinds.setdefault(name, "anything")
+        numbers += [*formula.numeric, *[derived] * (not (formula.literals or formula.is_lookup))]
+    kinds |= dict.fromkeys(_names(numbers), "numbers")
     kinds |= dict.fromkeys(_names(threat.text_columns()), "prose")
     return kinds | {name: [] for name in _names([threat.label])}
+
+
+def _named_in_formulas(threat: Threat, path: Path) -> list[str]:
+    """The file's columns that the formulas may mean, in the letter case that those use."""
+    if not (text := "\n".join((threat.derived or {}).values())):
+        return []
+    found = (re.findall(re.escape(name), text, re.IGNORECASE) for name in DataFile(path).columns)
+    return list({spelling for spellings in found for spelling in spellings})
+
+
+def audited_columns(path: Path, expected: Mapping[str, Kind], client: Any) -> TypedFrame:
+    """All columns, since one that the model reads may be computed from one that it does not."""
+    source = "the model or the threat"
+    try:
+        return _rows_of(DataFile(path, expected, source, note=say), client)
+    except InputError as error:
+        rows = read_rows(path, expected, source, client)
+        say(f"{error} So only the columns of the model and the threat are searched for followers.")
+        return rows
 
 
 def model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:

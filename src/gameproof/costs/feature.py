@@ -6,13 +6,15 @@ from collections.abc import Hashable, Mapping
 from typing import Annotated, Any, Literal, Self
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, StrictBool, StrictFloat, model_validator
 
-from gameproof.costs.base import Cost, priced_column
+from gameproof.costs.base import TIE, Cost, priced_column
 from gameproof.errors import InputError, suggestion
+from gameproof.formulas.intervals import Interval
 from gameproof.schema import Schema, validated
-from gameproof.table import Table
+from gameproof.table import Array, Table
 from gameproof.values import as_number, value_finder
 
 Amount = Annotated[StrictFloat, Field(ge=0)]
@@ -68,6 +70,20 @@ class ColumnPrice(Schema):
         if fills and self.integer and not self.fill.is_integer():
             raise ValueError("'missing' must be a whole number in an integer column")
         return self
+
+    def reach(self, cells: Array, gains: Array) -> Interval:
+        """All that each numeric cell can become if its row's whole gain is spent on it."""
+        if self.switch is not None or self.rewords:
+            return Interval.anything(len(cells))
+        start, ends = np.where(np.isnan(cells), self.fill, cells), []
+        for sign, unit_price, bound in ((-1, self.down, self.min), (1, self.up, self.max)):
+            step = 0.0 if unit_price is None else gains / unit_price if unit_price else np.inf
+            end = np.minimum(
+                np.maximum(sign * bound, sign * start), sign * start + step * (1 - TIE)
+            )
+            ends.append(sign * (np.maximum(np.floor(end), sign * start) if self.integer else end))
+        can_blank = self.blank is not None and self.blank < gains
+        return Interval(ends[0], ends[1], np.isnan(cells) | can_blank)
 
     def numeric_claims(self) -> list[float]:
         """The categories named under `switch` that are numbers."""

@@ -21,6 +21,7 @@ from gameproof.evaluation.result import (
     Trial,
 )
 from gameproof.evaluation.snapshot import model_of, snapshot
+from gameproof.followers.declaring import declaration
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.unfamiliar import empty_columns, warn_of_damage
 from gameproof.models.model import Model
@@ -74,7 +75,7 @@ def audit(
     (1.0, 0.75)
     """
     crowd = audited_rows(X, y, checked(threat), sample_weight)
-    result = snapshot(audit_each([(model, crowd)], threshold, search_limit))
+    result = snapshot(audit_each([(model, crowd)], threshold, search_limit, weighs_doubts=True))
     if isinstance(own := model_of(result.trials[0]).classifier, StrategicClassifier):
         warn_of_damage(own._features_of(crowd.at_hand[0]), own.categories_)
         if own._was_trained_on(crowd):
@@ -89,11 +90,20 @@ def audited_rows(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> C
 
 
 def audit_each(
-    pairs: list[tuple[Any, Crowd]], threshold: float | None = None, search_limit: int | None = None
+    pairs: list[tuple[Any, Crowd]],
+    threshold: float | None = None,
+    search_limit: int | None = None,
+    weighs_doubts: bool = False,
 ) -> Audit:
-    """One audit of several models, each on rows of its own. Its details need a `snapshot`."""
+    """One audit of several models, each on rows of its own. Its details need a `snapshot`.
+
+    One that `weighs_doubts` searches again with the doubtful followers moving, if there are any.
+    """
     settings = (threshold, search_limit)
-    outcome = reduce(add, (rows.parts.total(_play_out, model, *settings) for model, rows in pairs))
+    outcomes = (
+        rows.parts.total(_play_out, model, *settings, weighs_doubts) for model, rows in pairs
+    )
+    outcome = reduce(add, outcomes)
     trials = [Trial(model, *rows.at_hand, *settings) for model, rows in pairs]
     return Audit.of(outcome, pairs[0][1].threat, trials)
 
@@ -117,21 +127,39 @@ class _FloorScorer:
         return True
 
 
-def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None) -> Outcome:
+def _play_out(
+    part: Part, estimator: Any, threshold: float | None, limit: int | None, weighs_doubts: bool
+) -> Outcome:
     """Let every row respond to the model."""
     table, population = part[:2]
     threat = population.threat
-    judge = Model(model, table, threat, threshold)
-    _require_same_units(judge)
-    _require_same_labels(judge, population)
+    model = Model(estimator, table, threat, threshold)
+    _require_same_units(model)
+    _require_same_labels(model, population)
     gains = threat.gains(table)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
-        search = Search(judge, table, threat, limit)
+        search = Search(model, table, threat, limit)
         attacks = search.attacks(gains, with_moves=False)
+        doubtful = {
+            f.name: f.rule.formula.text
+            for f in search.followers.doubtful
+            if f.name in model.features
+        }
+        stays_out = attacks.exact & np.isinf(attacks.price)
+        if doubtful and weighs_doubts and stays_out.any():
+            doubted = Search(model, table, threat, limit, trust_doubts=True)
+            again = doubted.attacks(gains * (stays_out & ~population.deserving), with_moves=False)
+            stays_out &= again.exact & np.isinf(again.price)
     gets_in = ~attacks.accepted & (attacks.price < gains)
     counts = np.ones(len(table)) if population.counts is None else population.counts
-    moving = search.changeable.append(pd.Index(list(search.derivation.formulas)))
-    inputs = [c for f in search.derivation.formulas.values() for c in (f.left, f.right)]
+    followers, left_out = search.read_followers, getattr(model.classifier, "followers_", {})
+    undeclared = {
+        name: text
+        for name, text in search.followers.formulas.items()
+        if name not in (threat.derived or {}) and (name in followers.names or name in left_out)
+    }
+    moving = search.changeable.append(pd.Index(followers.names))
+    unchangeable = model.features.difference(moving, sort=False).tolist()
     fates = np.where(attacks.exact, np.uint8(STAYS_OUT), np.uint8(UNPROVEN))
     fates[gets_in], fates[attacks.accepted] = GETS_IN, ACCEPTED
     cells = 4 * population.deserving.view(np.uint8) + fates
@@ -141,33 +169,41 @@ def _play_out(part: Part, model: Any, threshold: float | None, limit: int | None
         squares=population.squares,
         rows=np.bincount(fates, minlength=4),
         pay_nothing=int(np.count_nonzero(gets_in & (attacks.price <= 1e-9 * gains))),
-        all_empty=[name for name in empty if name in search.changeable and name in judge.features],
-        left_out=getattr(judge.classifier, "left_out_", {}),
+        all_empty=[name for name in empty if name in search.changeable and name in model.features],
+        left_out=getattr(model.classifier, "left_out_", {}),
         blame=attacks.blame(counts * (gets_in & ~population.deserving)),
-        unchangeable=judge.features.difference(moving, sort=False).tolist(),
-        unread=search.changeable.difference([*judge.features, *inputs], sort=False).tolist(),
+        unchangeable=unchangeable,
+        unread=search.changeable.difference(
+            [*model.features, *followers.columns, *left_out], sort=False
+        ).tolist(),
         free_entry=attacks.free_entry,
         not_exact=attacks.not_exact,
-        undeclared={
-            name: str(f)
-            for name, f in search.derivation.undeclared.items()
-            if name in judge.features or name in inputs
+        followers={
+            n: text
+            for n, text in search.followers.formulas.items()
+            if n in model.features or n in left_out
         },
+        undeclared={
+            name: (text, declaration(name, text, table.names)) for name, text in undeclared.items()
+        },
+        doubtful={name: declaration(name, text, table.names) for name, text in doubtful.items()},
+        stopped_if_doubtful=float(counts @ (stays_out & ~population.deserving)),
+        has_looked=search.followers.has_looked or not unchangeable,
     )
 
 
-def _require_same_units(judge: Model) -> None:
-    if isinstance(judge.classifier, StrategicClassifier) and judge.transformers:
+def _require_same_units(model: Model) -> None:
+    if isinstance(model.classifier, StrategicClassifier) and model.transformers:
         raise InputError(
-            f"{type(judge.classifier).__name__} read its prices in the units that "
-            f"{type(judge.transformers[-1]).__name__} puts out, but this audit would read them in "
+            f"{type(model.classifier).__name__} read its prices in the units that "
+            f"{type(model.transformers[-1]).__name__} puts out, but this audit would read them in "
             "the units of the raw columns. Fit it on the raw columns, or audit the last step alone "
             "on transformed rows."
         )
 
 
-def _require_same_labels(judge: Model, population: Population) -> None:
-    theirs: Array = np.asarray(judge.classes)
+def _require_same_labels(model: Model, population: Population) -> None:
+    theirs: Array = np.asarray(model.classes)
     other = population.classes.tolist()[
         1 - favorable_position(population.threat, population.classes)
     ]

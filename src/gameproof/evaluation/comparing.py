@@ -195,7 +195,7 @@ def compare(
     audits = {}
     with progress("Auditing", len(trials)) as advance:
         for name, pairs in trials.items():
-            audits[name] = snapshot(audit_each(pairs))
+            audits[name] = snapshot(audit_each(pairs, weighs_doubts=True))
             audits[name].notes.extend(notes)
             advance(1)
     return Comparison(audits, name_of(estimator), method, choice, estimator)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof.errors import listing
+from gameproof.followers.rule import ENOUGH_ROWS
 from gameproof.population import Population, class_shares
 from gameproof.table import Array, Table
 from gameproof.threat import SCENARIOS, Scenario, Threat
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from gameproof.evaluation.details import Details
 
 _Z = 1.959963984540054  # two-sided 95% point of the normal distribution
+_MOST_FOLLOWERS = 4  # that get a note of their own
 _LEFT_OUT = {
     "an identifier": "List it under 'ignore' to confirm that, or else under 'keep' or 'text'.",
     "a date": "List it under 'ignore', or turn it into a number such as an age in days.",
@@ -45,7 +47,13 @@ class Outcome:
     left_out: dict[Hashable, str]
     free_entry: str | None
     not_exact: str | None
-    undeclared: dict[Hashable, str]
+    followers: dict[Hashable, str]  # with their formulas
+    undeclared: dict[
+        Hashable, tuple[str, str]
+    ]  # with their formulas, and the lines to declare them
+    doubtful: dict[Hashable, str]  # with those lines
+    stopped_if_doubtful: float  # the weight of the cheaters who stay out even if those follow
+    has_looked: bool  # for followers
 
     def __add__(self, other: "Outcome") -> "Outcome":
         return replace(
@@ -59,7 +67,10 @@ class Outcome:
             left_out=self.left_out | other.left_out,
             free_entry=self.free_entry or other.free_entry,
             not_exact=self.not_exact or other.not_exact,
+            followers=self.followers | other.followers,
             undeclared=self.undeclared | other.undeclared,
+            doubtful=self.doubtful | other.doubtful,
+            stopped_if_doubtful=self.stopped_if_doubtful + other.stopped_if_doubtful,
         )
 
 
@@ -98,6 +109,10 @@ class Audit:
         Each column's share of the cheaters' gaming, largest first.
     unchangeable
         The model's columns that the threat assumes nobody can change.
+    followers
+        The columns that change with the priced ones, each with its formula.
+    doubtful, floor_if_doubtful
+        Unchangeable columns that may follow priced ones after all, and the floor if they do.
     rows, unproven
         How many rows were audited, and how many may have a way in that was not found.
     exact_search
@@ -120,6 +135,9 @@ class Audit:
     reject_all: float
     gamed: dict[Hashable, float]
     unchangeable: list[Hashable]
+    followers: dict[Hashable, str]
+    doubtful: list[Hashable]
+    floor_if_doubtful: float
     rows: int
     unproven: int
     notes: list[str]
@@ -147,6 +165,8 @@ class Audit:
             intervals[who] = lower[0], upper[1]
             stopped[who], rejected[who] = 1 - most_cheaters_in, 1 - deserving_in
             at_most[who] = 1 - cheaters_in
+        right = [outcome.stopped_if_doubtful / totals[0], 1 - rejected["cheaters"]]
+        floor_if_doubtful = float(shares @ right) if outcome.doubtful else bounds["cheaters"][0]
         blame = outcome.blame[outcome.blame > 0].sort_values(ascending=False, kind="stable")
         return cls(
             floor=bounds["cheaters"][0],
@@ -160,9 +180,12 @@ class Audit:
             reject_all=float(shares[0]),
             gamed=(blame / blame.sum()).to_dict(),
             unchangeable=outcome.unchangeable,
+            followers=outcome.followers,
+            doubtful=list(outcome.doubtful),
+            floor_if_doubtful=floor_if_doubtful,
             rows=int(outcome.rows.sum()),
             unproven=int(outcome.rows[UNPROVEN]),
-            notes=_caveats(outcome) + _notes(outcome),
+            notes=_on_followers(outcome, floor_if_doubtful) + _caveats(outcome) + _notes(outcome),
             exact_search=outcome.not_exact is None,
             trials=trials,
         )
@@ -217,12 +240,39 @@ def _interval(right: Array, sizes: Array, shares: Array, threat: Threat) -> tupl
     return max(accuracy - below, 0.0), min(accuracy + above, 1.0)
 
 
+def _on_followers(outcome: Outcome, floor_if_doubtful: float) -> list[str]:
+    notes = []
+    for name, (formula, line) in list(outcome.undeclared.items())[:_MOST_FOLLOWERS]:
+        inputs = formula.removeprefix("lookup(")[:-1] if formula.startswith("lookup(") else None
+        how = (
+            f"follows {inputs} in a way that no formula was found for"
+            if inputs
+            else f"equals {formula}"
+        )
+        how = "follows other columns" if len(how) > 100 else how
+        notes.append(
+            f"Column {name!r} {how}, so it was treated as changing with them. To confirm that, add "
+            f"{line} under [derived] in the threat. If it does not change, list it under frozen."
+        )
+    if others := list(outcome.undeclared)[_MOST_FOLLOWERS:]:
+        notes.append(f"So were {listing(others, 40)}. `gameproof init` writes their lines.")
+    if outcome.doubtful:
+        lines = "; ".join(list(outcome.doubtful.values())[:_MOST_FOLLOWERS])
+        notes.append(
+            f"The rows leave open whether {listing(outcome.doubtful)} can change with priced "
+            f"columns. If so, the floor is {floor_if_doubtful:.1%}. Settle it in the threat: under "
+            f"frozen, or under [derived] with {lines}."
+        )
+    if not outcome.has_looked:
+        notes.append(
+            f"Fewer than {ENOUGH_ROWS} rows are too few to show which columns follow priced ones. "
+            "Those declared under [derived] count, and any that a gameproof model met in training."
+        )
+    return notes
+
+
 def _caveats(outcome: Outcome) -> list[str]:
-    notes = [
-        f"Column {name!r} equals {formula}, so it was treated as changing with them. Add "
-        f'{name} = "{formula}" under [derived] in the threat, and train again.'
-        for name, formula in outcome.undeclared.items()
-    ]
+    notes = []
     if outcome.not_exact:
         notes.append(
             f"The model could only be probed, because {outcome.not_exact}. The figures show the "

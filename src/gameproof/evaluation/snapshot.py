@@ -12,7 +12,9 @@ import pandas as pd
 from gameproof.costs import FeatureCost
 from gameproof.costs.base import priced_column
 from gameproof.evaluation.result import Audit, Trial
+from gameproof.followers.survey import evidence
 from gameproof.models.model import Model
+from gameproof.table import Whole
 
 MOST_ROWS = 2000
 SEARCH_LIMIT = 300
@@ -64,9 +66,14 @@ def _sampled(trial: Trial, size: int) -> Trial:
             lacking = ~(column.duplicated() | column.isin(column[kept]))
             kept[np.flatnonzero(lacking)[:_MOST_CATEGORIES]] = True
     rows = np.flatnonzero(kept)
+    # The same rows as in the audit show the followers.
+    whole = replace(
+        trial.table.whole or Whole({}, None, None),
+        sample=evidence(trial.table, truth.threat).copy(),
+    )
     return replace(
         trial,
-        table=trial.table.take(rows),
+        table=trial.table.take(rows).within(whole),
         population=replace(truth.take(rows), counts=weights[rows]),
         search_limit=min(trial.search_limit or SEARCH_LIMIT, SEARCH_LIMIT),
     )

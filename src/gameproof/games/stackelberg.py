@@ -102,6 +102,7 @@ def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
             cost, start, jac=True, method="SLSQP", constraints=constraints, options=options
         )
         theta = found.x[:width] if np.isfinite(found.x).all() else theta
+        theta[-1] *= game.fit_intercept  # SLSQP can leave rounding there
         # With no steps to take, Newton's method only applies its test of convergence.
         checked = newton.descend(game, game.at(theta), max(tol, 1e-6), 0)
         solutions.append(checked._replace(steps=found.nit))

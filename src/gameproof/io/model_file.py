@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gameproof.errors import InputError, quoted, suggestion
 from gameproof.files import read_text, replacing, require_size
+from gameproof.followers.relations import Relation
 from gameproof.games.certificate import Certificate
 from gameproof.io.threat_file import threat_from_dict, threat_to_dict
 from gameproof.learners import (
@@ -32,7 +33,7 @@ from gameproof.schema import TOO_DEEP, TOO_LONG_A_NUMBER, Schema, require_modest
 from gameproof.table import Table
 from gameproof.threat import Label
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks the fields that have defaults
 MOST_MEGABYTES = 256
 MOST_CUTOFF_WEIGHTS = 10_000_000  # pieces times columns, which a small file can make huge
 LARGEST_WEIGHT = 1e150  # so that a weight times a mean is still a number
@@ -87,6 +88,14 @@ class _Boosted(Schema):
     categories: _List[tuple[_Count, _List[Label], _List[_Weight]]]
 
 
+class _Relation(Schema):
+    columns: _List[_Name]
+    formulas: _List[tuple[_Name, StrictStr]]
+    doubtful: _List[_Name]
+    blur: _List[tuple[_Name, _Weight]]
+    leading: _Count
+
+
 class _ModelFile(Schema):
     format: Literal["gameproof"]
     version: StrictInt = Field(ge=1)
@@ -96,6 +105,8 @@ class _ModelFile(Schema):
     classes: tuple[Label, Label]
     features: _List[_Name] = Field(min_length=1)
     left_out: _List[tuple[_Name, StrictStr]] = Field(default_factory=list)
+    followers: _List[tuple[_Name, StrictStr]] = Field(default_factory=list)
+    relations: _List[_Relation] = Field(default_factory=list)
     fingerprint: tuple[_Count, _Count] | None = None  # of the training rows
     fitted: dict[str, Any]
 
@@ -159,6 +170,17 @@ def _serialized(model: StrategicClassifier, learner: str) -> bytes:
         "classes": model.classes_.tolist(),
         "features": model._features.tolist(),
         "left_out": list(model.left_out_.items()),
+        "followers": list(model.followers_.items()),
+        "relations": [
+            {
+                "columns": sorted(each.columns, key=str),
+                "formulas": list(each.formulas.items()),
+                "doubtful": each.doubtful,
+                "blur": list(each.blur.items()),
+                "leading": each.leading,
+            }
+            for each in model.relations_
+        ],
         "fingerprint": model._fingerprint,
         "fitted": _fitted_state(model),
     }
@@ -230,6 +252,11 @@ def _rebuilt(file: _ModelFile) -> StrategicClassifier:
     features = pd.Index(file.features)
     model._start(classes, features, all(isinstance(name, str) for name in file.features))
     model.left_out_ = dict(file.left_out)
+    model.followers_ = dict(file.followers)
+    model.relations_ = [
+        Relation(frozenset(r.columns), dict(r.formulas), tuple(r.doubtful), dict(r.blur), r.leading)
+        for r in file.relations
+    ]
     model._fingerprint = file.fingerprint
     model._is_fitted = True
     where = "the fitted values"

@@ -1,6 +1,5 @@
 """A commented threat file that describes the data, and leaves every price to the user."""
 
-import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gameproof.costs import NormCost
+from gameproof.followers.declaring import declarations, toml_key, toml_value
+from gameproof.followers.survey import evidence, relations_in
 from gameproof.population import Population, favorable_position
-from gameproof.relations import find_derived
 from gameproof.roles import left_out
 from gameproof.table import Table
 from gameproof.threat import Threat
@@ -54,8 +54,10 @@ text = [{text}]
 """
 
 _DERIVED = """\
-# In the data, each of these columns follows from two others. It is recomputed after
-# every move, and cannot have a price. If a formula has it the wrong way round, rewrite it.
+# In the data, each of these columns follows from others, so it is recomputed after every
+# move. The rows cannot always say which column is the computed one: check each formula.
+# A line that starts with "# " is another way round, or is less sure. For lookup(...),
+# write the real formula if there is one. List a column that does not follow under frozen.
 [derived]
 """
 
@@ -71,20 +73,21 @@ def threat_template(
     columns = [name for name in data.columns if name != label]
     ignored = left_out(Table.of(data), data.columns.drop([label, *text]), rows)
     preamble = _PREAMBLE.format(
-        label=_toml(label),
-        favorable=_toml(wanted),
-        other=_toml(other),
-        ignore=", ".join(map(_toml, ignored)),
-        text=", ".join(map(_toml, text)),
+        label=toml_value(label),
+        favorable=toml_value(wanted),
+        other=toml_value(other),
+        ignore=", ".join(map(toml_value, ignored)),
+        text=", ".join(map(toml_value, text)),
     )
     features = [name for name in columns if name not in ignored]
-    derived = find_derived(Table.of(data[features])) if features else {}
+    blank = Threat(NormCost(), favorable=wanted, gain=0, text=text)
+    relations = relations_in(evidence(Table.of(data[features]), blank), blank) if features else []
+    derived, lines = declarations(relations, data.columns)
     sections = [
         _section(name, data[name], name in text) for name in features if name not in derived
     ]
-    if derived:
-        lines = (f"{_key(str(name))} = {_toml(formula)}\n" for name, formula in derived.items())
-        sections.append(_DERIVED + "".join(lines))
+    if lines:
+        sections.append(_DERIVED + "".join(f"{line}\n" for line in lines))
     return "\n".join([preamble, *sections])
 
 
@@ -115,11 +118,13 @@ def _section(name: str, column: pd.Series, is_text: bool) -> str:
         counts = filled.value_counts()
         shown = counts.iloc[:_SHOWN_CATEGORIES]
         facts = f"{len(counts):,} categories: " if len(counts) > 1 else "one category: "
-        facts += ", ".join(f"{_toml(_cut(value))} ({count:,})" for value, count in shown.items())
+        facts += ", ".join(
+            f"{toml_value(_cut(value))} ({count:,})" for value, count in shown.items()
+        )
         facts += ", ..." * (len(counts) > len(shown))
         keys = ["switch ="]
     facts += f"; empty in {empty:,} of {len(column):,} rows" * bool(empty)
-    key = _key(name)
+    key = toml_key(name)
     description = textwrap.wrap(f"{key}: {facts}", 86, break_long_words=False)
     return "".join(
         [
@@ -129,16 +134,5 @@ def _section(name: str, column: pd.Series, is_text: bool) -> str:
     )
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
-
-
 def _cut(value: Any) -> Any:
     return value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value
-
-
-def _toml(value: Any) -> str:
-    if not isinstance(value, str):
-        return str(value).lower()
-    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-    return '"' + "".join(c if c.isprintable() else f"\\U{ord(c):08X}" for c in escaped) + '"'

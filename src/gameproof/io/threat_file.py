@@ -18,7 +18,6 @@ from gameproof.costs import (
     NormCost,
     QuadraticCost,
 )
-from gameproof.derived import Formula
 from gameproof.errors import InputError, listing, quoted, suggestion
 from gameproof.files import read_text
 from gameproof.schema import TOO_DEEP, TOO_LONG_A_NUMBER, require_modest, validated
@@ -127,7 +126,7 @@ def _explained(fault: str, text: str) -> str:
     return " ".join([f"{fault:.200}.", *shown, *remedies[:1]])
 
 
-def _limit_derived(texts: dict[str, str]) -> None:
+def _limit_derived(texts: dict[str | int, str]) -> None:
     if len(texts) > MOST_DERIVED:
         raise InputError(f"[derived] has {len(texts):,} columns; the limit is {MOST_DERIVED:,}.")
     for name, text in texts.items():
@@ -135,9 +134,10 @@ def _limit_derived(texts: dict[str, str]) -> None:
             raise InputError(
                 f"The formula of {quoted(name)} is over the limit of {LONGEST_FORMULA:,} letters."
             )
-    chained = {name: Formula.parse(name, text) for name, text in texts.items()}
+    # Odd names can be told only against a table, so words stand in for the inputs here.
+    chained = {name: set(re.findall(r"\w+", text)) - {name} for name, text in texts.items()}
     for _ in range(LONGEST_CHAIN):
-        chained = {n: f for n, f in chained.items() if f.left in chained or f.right in chained}
+        chained = {n: words for n, words in chained.items() if not chained.keys().isdisjoint(words)}
     # A shorter loop gets a plainer message from `Threat`.
     if len(texts) > LONGEST_CHAIN and chained:
         raise InputError(

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from copy import deepcopy
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self, cast
 
@@ -17,9 +18,10 @@ from sklearn.utils.validation import check_is_fitted
 from gameproof.blocks import serial_blas
 from gameproof.costs import Cost, FeatureCost
 from gameproof.costs.feature import ColumnPrice
-from gameproof.crowd import Crowd
-from gameproof.derived import affected
+from gameproof.crowd import Crowd, Part
+from gameproof.edits import Edit
 from gameproof.errors import InputError
+from gameproof.followers.survey import followers_in
 from gameproof.learners.hashing import fingerprint
 from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.population import favorable_position
@@ -45,7 +47,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         """Train on raw rows.
 
         Columns that the threat sets aside are not read. Nor are identifiers and dates that it does
-        not name; `left_out_` lists those. The model keeps its own copy of the threat, `threat_`.
+        not name; `left_out_` lists those. Nor are the columns that follow priced ones, which are in
+        `followers_`. The model keeps its own copy of the threat, `threat_`.
         """
         threat = checked(self.threat)
         self.check_cost(threat.cost)
@@ -64,8 +67,20 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         table = crowd.at_hand[0]
         features = self._readable(table)
         left_out = {name: kind for name, kind in no_signals(crowd).items() if name in features}
-        self._start(crowd.classes, features.drop(list(left_out)), table.has_names)
-        self.left_out_ = left_out
+        features = features.drop(list(left_out))
+        cost = self.threat.changeable(table, features)
+        followers, relations = followers_in(table, self.threat, cost)
+        # No floor on a follower is tight, and a learner would lean on just that column.
+        unread = features[features.isin(followers.names)]
+        if len(unread) == len(features):
+            unread = unread.difference(list(cost))
+        if table.has_names and self.threat.goes_by_name() and len(unread) < len(features):
+            features = features.drop(unread)
+        elif len(unread):  # the columns go by position, so these stay in place without a weight
+            crowd = replace(crowd, parts=crowd.parts.map(_flattened, unread), glimpse=None)
+        self._start(crowd.classes, features, table.has_names)
+        self.left_out_, self.relations_ = left_out, relations
+        self.followers_ = {n: text for n, text in followers.formulas.items() if n in unread}
         with serial_blas():
             self._fit(crowd)
         self._is_fitted = True
@@ -130,7 +145,6 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         """The acceptance score of a table that holds just the model's columns."""
 
     def _readable(self, table: Table) -> pd.Index:
-        """Derived columns that can change are left out, since no floor on them is tight."""
         threat: Any = self.threat
         features: pd.Index = threat.features(table)
         if not self.reads_text and len(text := features.intersection(threat.text_columns())):
@@ -138,18 +152,14 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
                 f"{type(self).__name__} cannot read text such as {text[0]!r}. "
                 "Use StrategicLogisticRegression."
             )
-        if not threat.derived:
-            return features
-        for name in threat.derived:
-            table.require(name, "the threat derives")
-        moving = affected(threat.formulas(), threat.cost.bind(table, features))
-        return features.drop(list(moving), errors="ignore")
+        return features
 
     def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
         """The per-column prices of the model's own columns."""
         cost = self.threat_.cost
         prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
-        return {name: price for name, price in prices.items() if name in self._features}
+        read = self._features.difference(list(self.followers_))
+        return {name: price for name, price in prices.items() if name in read}
 
     def _require_positive(self, *names: str) -> None:
         for name in names:
@@ -201,6 +211,14 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = True
         return tags
+
+
+def _flattened(part: Part, names: pd.Index) -> Part:
+    """The same rows with one value throughout each of these columns."""
+    table, rows = part.table, np.arange(len(part.table))
+    fills = {name: 0.0 if table.is_numeric(name) else "" for name in names}
+    edits = (Edit(name, rows, np.full(len(rows), fill, object)) for name, fill in fills.items())
+    return part._replace(table=table.edited(edits).within(table.whole))
 
 
 def _lazily(answer: Callable[[Any], Array], X: Any, example: Array) -> Array:

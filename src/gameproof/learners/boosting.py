@@ -24,7 +24,6 @@ from gameproof.models.form import Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
 from gameproof.population import Population
 from gameproof.progress import progress
-from gameproof.response.derivation import reachable_span
 from gameproof.table import Array, Table
 from gameproof.threat import Threat
 
@@ -141,9 +140,9 @@ class StrategicBoostingClassifier(StrategicClassifier):
             signs[position] = _trend(
                 matrix[some, position], population.deserving[some], population.weights[some]
             )
-            span = reachable_span(matrix[rows, position], price, gains)
-            corners[rows, position] = np.clip(span[int(signs[position] > 0)], -1e18, 1e18)
-            if (either := (span[2] > 0) & ~np.isnan(span[0])).any():
+            reach = price.reach(matrix[rows, position], gains)
+            corners[rows, position] = np.clip(reach[int(signs[position] > 0)], -1e18, 1e18)
+            if (either := reach.empty & reach.has_numbers).any():
                 emptied[position] = rows[either]
         base = self._staircases(linear, np.vstack([matrix[some], corners[some]]))
         starts = base.scores(matrix)

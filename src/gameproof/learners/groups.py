@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import StratifiedKFold
 
 from gameproof.learners.hashing import row_hashes
 from gameproof.population import Population
@@ -64,6 +63,8 @@ class Grouping:
 def shuffled_folds(population: Population, count: int, seed: int | None) -> Array:
     """Each row's fold, stratified by class, without regard to groups."""
     sides, folds = population.deserving, np.zeros(len(population.deserving), int)
+    from sklearn.model_selection import StratifiedKFold  # slow to load, and predict needs none
+
     splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
     for fold, (_, rows) in enumerate(splitter.split(sides, sides)):
         folds[rows] = fold

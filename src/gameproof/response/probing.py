@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-import pandas as pd
 
 from gameproof.blocks import row_blocks
+from gameproof.followers.following import Followers
 from gameproof.models.model import Model
 from gameproof.progress import progress
 from gameproof.response.attacks import Attacks, Move, total_prices
-from gameproof.response.derivation import Derivation
+from gameproof.response.branching import allowed, followed
 from gameproof.table import Array, Table
 
 TRIES = 2000
@@ -39,11 +39,11 @@ class Mover(Protocol):
 
 
 def probe_attacks(
-    judge: Model,
+    model: Model,
     table: Table,
     attacks: Attacks,
     mover_for: Callable[[Array], Mover],
-    derivation: Derivation,
+    followers: Followers,
     limits: Array,
     tries: int | None,
 ) -> Attacks:
@@ -57,7 +57,7 @@ def probe_attacks(
     with progress("Probing the model", rounds * len(blocks)) as advance:
         for block in blocks:
             places = np.arange(block.start, block.stop)
-            probe = _Probe(judge, table, mover, derivation, rows, limits[rows])
+            probe = _Probe(model, table, mover, followers, rows, limits[rows])
             best, is_in = probe.climb(places, rounds, random, advance)
             if not is_in.any():
                 continue
@@ -73,14 +73,14 @@ def probe_attacks(
 class _Probe:
     def __init__(
         self,
-        judge: Model,
+        model: Model,
         table: Table,
         mover: Mover,
-        derivation: Derivation,
+        followers: Followers,
         rows: Array,
         limits: Array,
     ) -> None:
-        self.judge, self.table, self.mover, self.derivation = judge, table, mover, derivation
+        self.model, self.table, self.mover, self.followers = model, table, mover, followers
         self.rows, self.limits = rows, limits
 
     def climb(
@@ -105,10 +105,10 @@ class _Probe:
                 places[each], best[:, each], donors, self.limits[places[each]], random
             )
             moved, valid = self._applied(places[each], tried)
-            leanings = self.judge.leanings(moved)
+            leanings = self.model.leanings(moved)
             if leanings is None:  # wander, so that later moves combine earlier ones
                 leanings, heights[waiting] = (
-                    self.judge.accepts(moved) + random.random(len(each)) / 2,
+                    self.model.accepts(moved) + random.random(len(each)) / 2,
                     -np.inf,
                 )
             leanings = np.where(valid, leanings, -np.inf).reshape(-1, _PER_ROUND)
@@ -117,7 +117,7 @@ class _Probe:
             if better.any():
                 best[:, waiting[better]] = tried[:, winners[better]]
                 heights[waiting[better]] = leanings.max(axis=1)[better]
-                is_in[waiting[better]] = self.judge.accepts(moved.take(winners[better]))
+                is_in[waiting[better]] = self.model.accepts(moved.take(winners[better]))
         return best, is_in
 
     def cheapened(self, places: Array, best: Array, random: np.random.Generator) -> Array:
@@ -133,7 +133,7 @@ class _Probe:
             tried = self.mover.between(places, best, np.where(one | (attempt >= 18), share, 1.0))
             moved, valid = self._applied(places, tried)
             price = total_prices(self.mover.moves(places, tried), len(places))
-            works = valid & (price <= paid) & self.judge.accepts(moved)
+            works = valid & (price <= paid) & self.model.accepts(moved)
             best[:, works], paid[works] = tried[:, works], price[works]
             changed = best != self.mover.cells[:, places]
         return best
@@ -142,12 +142,6 @@ class _Probe:
         """The rows after their moves, and which moves are allowed. The others are not made."""
         before = self.table.take(self.rows[places])
         own = self.mover.moves(places, after)
-        moves = self.derivation.followed(before, own)
-        valid = total_prices(own, len(places)) < self.limits[places]
-        blanks = np.zeros(len(places), bool)
-        for move in own:
-            blanks[move.rows] |= pd.isna(move.values)
-        for move in moves[len(own) :]:  # a model need not take what a division by zero gives
-            may_be_empty = (blanks | np.isnan(before.numbers(move.column)))[move.rows]
-            valid[move.rows] &= np.isfinite(move.values) | (may_be_empty & np.isnan(move.values))
+        moves = followed(self.followers, before, own)
+        valid = (total_prices(own, len(places)) < self.limits[places]) & allowed(before, own, moves)
         return before.edited(move.subset(valid[move.rows]) for move in moves), valid

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
+from gameproof.costs.feature import holds_categories
 from gameproof.errors import InputError, NotExact, nearest
+from gameproof.followers.survey import followers_in
 from gameproof.models.model import Model
 from gameproof.response.attacks import Attacks, Move
-from gameproof.response.derivation import Derivation
+from gameproof.response.branching import branching_attacks, followed
 from gameproof.response.exact import exact_attacks
 from gameproof.response.menu import Menu
 from gameproof.response.movers import MenuMover, ShiftMover
@@ -24,9 +25,6 @@ from gameproof.threat import Threat, checked
 
 _MOST_PROBED_COLUMNS = 2000
 _MOST_SPELLINGS = 100_000  # pairs of names to compare; with more, every named category counts
-
-# Comparisons and reports audit the same rows many times.
-_derivations: WeakKeyDictionary[Table, dict[Hashable, Derivation]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +109,7 @@ def best_response(
     search = Search(Model(model, table, threat, threshold), table, threat, search_limit)
     attacks = search.attacks(limits, with_moves=True)
     moved = ~attacks.accepted & (attacks.price < gains)
-    moves = search.derivation.followed(table, _by_column(attacks.moves, moved))
+    moves = followed(search.followers, table, _by_column(attacks.moves, moved))
     before = table.cells((move.column, move.rows) for move in moves)
     history = list(zip(moves, before, strict=True))
     return Response(table.edited(moves).native(), moved, attacks.price, attacks.exact, history)
@@ -120,34 +118,43 @@ def best_response(
 class Search:
     """The exact search that suits a model and a cost, then probing for the rows that it leaves."""
 
-    def __init__(self, judge: Model, table: Table, threat: Threat, limit: int | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        threat: Threat,
+        limit: int | None,
+        trust_doubts: bool = False,
+    ) -> None:
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
-        self.judge, self.table, self.limit = judge, table, limit and min(int(limit), 2**53)
-        self.cost = threat.bind(table, judge.features)
+        self.model, self.table, self.limit = model, table, limit and min(int(limit), 2**53)
+        self.cost = threat.bind(table, model.features)
         self.changeable = changeable_columns(self.cost)
-        known = _derivations.setdefault(table, {})
-        question = (repr(threat.derived), *self.changeable)
-        if question not in known:
-            known[question] = Derivation.of(threat, table, self.changeable)
-        self.derivation = known[question]
+        moving = self.cost if isinstance(self.cost, dict) else self.changeable
+        learned = getattr(model.classifier, "relations_", [])
+        self.followers, _ = followers_in(table, threat, moving, learned, trust_doubts)
+        self.read_followers = self.followers.behind(model.features)
 
     def attacks(self, limits: Array, with_moves: bool) -> Attacks:
         """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
         try:
             attacks = self._exact(limits, with_moves)
         except NotExact as reason:
-            attacks = Attacks.none_yet(self.judge.accepts(self.table))
+            attacks = Attacks.none_yet(self.model.accepts(self.table))
             attacks.exact, attacks.not_exact = attacks.accepted | (limits == 0), str(reason)
-        if (attacks.not_exact or self.derivation.formulas) and not attacks.exact.all():
-            question = (self.judge, self.table, attacks, self._mover, self.derivation, limits)
+        if attacks.not_exact and not attacks.exact.all():
+            question = (self.model, self.table, attacks, self._mover, self.read_followers, limits)
             return probe_attacks(*question, self.limit)
         return attacks
 
     def _exact(self, limits: Array, with_moves: bool) -> Attacks:
-        if len(read := self.derivation.columns.intersection(self.judge.features)):
-            raise NotExact(f"it reads {read[0]!r}, which is derived from columns that can change")
-        return exact_attacks(self.judge, self.table, self.cost, limits, self.limit, with_moves)
+        subject, effort = (self.model, self.table, self.cost), (limits, self.limit, with_moves)
+        if not (names := self.read_followers.names):
+            return exact_attacks(*subject, *effort)
+        if not isinstance(self.cost, dict):
+            raise NotExact(f"{names[0]!r} follows columns that move, which takes per-column prices")
+        return branching_attacks(*subject, self.read_followers, *effort)
 
     def _mover(self, rows: Array) -> Mover:
         table = self.table
@@ -157,7 +164,9 @@ class Search:
                     "Prices of words need a linear model on a binary bag of words of unit length."
                 )
             known = {name: self._named_categories(name) for name in self.cost}
-            return MenuMover(Menu(table, self.cost, known, rows))
+            categorical = [n for n, price in self.cost.items() if holds_categories(table, n, price)]
+            empty_cells = {name: self.model.empty_cells(table, name) for name in categorical}
+            return MenuMover(Menu(table, self.cost, known, rows, empty_cells=empty_cells))
         if len(self.cost.columns) > _MOST_PROBED_COLUMNS:
             raise InputError(
                 f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "

@@ -1,0 +1,1 @@
+"""The formula language: a subset of Python's expressions, which is parsed and never run."""
