@@ -93,7 +93,7 @@ def test_every_command_shown_has_valid_options():
 def test_threat_files_open(page, tmp_path):
     for block in [block for language, block in blocks(page) if language == "toml"]:
         (tmp_path / "threat.toml").write_text(block, "utf-8")
-        assert gp.Threat.from_toml(tmp_path / "threat.toml").named_columns()
+        assert gp.Threat.from_toml(tmp_path / "threat.toml").named_columns([])
 
 
 def test_reference_has_every_public_name():

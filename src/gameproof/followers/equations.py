@@ -56,12 +56,12 @@ def fitted_plane(
         grain /= _quantile(np.abs(cells), 0.5)
     least, most = 1e-7 * spread + min(grain, 0.01 * spread) / 2, 0.03 * spread + grain / 2
     # Most columns are told by a few rows to follow no plane.
-    glance = _trimmed_fit(pool[:, places][rows[:200]], heights[:200], least, 5 * most)[1]
+    glance = _trimmed_fit(pool[:, places][rows[:200]], heights[:200], least, most)[1]
     if _quantile(np.abs(glance), 0.7) > most + 0.05 * spread:
         return None
     for _ in range(8):
         inputs = pool[:, places][rows]
-        slopes, residuals = _trimmed_fit(inputs, heights, least, 5 * most)
+        slopes, residuals = _trimmed_fit(inputs, heights, least, most)
         typical = max(_quantile(np.abs(residuals), 0.8), least)
         close = np.abs(residuals) <= 3 * typical
         # A small term shows in the rows that are close, and one that is mostly zero in the others.
@@ -151,7 +151,7 @@ def fitted_steps(
     """
     spare_cuts = iter(range(len(labels) + 2))
     predicted, distances = np.zeros(len(classes), int), np.full(len(classes), np.inf)
-    blur: dict[int, float] = {}
+    cuts: list[tuple[int, float, Array]] = []
     is_class = np.eye(len(labels), dtype=np.float32)[classes]
 
     def grown(rows: Array) -> str:
@@ -167,13 +167,19 @@ def fitted_steps(
         term, stop = terms[column], inputs[above, column].min()
         if np.isnan(inputs[below, column]).all():  # empty cells rank lowest
             return f"where({term} == {term}, {upper}, {lower})"
-        start = np.nanmax(inputs[below, column])
-        cut = _plainest_between(start, stop)
-        blur[column] = max(blur.get(column, 0), 0.999 * max(cut - start, stop - cut))
+        cut = _plainest_between(np.nanmax(inputs[below, column]), stop)
+        cuts.append((column, cut, np.sort(inputs[rows, column])))
         distances[rows] = np.minimum(distances[rows], np.abs(own - (low + high) / 2))
         return f"where({term} > {number(cut)}, {upper}, {lower})"
 
-    return Steps(grown(np.arange(len(classes))), predicted, distances, blur)
+    text, blur = grown(np.arange(len(classes))), dict[int, float]()
+    # The rows next to a cut may be stale, or be decided by another input.
+    doubted = 12 if len(terms) > 1 else 3 if (predicted != classes).any() else 1
+    for column, cut, values in cuts:
+        place = int(values.searchsorted(cut, "right"))
+        width = np.nanmax(np.abs(values[max(place - doubted, 0) : place + doubted] - cut))
+        blur[column] = max(blur.get(column, 0), 0.999 * float(width))
+    return Steps(text, predicted, distances, blur)
 
 
 def number(value: float) -> str:
@@ -225,17 +231,18 @@ def _least_squares(inputs: Array, heights: Array) -> Array:
 def _trimmed_fit(
     inputs: Array, heights: Array, least: float, hopeless: float
 ) -> tuple[Array, Array]:
-    """The slopes, and each row's residual. It gives up early if most stay above `hopeless`."""
-    kept = np.ones(len(heights), bool)
-    for turn in range(6):
+    """The slopes, and each row's residual. It gives up once most stall above `hopeless`."""
+    kept, before = np.ones(len(heights), bool), np.inf
+    for turn in range(8):
         solution = _least_squares(inputs[kept], heights[kept])
         residuals = heights - inputs @ solution[:-1] - solution[-1]
         typical = _quantile(np.abs(residuals), 0.8)
-        if typical > (hopeless if turn < 2 else hopeless / 3):
+        if typical > max(hopeless, 0.85 * before):
             break
-        kept = np.abs(residuals) <= max((3 if turn >= 4 else 1) * typical, 3 * least)
-        if kept.all():
+        kept = np.abs(residuals) <= max((3 if turn >= 6 else 1) * typical, 3 * least)
+        if max(typical, before) <= least:
             break
+        before = typical
     return solution[:-1], residuals
 
 

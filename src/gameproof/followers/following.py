@@ -210,6 +210,15 @@ def cells_of(table: Table, names: Iterable[Hashable]) -> dict[Hashable, Array]:
     return {name: codes(table.column(name)) for name in names}
 
 
+class _Pull(NamedTuple):
+    """Whether following moves a priced column in a direction that it has a price for, and whether
+    it takes it beyond its own reach.
+    """
+
+    is_along: bool
+    is_beyond: bool
+
+
 class _Spread:
     """Carries the moves of the priced columns on through formulas and relations."""
 
@@ -292,23 +301,35 @@ class _Spread:
     ) -> list[Hashable]:
         """People set the columns that have prices, so those follow only on good evidence."""
         unpriced = [name for name in sure if name not in self.prices]
-        if len(relation.columns) == 2 and not unpriced:
-            return [name for name in sure if self._gains_by_following(name, ways[name], place)] or sure[:1]
-        leading = list(relation.formulas)[: 1 if unpriced else relation.leading]
-        return [name for name in sure if name in unpriced or name in leading] or sure[:1]
+        if len(relation.columns) > 2 and not unpriced:
+            leading = list(relation.formulas)[: relation.leading]
+            return [name for name in sure if name in leading] or sure[:1]
+        pulls = {name: self._pull(name, ways[name], place) for name in sure if name in self.prices}
+        # Beside a column without a price, one with a price counts only if it is pulled its own way.
+        along = [name for name, pull in pulls.items() if pull.is_along or not unpriced]
+        # Of priced columns that move together, one that gains nothing by following may lead.
+        priced = [name for name in along if pulls[name].is_beyond] or along[:1]
+        return [name for name in sure if name in (*unpriced, *priced)]
 
-    def _gains_by_following(self, name: Hashable, formula: Formula, place: int) -> bool:
-        """Whether following takes a priced column beyond its own reach."""
-        if any(each.name in formula.inputs and each.relation != place for each in self.members):
-            return True
-        cells, gains = cells_of(self.rows, [name, *formula.inputs]), self.threat.gains(self.rows)
-        own = {key: self.prices[key].reach(cells[key], gains) for key in cells}
-        rule, price = self._rule(name, formula), self.prices[name]
-        followed = rule.interval(own)
-        # Rounding, stale cells and the bounds that a column has anyway are no gain.
-        reach = own[name].widened(0.01 * (own[name].high - own[name].low) + rule.rounding.unit)
-        low, high = np.clip([followed.low, followed.high], price.min, price.max)
-        return bool(((low < reach.low) | (high > reach.high)).mean() > _MOST_STALE)
+    def _pull(self, name: Hashable, formula: Formula, place: int) -> _Pull:
+        price, keys = self.prices[name], [name, *formula.inputs]
+        if not price.slides or any(
+            f.name in keys[1:] and f.relation != place for f in self.members
+        ):
+            return _Pull(True, True)
+        cells, gains = cells_of(self.rows, keys), self.threat.gains(self.rows)
+        own = {key: Interval.of(cells[key]) for key in keys}
+        own |= {
+            key: self.prices[key].reach(cells[key], gains) for key in keys if key in self.prices
+        }
+        rule = self._rule(name, formula)
+        # How far it gets downward and upward. Rounding and its own bounds are no gain.
+        ends = np.clip(rule.interval(own)[:2], price.min, price.max)
+        noise = rule.rounding.unit + rule.rounding.margin + 1e-4 * np.abs(cells[name])
+        followed = (ends - cells[name]) * [[-1], [1]] - noise
+        alone = np.abs(np.array(own[name][:2]) - cells[name])
+        signs = ((followed > 0) & (alone > 0), followed > 1.01 * alone)
+        return _Pull(*(bool(sign.any(axis=0).mean() > _MOST_STALE) for sign in signs))
 
     def _roots(
         self, name: Hashable, inputs: Iterable[Hashable], place: int | None

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations, islice, takewhile
 from typing import NamedTuple
 
@@ -87,28 +87,28 @@ def find_relations(sample: Sample) -> list[Relation]:
         search.linear(PLAIN)
         search.linear(LOG)
         search.of_one_feature(range(len(sample.names), len(sample.sources)))
-        search.of_any_shape()
+        if masked := search.of_any_shape():
+            search.of_any_shape(masked)
     found = [each for each in search.found if not any(each.columns <= g.columns for g in groups)]
     by_columns: dict[frozenset[Hashable], list[_Found]] = {}
     for each in found:
-        by_columns.setdefault(each.columns, []).append(each)
-    # A column that equals another in nine rows of ten may be the larger of two in all.
-    kept = [same for same in by_columns.values() if not any(_replaces(f, same) for f in found)]
-    return [*(_merged(same, sample) for same in kept), *groups]
+        if not any(_replaces(other, each) for other in found):
+            by_columns.setdefault(each.columns, []).append(each)
+    return [*(_merged(same, sample) for same in by_columns.values()), *groups]
 
 
-def _replaces(other: _Found, same: list[_Found]) -> bool:
-    """Of two relations for one column, one within the other, the wider must fit more rows."""
-    columns, merit = same[0].columns, max(each.merit for each in same)
-    is_better = (other.columns > columns and other.merit > merit + 0.01) or (
-        other.columns < columns and other.merit >= merit - 0.01
+def _replaces(other: _Found, found: _Found) -> bool:
+    """Of two relations for one column, one within the other, the wider must fit more rows.
+
+    A column that equals another in nine rows of ten may be the larger of two in all.
+    """
+    is_better = (other.columns > found.columns and other.merit > found.merit + 0.01) or (
+        other.columns < found.columns and other.merit >= found.merit - 0.01
     )
     # An equation explains all of its columns, and a lookup only its own.
-    explained = (
-        other.relation.formulas if other.is_lookup or len(other.columns) < 3 else other.columns
-    )
-    is_rival = any(each.name in explained for each in same)
-    return is_better and is_rival and other.evidence.sure
+    is_equation = len(other.columns) > 2 and not other.is_lookup
+    explained = other.columns if is_equation else other.relation.formulas
+    return is_better and other.evidence.sure and found.name in explained
 
 
 def _merged(found: list[_Found], sample: Sample) -> Relation:
@@ -142,6 +142,7 @@ class _Search:
         # Columns that add nothing to others, and whether that holds to the last digit. As inputs
         # they would hide what those others are computed from.
         self.redundant: dict[int, bool] = {}
+        self.coarser: dict[int, int] = {}  # flags and buckets, each with the column that it is of
 
     def dummies(self) -> list[Relation]:
         sample = self.sample
@@ -179,9 +180,14 @@ class _Search:
                 self.found.append(found)
                 linked.update(np.flatnonzero(roughness[source] < 0.4).tolist())
                 linked.update(np.flatnonzero(roughness[:, source] < 0.4).tolist())
-                is_copy = source < width and roughness[target, source] < 0.4
-                if is_copy and found.evidence.sure and source not in self.redundant:
-                    self.redundant[target] = found.merit > 0.99
+                if source >= width or not found.evidence.sure or found.evidence.share < 0.92:
+                    continue
+                computed = sample.names.index(found.name)
+                origin = source + target - computed
+                if roughness[target, source] >= 0.4:
+                    self.coarser[target] = source
+                elif origin not in self.redundant and self._is_explained(source, [target]):
+                    self.redundant[computed] = found.merit > 0.99
 
     def linear(self, scale: Scale) -> None:
         sample = self.sample
@@ -190,7 +196,9 @@ class _Search:
         if len(amounts) < 3:
             return
         heights, solved = np.asfortranarray(scale.of(sample.cells[:, amounts])), set[Hashable]()
-        selections = screening.forward_selection(screening.standardized(heights), amounts)
+        selections = screening.forward_selection(
+            screening.standardized(heights), self._inputs(amounts)
+        )
         for place, inputs, left in sorted(selections, key=lambda each: each[2][-1]):
             target = int(amounts[place])
             if (
@@ -204,28 +212,40 @@ class _Search:
                 solved.update(found.relation.formulas)
                 self.redundant[sample.names.index(found.name)] = True
 
-    def of_any_shape(self) -> None:
-        sample = self.sample
+    def of_any_shape(self, only: Collection[int] | None = None) -> set[int]:
+        """Returns the columns left unexplained whose inputs turned out to be computed."""
+        sample, unexplained = self.sample, {}
         if len(pool := np.setdiff1d(np.flatnonzero(~sample.is_text), list(self.redundant))) < 3:
-            return
-        owners, values, ranks = sample.with_dummies(pool)
-        scores = screening.standardized(ndtri(np.clip(ranks, 0.001, 0.999)))
-        selections = sorted(screening.forward_selection(scores, owners), key=lambda s: s[2][-1])
-        for place, inputs, left in selections[:_MOST_TRIED]:
-            target = int(owners[place])
-            gains = -np.diff(left, prepend=1)
-            inputs = [
-                each for each, gain in zip(inputs, gains, strict=True) if gain > 0.02 * left[-1]
-            ]
-            inputs = inputs[:_MOST_INPUTS]
-            if left[-1] > 0.9 or len(inputs) < 2 or self._is_explained(target, owners[inputs]):
+            return set()
+        features, known = _Features(*sample.with_dummies(pool)), len(self.found)
+        scores = screening.standardized(ndtri(np.clip(features.ranks, 0.001, 0.999)))
+        selections = screening.forward_selection(scores, self._inputs(features.owners))
+        for place, inputs, left in sorted(selections, key=lambda s: s[2][-1])[:_MOST_TRIED]:
+            target, gains = int(features.owners[place]), -np.diff(left, prepend=1)
+            chosen = features.at(np.array(inputs)[gains > 0.02 * left[-1]][:_MOST_INPUTS])
+            is_wanted = left[-1] < 0.9 and len(chosen.owners) > 1 and (not only or target in only)
+            if not is_wanted or self._is_explained(target, chosen.owners):
                 continue
-            for count in sorted({min(3, len(inputs)), len(inputs)}, reverse=True):
-                features = _Features(owners, values, ranks).at(inputs[:count])
-                found = self._pruned(target, values[:, place], features)
-                if found and (found.evidence.sure or count <= 3):
-                    self._add(found)
+            for count in sorted({2, min(3, len(chosen.owners)), len(chosen.owners)}, reverse=True):
+                found = self._pruned(target, features.values[:, place], chosen.at(np.arange(count)))
+                self._add(found)
+                if found and found.evidence.sure:
                     break
+            else:
+                unexplained[target] = set(chosen.owners.tolist())
+        # Of the columns that are functions of each other, the least rounded is taken out.
+        unit = cache(lambda name: rounding_unit(sample.columns[name]))
+        sure = sorted((f for f in self.found[known:] if f.evidence.sure), key=lambda f: f.merit)
+        finest = {f.columns: f.name for f in sure if unit(f.name) == min(map(unit, f.columns))}
+        computed = set(map(sample.names.index, finest.values()))
+        self.redundant |= dict.fromkeys(computed, False)
+        return {target for target, inputs in unexplained.items() if inputs & computed}
+
+    def _inputs(self, columns: Array) -> Array:
+        """Which of `columns` may explain each. A bucket would only stand in for its own input."""
+        origins = np.array([self.coarser.get(each, -1) for each in columns.tolist()])
+        is_input = (origins < 0) | (origins == columns[:, None])
+        return np.asarray(is_input & (columns != columns[:, None]))
 
     def _pruned(self, target: int, cells: Array, features: "_Features") -> _Found | None:
         """The function of the fewest of these inputs that fits as well as one of all."""
@@ -393,6 +413,8 @@ class _Search:
             plausible += [k for k in ways if k not in plausible]
             order = sorted(plausible, key=lambda k: (k not in strict, -k))
         else:
+            # The last may miss only because an input was rounded after it was computed.
+            plausible += [max(ways)] * (max(ways) not in strict)
             last = max(plausible)
             order = sorted(plausible, key=lambda k: (k != last, -sizes[k]))
         large = 0.6 * max(sizes[k] for k in order)

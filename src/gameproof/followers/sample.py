@@ -60,9 +60,12 @@ class Sample:
         cells, names = numbers.to_numpy(), numbers.columns
         is_number = names.isin(table.numeric(names))
         hashes = pd.util.hash_array(cells.ravel()).reshape(cells.shape) @ _odd_numbers(len(names))
-        # Copies of a row are no more evidence than the row. In a few columns, rows repeat anyway.
         rows = np.sort(np.unique(hashes, return_index=True)[1])
-        rows = rows if len(rows) > min(MOST_KEYS, len(cells) / 3) else np.arange(len(cells))
+        # Copies of a row are no more evidence than the row, unless few values make rows repeat.
+        if len(rows) <= MOST_KEYS:
+            most_values = _ranked(cells[rows])[1].max(initial=0)
+            if most_values <= max(len(rows) / 2, _MOST_DUMMIES * (len(names) <= 3)):
+                rows = np.arange(len(cells))
         rows = np.random.default_rng(0).permutation(rows)
         cells, table = cells[rows], table.take(rows)
         ranks, counts = _ranked(cells)

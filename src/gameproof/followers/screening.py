@@ -51,10 +51,10 @@ def standardized(values: Array) -> Array:
     return np.asarray(centered / np.maximum(np.linalg.norm(centered, axis=0), 1e-300))
 
 
-def forward_selection(scores: Array, groups: Array) -> Iterator[tuple[int, list[int], Array]]:
+def forward_selection(scores: Array, is_input: Array) -> Iterator[tuple[int, list[int], Array]]:
     """For each column, those that predict it best in a linear regression, added one at a time.
 
-    `scores` are `standardized`. A column is not predicted from its own entry of `groups`. Yields
+    `scores` are `standardized`, and `is_input[y, x]` says whether x may predict y. Yields
     the column, its predictors, and the share of its variance that is left after each of them.
     """
     rows, width = scores.shape
@@ -64,7 +64,7 @@ def forward_selection(scores: Array, groups: Array) -> Iterator[tuple[int, list[
         targets = np.arange(block.start, block.stop)
         # What is left of each target's covariances, and of each column's variance.
         covariances, left = correlations[block].copy(), np.ones((len(targets), 1))
-        variances = (groups != groups[block, None]) * correlations.diagonal()
+        variances = is_input[block] * correlations.diagonal()
         basis, chosen = np.empty((len(targets), 0, width)), np.empty((len(targets), 0), int)
         for step in range(min(_MOST_INPUTS, rows // 3) + 1):
             gains = covariances**2 / np.where(variances > 1e-9, variances, np.inf)

@@ -218,7 +218,10 @@ class _Reader:
         self.steps.append(("operation", operation, len(operands)))
 
     def _compare(self, sign: ast.AST, left: ast.expr, right: ast.expr) -> None:
-        if not isinstance(sign, ast.In | ast.NotIn):
+        if isinstance(sign, ast.Eq) and ast.dump(left) == ast.dump(right):
+            self._read(left, needs_numbers=False)  # intervals would forget that both are the same
+            self.steps.append(("operation", iv.is_filled, 1))
+        elif not isinstance(sign, ast.In | ast.NotIn):
             self._apply(sign, [left, right])
         elif isinstance(right, ast.List | ast.Tuple) and right.elts:
             self._apply(sign, [left, *right.elts])

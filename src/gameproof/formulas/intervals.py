@@ -143,6 +143,10 @@ def unequal(a: Interval, b: Interval) -> Interval:
     return truth(apart.low, apart.high)
 
 
+def is_filled(x: Interval) -> Interval:
+    return truth(~x.empty, x.has_numbers)
+
+
 def is_true(x: Interval) -> Interval:
     return unequal(x, Interval.of(0))
 
