@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import gameproof as gp
 from benchmarks.harness import duration, peer, times
-from gameproof.blocks import map_threads
+from gameproof._util.threads import map_threads
 
 WORKERS, WORKER_BYTES = 2, 1_000_000_000
 COLUMNS = [f"x{k}" for k in range(24)]
@@ -94,7 +94,7 @@ def write(folder, number):
 
 def watched(job):
     """Its time, the time and the traffic of each pass over the rows, and its result."""
-    from gameproof.spread.groups import Partitions
+    from gameproof.data.spread.groups import Partitions
 
     passes, total = [], Partitions.total
 

@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that a command imports only the libraries that its job needs.
 _NAMES = {
-    "costs": [
+    "threat.costs": [
         "FeatureCost",
         "LinearCost",
         "MinCost",
@@ -19,10 +19,10 @@ _NAMES = {
         "QuadraticCost",
         "SeparableCost",
     ],
-    "errors": ["InputError"],
+    "_util.errors": ["InputError"],
     "evaluation": ["Audit", "Comparison", "audit", "compare", "scorer"],
     "data.readers.mail": ["read_mail"],
-    "io.model_file": ["load", "save"],
+    "learners.model_file": ["load", "save"],
     "learners": [
         "CutoffClassifier",
         "NashLogisticRegression",
@@ -33,11 +33,11 @@ _NAMES = {
     ],
     "learners.cutoff": ["strategic_maximum"],
     "learners.nash": ["start_agreement"],
-    "response.search": ["Response", "best_response"],
+    "search.response": ["Response", "best_response"],
     "theory.bounds": ["sample_error", "sample_size"],
     "theory.finite": ["solve_finite_game"],
     "theory.sat": ["sat_game"],
-    "threat": ["Threat"],
+    "threat.threat": ["Threat"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

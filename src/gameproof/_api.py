@@ -1,18 +1,8 @@
 """The public names, as type checkers see them. At run time `__init__` loads each on first use."""
 
-from gameproof.costs import (
-    FeatureCost,
-    LinearCost,
-    MinCost,
-    MixedCost,
-    NormCost,
-    QuadraticCost,
-    SeparableCost,
-)
+from gameproof._util.errors import InputError
 from gameproof.data.readers.mail import read_mail
-from gameproof.errors import InputError
 from gameproof.evaluation import Audit, Comparison, audit, compare, scorer
-from gameproof.io.model_file import load, save
 from gameproof.learners import (
     CutoffClassifier,
     NashLogisticRegression,
@@ -22,12 +12,22 @@ from gameproof.learners import (
     StrategicLogisticRegression,
 )
 from gameproof.learners.cutoff import strategic_maximum
+from gameproof.learners.model_file import load, save
 from gameproof.learners.nash import start_agreement
-from gameproof.response.search import Response, best_response
+from gameproof.search.response import Response, best_response
 from gameproof.theory.bounds import sample_error, sample_size
 from gameproof.theory.finite import solve_finite_game
 from gameproof.theory.sat import sat_game
-from gameproof.threat import Threat
+from gameproof.threat.costs import (
+    FeatureCost,
+    LinearCost,
+    MinCost,
+    MixedCost,
+    NormCost,
+    QuadraticCost,
+    SeparableCost,
+)
+from gameproof.threat.threat import Threat
 
 __all__ = [
     "Audit",

@@ -4,9 +4,9 @@ import io
 import signal
 import sys
 
+from gameproof._util.errors import InputError
 from gameproof.cli.commands import app
 from gameproof.cli.messages import say
-from gameproof.errors import InputError
 
 
 def main() -> None:

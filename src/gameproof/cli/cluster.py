@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from gameproof._util.errors import InputError
 from gameproof.cli.messages import say
-from gameproof.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client

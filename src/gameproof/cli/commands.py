@@ -10,11 +10,11 @@ import typer
 from typer import Argument, Option
 
 import gameproof as gp
+from gameproof._util.errors import DataWarning, InputError, suggestion
+from gameproof._util.progress import progress
 from gameproof.cli.cluster import connected
 from gameproof.cli.messages import command_line, deliver, naming, say
 from gameproof.cli.outputs import check_output, check_report, write_editable
-from gameproof.errors import DataWarning, InputError, suggestion
-from gameproof.progress import progress
 
 app = typer.Typer(
     add_completion=False,
@@ -116,9 +116,9 @@ def init(
     """Write a commented threat file for you to fill in."""
     check_output(out, data)
     from gameproof.cli.inputs import described_rows, free_text, spelt_as_in
+    from gameproof.cli.template import threat_template
     from gameproof.data.readers.folders import is_parquet
     from gameproof.data.readers.kinds import Kind
-    from gameproof.io.template import threat_template
 
     if label is None:
         data.stat()  # the usual error for a missing file
@@ -255,7 +255,7 @@ def predict(
         check_output(out, model, data)
     from gameproof.cli.decisions import Decisions
     from gameproof.data.readers.predictions import PredictionFile, write_text
-    from gameproof.io.foreign import format_of
+    from gameproof.models.foreign_files import format_of
 
     file = None if out is None else PredictionFile.named(out)
     if kind := format_of(model):

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import pyarrow as pa
 
+from gameproof._util.errors import InputError
 from gameproof.cli.inputs import model_columns
 from gameproof.cli.messages import counted_from, say
 from gameproof.cli.oddities import Oddities
+from gameproof.data.population import favorable_position
 from gameproof.data.readers.data_file import DataFile
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.data.readers.predictions import prediction_table
-from gameproof.errors import InputError
 from gameproof.learners import StrategicClassifier
-from gameproof.population import favorable_position
 
 if TYPE_CHECKING:
     from distributed import Client

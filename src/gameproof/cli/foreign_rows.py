@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gameproof._util.errors import InputError, listing
 from gameproof.cli.inputs import audited_columns, read_rows, threat_columns
 from gameproof.cli.oddities import oddities_in
 from gameproof.data.readers.categories import holds_text
 from gameproof.data.readers.data_file import DataFile, TypedFrame
 from gameproof.data.readers.kinds import Kind
-from gameproof.errors import InputError, listing
 from gameproof.models.layers import Layers, stored_names
-from gameproof.threat import Threat
+from gameproof.threat.threat import Threat
 
 _MOST_VALUES = 10_000
 

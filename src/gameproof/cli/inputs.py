@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from sklearn.base import clone
 
+from gameproof._util.errors import InputError
 from gameproof.cli.messages import say
 from gameproof.cli.oddities import oddities_in
-from gameproof.costs import FeatureCost
-from gameproof.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS
+from gameproof.data.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS
 from gameproof.data.readers.categories import Categories, folded
 from gameproof.data.readers.data_file import DataFile, TypedFrame
 from gameproof.data.readers.kinds import Kind
 from gameproof.data.readers.parquet import Parquet
 from gameproof.data.readers.partitions import Partitioned
-from gameproof.errors import InputError
 from gameproof.learners import StrategicClassifier
-from gameproof.threat import Threat
+from gameproof.threat.costs import FeatureCost
+from gameproof.threat.threat import Threat
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gameproof as gp
-from gameproof.errors import InputError, printable
-from gameproof.progress import progress
+from gameproof._util.errors import InputError, printable
+from gameproof._util.progress import progress
 from gameproof.report.terminal import show
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from gameproof._util.errors import listing
 from gameproof.cli.messages import say
 from gameproof.data.readers.data_file import TypedFrame
 from gameproof.data.readers.kinds import MANY_VALUES
-from gameproof.errors import listing
 
 Categories = Mapping[Any, list[Any]]
 _FEW_ROWS = 20  # of fewer, all may lack a value by chance

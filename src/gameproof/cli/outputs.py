@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from gameproof.errors import InputError
-from gameproof.files import replacing
+from gameproof._util.errors import InputError
+from gameproof._util.files import replacing
 
 
 def check_output(path: Path, *inputs: Path | None, option: str = "--out") -> None:

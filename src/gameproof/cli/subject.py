@@ -9,18 +9,18 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
+from gameproof._util.errors import InputError, suggestion
+from gameproof._util.progress import progress
 from gameproof.cli.foreign_rows import foreign_rows
 from gameproof.cli.inputs import audit_rows, label_of, respelt, spelt_as_in
 from gameproof.cli.messages import naming
+from gameproof.data.population import Population, favorable_position
 from gameproof.data.readers.data_file import TypedFrame
-from gameproof.errors import InputError, suggestion
-from gameproof.io.foreign import first_line, format_of, load_foreign
-from gameproof.io.model_file import load
-from gameproof.population import Population, favorable_position
-from gameproof.progress import progress
-from gameproof.table import Array, Table
-from gameproof.threat import Threat
-from gameproof.values import find_value
+from gameproof.data.table import Array, Table
+from gameproof.data.values import find_value
+from gameproof.learners.model_file import load
+from gameproof.models.foreign_files import first_line, format_of, load_foreign
+from gameproof.threat.threat import Threat
 
 _CHECKED_ROWS = 100_000  # of each class
 

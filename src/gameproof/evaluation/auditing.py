@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.crowd import Crowd, Part
-from gameproof.errors import DataWarning, InputError, listing
+from gameproof._util.errors import DataWarning, InputError, listing
+from gameproof.data.crowd import Crowd, Part
+from gameproof.data.population import Population, favorable_position
+from gameproof.data.table import Array
+from gameproof.data.values import find_value
 from gameproof.evaluation.result import (
     ACCEPTED,
     GETS_IN,
@@ -21,15 +24,12 @@ from gameproof.evaluation.result import (
     Trial,
 )
 from gameproof.evaluation.snapshot import model_of, snapshot
-from gameproof.followers.declaring import declaration
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.unfamiliar import empty_columns, warn_of_damage
 from gameproof.models.model import Model
-from gameproof.population import Population, favorable_position
-from gameproof.response.search import Search
-from gameproof.table import Array
-from gameproof.threat import Threat, checked
-from gameproof.values import find_value
+from gameproof.search.response import Search
+from gameproof.threat.followers.declaring import declaration
+from gameproof.threat.threat import Threat, checked
 
 _TRAINING_ROWS = (
     "These are the very rows that the model was trained on, so the figures are likely too high. "

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import Cost, FeatureCost
-from gameproof.costs.feature import ColumnPrice
-from gameproof.costs.geometry import Halfspace, Halfspaces
-from gameproof.costs.separable import Claims
-from gameproof.crowd import Crowd
+from gameproof.data.crowd import Crowd
+from gameproof.data.population import Population
+from gameproof.data.table import Array, Table
 from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
 from gameproof.learners.logistic import plain_cases
@@ -20,12 +18,14 @@ from gameproof.learners.reach import ShiftReach
 from gameproof.models.forest import Forest
 from gameproof.models.model import Model
 from gameproof.models.stairs import constant
-from gameproof.population import Population
-from gameproof.response.claims import domain_rows
-from gameproof.response.forests import ForestSearch
-from gameproof.response.search import changeable_columns
+from gameproof.search.claims import domain_rows
+from gameproof.search.forests import ForestSearch
+from gameproof.search.response import changeable_columns
 from gameproof.solvers.sweep import best_cutoff, between
-from gameproof.table import Array, Table
+from gameproof.threat.costs import Cost, FeatureCost
+from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.geometry import Halfspace, Halfspaces
+from gameproof.threat.costs.separable import Claims
 
 
 class PlainLogisticRegression(StrategicLogisticRegression):

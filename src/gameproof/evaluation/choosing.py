@@ -8,15 +8,15 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof.crowd import MANAGEABLE_ROWS, Crowd
-from gameproof.errors import InputError, suggestion
+from gameproof._util.errors import InputError, suggestion
+from gameproof.data.crowd import MANAGEABLE_ROWS, Crowd
+from gameproof.data.population import Population
+from gameproof.data.table import Array
 from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.splitting import fewest, folds, manageable
 from gameproof.learners import LEARNERS, StrategicClassifier
 from gameproof.learners.linear import LinearLearner
-from gameproof.population import Population
-from gameproof.table import Array
-from gameproof.threat import Threat
+from gameproof.threat.threat import Threat
 
 _MOST_VALIDATED = 5_000
 _MARGIN = 0.005  # by which a later, more complex learner must win

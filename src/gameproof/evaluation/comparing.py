@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gameproof.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Crowd, Part
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof._util.progress import progress
+from gameproof.data.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Crowd, Part
+from gameproof.data.roles import no_signals
 from gameproof.evaluation.auditing import audit_each, audited_rows
 from gameproof.evaluation.baselines import fit_baselines
 from gameproof.evaluation.choosing import (
@@ -31,9 +33,7 @@ from gameproof.evaluation.splitting import (
     splits_by,
 )
 from gameproof.learners import StrategicClassifier
-from gameproof.progress import progress
-from gameproof.roles import no_signals
-from gameproof.threat import Threat, checked
+from gameproof.threat.threat import Threat, checked
 
 _FOLDS = 5
 

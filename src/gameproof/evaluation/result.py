@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gameproof.errors import listing
-from gameproof.followers.rule import ENOUGH_ROWS
-from gameproof.population import Population, class_shares
-from gameproof.table import Array, Table
-from gameproof.threat import SCENARIOS, Scenario, Threat
+from gameproof._util.errors import listing
+from gameproof.data.population import Population, class_shares
+from gameproof.data.table import Array, Table
+from gameproof.threat.followers.rule import ENOUGH_ROWS
+from gameproof.threat.threat import SCENARIOS, Scenario, Threat
 
 if TYPE_CHECKING:
     from gameproof.evaluation.details import Details

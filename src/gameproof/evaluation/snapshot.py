@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import FeatureCost
-from gameproof.costs.base import priced_column
+from gameproof.data.table import Whole
 from gameproof.evaluation.result import Audit, Trial
-from gameproof.followers.survey import evidence
 from gameproof.models.model import Model
-from gameproof.table import Whole
+from gameproof.threat.costs import FeatureCost
+from gameproof.threat.costs.base import priced_column
+from gameproof.threat.followers.survey import evidence
 
 MOST_ROWS = 2000
 SEARCH_LIMIT = 300

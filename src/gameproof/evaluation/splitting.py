@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from gameproof.crowd import MANAGEABLE_ROWS, Crowd, Part
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.crowd import MANAGEABLE_ROWS, Crowd, Part
+from gameproof.data.roles import no_signals
+from gameproof.data.table import Array
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
-from gameproof.roles import no_signals
-from gameproof.table import Array
 
 Split: TypeAlias = Callable[[], tuple[Crowd, Crowd]]  # a function, since it copies the rows
 _Rows = TypeVar("_Rows")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from scipy.optimize import minimize
 
+from gameproof.data.table import Array
 from gameproof.games.game import Game, State
 from gameproof.games.players import Play
-from gameproof.table import Array
 
 
 @dataclass(frozen=True)

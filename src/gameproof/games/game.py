@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gameproof.data.parts import Parts
+from gameproof.data.table import Array
 from gameproof.games.players import Play, Players, Sums
-from gameproof.parts import Parts
 from gameproof.solvers.losses import Loss
 from gameproof.solvers.sample import Sampled
-from gameproof.table import Array
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.parts import OnePart
+from gameproof.data.table import Array
 from gameproof.games import newton
 from gameproof.games.game import Game, shift_amounts
-from gameproof.parts import OnePart
 from gameproof.solvers.design import Design
 from gameproof.solvers.sample import Sampled
-from gameproof.table import Array
 
 _MOST_CELLS = 20_000_000
 

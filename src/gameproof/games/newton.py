@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gameproof.data.table import Array
 from gameproof.games.game import Game, State
 from gameproof.games.step import newton_step
-from gameproof.table import Array
 
 ROUGH = 1e-4  # the tolerance of a solution that only serves as a start
 _PATIENCE = 60

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.compiled import kernel
+from gameproof._util.compiled import kernel
+from gameproof.data.table import Array
 from gameproof.solvers import losses
 from gameproof.solvers.design import Block, Design
 from gameproof.solvers.losses import Loss
-from gameproof.table import Array
 
 # Per row: the derivatives of g in the unmoved score and in q, of κ in the score, and τ.
 BY_SCORE, BY_Q, KAPPA_BY_SCORE, AMOUNT = range(4)

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.table import Array
 from gameproof.games import newton
 from gameproof.games.game import Game
 from gameproof.games.newton import ROUGH, Solution
 from gameproof.games.players import AMOUNT, Players
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES
-from gameproof.table import Array
 
 _MOST_SQP_UNKNOWNS = 1000
 _SLACK = 1e-3  # SLSQP holds the constraints to the cost's tolerance, which rounding cannot meet

@@ -15,20 +15,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof.blocks import serial_blas
-from gameproof.costs import Cost, FeatureCost
-from gameproof.costs.feature import ColumnPrice
-from gameproof.crowd import Crowd, Part
-from gameproof.edits import Edit
-from gameproof.errors import InputError
-from gameproof.followers.survey import followers_in
+from gameproof._util.errors import InputError
+from gameproof._util.threads import serial_blas
+from gameproof.data.crowd import Crowd, Part
+from gameproof.data.edits import Edit
+from gameproof.data.population import favorable_position
+from gameproof.data.roles import no_signals
+from gameproof.data.spread import is_dask
+from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import fingerprint
 from gameproof.learners.unfamiliar import warn_of_damage
-from gameproof.population import favorable_position
-from gameproof.roles import no_signals
-from gameproof.spread import is_dask
-from gameproof.table import Array, Table
-from gameproof.threat import Threat, checked
+from gameproof.threat.costs import Cost, FeatureCost
+from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.followers.survey import followers_in
+from gameproof.threat.threat import Threat, checked
 
 
 class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -222,6 +222,6 @@ def _flattened(part: Part, names: pd.Index) -> Part:
 
 
 def _lazily(answer: Callable[[Any], Array], X: Any, example: Array) -> Array:
-    from gameproof.spread.partitions import by_partition
+    from gameproof.data.spread.partitions import by_partition
 
     return cast(Array, by_partition(answer, X, example))

@@ -10,11 +10,12 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from gameproof.blocks import map_threads
-from gameproof.costs import Cost, FeatureCost
-from gameproof.costs.feature import ColumnPrice
-from gameproof.crowd import Crowd
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof._util.progress import progress
+from gameproof._util.threads import map_threads
+from gameproof.data.crowd import Crowd
+from gameproof.data.population import Population
+from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
 from gameproof.learners.logistic import StrategicLogisticRegression
@@ -22,10 +23,9 @@ from gameproof.models.adapters.lightgbm import as_lightgbm_sees, read_lightgbm
 from gameproof.models.forest import Forest
 from gameproof.models.form import Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
-from gameproof.population import Population
-from gameproof.progress import progress
-from gameproof.table import Array, Table
-from gameproof.threat import Threat
+from gameproof.threat.costs import Cost, FeatureCost
+from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.threat import Threat
 
 # How much of the linear score the trees start from, and how freely they grow. Small, random trees
 # suit data in which little is left for them to find.

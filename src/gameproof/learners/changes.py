@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from gameproof.compiled import kernel
-from gameproof.response.rules import CATEGORICAL, DOWN, HIGH, LOW, UP
-from gameproof.table import Array
+from gameproof._util.compiled import kernel
+from gameproof.data.table import Array
+from gameproof.search.rules import CATEGORICAL, DOWN, HIGH, LOW, UP
 
 
 @kernel()

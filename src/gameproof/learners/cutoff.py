@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof.costs import LinearCost, MinCost, SeparableCost
-from gameproof.costs.base import TIE
-from gameproof.costs.separable import Claims
-from gameproof.crowd import Crowd
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.crowd import Crowd
+from gameproof.data.population import Population
+from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
-from gameproof.population import Population
 from gameproof.solvers import cutoffs
 from gameproof.solvers.design import Design
 from gameproof.solvers.sweep import best_cutoff, between
-from gameproof.table import Array, Table
 from gameproof.theory.bounds import accuracy_error
 from gameproof.theory.finite import deadline_after, warn_out_of_time
-from gameproof.threat import Threat
+from gameproof.threat.costs import LinearCost, MinCost, SeparableCost
+from gameproof.threat.costs.base import TIE
+from gameproof.threat.costs.separable import Claims
+from gameproof.threat.threat import Threat
 
 
 class CutoffClassifier(StrategicClassifier):

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gameproof.costs.feature import ColumnPrice, holds_categories
-from gameproof.costs.geometry import Ball
-from gameproof.crowd import Crowd, Part
-from gameproof.errors import InputError, listing
-from gameproof.parts import Parts
-from gameproof.population import Population
+from gameproof._util.errors import InputError, listing
+from gameproof.data.crowd import Crowd, Part
+from gameproof.data.parts import Parts
+from gameproof.data.population import Population
+from gameproof.data.table import Array, Table
+from gameproof.data.values import as_number
+from gameproof.data.words import vocabulary
 from gameproof.solvers.design import Design
-from gameproof.table import Array, Table
-from gameproof.values import as_number
-from gameproof.words import vocabulary
+from gameproof.threat.costs.feature import ColumnPrice, holds_categories
+from gameproof.threat.costs.geometry import Ball
 
 # In an unchangeable column with more values than this, a value seen once is as good as an
 # identifier. It teaches nothing, and would be copied into the model file.

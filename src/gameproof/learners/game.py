@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof.costs import QuadraticCost
-from gameproof.crowd import Crowd
-from gameproof.errors import InputError, listing, suggestion
+from gameproof._util.errors import InputError, listing, suggestion
+from gameproof.data.crowd import Crowd
+from gameproof.data.table import Array, Table
 from gameproof.games.game import Game, shift_amounts
 from gameproof.games.players import Players
 from gameproof.learners.encoding import Encoded
 from gameproof.learners.linear import LinearLearner
 from gameproof.solvers.losses import Loss
-from gameproof.table import Array, Table
-from gameproof.threat import Threat
+from gameproof.threat.costs import QuadraticCost
+from gameproof.threat.threat import Threat
 
 _SAMPLED_PER_COLUMN = 150
 

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from gameproof.data.population import Population
+from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import row_hashes
-from gameproof.population import Population
-from gameproof.table import Array, Table
 
 _OFTEN = 10  # rows
 _LARGE_SHARE = 0.1  # of the rows

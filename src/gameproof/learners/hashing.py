@@ -7,9 +7,9 @@ import pandas as pd
 from pandas.util import hash_array
 from scipy import sparse
 
-from gameproof.blocks import row_blocks
-from gameproof.crowd import Crowd, Part
-from gameproof.table import Array, Table
+from gameproof._util.threads import row_blocks
+from gameproof.data.crowd import Crowd, Part
+from gameproof.data.table import Array, Table
 
 _FINGERPRINTED_ROWS = 100
 _BLOCK_CELLS = 2**16

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import FeatureCost, GeometricCost
-from gameproof.costs.base import priced_column
-from gameproof.crowd import Crowd, Part
+from gameproof.data.crowd import Crowd, Part
+from gameproof.data.parts import OnePart, Parts
+from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoded, Encoding, encoded, with_numbers
-from gameproof.parts import OnePart, Parts
-from gameproof.response.shifts import require_filled
+from gameproof.search.shifts import require_filled
 from gameproof.solvers.sample import Sampled, sample_size
-from gameproof.table import Array, Table
+from gameproof.threat.costs import FeatureCost, GeometricCost
+from gameproof.threat.costs.base import priced_column
 
 
 class LinearLearner(StrategicClassifier):

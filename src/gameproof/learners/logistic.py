@@ -9,24 +9,24 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gameproof.costs import Cost, FeatureCost, GeometricCost
-from gameproof.costs.feature import ColumnPrice
-from gameproof.costs.geometry import Ball, Halfspace
-from gameproof.crowd import Crowd, Part
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.crowd import Crowd, Part
+from gameproof.data.parts import Parts
+from gameproof.data.table import Array, Table
 from gameproof.learners.encoding import Encoded, Encoding
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, MenuReach, ShiftReach
 from gameproof.learners.stand_ins import with_stand_ins
 from gameproof.learners.word_reach import WordReach
-from gameproof.parts import Parts
-from gameproof.response.menu import Menu
-from gameproof.response.wording import WordMenu, word_options
+from gameproof.search.menu import Menu
+from gameproof.search.words import WordMenu, word_options
 from gameproof.solvers.cases import Cases
 from gameproof.solvers.design import Design
 from gameproof.solvers.strategic import Problem
-from gameproof.table import Array, Table
-from gameproof.threat import Threat
+from gameproof.threat.costs import Cost, FeatureCost, GeometricCost
+from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.geometry import Ball, Halfspace
+from gameproof.threat.threat import Threat
 
 # The spread that stands in for a word's own, which would leave rare words next to no penalty.
 _WORD_SCALE = 0.05

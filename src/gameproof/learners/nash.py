@@ -9,16 +9,16 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
-from gameproof.crowd import Crowd
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.crowd import Crowd
+from gameproof.data.table import Array
 from gameproof.games import newton
 from gameproof.games.certificate import certify, reduced_gap
 from gameproof.games.game import Game
 from gameproof.games.joint import JointGame
 from gameproof.learners.game import GameLearner
 from gameproof.solvers.losses import LOSSES, Loss
-from gameproof.table import Array
-from gameproof.threat import Threat
+from gameproof.threat.threat import Threat
 
 _DEFAULT_STEPS = {"newton": 1000, "nikaido-isoda": 2000, "extragradient": 100_000}
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gameproof.blocks import map_blocks
-from gameproof.costs.geometry import Ball, Geometry
+from gameproof._util.threads import map_blocks
+from gameproof.data.table import Array
 from gameproof.learners.changes import slide_rows, sum_changes
 from gameproof.learners.encoding import Encoding
-from gameproof.response.menu import Menu
-from gameproof.table import Array
+from gameproof.search.menu import Menu
+from gameproof.threat.costs.geometry import Ball, Geometry
 
 # Training needs a good move and not a proof, so it gives up on a hard row sooner than an audit.
 _GAP, _MOST_NODES = 1e-6, 2000

@@ -1,11 +1,11 @@
 """The best commitment against people who can see the model."""
 
-from gameproof.crowd import Crowd
+from gameproof.data.crowd import Crowd
 from gameproof.games import stackelberg
 from gameproof.games.certificate import certify
 from gameproof.learners.game import GameLearner
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES, Loss
-from gameproof.threat import Threat
+from gameproof.threat.threat import Threat
 
 
 class StackelbergClassifier(GameLearner):

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.costs.feature import ColumnPrice
 from gameproof.learners.encoding import Encoding
 from gameproof.solvers.caps import Cap
+from gameproof.threat.costs.feature import ColumnPrice
 
 _MANY, _SMALLEST_SET = 24, 6
 # Beyond this many different prices, they are rounded down in steps of a tenth, so that sets form.

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import pandas as pd
 
-from gameproof.errors import DataWarning, listing, quoted
-from gameproof.table import Table
+from gameproof._util.errors import DataWarning, listing, quoted
+from gameproof.data.table import Table
 
 _FEW_ROWS = 20  # of fewer, all may lack a value by chance
 _MOST_SPELLINGS_READ = 10_000  # rows, so that deciding on a large table takes no longer

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gameproof.compiled import kernel
-from gameproof.costs.base import TIE
-from gameproof.costs.feature import ColumnPrice
-from gameproof.response.wording import affordable_pairs
-from gameproof.table import Array
+from gameproof._util.compiled import kernel
+from gameproof.data.table import Array
+from gameproof.search.words import affordable_pairs
+from gameproof.threat.costs.base import TIE
+from gameproof.threat.costs.feature import ColumnPrice
 
 _Q = 16
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from gameproof.errors import InputError, NotExact, listing
+from gameproof._util.errors import InputError, NotExact, listing
 from gameproof.models.form import Codes, Score
 
 # The distinct values that a table holds in the column at a position. Finding them may be slow.

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from gameproof.errors import NotExact
-from gameproof.table import Array
+from gameproof._util.errors import NotExact
+from gameproof.data.table import Array
 
 
 def lowest_score(says_last: Callable[[Array], Array], is_probability: bool) -> float:

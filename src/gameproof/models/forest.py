@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gameproof.blocks import map_blocks
-from gameproof.compiled import inner, kernel
-from gameproof.errors import NotExact
-from gameproof.table import Array
+from gameproof._util.compiled import inner, kernel
+from gameproof._util.errors import NotExact
+from gameproof._util.threads import map_blocks
+from gameproof.data.table import Array
 
 _LEAF, _CATEGORICAL = 0, 2  # Treelite's kinds of node
 _LESS, _GREATER, _AT_LEAST = 2, 4, 5  # and its comparisons; 3 is "at most"

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
+from gameproof.data.table import Array, Table
 from gameproof.models.forest import Forest
-from gameproof.table import Array, Table
 
 # The categories of each input column, by position, that a classifier reads as categories.
 Codes: TypeAlias = dict[int, list[Any]]

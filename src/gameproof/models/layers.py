@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gameproof.errors import NotExact
+from gameproof._util.errors import NotExact
 from gameproof.models.adapter import ClassifierAdapter, WrapperAdapter
 from gameproof.models.registry import adapter_of, require_known
 from gameproof.models.steps import StepAdapter, Walk

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from gameproof.table import Table
+from gameproof.data.table import Table
 
 T = TypeVar("T")
 

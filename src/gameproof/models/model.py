@@ -11,18 +11,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof.blocks import row_blocks
-from gameproof.edits import respelt
-from gameproof.errors import InputError, NotExact, listing
+from gameproof._util.errors import InputError, NotExact, listing
+from gameproof._util.threads import row_blocks
+from gameproof.data.edits import respelt
+from gameproof.data.population import favorable_position
+from gameproof.data.table import Array, Table
 from gameproof.models.adapter import require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
 from gameproof.models.form import Faces, Form, Score, Trees
 from gameproof.models.layers import Layers, stored_names
 from gameproof.models.memory import recall
 from gameproof.models.steps import Walk
-from gameproof.population import favorable_position
-from gameproof.table import Array, Table
-from gameproof.threat import Threat
+from gameproof.threat.threat import Threat
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TypeVar
 
-from gameproof.errors import NotExact
+from gameproof._util.errors import NotExact
 from gameproof.models import adapters
 
 A = TypeVar("A")

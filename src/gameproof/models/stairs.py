@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gameproof.data.table import Array
 from gameproof.models.forest import Forest
-from gameproof.table import Array
 
 _STEP = 0.004  # in score. A row loses part of a step in every column, so steps must be small
 _MOST_STEPS = 255

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from gameproof.errors import NotExact
+from gameproof._util.errors import NotExact
 from gameproof.models.form import Codes
 from gameproof.models.registry import adapter_of, require_known
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gameproof.evaluation import Audit
-from gameproof.report.wording import MODELS, number
+from gameproof.report.phrases import MODELS, number
 
 Point = tuple[float, float]
 

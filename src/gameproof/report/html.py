@@ -8,10 +8,10 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gameproof import __version__
+from gameproof._util.files import replacing
 from gameproof.evaluation import Audit, Comparison
 from gameproof.evaluation.snapshot import column_prices
-from gameproof.files import replacing
-from gameproof.report import charts, wording
+from gameproof.report import charts, phrases
 
 
 def report(result: Audit | Comparison, path: str | PathLike[str] | None = None) -> str:
@@ -54,11 +54,11 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, wording=wording, version=__version__)
+    environment.globals.update(charts=charts, phrases=phrases, version=__version__)
     environment.filters.update(
-        percent=wording.percent,
-        points=wording.points,
-        number=wording.number,
+        percent=phrases.percent,
+        points=phrases.points,
+        number=phrases.number,
         records=lambda frame: frame.to_dict("records"),
     )
     return environment

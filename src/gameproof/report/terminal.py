@@ -10,11 +10,11 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from gameproof.errors import printable
+from gameproof._util.errors import printable
 
 if TYPE_CHECKING:
     from gameproof.evaluation import Audit, Comparison
-    from gameproof.threat import Scenario
+    from gameproof.threat.threat import Scenario
 
 WIDTH = 80
 _MOST_GAMED = 8

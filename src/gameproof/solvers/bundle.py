@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gameproof.data.table import Array
 from gameproof.solvers.metric import Metric
-from gameproof.table import Array
 
 _FEW_CUTS = 24  # up to which admitting them one by one is as quick
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.table import Array
+from gameproof.data.table import Array
 
 
 class Cap(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from gameproof.data.table import Array
 from gameproof.solvers.design import Block, Design
-from gameproof.table import Array
 
 
 class Reach(Protocol):

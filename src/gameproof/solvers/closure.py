@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gameproof.table import Array
+from gameproof.data.table import Array
 
 
 def heaviest_closure(values: Array, causes: Array, effects: Array) -> Array:

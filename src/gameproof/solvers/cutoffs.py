@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.errors import InputError
-from gameproof.population import Population
+from gameproof._util.errors import InputError
+from gameproof.data.population import Population
+from gameproof.data.table import Array
 from gameproof.solvers.closure import heaviest_closure
 from gameproof.solvers.orthant import heaviest_orthant
 from gameproof.solvers.sweep import best_cutoff, between
-from gameproof.table import Array
 
 _MOST_DEPENDENT = 16
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from gameproof.blocks import map_threads
-from gameproof.compiled import kernel
-from gameproof.table import Array
+from gameproof._util.compiled import kernel
+from gameproof._util.threads import map_threads
+from gameproof.data.table import Array
 
 R = TypeVar("R")
 _BLOCK_CELLS = 2**18  # a block that is read twice in a row is still in the cache

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gameproof.compiled import inner, kernel
-from gameproof.table import Array
+from gameproof._util.compiled import inner, kernel
+from gameproof.data.table import Array
 
 _LOGISTIC, _TRIGONOMETRIC, _LINEAR = range(3)
 

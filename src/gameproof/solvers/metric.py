@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gameproof.table import Array
+from gameproof.data.table import Array
 
 
 class Metric:

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.blocks import map_blocks, map_threads
-from gameproof.compiled import inner, kernel
+from gameproof._util.compiled import inner, kernel
+from gameproof._util.threads import map_blocks, map_threads
+from gameproof.data.table import Array
 from gameproof.solvers.sweep import quick_sorted
-from gameproof.table import Array
 
 _ROUNDING = 1e-12
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from gameproof.parts import Parts
+from gameproof.data.parts import Parts
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof.parts import Parts
+from gameproof.data.parts import Parts
+from gameproof.data.table import Array
 from gameproof.solvers.bundle import Step, kinked_step
 from gameproof.solvers.caps import Cap, clipped, pressing
 from gameproof.solvers.cases import Cases, Losses
 from gameproof.solvers.metric import Metric
 from gameproof.solvers.sample import WIDEST_HESSIAN, Sampled
-from gameproof.table import Array
 
 
 @dataclass(frozen=True)

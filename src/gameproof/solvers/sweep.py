@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from gameproof.blocks import map_threads
-from gameproof.compiled import kernel
-from gameproof.population import Population
-from gameproof.table import Array
+from gameproof._util.compiled import kernel
+from gameproof._util.threads import map_threads
+from gameproof.data.population import Population
+from gameproof.data.table import Array
 
 
 def best_cutoff(

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from numbers import Integral, Real
 
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
 
 _MOST_ROWS = 2**62
 

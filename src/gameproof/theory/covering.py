@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 from scipy.sparse.csgraph import connected_components
 
-from gameproof.compiled import kernel
-from gameproof.table import Array
+from gameproof._util.compiled import kernel
+from gameproof.data.table import Array
 
 _BATCH_OPTIONS = 200  # tiny components share one call of the solver
 _LARGE_OPTIONS = 2000  # from here on the solver may not get past its root, so it gets help

@@ -12,11 +12,11 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.table import Array
 from gameproof.solvers.closure import heaviest_closure
-from gameproof.table import Array
 from gameproof.theory.covering import best_cover
-from gameproof.threat import non_negative
+from gameproof.threat.threat import non_negative
 
 
 @dataclass(frozen=True, eq=False)

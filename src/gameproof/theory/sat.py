@@ -7,8 +7,8 @@ from numbers import Integral
 
 import numpy as np
 
-from gameproof.errors import InputError
-from gameproof.table import Array
+from gameproof._util.errors import InputError
+from gameproof.data.table import Array
 
 _MOST_CLAUSES = 30
 

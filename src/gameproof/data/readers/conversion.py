@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gameproof._util.errors import InputError
 from gameproof.data.readers.categories import Categories, as_text, holds_text
 from gameproof.data.readers.kinds import Kind, added, settled, starts_as_numbers, value_counts
 from gameproof.data.readers.numerals import (
@@ -23,7 +24,6 @@ from gameproof.data.readers.numerals import (
     without_empty_words,
 )
 from gameproof.data.readers.source import NO_ROWS, UNTYPED, Note, Source, joined, trimmed
-from gameproof.errors import InputError
 
 T = TypeVar("T")
 _HEAD_ROWS = 1000

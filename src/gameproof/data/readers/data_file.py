@@ -9,12 +9,12 @@ from typing import TypeVar
 import pandas as pd
 import pyarrow as pa
 
+from gameproof._util.errors import InputError
 from gameproof.data.readers.conversion import Column, Scan, Survey, converted
 from gameproof.data.readers.formats import open_source
 from gameproof.data.readers.header import spellings
 from gameproof.data.readers.kinds import Kind
 from gameproof.data.readers.source import NO_ROWS, Note, Source
-from gameproof.errors import InputError
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.csv
 
+from gameproof._util.errors import ROW, InputError
 from gameproof.data.readers.header import TOP_ROWS, Header
 from gameproof.data.readers.source import Note, Source, regrouped
 from gameproof.data.readers.streams import LONGEST_ROW, NOT_TEXT, TextFile, lines
-from gameproof.errors import ROW, InputError
 
 _SEPARATORS = "\t;,|"  # a file with one column gets the first, so that 1,5 stays one cell
 _BLOCK, _BLOCK_PER_COLUMN = 1 << 19, 1 << 11  # Arrow spends time on each column of each block

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from gameproof._util.errors import InputError, listing
 from gameproof.data.readers.parquet import File
 from gameproof.data.readers.source import Note
-from gameproof.errors import InputError, listing
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _HIVE_EMPTY = "__HIVE_DEFAULT_PARTITION__"

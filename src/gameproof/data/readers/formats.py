@@ -8,6 +8,7 @@ from weakref import finalize
 
 import pyarrow as pa
 
+from gameproof._util.errors import InputError
 from gameproof.data.readers.delimited import open_delimited
 from gameproof.data.readers.folders import PARQUET_SUFFIXES, is_parquet, parquet_files
 from gameproof.data.readers.json_lines import open_json_lines
@@ -16,7 +17,6 @@ from gameproof.data.readers.parquet import File, open_parquet
 from gameproof.data.readers.source import Note, Source
 from gameproof.data.readers.streams import TextFile, unpacked, unpacked_copy
 from gameproof.data.readers.workbook import open_workbook
-from gameproof.errors import InputError
 
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"')
 

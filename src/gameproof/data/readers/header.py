@@ -8,9 +8,9 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gameproof._util.errors import InputError, listing, nearest, suggestion
 from gameproof.data.readers.numerals import EMPTY_WORDS
 from gameproof.data.readers.source import CHUNK_ROWS, UNTYPED, Note, tidy, trimmed
-from gameproof.errors import InputError, listing, nearest, suggestion
 
 TOP_ROWS = 50  # the names must be among these
 _TOTALS = ("total", "totals", "grand total", "sum")

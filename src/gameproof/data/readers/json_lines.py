@@ -6,10 +6,10 @@ from itertools import chain
 
 import pyarrow as pa
 
+from gameproof._util.errors import InputError
 from gameproof.data.readers.header import distinct
 from gameproof.data.readers.source import UNTYPED, Source, joined, regrouped, tidy, trimmed
 from gameproof.data.readers.streams import TextFile, lines
-from gameproof.errors import InputError
 
 # Numbers stay as they are written, so that they are read by the same rules as in a CSV file.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gameproof._util.errors import listing
 from gameproof.data.readers.categories import folded
 from gameproof.data.readers.numerals import (
     EMPTY_WORDS,
@@ -17,7 +18,6 @@ from gameproof.data.readers.numerals import (
     without_empty_words,
 )
 from gameproof.data.readers.source import UNTYPED, Note, tidy
-from gameproof.errors import listing
 
 # What a column holds. A list stands for these categories, and an empty one for any, which may be
 # numbers. "text" is categories as they are written, and "prose" is free text.

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from gameproof._util.errors import InputError, listing, printable
 from gameproof.data.readers.message import message_text
-from gameproof.errors import InputError, listing, printable
 
 # A line that starts a message has a time and a year in it, or a header below it.
 _ENVELOPE = re.compile(

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gameproof.errors import ROW, InputError
+from gameproof._util.errors import ROW, InputError
 
 # What programs write for an empty cell. Among numbers, more words can mean nothing else.
 EMPTY_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")

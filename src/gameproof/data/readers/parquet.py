@@ -12,6 +12,7 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gameproof._util.errors import InputError, listing
 from gameproof.data.readers.header import distinct
 from gameproof.data.readers.source import (
     CHUNK_ROWS,
@@ -24,7 +25,6 @@ from gameproof.data.readers.source import (
     trimmed,
 )
 from gameproof.data.readers.streams import refuse_bomb
-from gameproof.errors import InputError, listing
 
 _PARTITION_BYTES = 96_000_000
 _CELL_BYTES = 8  # at least, in memory, however well the file packs it

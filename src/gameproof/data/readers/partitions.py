@@ -10,11 +10,11 @@ from uuid import uuid4
 import pandas as pd
 import pyarrow as pa
 
+from gameproof._util.errors import InputError
 from gameproof.data.readers.conversion import Column, converted
 from gameproof.data.readers.data_file import DataFile, TypedFrame, kinds_of, naming_file
 from gameproof.data.readers.parquet import Parquet, Partition
 from gameproof.data.readers.source import joined
-from gameproof.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client, Future

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from gameproof._util.errors import InputError, printable
+from gameproof._util.files import replacing
 from gameproof.data.readers.folders import PARQUET_SUFFIXES
-from gameproof.errors import InputError, printable
-from gameproof.files import replacing
 
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20](?![\d.]+$)")
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}

@@ -17,7 +17,7 @@ from typing import IO, Any
 import chardet
 import pyarrow as pa
 
-from gameproof.errors import InputError, listing
+from gameproof._util.errors import InputError, listing
 
 LONGEST_ROW = 1 << 24
 NOT_TEXT = (

@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
+from gameproof._util.errors import InputError, listing
 from gameproof.data.readers.header import TOP_ROWS, Header
 from gameproof.data.readers.source import UNTYPED, Note, Source, joined
-from gameproof.errors import InputError, listing
 
 
 def open_workbook(

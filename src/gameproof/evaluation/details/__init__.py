@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.errors import DataWarning, InputError
+from gameproof._util.errors import DataWarning, InputError
+from gameproof._util.progress import progress
 from gameproof.evaluation.details.prices import Prices
 from gameproof.evaluation.details.sample import Sample
 from gameproof.evaluation.details.thresholds import threshold_curve
 from gameproof.evaluation.details.what_if import halved_prices, unfrozen_columns
 from gameproof.evaluation.result import Audit
 from gameproof.models.memory import remembering
-from gameproof.progress import progress
 
 
 @dataclass(frozen=True, eq=False)

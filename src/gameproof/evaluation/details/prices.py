@@ -5,12 +5,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
+from gameproof.data.table import Array
+from gameproof.data.words import Bag
 from gameproof.evaluation.details.sample import Sample
 from gameproof.evaluation.snapshot import model_of
-from gameproof.response.search import Response, best_response
-from gameproof.table import Array
-from gameproof.words import Bag
+from gameproof.search.response import Response, best_response
 
 # Both in multiples of the gain.
 _MULTIPLES = np.arange(33) / 8

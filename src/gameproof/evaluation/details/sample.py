@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from gameproof.data.table import Array, Table
 from gameproof.evaluation.auditing import audit_each, audited_rows
 from gameproof.evaluation.result import Audit, Trial
 from gameproof.models.model import Model
-from gameproof.table import Array, Table
 
 
 class Sample:

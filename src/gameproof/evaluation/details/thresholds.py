@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 
-from gameproof.errors import InputError
+from gameproof._util.errors import InputError
 from gameproof.evaluation.details.sample import Sample, scores
 from gameproof.evaluation.result import Trial
 from gameproof.evaluation.snapshot import model_of

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.blocks import row_blocks
-from gameproof.costs import FeatureCost
-from gameproof.edits import Edit
-from gameproof.errors import InputError, listing
+from gameproof._util.errors import InputError, listing
+from gameproof._util.threads import row_blocks
+from gameproof.data.edits import Edit
+from gameproof.data.table import Array, Table
 from gameproof.evaluation.details.sample import Sample, scores
 from gameproof.evaluation.result import Audit, Trial
 from gameproof.evaluation.snapshot import MOST_ROWS, column_prices, model_of
 from gameproof.models.model import Model
-from gameproof.table import Array, Table
+from gameproof.threat.costs import FeatureCost
 
 _MOST_COLUMNS = 8
 _MOST_SHUFFLED = 50  # in all rows. A wider table is screened first

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values
 from gameproof.models.form import Codes, Faces, Linear, Score, Trees
 from gameproof.models.registry import register
-from gameproof.table import Array
 
 
 def _inputs(model: Any) -> pd.Index:

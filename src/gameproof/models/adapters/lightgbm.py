@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gameproof.errors import InputError, NotExact
+from gameproof._util.errors import InputError, NotExact
+from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values, category_columns, require_objective
 from gameproof.models.forest import Forest
 from gameproof.models.form import Codes, Trees
 from gameproof.models.registry import register, require_known
-from gameproof.table import Array
 
 _ZERO = float(np.float32(1e-35))
 _BINARY = "binary", "cross_entropy"

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from gameproof.errors import NotExact
+from gameproof._util.errors import NotExact
+from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter
 from gameproof.models.adapters.sklearn_trees import read_tree
 from gameproof.models.forest import Forest
 from gameproof.models.form import Trees, in_float32
 from gameproof.models.registry import register
-from gameproof.table import Array
 
 
 def _second_class_shares(member: Any) -> Array:

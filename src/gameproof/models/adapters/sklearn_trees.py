@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier
 
-from gameproof.errors import NotExact
+from gameproof._util.errors import NotExact
+from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values
 from gameproof.models.forest import Forest
 from gameproof.models.form import Codes, Trees, in_float32
 from gameproof.models.registry import register, require_known
 from gameproof.models.stairs import constant
-from gameproof.table import Array
 
 _BY_BITS, _BY_HASH = 1, 2  # the kinds of categorical split, from scikit-learn 1.10 on
 

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Any
 
-from gameproof.errors import NotExact
+from gameproof._util.errors import NotExact
 from gameproof.models.adapter import WrapperAdapter
 from gameproof.models.registry import register, require_known
 

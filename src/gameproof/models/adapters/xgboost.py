@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gameproof.errors import InputError, NotExact
+from gameproof._util.errors import InputError, NotExact
 from gameproof.models.adapter import (
     ClassifierAdapter,
     Values,

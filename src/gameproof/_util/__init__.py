@@ -1,0 +1,1 @@
+"""Plumbing: threads, Numba, files, progress, checked values and errors."""

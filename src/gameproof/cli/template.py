@@ -1,0 +1,138 @@
+"""A commented threat file that describes the data, and leaves every price to the user."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof.data.population import Population, favorable_position
+from gameproof.data.roles import left_out
+from gameproof.data.table import Table
+from gameproof.threat.costs import NormCost
+from gameproof.threat.followers.declaring import declarations, toml_key, toml_value
+from gameproof.threat.followers.survey import evidence, relations_in
+from gameproof.threat.threat import Threat
+
+_SHOWN_CATEGORIES = 12
+
+_PREAMBLE = """\
+# A threat file for gameproof. To fill it in:
+#   1. Set the gain.
+#   2. For each column that people can fake, remove the "# " before its [features] line
+#      and before the keys that apply, and give those keys values.
+# A column without a price is assumed to be unchangeable.
+
+label = {label}
+favorable = {favorable}  # the decision that people want; the other is {other}
+
+# What acceptance is worth to one person, in the unit of the prices: a number, or a
+# column's name in quotes. People game only when the price is strictly below it.
+# gain =
+
+who = "cheaters"  # who the model is trained against: "cheaters" or "everyone"
+
+# "balanced" gives both classes the same total weight, and "equal" is plain accuracy.
+# Or say what each mistake costs you: {{ false_accept = ..., false_reject = ... }}
+stakes = "balanced"
+
+# Columns that no model may read. Any listed here looked like identifiers or dates.
+ignore = [{ignore}]
+
+# Columns of free text, which are read as their words. Any listed here looked like it.
+text = [{text}]
+
+# The keys of a column:
+#   up, down   price per unit of increase or decrease; without one, that move is impossible
+#   min, max   the furthest that a value can be pushed
+#   integer    true if only whole numbers can be claimed
+#   missing    "stays" if an empty cell stays empty, or the number that filling it starts from
+#   blank      price of emptying the cell
+#   switch     price of claiming a category: one number for all, or {{ "name" = price, ... }}
+#   add_word, drop_word   price of adding one word to free text, or of removing one
+"""
+
+_DERIVED = """\
+# In the data, each of these columns follows from others, so it is recomputed after every
+# move. The rows cannot always say which column is the computed one: check each formula.
+# A line that starts with "# " is another way round, or is less sure. For lookup(...),
+# write the real formula if there is one. List a column that does not follow under frozen.
+[derived]
+"""
+
+
+def threat_template(
+    data: pd.DataFrame, label: str, favorable: str, text: Sequence[str], rows: int
+) -> str:
+    """The text of the file. `favorable` is spelt as typed; `text` names the free text.
+
+    `data` may be a sample of the table's `rows`.
+    """
+    other, wanted = _labels(data, label, favorable)
+    columns = [name for name in data.columns if name != label]
+    ignored = left_out(Table.of(data), data.columns.drop([label, *text]), rows)
+    preamble = _PREAMBLE.format(
+        label=toml_value(label),
+        favorable=toml_value(wanted),
+        other=toml_value(other),
+        ignore=", ".join(map(toml_value, ignored)),
+        text=", ".join(map(toml_value, text)),
+    )
+    features = [name for name in columns if name not in ignored]
+    blank = Threat(NormCost(), favorable=wanted, gain=0, text=text)
+    relations = relations_in(evidence(Table.of(data[features]), blank), blank) if features else []
+    derived, lines = declarations(relations, data.columns)
+    sections = [
+        _section(name, data[name], name in text) for name in features if name not in derived
+    ]
+    if lines:
+        sections.append(_DERIVED + "".join(f"{line}\n" for line in lines))
+    return "\n".join([preamble, *sections])
+
+
+def _labels(data: pd.DataFrame, label: str, favorable: str) -> tuple[Any, Any]:
+    """The other label and the favorable one, checked as `fit` will check them."""
+
+    stand_in = Threat(NormCost(), favorable=favorable, gain=0)
+    classes = Population.of(Table.of(data), data[label], stand_in).classes
+    position = favorable_position(stand_in, classes)
+    return classes.tolist()[1 - position], classes.tolist()[position]
+
+
+def _section(name: str, column: pd.Series, is_text: bool) -> str:
+    filled = column.dropna()
+    empty = len(column) - len(filled)
+    if filled.empty:
+        facts, keys = "no values", []
+    elif is_text:
+        facts = f"free text, median {filled.str.len().median():,.0f} characters"
+        keys = ["add_word =", "drop_word ="]
+    elif column.dtype.kind in "iuf":
+        whole = bool((filled == np.rint(filled)).all())
+        facts = "whole numbers" if whole else "numbers"
+        facts += f" from {filled.min():.10g} to {filled.max():.10g}, median {filled.median():.10g}"
+        keys = ["up =", "down =", "min =", "max =", *["integer = true"] * whole]
+        keys += ['missing = "stays"'] * bool(empty)
+    else:
+        counts = filled.value_counts()
+        shown = counts.iloc[:_SHOWN_CATEGORIES]
+        facts = f"{len(counts):,} categories: " if len(counts) > 1 else "one category: "
+        facts += ", ".join(
+            f"{toml_value(_cut(value))} ({count:,})" for value, count in shown.items()
+        )
+        facts += ", ..." * (len(counts) > len(shown))
+        keys = ["switch ="]
+    facts += f"; empty in {empty:,} of {len(column):,} rows" * bool(empty)
+    key = toml_key(name)
+    description = textwrap.wrap(f"{key}: {facts}", 86, break_long_words=False)
+    return "".join(
+        [
+            *(f"## {line}\n" for line in description),
+            *(f"# {line}\n" for line in [f"[features.{key}]", *keys]),
+        ]
+    )
+
+
+def _cut(value: Any) -> Any:
+    return value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value

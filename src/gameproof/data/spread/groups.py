@@ -1,0 +1,153 @@
+"""Run work on partitions, on the current Dask client's workers or else on local threads.
+
+Partitions form a fixed number of groups, and a pass is one task per group. So a pass sends the
+same few messages however many rows there are. The scheduler knows how each group was made, and
+makes it again if its worker dies.
+"""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, NoReturn
+
+import numpy as np
+from dask.sizeof import sizeof
+from dask.system import CPU_COUNT
+from distributed import default_client
+from distributed.system import MEMORY_LIMIT
+
+from gameproof._util.errors import InputError
+from gameproof._util.threads import map_threads
+from gameproof.data.parts import added
+from gameproof.data.spread.partitions import Recipe, computed, recipes
+
+_Step = tuple[Callable[..., Any], tuple[Any, ...]]
+_GROUPS_PER_THREAD = 2
+_HEADROOM = 4  # the raw rows, the encoded ones and their moves, in multiples of the first
+_SPILLS_AT = 0.6  # of a worker's memory limit, by Dask's default
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Each of `loaders` makes a part, or None if it has no rows. `steps` are still to be done."""
+
+    loaders: dict[int, Callable[[], Any]]
+    steps: tuple[_Step, ...] = ()
+    size: int = 0
+
+    def __sizeof__(self) -> int:
+        """Dask weighs this before it moves or spills a group."""
+        return self.size
+
+    def parts(self, steps: tuple[_Step, ...]) -> Iterator[tuple[int, Any]]:
+        for index, load in self.loaders.items():
+            part = load()
+            try:
+                for work, args in self.steps + steps:
+                    part = None if part is None else work(part, *args)
+            except InputError as error:
+                if re.search(r"\brow \d", str(error)):
+                    raise InputError(f"In partition {index}, counted from 0: {error}") from None
+                raise
+            if part is not None:
+                yield index, part
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """`Parts` that are read again for each pass, unless they are held and take `size` bytes."""
+
+    groups: list[Any]  # futures of them, if there is a client
+    client: Any
+    steps: tuple[_Step, ...] = ()
+    size: int | None = None
+
+    @classmethod
+    def of(cls, X: Any, *columns: Any) -> "Partitions":
+        """Each part is the partition's number, its rows, and its piece of each column."""
+        try:
+            client = default_client()
+        except ValueError:
+            client = None
+        alone = recipes(X, list(columns))
+        rows = list(enumerate(alone or computed(X, list(columns), client)))
+        count = len(rows)  # Dask holds and spills such partitions one by one
+        if alone:
+            threads = sum(client.nthreads().values()) if client else CPU_COUNT
+            count = min(count, _GROUPS_PER_THREAD * max(threads, 1))
+        bounds = np.linspace(0, len(rows), count + 1).round().astype(int)
+        bundles = [rows[start:stop] for start, stop in pairwise(bounds)]
+        run = partial(client.submit, _grouped, pure=False) if client else _grouped
+        return cls([run(bundle) for bundle in bundles], client)
+
+    def map(self, work: Callable[..., Any], *args: Any) -> "Partitions":
+        return replace(self, steps=(*self.steps, (work, args)))
+
+    def total(self, work: Callable[..., Any], *args: Any) -> Any:
+        sums = self._run(partial(_total, steps=self.map(work, *args).steps))
+        sums = self.client.gather(sums) if self.client else sums
+        found = [each for each in sums if each is not None]
+        return reduce(added, found) if found else None
+
+    def kept(self) -> "Partitions":
+        """Even where the parts do not fit, their steps then need not be sent again."""
+        size = self.size and self.size // len(self.groups)
+        return replace(
+            self, groups=self._run(partial(_kept, steps=self.steps, size=size)), steps=()
+        )
+
+    @property
+    def only(self) -> NoReturn:
+        raise InputError(
+            "This needs all rows in memory, but they are read in partitions. Use a linear learner "
+            "with its default solver, or give the rows as one file or in memory."
+        )
+
+    def held_if_room(self, size: int) -> "Partitions":
+        """For parts that take `size` bytes as they are read."""
+        spare = MEMORY_LIMIT / 4
+        if self.client is not None:
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+            spare = sum(_SPILLS_AT * w["memory_limit"] - w["metrics"]["memory"] for w in workers)
+        return replace(self, size=size if _HEADROOM * size < spare else None)
+
+    def _run(self, work: "partial[Any]") -> list[Any]:
+        if self.client is None:
+            with warnings.catch_warnings():  # threads that filter them can leave a filter behind
+                return map_threads(work, self.groups)
+        return list(self.client.map(work, self.groups, pure=False))
+
+
+@dataclass(frozen=True)
+class _Ready:
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def _grouped(rows: list[tuple[int, Any]]) -> _Group:
+    loaders: Any = {index: partial(_loaded, index, source) for index, source in rows}
+    return _Group(loaders, size=sum(sizeof(source) for _, source in rows))
+
+
+def _loaded(index: int, source: Any) -> tuple[Any, ...] | None:
+    rows, *columns = source() if isinstance(source, Recipe) else source
+    is_empty = not any(each.shape[0] for each in (rows, *columns))
+    return None if is_empty else (index, rows, *columns)
+
+
+def _total(group: _Group, steps: tuple[_Step, ...]) -> Any:
+    total = None
+    for _, result in group.parts(steps):
+        total = result if total is None else added(total, result)
+    return total
+
+
+def _kept(group: _Group, steps: tuple[_Step, ...], size: int | None) -> _Group:
+    if size is None:
+        return replace(group, steps=group.steps + steps)
+    return _Group({index: _Ready(part) for index, part in group.parts(steps)}, size=size)

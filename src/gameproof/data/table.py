@@ -1,0 +1,390 @@
+"""One view of the inputs that users bring: NumPy, SciPy sparse, pandas and Polars."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+
+from gameproof._util.errors import InputError, quoted, suggestion
+from gameproof.data.edits import Edit, edited_frame, edited_matrix, respelt
+from gameproof.data.spread import is_dask
+from gameproof.data.words import Bag
+
+Array: TypeAlias = NDArray[Any]
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
+_FEW_COLUMNS = 32  # up to here, taking a frame's columns one by one is quicker than all at once
+
+
+@dataclass(frozen=True)
+class Whole:
+    """What some rows must know of the table that they are from, to be judged as they are in it."""
+
+    categories: dict[Hashable, list[Any]]  # of the columns in which one can be claimed
+    sample: "Table | None"  # in which to look for columns that follow from others
+    no_signals: dict[Hashable, str] | None  # the columns that learners leave out, if settled
+
+
+class Table:
+    """Rows with named columns. The columns of a matrix are named by their positions.
+
+    `data` is a pandas frame, a numeric array or a CSR matrix, and is never written to.
+    """
+
+    def __init__(self, data: Any, names: pd.Index, source: Any, whole: Whole | None = None) -> None:
+        self.whole = whole
+        self.data = data
+        self.names = names
+        self._source = source
+        self._bags: dict[Hashable, Any] = {}  # splitting text is slow, so subsets inherit it
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        if isinstance(X, Table):
+            return X
+        if is_dask(X):
+            raise InputError(
+                "This takes rows in memory, not a Dask collection. Call .compute() on it, or "
+                "work on each piece with map_partitions."
+            )
+        if isinstance(X, str | PathLike):
+            raise InputError(
+                f"This takes rows, not a path or a text such as {quoted(str(X))}. "
+                "Load a file first, for example with pandas.read_csv."
+            )
+        if isinstance(X, pd.Series) and X.name is not None:
+            X = X.to_frame()
+        if _is_polars(X):
+            data = X.to_pandas()
+        elif isinstance(X, pd.DataFrame):
+            data = X
+        else:
+            data = _as_matrix_or_frame(X)
+        if not isinstance(data, pd.DataFrame):
+            data = data.astype(np.float32) if _is_half(data.dtype) else data
+            return cls(data, pd.RangeIndex(data.shape[1]), X)
+        if not len(data):
+            raise InputError("The data has no rows.")
+        if data.columns.has_duplicates:
+            name = data.columns[data.columns.duplicated()][0]
+            raise InputError(f"The data has two columns named {name!r}. Rename one.")
+        boxed = [
+            name
+            for name in data.columns[data.dtypes.to_numpy() == np.dtype(object)]
+            if pd.api.types.infer_dtype(data[name]) in _NUMBERS
+        ]
+        if boxed:
+            data = data.copy(deep=False)
+            for name in boxed:
+                column = data[name]
+                is_flag = pd.api.types.infer_dtype(column) == "boolean"
+                data[name] = column.astype("boolean") if is_flag else pd.to_numeric(column)
+        if halves := [name for name, dtype in data.dtypes.items() if _is_half(dtype)]:
+            data = data.astype(dict.fromkeys(halves, np.float32))
+        return cls(data, data.columns, X)
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """The rows of tables with the same columns, one after the other."""
+        if len(tables) == 1:
+            return tables[0]
+        pieces = [table.native() for table in tables]
+        if isinstance(pieces[0], pd.DataFrame):
+            rows = pd.concat(pieces, ignore_index=True)  # which drops types that differ
+            coded = pieces[0].select_dtypes("category").columns
+            return cls.of(rows.astype(dict.fromkeys(coded, "category")))
+        return cls.of(sparse.vstack(pieces) if tables[0].is_sparse else np.concatenate(pieces))
+
+    def within(self, whole: Whole | None) -> "Table":
+        table = Table(self.data, self.names, self._source, whole)
+        table._bags = self._bags
+        return table
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory the rows take, with numbers as floats."""
+        if self.is_sparse:
+            return int(12 * self.data.nnz + 8 * len(self))
+        stored = self.data.memory_usage(deep=True).sum() if self.is_frame else 0
+        return int(max(stored, 8 * len(self) * len(self.names)))
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
+
+    @cached_property
+    def is_frame(self) -> bool:
+        return isinstance(self.data, pd.DataFrame)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.data))
+
+    @property
+    def has_names(self) -> bool:
+        """Whether scikit-learn would take the column names as feature names."""
+        return self.is_frame and all(isinstance(name, str) for name in self.names)
+
+    def require(self, name: Hashable, role: str) -> None:
+        if name not in self.names:
+            raise InputError(
+                f"The data has no column {name!r}, which {role}. {suggestion(name, self.names)}"
+            )
+
+    def is_numeric(self, name: Hashable) -> bool:
+        return not self.is_frame or self._dtypes[name].kind in "biuf"
+
+    def numeric(self, names: pd.Index) -> pd.Index:
+        """Those of `names` that hold numbers."""
+        return names[[self.is_numeric(name) for name in names.tolist()]] if self.is_frame else names
+
+    def dtype(self, name: Hashable) -> Any:
+        return self._dtypes[name] if self.is_frame else self.data.dtype
+
+    def float_type(self, name: Hashable) -> type[np.floating[Any]]:
+        """The precision in which the column stores a fraction."""
+        return np.float32 if _float_bytes(self.dtype(name)) == 4 else np.float64
+
+    def has_float32(self, names: pd.Index) -> bool:
+        return any(
+            self.float_type(name) is np.float32 for name in names[: None if self.is_frame else 1]
+        )
+
+    def column(self, name: Hashable) -> pd.Series:
+        if self.is_frame:
+            return self.data[name]
+        cells = self.data[:, [name]].toarray().ravel() if self.is_sparse else self.data[:, name]
+        return pd.Series(cells, copy=False)
+
+    def numbers(self, name: Hashable) -> Array:
+        """A column as float64, with NaN for an empty cell."""
+        column = self.column(name)
+        if not self.is_numeric(name) and (wrong := _not_numbers(column)).any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"Column {name!r} must hold numbers, but holds {column.iloc[row]!r:.60}.",
+                row=row,
+                column=name,
+            )
+        numbers: Array = column.to_numpy(np.float64, na_value=np.nan)
+        return numbers
+
+    @contextmanager
+    def naming_bad_cells(self) -> Iterator[None]:
+        """Around handing these rows to a model, whose own error would not name the column.
+
+        If it fails, dates and text among numbers get an InputError. Other errors pass unchanged.
+        """
+        try:
+            yield
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            for name in self.names.drop(self.numeric(self.names)):
+                wrong = _not_numbers(column := self.column(name))
+                if column.dtype.kind in "mM" or 0 < wrong.sum() < column.count() / 2:
+                    row = int(wrong.argmax())
+                    raise InputError(
+                        f"The model cannot read these rows, and column {name!r} holds "
+                        f"{column.iloc[row]!r:.60}, which is not a number. It says: {error!s:.200}",
+                        row=row,
+                        column=name,
+                    ) from error
+            raise
+
+    def finite_numbers(self, name: Hashable) -> Array:
+        numbers = self.numbers(name)
+        if (infinite := np.isinf(numbers)).any():
+            raise InputError(
+                f"Column {name!r} holds infinity (inf) in row {infinite.argmax() + 1}. "
+                "Replace it with a number."
+            )
+        return numbers
+
+    def gappy(self, names: pd.Index) -> pd.Index:
+        """The numeric columns among `names` that have empty cells. Infinite cells are an error."""
+        if len(names) > (_FEW_COLUMNS if self.is_frame else 0):  # a finite sum clears a column
+            matrix = self.matrix(names) if self.is_frame else self.data
+            with np.errstate(invalid="ignore", over="ignore"):
+                totals = np.ones(len(self), matrix.dtype) @ matrix
+            names = names[~np.isfinite(totals if self.is_frame else totals[names.to_numpy(int)])]
+        return names[[bool(np.isnan(self.finite_numbers(name)).any()) for name in names]]
+
+    def matrix(self, names: pd.Index) -> Any:
+        """Numeric columns as a dense or CSR matrix of floats, without a copy where possible."""
+        if not self.is_frame:
+            matrix = self.select(names).data
+            return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
+        if all(_is_plain_number(dtype) for dtype in {self._dtypes[n] for n in names.tolist()}):
+            return self.select(names).data.to_numpy(np.float64)
+        matrix = np.empty((len(self), len(names)), order="F")
+        for position, name in enumerate(names):
+            matrix[:, position] = self.numbers(name)
+        return matrix
+
+    def dense(self, names: pd.Index) -> Array:
+        matrix = self.matrix(names)
+        return np.asarray(matrix.toarray() if self.is_sparse else matrix)
+
+    def cells(self, places: Iterable[tuple[Hashable, Array]]) -> list[Any]:
+        """A copy of the given rows of each given column."""
+        if self.is_frame:
+            return [self.data[name].array[rows] for name, rows in places]
+        if self.is_sparse:
+            by_column = self.data.tocsc()
+            return [by_column[:, [name]].toarray()[rows, 0] for name, rows in places]
+        return [self.data[rows, name] for name, rows in places]
+
+    def bag(self, name: Hashable) -> Bag:
+        """The words of a text column."""
+        if name not in self._bags:
+            self._bags[name] = Bag.of(self.column(name)), None
+        bag, rows = self._bags[name]
+        taken: Bag = bag if rows is None else bag.take(rows)
+        return taken
+
+    def categories(self, name: Hashable) -> list[Any]:
+        """Those of the whole table, if these rows know them."""
+        known = self.whole.categories if self.whole else {}
+        return known[name] if name in known else self.own_categories(name)
+
+    def own_categories(self, name: Hashable) -> list[Any]:
+        """The distinct values of a column, with those that its categorical type declares."""
+        column = self.column(name)
+        declared = isinstance(column.dtype, pd.CategoricalDtype)
+        return list((column.cat.categories if declared else column.dropna().unique()).tolist())
+
+    def codes(self, name: Hashable, categories: Sequence[Any]) -> Array:
+        """Each cell's position in `categories`; one past them if empty, and -1 if unknown."""
+        codes, seen = pd.factorize(self.column(name))
+        position = {category: code for code, category in enumerate(categories)}
+        known = [position.get(category, -1) for category in seen.tolist()]
+        recoded: Array = np.array([*known, len(categories)], np.int32)[codes]
+        return recoded
+
+    def select(self, names: pd.Index) -> "Table":
+        if names.equals(self.names):
+            return self
+        data = self.data[names] if self.is_frame else self.data[:, names.to_numpy(int)]
+        subset = Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
+        subset._bags, subset.whole = self._bags, self.whole if self.is_frame else None
+        return subset
+
+    def renamed(self, names: pd.Index) -> "Table":
+        if names.equals(self.names):
+            return self
+        if self.is_frame:
+            return Table(self.data.set_axis(names, axis=1), names, self._source)
+        return Table(pd.DataFrame(self.dense(self.names), columns=names), names, self._source)
+
+    def take(self, rows: Array | slice) -> "Table":
+        data = self.data.iloc[rows] if self.is_frame else self.data[rows]
+        subset = Table(data, self.names, self._source, self.whole)
+        for name, (bag, own) in self._bags.items():
+            subset._bags[name] = bag, (np.arange(len(self)) if own is None else own)[rows]
+        return subset
+
+    def widened(self, names: Iterable[Hashable]) -> "Table":
+        """The same rows with these numeric columns, and any in float32, in float64."""
+        names = (
+            [*names, *(n for n in self._dtypes if self.float_type(n) is np.float32)]
+            if self.is_frame
+            else names
+        )
+        dtypes = dict.fromkeys(names, np.float64) if self.is_frame else np.float64
+        return Table(self.data.astype(dtypes), self.names, self._source)
+
+    def edited(self, edits: Iterable[Edit]) -> "Table":
+        """A copy with the edits made. A column's type widens only if a new value needs it."""
+        edits = [edit for edit in edits if len(edit.rows)]
+        data = (edited_frame if self.is_frame else edited_matrix)(self.data, edits)
+        return Table(data, self.names, self._source)
+
+    def copy(self) -> "Table":
+        return Table(self.data.copy(), self.names, self._source)
+
+    def native(self) -> Any:
+        """The rows in the type that the user gave them."""
+        if _is_polars(self._source):
+            return _as_polars(self.data, self._source)
+        if self.is_sparse:
+            return self.data.asformat(self._source.format)
+        if self.is_frame and not isinstance(self._source, pd.DataFrame):
+            cells = self.data.to_numpy(object, copy=True)  # None among text stays None
+            for name in self._flags:
+                cells[:, self.names.get_loc(name)] = respelt(self.data[name], np.nan)
+            return cells
+        flags = [n for n in self._flags if self._source.dtypes.get(n) == np.dtype(object)]
+        if flags:  # back to plain objects, which is what the user's own steps were trained on
+            data = self.data.copy(deep=False)
+            for name in flags:
+                own = self._source[name]
+                data[name] = respelt(data[name], next(iter(own[own.isna()]), np.nan))
+            return data
+        return self.data
+
+    @property
+    def _flags(self) -> list[Hashable]:
+        dtypes = self._dtypes.items() if self.is_frame else ()
+        return [name for name, dtype in dtypes if isinstance(dtype, pd.BooleanDtype)]
+
+    @cached_property
+    def _dtypes(self) -> dict[Hashable, Any]:
+        return dict(zip(self.data.columns.tolist(), self.data.dtypes.tolist(), strict=True))
+
+
+def _not_numbers(column: pd.Series) -> Array:
+    """Which cells are filled, with something that is no number and does not spell one."""
+    return np.asarray(column.notna() & pd.to_numeric(column.astype(object), errors="coerce").isna())
+
+
+def _float_bytes(dtype: Any) -> int:
+    """The size of one cell of a floating-point type, and 0 for any other type."""
+    cell = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+    return int(cell.itemsize) if cell.kind == "f" else 0
+
+
+def _is_half(dtype: Any) -> bool:
+    """float32 holds every float16 exactly, and also the values that a search tries."""
+    return _float_bytes(dtype) == 2
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _as_matrix_or_frame(X: Any) -> Any:
+    try:
+        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+            X = np.asarray(X, object)  # or the numbers beside the text would become text too
+        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    except ValueError as error:
+        # scikit-learn's estimator checks look for its own words.
+        raise InputError(f"X must be a data frame or a matrix of rows. {error}") from None
+    return X if X.dtype.kind in "biuf" else pd.DataFrame(X, dtype=object)
+
+
+def _is_polars(X: Any) -> bool:
+    return type(X).__module__.startswith("polars.") and hasattr(X, "to_pandas")
+
+
+def _as_polars(frame: pd.DataFrame, source: Any) -> Any:
+    import polars
+
+    rebuilt = polars.from_pandas(frame)
+    for name, dtype in rebuilt.schema.items():
+        wanted = source.schema[name]
+        if dtype == wanted:
+            continue
+        column = rebuilt[name].cast(wanted, strict=False)
+        if column.null_count() == rebuilt[name].null_count() and not (
+            dtype.is_float() and (wanted.is_float() or (column.cast(dtype) != rebuilt[name]).any())
+        ):
+            rebuilt = rebuilt.with_columns(column)
+    return rebuilt

@@ -1,1 +1,0 @@
-"""Threat files and model files."""

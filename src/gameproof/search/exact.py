@@ -1,0 +1,55 @@
+"""Choose the exact search that suits a model and a cost."""
+
+import math
+from collections.abc import Hashable, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from gameproof.data.table import Array, Table
+from gameproof.models.form import Faces, Linear
+from gameproof.models.model import Model
+from gameproof.search.attacks import Attacks
+from gameproof.search.claims import claim_attacks
+from gameproof.search.forests import ForestSearch, forest_attacks
+from gameproof.search.menu import Bounds
+from gameproof.search.polyhedra import polyhedron_attacks
+from gameproof.search.priced import priced_attacks
+from gameproof.search.shifts import shift_attacks
+from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.geometry import Halfspace, Halfspaces
+from gameproof.threat.costs.separable import Claims
+
+
+def exact_attacks(
+    model: Model,
+    table: Table,
+    cost: Any,
+    limits: Array,
+    most_nodes: int | None,
+    with_moves: bool,
+    bounds: Mapping[Hashable, Bounds] = MappingProxyType({}),
+) -> Attacks:
+    """Each row's cheapest way in below its limit. Raises `NotExact` if no search fits.
+
+    `cost` is bound to the table. Per-column prices can be narrowed row by row with `bounds`.
+    """
+    if isinstance(cost, Claims):
+        return claim_attacks(model, table, cost, limits)
+    steps, score, _ = model.form
+    if isinstance(cost, dict):
+        cost = {n: p if n in bounds else _as_encoded(model, n, p) for n, p in cost.items()}
+        if isinstance(score, Linear):
+            return priced_attacks(model, table, cost, bounds, limits, most_nodes, with_moves)
+        search = ForestSearch(model, table, cost, bounds)
+        return forest_attacks(search, limits, most_nodes, with_moves)
+    if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
+        return polyhedron_attacks(model, score, table, cost, limits)
+    return shift_attacks(model, table, cost, limits, with_moves)
+
+
+def _as_encoded(model: Model, name: Hashable, price: ColumnPrice) -> ColumnPrice:
+    """Flags or codes that can only be blanked are categories, if the model reads them so."""
+    only_blanks = not (price.slides or price.rewords) and math.isnan(price.fill)
+    if only_blanks and price.switch is None and name in model.categories:
+        return price.model_copy(update={"switch": {}, "integer": False})
+    return price

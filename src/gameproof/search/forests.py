@@ -1,0 +1,156 @@
+"""The cheapest way past a tree ensemble under per-column prices."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+
+from gameproof._util.errors import NotExact
+from gameproof._util.progress import progress
+from gameproof._util.threads import map_blocks
+from gameproof.data.edits import Edit
+from gameproof.data.table import Array, Table
+from gameproof.models.form import Trees
+from gameproof.models.model import Model
+from gameproof.search.attacks import Attacks, Plan, Standing, confirmed
+from gameproof.search.menu import Bounds, Menu, model_menu
+from gameproof.search.rules import BLANK
+from gameproof.search.tree_cells import Crossings, bind_cells
+from gameproof.search.tree_search import search_rows
+from gameproof.threat.costs.feature import ColumnPrice, holds_categories
+
+MOST_NODES = 20_000
+_POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
+
+
+class ForestSearch:
+    """Searches for `rows` of a table. By default those are the rejected ones."""
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        prices: Mapping[Hashable, ColumnPrice],
+        bounds: Mapping[Hashable, Bounds],
+        rows: Array | None = None,
+    ) -> None:
+        _, trees, self.boundary = model.form
+        if not isinstance(trees, Trees):
+            raise NotExact(f"{type(model.classifier).__name__} is neither linear nor made of trees")
+        if any(price.rewords and name in model.features for name, price in prices.items()):
+            raise NotExact("its trees read words that can change")
+        self.model, self.table, self.trees = model, table, trees
+        walk = model.walk({n: holds_categories(table, n, price) for n, price in prices.items()})
+        self.accepted = model.accepts(table)
+        sample = slice(None, None, len(table) // 256 + 1)
+        model.remember(("verified", model.threshold), lambda: self._verify(table.take(sample)))
+        self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
+        self.menu = model_menu(model, walk, table, prices, self.rows, bounds)
+        self.forest = trees.forest._replace(value=model.sign * trees.forest.value)
+        may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
+        crossings: Crossings = model.remember("crossings", dict)
+        self.cells = model.remember(
+            _layout(self.menu, may_be_empty),
+            lambda: bind_cells(self.forest, self.menu, may_be_empty, self._probe, crossings),
+        )._replace(rules=self.menu.rules, tariff=self.menu.tariff)
+
+    def scores(self, table: Table) -> Array:
+        """Turned so that high means accepted."""
+        return self.model.ask(lambda X: self.forest.scores(self._matrix(X)), table)
+
+    def run(
+        self, places: Array, limits: Array, goals: Array, effort: tuple[int, int]
+    ) -> list[Array]:
+        """`search_rows` for some of the rows."""
+        rows = self.table.take(self.rows[places])
+        matrix = np.ascontiguousarray(self.model.ask(self._matrix, rows))
+        menu = self.menu
+        with progress("Searching the trees", len(places)) as advance:
+
+            def search(block: slice) -> Any:
+                own = places[block]
+                cells = self.cells._replace(rules=menu.rules.copy())
+                moves = (menu.cells.take(own, axis=1), menu.bounded, menu.row_rules[own])
+                found = search_rows(
+                    self.forest, cells, matrix[block], *moves, limits[block], goals[block], *effort
+                )
+                advance(block.stop - block.start)
+                return found
+
+            parts = map_blocks(search, len(places), int(np.clip(len(places) // 128, 4, 256)))
+        return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+
+    def _matrix(self, X: Any) -> Array:
+        return self.trees.matrix(self.model.transformed(X))
+
+    @cached_property
+    def _first_row(self) -> Array:
+        return self.model.ask(self._matrix, self.table.take(slice(1)))
+
+    def _probe(self, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
+        """What the trees see of the first row, with each column running through its values."""
+        count, inputs = max(map(len, values.values()), default=1), self.model.features
+        has_categories = any(cells.dtype == object for cells in values.values())
+        # The largest numbers overflow on their way to the trees, which keeps their order.
+        with np.errstate(over="ignore"), config_context(assume_finite=not verify):
+            if not (verify or has_categories or self.model.transformers):
+                matrix = self._first_row.repeat(count, axis=0)  # the same, without a table
+                for name, cells in values.items():
+                    if name in inputs:
+                        stored = cells.astype(self.table.float_type(name)).astype(np.float64)
+                        matrix[: len(cells), inputs.get_loc(name)] = self.trees.round(stored)
+                return matrix
+            edits = (Edit(name, np.arange(len(cells)), cells) for name, cells in values.items())
+            rows = self.table.take(np.zeros(count, int)).edited(edits)
+            if verify:
+                self._verify(rows)
+            return self.model.ask(self._matrix, rows)
+
+    def _verify(self, rows: Table) -> None:
+        """A guard against misreading a library: the trees as read must agree with it."""
+        model = self.model
+        scores = model.ask(lambda X: self.trees.forest.scores(self._matrix(X)), rows)
+        chances = model.ask_bare("predict_proba", rows)[:, 1]
+        margins = model.sign * scores - self.boundary
+        clear = np.abs(margins) > 1e-4
+        if not (
+            np.allclose(self.trees.chances(scores), chances, rtol=0, atol=1e-5)
+            and np.array_equal(model.accepts(rows)[clear], margins[clear] > 0)
+        ):
+            raise NotExact("its trees, as read, do not give its own predictions")
+
+
+def _layout(menu: Menu, may_be_empty: Array) -> Hashable:
+    """All that cells depend on: which values can occur, and the order of the categories' prices."""
+    precisions = tuple(map(menu.table.float_type, menu.columns))
+    layout: list[object] = [tuple(menu.columns), precisions, may_be_empty.tobytes()]
+    for name, known in menu.values.items():
+        column = menu.columns.get_loc(name)
+        layout += [
+            (name, *known),
+            menu.codes_in_play(column).tobytes(),
+            menu.by_price(column).tobytes(),
+        ]
+    return tuple(layout)
+
+
+def forest_attacks(
+    search: ForestSearch, limits: Array, most_nodes: int | None, with_moves: bool
+) -> Attacks:
+    attacks, rejected = Attacks.none_yet(search.accepted), search.rows
+    if not len(rejected):
+        return attacks
+    most_nodes = most_nodes or MOST_NODES
+    scores = search.scores(search.table.take(rejected))
+    needs = np.maximum(search.boundary - scores, 0)
+    tie = np.full(len(needs), search.trees.rounding)
+    effort = most_nodes, most_nodes if with_moves else _POLISH_NODES
+
+    def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
+        after, _, price, proven = search.run(places, limits, scores[places] + needs, effort)
+        return Plan(price, proven, search.menu.moves(places, after))
+
+    standing = Standing(search.accepted, rejected, needs, tie)
+    return confirmed(search.model, search.table, attacks, plan, standing, limits, overshoot=4)

@@ -1,0 +1,122 @@
+"""Read a linear model's weights in the units of the raw columns."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof._util.errors import InputError, NotExact
+from gameproof._util.threads import row_blocks
+from gameproof.data.edits import Edit
+from gameproof.data.table import Array, Table
+from gameproof.models.form import Linear
+from gameproof.models.model import Model, trying_values
+from gameproof.search.attacks import Standing
+from gameproof.threat.costs.base import TIE
+
+_EPSILON = float(np.finfo(np.float64).eps)
+# A slope measured over so long a step loses nothing to the rounding of the score.
+_LONG_STEP = 2.0**100
+
+
+class LinearModel:
+    """A model whose score is a sum of one term per changeable column, plus a fixed rest.
+
+    `words` holds the weights by word of each text column that the classifier splits itself.
+    """
+
+    def __init__(self, model: Model, table: Table, is_category: Mapping[Hashable, bool]) -> None:
+        steps, score, self.boundary = model.form
+        if not isinstance(score, Linear):
+            raise NotExact(f"{type(model.classifier).__name__} is not linear")
+        self.model, self.table, self.score = model, table, score
+        self.words: dict[Hashable, pd.Series] = {}
+        if not steps:
+            self.words = {model.features[p]: weights for p, weights in score.words.items()}
+            for name in model.features[list(score.codes)]:
+                if not is_category.get(name, True):
+                    raise InputError(
+                        f"The model reads {name!r} as categories; price it with 'switch'."
+                    )
+        self.walk = model.walk(is_category)
+
+    def standing(self) -> Standing:
+        margins, accepted = self._margins(self.table)
+        if not np.isfinite(margins).all():
+            raise InputError(f"The model has no score for row {np.isfinite(margins).argmin() + 1}.")
+        intercept = abs(self.score.intercept)
+        # The median, so that one wild row does not blur the ties of all the others.
+        typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
+        # Weights are measured on the row with the smallest score; a huge one would drown them.
+        self._probe_place = int(np.abs(margins + self.boundary).argmin())
+        rejected = np.flatnonzero(~accepted)
+        needs = np.maximum(-margins[rejected], 0)
+        return Standing(accepted, rejected, needs, TIE * (needs + (intercept + typical or 1e-100)))
+
+    def _margins(self, table: Table) -> tuple[Array, Array]:
+        """How far each score is above the boundary, and who is accepted."""
+        model = self.model
+        margins = model.scores(table) - self.boundary
+        if not model.is_plain:
+            return margins, model.accepts(table)
+        return margins, margins > 0 if model.favors_last else margins >= 0
+
+    def slopes(self, columns: pd.Index) -> Array:
+        """The score per unit of each numeric column; zero if the model does not read it."""
+        model = self.model
+        if not model.form.steps or columns.empty:
+            positions = model.features.get_indexer(columns)
+            return np.where(positions < 0, 0.0, model.sign * self.score.slopes[positions])
+        return self._recall(("slopes", *columns), lambda: self._measured_slopes(columns))
+
+    def _measured_slopes(self, columns: pd.Index) -> Array:
+        base = self._base(columns)
+        starts = base.dense(columns)[0]
+        ends = _LONG_STEP * np.clip(np.abs(starts), 1, 1e250)
+        rises = self._rises(base, list(zip(columns, ends, strict=True)))
+        return np.asarray(rises / (ends - starts))
+
+    def empty_scores(self, columns: pd.Index) -> Array:
+        """The score of an empty cell in each numeric column, above that of a zero."""
+        if columns.empty:
+            return np.zeros(0)
+        cells = [(name, value) for name in columns for value in (0.0, np.nan)]
+        rises = self._recall(("empty", *columns), lambda: self._rises(self._base(columns), cells))
+        return np.asarray(rises[1::2] - rises[::2])
+
+    def category_scores(self, cells: list[tuple[Hashable, Any]]) -> Array:
+        """The score of each (column, value), up to a constant per column."""
+        if not cells:
+            return np.zeros(0)
+        return self._recall(tuple(cells), lambda: self._rises(self._base(pd.Index([])), cells))
+
+    def _recall(self, question: Hashable, answer: Callable[[], Array]) -> Array:
+        return self.model.remember((self.model.sign, question), answer)
+
+    def _base(self, numeric: pd.Index) -> Table:
+        """The row to probe, in float64, with these columns filled."""
+        base = self.table.take(np.array([self._probe_place]))
+        if base.has_float32(base.names) or any(base.dtype(name) != np.float64 for name in numeric):
+            base = base.widened(numeric)
+        empty = numeric[np.isnan(base.dense(numeric)[0])]
+        return base.edited(Edit(name, np.zeros(1, int), np.zeros(1)) for name in empty)
+
+    def _rises(self, base: Table, cells: list[tuple[Hashable, Any]]) -> Array:
+        """How much the score of the row `base` rises when one cell is set, for each cell."""
+        rises = np.zeros(len(cells))
+        for block in row_blocks(len(cells), max(256, 2**22 // len(base.names))):
+            places: dict[Hashable, list[int]] = defaultdict(list)
+            for place, (name, _) in enumerate(cells[block]):
+                places[name].append(place)
+            values = np.fromiter((value for _, value in cells[block]), object)
+            edits = [Edit(name, np.add(own, 1), values[own]) for name, own in places.items()]
+            with trying_values(places):
+                rows = base.take(np.zeros(len(values) + 1, int)).edited(edits)
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                    scores = self.model.scores(rows)  # encoders warn of made-up categories
+            change = scores[1:] - scores[0]
+            rises[block] = np.where(np.abs(change) > 8 * _EPSILON * abs(scores[0]), change, 0)
+        return rises

@@ -1,0 +1,300 @@
+"""The moves open to each row under per-column prices, as arrays for the knapsack."""
+
+import math
+from collections.abc import Hashable, Mapping
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gameproof._util.errors import InputError
+from gameproof._util.threads import map_blocks
+from gameproof.data.table import Array, Table
+from gameproof.models.model import Model
+from gameproof.models.steps import Walk
+from gameproof.search import knapsack
+from gameproof.search.attacks import Move
+from gameproof.search.rules import (
+    BLANK,
+    CATEGORICAL,
+    DOWN,
+    HIGH,
+    INTEGER,
+    LOW,
+    START,
+    UP,
+    priced_changes,
+)
+from gameproof.threat.costs.feature import ColumnPrice, holds_categories
+
+_FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
+
+
+class Bounds(NamedTuple):
+    """Narrower limits on one column than its prices state, with one entry per row.
+
+    A number stays from `low` to `high`. An empty cell can be filled from `fill`, unless that is
+    NaN, and a cell can be emptied only where `may_blank`. A category stays where `low == high`.
+    """
+
+    low: Array
+    high: Array
+    fill: Array
+    may_blank: Array
+
+
+class Menu:
+    """The changeable cells of some rows of a table, and the rules for changing them.
+
+    A linear score comes as `terms`. From `offsets[j]` on, numeric column j has its slope and the
+    score of an empty cell; a categorical one has a score per category, then for an empty cell.
+    `tariff` holds the price of claiming each category in the same places, and infinity elsewhere.
+    `known` lists a model's categories, and `empty_cells` is `Model.empty_cells` by column.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        prices: Mapping[Hashable, ColumnPrice],
+        known: Mapping[Hashable, list[Any]],
+        rows: Array,
+        bounds: Mapping[Hashable, Bounds] | None = None,
+        empty_cells: Mapping[Hashable, list[Any]] | None = None,
+    ) -> None:
+        self.table = table
+        self.columns = pd.Index(list(prices))
+        self.categories = {
+            name: list(dict.fromkeys([*known.get(name, []), *table.categories(name)]))
+            for name, price in prices.items()
+            if holds_categories(table, name, price)
+        }
+        self._empty = empty_cells or {}
+        # Where a model tells them apart, None is one more category, at the price of a blank.
+        twice_empty = [name for name, spellings in self._empty.items() if len(spellings) > 1]
+        for name in twice_empty:
+            self.categories[name].append(None)
+        self.rules = np.array([self._rule(name, prices[name]) for name in prices]).reshape(-1, 8)
+        sizes = [len(self.categories.get(name, [None])) + 1 for name in prices]
+        self.offsets = np.cumsum([0, *sizes])
+        self.tariff = np.full(self.offsets[-1], np.inf)
+        for name, categories in self.categories.items():
+            offers = prices[name].offers(name, categories)
+            self.tariff_of(self.columns.get_loc(name))[list(offers)] = list(offers.values())
+        self.has_empty = self.columns.isin(table.gappy(self.columns.drop(list(self.categories))))
+        for name in self.columns[self.has_empty]:
+            if prices[name].slides and prices[name].missing is None:
+                raise InputError(
+                    f"Column {name!r} can change and has empty cells (NaN), so its prices must "
+                    "state 'missing': \"stays\", or the number from which filling one in is priced."
+                )
+        self.cells = self._cells(rows)
+        bounds = dict(bounds or {})
+        for name in twice_empty:
+            column = self.columns.get_loc(name)
+            self.tariff_of(column)[-2] = self.tariff_of(column)[-1]
+            is_none = np.array([cell is None for cell in table.column(name).tolist()])
+            self.cells[column, is_none[rows]] = len(self.categories[name]) - 1
+            if prices[name].missing == "stays":
+                free = Bounds(*np.tile([[0.0], [1.0], [0.0], [1.0]], len(table)))
+                own = bounds.get(name, free)
+                bounds[name] = own._replace(high=np.where(is_none, own.low, own.high))
+        # The `bounded` columns have rules of their own in each row.
+        self.bounded = self.columns.get_indexer(list(bounds))
+        self.row_rules = np.tile(self.rules[self.bounded], (len(rows), 1, 1))
+        for place, limits in enumerate(bounds.values()):
+            self._narrow(place, Bounds._make(field[rows] for field in limits))
+
+    @property
+    def only_slides(self) -> bool:
+        """Whether every move can be bought in part."""
+        rules = self.rules
+        fills = self.has_empty & ~np.isnan(rules[:, START])
+        return not (rules[:, [INTEGER, CATEGORICAL]].any() or fills.any()) and bool(
+            np.isinf(rules[:, BLANK]).all()
+        )
+
+    @cached_property
+    def values(self) -> dict[Hashable, Array]:
+        """What each code of a categorical column stands for."""
+        return {
+            name: np.array([*known, (self._empty.get(name) or [np.nan])[0]], object)
+            for name, known in self.categories.items()
+        }
+
+    def tariff_of(self, column: int) -> Array:
+        return self.tariff[self.offsets[column] : self.offsets[column + 1]]
+
+    def by_price(self, column: int) -> Array:
+        """The codes of a categorical column, from the cheapest to those that cannot be claimed."""
+        return np.argsort(self.tariff_of(column), kind="stable")
+
+    def codes_in_play(self, column: int) -> Array:
+        """Those of a categorical column that some row holds or can claim."""
+        in_play = np.isfinite(self.tariff_of(column))
+        in_play[self.cells[column].astype(int)] = True
+        return np.flatnonzero(in_play)
+
+    def free_directions(self) -> tuple[Array, Array]:
+        """Which columns can rise, and which can fall, without price or limit."""
+        rules = self.rules
+        return (
+            (rules[:, UP] == 0) & np.isinf(rules[:, HIGH]),
+            (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW]),
+        )
+
+    def by_rate(self, terms: Array) -> tuple[Array, int]:
+        """The columns by price per unit of score, and how many can slide to any effect."""
+        slopes = terms[self.offsets[:-1]]
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            rates = np.where(slopes > 0, self.rules[:, UP], self.rules[:, DOWN]) / np.abs(slopes)
+        return np.argsort(rates, kind="stable"), int(np.isfinite(rates).sum())
+
+    def solver(self, terms: Array, gap: float, most_nodes: int) -> Any:
+        """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
+        fronts, counts = [np.empty((0, 2))], np.zeros(len(self.columns) + 1, int)
+        for column, (codes, prices) in self._offers.items():
+            fronts.append(_worth_claiming(codes, prices, terms[self.offsets[column] + codes]))
+            counts[column + 1] = len(fronts[-1])
+        offers, starts = np.concatenate(fronts), counts.cumsum()
+        fixed = (
+            self.cells,
+            self.rules,
+            self.bounded,
+            self.row_rules,
+            self.offsets,
+            terms,
+            offers,
+            starts,
+            self.by_rate(terms)[0],
+        )
+        effort = (self._grid, gap, float(most_nodes))
+        return lambda rows, budgets, needs, aims: knapsack.solve_rows(
+            *fixed, rows, budgets, needs, aims, effort
+        )
+
+    def moves(self, rows: Array, after: Array) -> list[Move]:
+        """The cells that differ in `after`, as they will be stored, with their prices."""
+        menu = (self.rules, self.offsets, self.tariff, self._is_float32, self.cells)
+        moves = []
+        for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
+            changed, new, prices = priced_changes(*menu, rows, np.ascontiguousarray(cells), column)
+            values = self.values[name][new.astype(int)] if name in self.values else new
+            moves.append(Move(name, changed, values, prices))
+        return moves
+
+    @cached_property
+    def _is_float32(self) -> Array:
+        return np.array([self.table.float_type(name) is np.float32 for name in self.columns], bool)
+
+    @cached_property
+    def _offers(self) -> dict[int, tuple[Array, Array]]:
+        """The codes that can be claimed in each categorical column and their prices, by price."""
+        offers = {}
+        for column in np.flatnonzero(self.rules[:, CATEGORICAL]).tolist():
+            tariff = self.tariff_of(column)
+            codes = self.by_price(column)[: np.isfinite(tariff).sum()]
+            offers[column] = codes, tariff[codes]
+        return offers
+
+    @cached_property
+    def _grid(self) -> float:
+        """A number that divides the price of every whole step and claim, or zero."""
+        steps = self.rules[self.rules[:, INTEGER] > 0][:, [UP, DOWN]]
+        prices = np.append(steps, self.tariff)
+        numerator, denominator = 0, 1
+        for price in np.unique(prices[np.isfinite(prices)]).tolist():
+            fraction = Fraction(price).limit_denominator(10**6)
+            if not math.isclose(fraction, price, rel_tol=1e-15):
+                return 0.0
+            numerator = math.gcd(numerator, fraction.numerator)
+            denominator = math.lcm(denominator, fraction.denominator)
+        return numerator / denominator
+
+    def _rule(self, name: Hashable, price: ColumnPrice) -> list[float]:
+        up, down, blank = (np.inf if p is None else p for p in (price.up, price.down, price.blank))
+        start = price.fill
+        if name in self.categories:
+            start = len(self.categories[name]) if price.missing == "stays" else -1
+        return [
+            up,
+            down,
+            price.min,
+            price.max,
+            price.integer,
+            start,
+            blank,
+            name in self.categories,
+        ]
+
+    def _narrow(self, place: int, bounds: Bounds) -> None:
+        column, rules = self.bounded[place], self.row_rules[:, place]
+        if self.rules[column, CATEGORICAL]:
+            stays = bounds.low == bounds.high
+            rules[stays, START] = self.cells[column, stays]
+            return
+        rules[:, LOW] = np.fmax(rules[:, LOW], bounds.low)
+        rules[:, HIGH] = np.fmin(rules[:, HIGH], bounds.high)
+        rules[:, START] = bounds.fill
+        rules[~bounds.may_blank, BLANK] = np.inf
+
+    def _cells(self, rows: Array) -> Array:
+        table = self.table
+        cells = np.empty((len(self.columns), len(rows)))
+        if not (table.is_frame or table.is_sparse or self.categories):
+            # Reading a row-major matrix by columns would pass over all of it for each.
+            def copy(block: slice) -> None:
+                cells[:, block] = table.data[rows[block]].T[self.columns.to_numpy(int)]
+
+            map_blocks(copy, len(rows), 4096)
+            return cells
+        is_number = self.rules[:, CATEGORICAL] == 0
+        numeric = self.columns[is_number]
+        if len(numeric) > _FEW_COLUMNS and table.numeric(numeric).equals(numeric):
+            part = table.select(numeric).take(rows)
+            cells[is_number] = part.dense(part.names).T
+        else:
+            for position, name in zip(np.flatnonzero(is_number), numeric, strict=True):
+                cells[position] = table.numbers(name)[rows]
+        for name, categories in self.categories.items():
+            cells[self.columns.get_loc(name)] = table.codes(name, categories)[rows]
+        return cells
+
+
+def _worth_claiming(codes: Array, prices: Array, scores: Array) -> Array:
+    """The (code, price) of each offer that scores above all those that cost no more."""
+    best_so_far = np.maximum.accumulate(np.append(-np.inf, scores))[:-1]
+    better = np.flatnonzero(scores > best_so_far)
+    front = better[np.diff(prices[better], append=np.inf) > 0]
+    return np.column_stack([codes[front], prices[front]])
+
+
+def model_menu(
+    model: Model,
+    walk: Walk,
+    table: Table,
+    prices: Mapping[Hashable, ColumnPrice],
+    rows: Array,
+    bounds: Mapping[Hashable, Bounds],
+) -> Menu:
+    """With the categories that the model lists, and for its other switched columns those priced."""
+    known, empty_cells = {}, {}
+    for name, price in prices.items():
+        if name in model.features and holds_categories(table, name, price):
+            known[name], empty_cells[name] = walk.claims(name), model.empty_cells(table, name)
+            if price.switch is not None and not known[name]:
+                known[name] = _unlisted_categories(table, name, price)
+    return Menu(table, prices, known, rows, bounds, empty_cells)
+
+
+def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Any]:
+    """What can be claimed where the model keeps no list. These rows may lack the best claim."""
+    if table.dtype(name).kind == "b":
+        return [False, True]
+    if isinstance(price.switch, float):
+        raise InputError(
+            f"The model does not list the categories of column {name!r}, so one 'switch' price "
+            "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
+        )
+    return price.numeric_claims() if table.is_numeric(name) else []

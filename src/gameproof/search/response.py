@@ -1,0 +1,206 @@
+"""Choose the search that suits the cost, and present what it finds."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gameproof._util.errors import InputError, NotExact, nearest
+from gameproof.data.table import Array, Table
+from gameproof.models.model import Model
+from gameproof.search.attacks import Attacks, Move
+from gameproof.search.branching import branching_attacks, followed
+from gameproof.search.exact import exact_attacks
+from gameproof.search.menu import Menu
+from gameproof.search.movers import MenuMover, ShiftMover
+from gameproof.search.probing import Mover, probe_attacks
+from gameproof.search.shifts import require_filled
+from gameproof.threat.costs.feature import holds_categories
+from gameproof.threat.followers.survey import followers_in
+from gameproof.threat.threat import Threat, checked
+
+_MOST_PROBED_COLUMNS = 2000
+_MOST_SPELLINGS = 100_000  # pairs of names to compare; with more, every named category counts
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """How every row responds to a model.
+
+    Attributes
+    ----------
+    X
+        The rows after gaming, with the type and columns of the input.
+    moved
+        Who changed something.
+    price
+        The cheapest price of acceptance: 0 if already accepted, infinite if none is below
+        `max_price`.
+    exact
+        Whether each row's answer is proven.
+    """
+
+    X: Any
+    moved: Array
+    price: Array
+    exact: Array
+    _moves: list[tuple[Move, Any]] = field(repr=False)
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """One line per changed cell: its row's position, column, from, to and price."""
+        if not self._moves:
+            return pd.DataFrame(columns=["row", "column", "from", "to", "price"])
+        moves, before = zip(*self._moves, strict=True)
+        names = pd.Index([move.column for move in moves])
+        changes = {
+            "row": np.concatenate([move.rows for move in moves]),
+            "column": names.repeat([len(move.rows) for move in moves]),
+            "from": np.concatenate([np.asarray(cells) for cells in before]),
+            "to": np.concatenate([move.values for move in moves]),
+            "price": np.concatenate([move.prices for move in moves]),
+        }
+        return pd.DataFrame(changes).sort_values("row", kind="stable", ignore_index=True)
+
+
+def best_response(
+    model: Any,
+    X: Any,
+    threat: Threat,
+    max_price: float | None = None,
+    *,
+    threshold: float | None = None,
+    search_limit: int | None = None,
+) -> Response:
+    """Let every rejected row move to the cheapest accepted point, if that costs less than its gain.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Linear models and tree ensembles, alone or in a pipeline, are searched exactly. Any other
+        is probed, which finds attacks and proves nothing.
+    X : array, sparse matrix or data frame
+    threat : Threat
+    max_price : float, optional
+        Report prices up to this one, in place of the gain. Nobody pays the gain or more.
+    threshold : float, optional
+        The probability of `classes_[1]` at which the model decides for that class.
+    search_limit : int, optional
+        The most steps spent on one row. A row that needs more is not `exact`.
+
+    Examples
+    --------
+    >>> import gameproof as gp
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> model = LogisticRegression().fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"])
+    >>> threat = gp.Threat(gp.FeatureCost({0: {"up": 1, "integer": True}}), favorable="yes", gain=3)
+    >>> gp.best_response(model, [[0], [1], [4]], threat).price.tolist()
+    [inf, 2.0, 0.0]
+    """
+    table = Table.of(X)
+    gains = checked(threat).gains(table)
+    if max_price is not None and not (isinstance(max_price, Real) and max_price >= 0):
+        raise InputError(f"max_price must be a number of zero or more, not {max_price!r}.")
+    limits = gains if max_price is None else np.broadcast_to(float(max_price), len(table))
+    search = Search(Model(model, table, threat, threshold), table, threat, search_limit)
+    attacks = search.attacks(limits, with_moves=True)
+    moved = ~attacks.accepted & (attacks.price < gains)
+    moves = followed(search.followers, table, _by_column(attacks.moves, moved))
+    before = table.cells((move.column, move.rows) for move in moves)
+    history = list(zip(moves, before, strict=True))
+    return Response(table.edited(moves).native(), moved, attacks.price, attacks.exact, history)
+
+
+class Search:
+    """The exact search that suits a model and a cost, then probing for the rows that it leaves."""
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        threat: Threat,
+        limit: int | None,
+        trust_doubts: bool = False,
+    ) -> None:
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+            raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
+        self.model, self.table, self.limit = model, table, limit and min(int(limit), 2**53)
+        self.cost = threat.bind(table, model.features)
+        self.changeable = changeable_columns(self.cost)
+        moving = self.cost if isinstance(self.cost, dict) else self.changeable
+        learned = getattr(model.classifier, "relations_", [])
+        self.followers, _ = followers_in(table, threat, moving, learned, trust_doubts)
+        self.read_followers = self.followers.behind(model.features)
+
+    def attacks(self, limits: Array, with_moves: bool) -> Attacks:
+        """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
+        try:
+            attacks = self._exact(limits, with_moves)
+        except NotExact as reason:
+            attacks = Attacks.none_yet(self.model.accepts(self.table))
+            attacks.exact, attacks.not_exact = attacks.accepted | (limits == 0), str(reason)
+        if attacks.not_exact and not attacks.exact.all():
+            question = (self.model, self.table, attacks, self._mover, self.read_followers, limits)
+            return probe_attacks(*question, self.limit)
+        return attacks
+
+    def _exact(self, limits: Array, with_moves: bool) -> Attacks:
+        subject, effort = (self.model, self.table, self.cost), (limits, self.limit, with_moves)
+        if not (names := self.read_followers.names):
+            return exact_attacks(*subject, *effort)
+        if not isinstance(self.cost, dict):
+            raise NotExact(f"{names[0]!r} follows columns that move, which takes per-column prices")
+        return branching_attacks(*subject, self.read_followers, *effort)
+
+    def _mover(self, rows: Array) -> Mover:
+        table = self.table
+        if isinstance(self.cost, dict):
+            if any(price.rewords for price in self.cost.values()):
+                raise InputError(
+                    "Prices of words need a linear model on a binary bag of words of unit length."
+                )
+            known = {name: self._named_categories(name) for name in self.cost}
+            categorical = [n for n, price in self.cost.items() if holds_categories(table, n, price)]
+            empty_cells = {name: self.model.empty_cells(table, name) for name in categorical}
+            return MenuMover(Menu(table, self.cost, known, rows, empty_cells=empty_cells))
+        if len(self.cost.columns) > _MOST_PROBED_COLUMNS:
+            raise InputError(
+                f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "
+                f"changeable columns, not {len(self.cost.columns):,}."
+            )
+        require_filled(table.gappy(self.cost.columns))
+        return ShiftMover(table, self.cost, rows)
+
+    def _named_categories(self, name: Hashable) -> list[Any]:
+        """A probed model lists none, so the threat's own count, unless they look misspelt."""
+        table, switch = self.table, self.cost[name].switch
+        if table.dtype(name).kind == "b":
+            return [False, True]
+        if table.is_numeric(name):
+            return list(self.cost[name].numeric_claims())
+        shown = set(table.categories(name))
+        absent = [key for key in (switch if isinstance(switch, dict) else ()) if key not in shown]
+        if len(absent) * len(shown) > _MOST_SPELLINGS:
+            return absent
+        return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]
+
+
+def changeable_columns(bound_cost: Any) -> pd.Index:
+    return pd.Index(list(bound_cost)) if isinstance(bound_cost, dict) else bound_cost.columns
+
+
+def _by_column(moves: list[Move], moved: Array) -> list[Move]:
+    groups: dict[Any, list[tuple[Array, Array, Array]]] = {}
+    while moves:  # emptied on the way, to free its memory
+        move = moves.pop()
+        move = move.subset(moved[move.rows])
+        if len(move.rows):
+            groups.setdefault(move.column, []).append((move.rows, move.values, move.prices))
+    return [
+        Move(column, *map(np.concatenate, zip(*parts, strict=True)))
+        for column, parts in reversed(groups.items())
+    ]

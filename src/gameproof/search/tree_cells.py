@@ -1,0 +1,141 @@
+"""Translate a forest's tests into cells of the raw columns, by asking the model's own pipeline."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gameproof._util.errors import NotExact
+from gameproof._util.threads import row_blocks
+from gameproof.data.table import Array
+from gameproof.models.forest import Forest, sides_of
+from gameproof.models.model import trying_values
+from gameproof.search.menu import Menu
+from gameproof.search.tree_search import Cells
+
+_TAME = 1e18  # within float32 after scaling, so that no library refuses it
+_MOST_SIDES = 1_000_000_000  # bits
+
+# From values of raw columns to the features that the trees see, with a row per value.
+Probe = Callable[..., Array]
+# By raw column and its precision: the least value that leaves the low side of each of its splits.
+Crossings = dict[tuple[Hashable, type], Array]
+
+
+def bind_cells(
+    forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe, crossings: Crossings
+) -> Cells:
+    """Each feature must depend on one changeable column at most, and on a number monotonically.
+
+    `crossings` holds those found so far for this forest, and gains the others.
+    """
+    size = len(forest.feature)
+    owner, cut = np.full(size, -1), np.zeros(size, int)
+    low_side, empty_side = np.zeros((2, size), np.uint8)
+    sides, splits, checks = [np.zeros(0, np.int64)], {}, {}
+    for column, name in enumerate(menu.columns):
+        if name in menu.categories:
+            values, codes = menu.values[name], menu.codes_in_play(column)
+            tried = values[codes]
+        else:
+            far = float(np.finfo(menu.table.float_type(name)).max)
+            tried = np.array([-far, far, np.nan][: 2 + int(may_be_empty[column])])
+        if not len(tried):
+            continue
+        seen, checks[name] = _asked(probe, {name: tried}), tried
+        varies = ~((seen == seen[0]) | (np.isnan(seen) & np.isnan(seen[0]))).all(axis=0)
+        nodes = np.flatnonzero(np.append(varies, False)[forest.feature])
+        if (owner[nodes] >= 0).any():
+            raise NotExact(f"one of its features mixes {name!r} with another changeable column")
+        owner[nodes] = column
+        if name in menu.categories:
+            if len(nodes) * len(values) > _MOST_SIDES:
+                raise NotExact(f"column {name!r} has too many categories for so many trees")
+            places = menu.by_price(column).argsort()[codes]
+            bits = _packed_sides(forest, nodes, seen, places, len(values))
+            cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * bits.shape[1]
+            sides.append(bits.ravel())
+            continue
+        if np.isnan(forest.threshold[nodes]).any():
+            raise NotExact(f"it reads {name!r} as categories, but the threat moves it as a number")
+        ends = sides_of(forest, nodes, seen)
+        low_side[nodes], empty_side[nodes] = ends[:, 0], ends[:, -1]
+        cut[nodes] = 2**62  # unless found below, all numbers go one way
+        splits[name] = nodes[ends[:, 0] != ends[:, 1]]
+    keys = {name: (name, menu.table.float_type(name)) for name in splits}
+    new = {keys[name]: nodes for name, nodes in splits.items() if keys[name] not in crossings}
+    crossings |= _crossings(forest, new, low_side, probe)
+    starts, lowest, highest, cell_of = [0], [], [], [np.zeros(0, int)]
+    for column, name in enumerate(menu.columns):
+        if name in menu.categories:
+            lowest.append(menu.by_price(column).astype(float))
+            highest.append(lowest[-1])
+        else:
+            precision = menu.table.float_type(name)
+            edges, ranks = np.unique(crossings[keys[name]], return_inverse=True)
+            cut[splits[name]] = starts[-1] + ranks
+            lowest.append(np.concatenate([[-np.inf], edges.astype(precision), [np.nan]]))
+            below = np.nextafter(edges, -np.inf).astype(precision)
+            highest.append(np.concatenate([below, [np.inf, np.nan]]))
+        cell_of.append(starts[-1] + lowest[-1].argsort())
+        starts.append(starts[-1] + len(lowest[-1]))
+    for name, cells in zip(menu.columns, lowest, strict=True):
+        if name in splits:
+            some = np.append(checks[name], cells[1 : -1 : len(cells) // 256 + 1])
+            checks[name] = np.clip(some, -_TAME, _TAME)
+    if checks:
+        _asked(probe, checks, verify=True)
+    bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
+    tests = [np.concatenate(cell_of), owner, cut, low_side, empty_side, np.concatenate(sides)]
+    return Cells._make([menu.rules, menu.offsets, menu.tariff, np.array(starts), *bounds, *tests])
+
+
+def _packed_sides(forest: Forest, nodes: Array, seen: Array, places: Array, size: int) -> Array:
+    """For each node, the side of each row of `seen` as the bit at its place."""
+    bits = np.empty((len(nodes), -(-size // 64)), np.int64)
+    for block in row_blocks(len(nodes), 2**22 // size + 1):
+        table = np.zeros((len(nodes[block]), 64 * bits.shape[1]), np.uint8)
+        table[:, places] = sides_of(forest, nodes[block], seen)
+        bits[block] = np.packbits(table, axis=1, bitorder="little").view("<i8")
+    return bits
+
+
+def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
+    with trying_values(values):
+        return np.ascontiguousarray(probe(values, verify))
+
+
+def _crossings(forest: Forest, splits: Crossings, low_side: Array, probe: Probe) -> Crossings:
+    """Those of the nodes in `splits`, by bisection over all floats.
+
+    Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding.
+    """
+    tests: dict[tuple[Hashable, type], Any] = {}
+    for name, nodes in splits.items():
+        keys = np.column_stack([forest.feature[nodes], forest.threshold[nodes]])
+        _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        far = np.full(len(first), float(np.finfo(name[1]).max)).view(np.int64)
+        tests[name] = nodes[first], inverse.ravel(), -far, far
+    # Asking a pipeline is slow however few the rows, so each round tries many values per test.
+    most = max((len(nodes) for nodes, *_ in tests.values()), default=0)
+    bits = int(np.clip(np.log2(2**16 / (most * len(tests) + 1)), 1, 8))
+    while any((low + 1 < high).any() for *_, low, high in tests.values()):
+        tried = {}
+        for name, (_, _, low, high) in tests.items():
+            step = np.maximum((high >> bits) - (low >> bits), 1)
+            tried[name] = np.minimum(
+                low[:, None] + step[:, None] * np.arange(1, 2**bits), high[:, None] - 1
+            )
+        seen = probe({name: _as_float(values.ravel()) for (name, _), values in tried.items()})
+        for name, (nodes, _, low, high) in tests.items():
+            values, each = tried[name], nodes.repeat(2**bits - 1)
+            side = seen[np.arange(len(each)), forest.feature[each]] > forest.threshold[each]
+            stays = (side == low_side[each]).reshape(values.shape)
+            low[:] = np.where(stays, values, low[:, None]).max(axis=1)
+            high[:] = np.where(stays, high[:, None], values).min(axis=1)
+    return {name: _as_float(high)[inverse] for name, (_, inverse, _, high) in tests.items()}
+
+
+def _as_float(ranks: Array) -> Array:
+    """Floats have the order of their bits, but for the sign."""
+    return np.asarray(np.sign(ranks) * np.abs(ranks).view(np.float64))

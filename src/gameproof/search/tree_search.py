@@ -1,0 +1,479 @@
+"""Branch and bound for the cheapest point that a forest accepts, or its best point within a budget.
+
+A changeable column is cut into cells on which every tree is constant; its last cell is the empty
+one. The search keeps a set of allowed cells per column and stands on the cheapest of each. Two
+bounds prune it: each tree's best affordable leaf, and a knapsack that shares the budget between
+the columns, with each better leaf charged to its dearest move.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gameproof._util.compiled import inner, kernel
+from gameproof.data.table import Array
+from gameproof.models.forest import Forest, side_of
+from gameproof.search.rules import (
+    BLANK,
+    CATEGORICAL,
+    DOWN,
+    HIGH,
+    INTEGER,
+    LOW,
+    START,
+    UP,
+    apply_row_rules,
+)
+from gameproof.threat.costs.base import TIE
+
+_BINS = 32
+_FIRST, _LAST, _EMPTY_OK, _ORIGIN, _POINT = range(5)  # a column's state
+_SET, _WORDS = _FIRST, _LAST  # of a categorical one: its row in `allowed`, and how much is in use
+_MOST_DEPTH = 4096
+
+
+class Cells(NamedTuple):
+    """How the changeable columns meet the forest. Column j's cells start at `starts[j]`.
+
+    The first three fields are the menu's. `lowest` and `highest` hold each numeric cell's ends.
+    A categorical column's cells come by price: `lowest` holds their codes, and `places` each code's
+    cell. A node's `owner` is its column, or −1. At a numeric one, cells up to `cut` go to the side
+    `low_side` and the empty cell to `empty_side`. At a categorical one, the words of `sides` from
+    `cut` on hold a bit for each cell.
+    """
+
+    rules: Array
+    offsets: Array
+    tariff: Array
+    starts: Array
+    lowest: Array
+    highest: Array
+    places: Array
+    owner: Array
+    cut: Array
+    low_side: Array
+    empty_side: Array
+    sides: Array
+
+
+class _Work(NamedTuple):
+    price: Array  # per cell: of reaching it
+    value: Array  # what the column then holds
+    landing: Array  # the first cell from here outward that holds a whole number, if it must
+    allowed: Array  # sets of categories as bits: one per column, then one per depth
+    state: Array
+    nodes: Array  # the row's pruned forest: original node, then both children (negative: a leaf)
+    roots: Array
+    stack: Array
+    trail: Array  # per move on a path: its node, side and the move before; then its prices
+    trail_prices: Array
+    leaves: Array
+    leaf_rises: Array
+    rises: Array  # per column, direction and bin of price
+    witnesses: Array
+    table: Array
+
+
+@kernel()
+def search_rows(
+    forest: Forest,
+    cells: Cells,
+    matrix: Array,
+    before: Array,
+    bounded: Array,
+    row_rules: Array,
+    budgets: Array,
+    goals: Array,
+    most_nodes: int,
+    polish_nodes: int,
+) -> tuple[Array, Array, Array, Array]:
+    """Each row's cells after its best plan, the plan's score and price, and whether it is proven.
+
+    With a finite goal the plan is the cheapest that scores that much, and an infinite price means
+    none; the search ends `polish_nodes` after the first. With an infinite goal it scores highest.
+    Each row writes its `row_rules` for the `bounded` columns into `cells.rules`.
+    """
+    width, size, total = len(cells.rules), len(forest.feature), cells.starts[-1]
+    words = 0
+    for column in range(width):
+        if cells.rules[column, CATEGORICAL]:
+            words = max(words, (cells.starts[column + 1] - cells.starts[column] + 63) // 64)
+    work = _Work(
+        np.empty(total),
+        np.empty(total),
+        np.empty(total, np.int64),
+        np.empty((width + _MOST_DEPTH + 1, words), np.int64),
+        np.empty((width, 5), np.int64),
+        np.empty((size, 3), np.int64),
+        np.empty(len(forest.roots), np.int64),
+        np.empty((size + 1, 2), np.int64),
+        np.empty((size + 1, 3), np.int64),
+        np.zeros((size + 1, 3)),
+        np.empty((size, 3), np.int64),
+        np.empty(size),
+        np.zeros((width, 2, _BINS + 1)),
+        np.empty((width, 2, _BINS + 1), np.int64),
+        np.empty((width + 1, _BINS + 1)),
+    )
+    path = np.empty((_MOST_DEPTH, 8), np.int64)
+    after = before.copy()
+    scores, prices = np.empty(len(matrix)), np.empty(len(matrix))
+    proven = np.empty(len(matrix), np.bool_)
+    for row in range(len(matrix)):
+        budget = budgets[row] * (1 - TIE)
+        apply_row_rules(cells.rules, bounded, row_rules, row)
+        for column in range(width):
+            _price_cells(cells, work, column, before[column, row], budget)
+        trees, fixed = _prune(forest, cells, work, matrix, row)
+        scores[row], prices[row], proven[row] = _search(
+            forest,
+            cells,
+            work,
+            path,
+            after,
+            row,
+            trees,
+            fixed,
+            budget,
+            goals[row],
+            most_nodes,
+            polish_nodes,
+        )
+    return after, scores, prices, proven
+
+
+@inner
+def _cell_of(cells: Cells, first: int, last: int, value: float) -> int:
+    while first < last:
+        middle = (first + last + 1) // 2
+        first, last = (middle, last) if cells.lowest[middle] <= value else (first, middle - 1)
+    return first
+
+
+@inner
+def _price_cells(cells: Cells, work: _Work, column: int, cell: float, budget: float) -> None:
+    """Fill in the price of every affordable cell, and allow them all."""
+    rule, state = cells.rules[column], work.state[column]
+    first, empty = cells.starts[column], cells.starts[column + 1] - 1
+    if rule[CATEGORICAL]:
+        _allow_categories(cells, work, column, cell, budget)
+        return
+    low, high, blank = rule[LOW], rule[HIGH], rule[BLANK]
+    start = rule[START] if math.isnan(cell) else cell
+    work.price[empty], work.value[empty] = 0.0 if math.isnan(cell) else blank, math.nan
+    state[_EMPTY_OK] = math.isnan(cell) or blank < budget
+    state[_FIRST], state[_LAST], state[_ORIGIN], state[_POINT] = first + 1, first, first, empty
+    if math.isnan(start):
+        return
+    origin = state[_FIRST] = state[_LAST] = state[_ORIGIN] = _cell_of(
+        cells, first, empty - 1, start
+    )
+    work.price[origin], work.value[origin], work.landing[origin] = 0.0, start, origin
+    state[_POINT] = empty if math.isnan(cell) else origin
+    for step in (1, -1):
+        for k in range(origin + step, empty if step > 0 else first - 1, step):
+            value = cells.lowest[k] if step > 0 else cells.highest[k]
+            if rule[INTEGER]:
+                value = np.ceil(value) if step > 0 else np.floor(value)
+            price = (rule[UP] if step > 0 else rule[DOWN]) * abs(value - start)
+            if not price < budget or (value > high if step > 0 else value < low):
+                break
+            work.price[k], work.value[k] = price, value
+            work.landing[k] = _cell_of(cells, first, empty - 1, value) if rule[INTEGER] else k
+            state[_LAST if step > 0 else _FIRST] = k
+
+
+@inner
+def _allow_categories(cells: Cells, work: _Work, column: int, code: float, budget: float) -> None:
+    """Stand on the row's own, and allow those it can afford. They are priced when they are met."""
+    first, state = cells.starts[column], work.state[column]
+    affordable = 0
+    stop = 0 if code == cells.rules[column, START] else cells.starts[column + 1] - first
+    while affordable < stop:
+        middle = (affordable + stop) // 2
+        price = cells.tariff[cells.offsets[column] + int(cells.lowest[first + middle])]
+        affordable, stop = (middle + 1, stop) if price < budget else (affordable, middle)
+    own = cells.places[first + int(code)]
+    work.price[own], work.value[own] = 0.0, code
+    state[_SET], state[_WORDS], state[_POINT] = column, (affordable + 63) // 64, own
+    for word in range(state[_WORDS]):
+        left = affordable - 64 * word
+        work.allowed[column, word] = -1 if left >= 64 else (1 << left) - 1
+
+
+@inner
+def _side(cells: Cells, node: int, cell: int) -> int:
+    column = cells.owner[node]
+    if cells.rules[column, CATEGORICAL]:
+        place = cell - cells.starts[column]
+        return int(cells.sides[cells.cut[node] + (place >> 6)] >> (place & 63) & 1)
+    if cell == cells.starts[column + 1] - 1:
+        return int(cells.empty_side[node])
+    return int(cells.low_side[node] ^ (cell > cells.cut[node]))
+
+
+@inner
+def _allowed_on(cells: Cells, work: _Work, node: int, side: int, word: int) -> int:
+    """One word of the allowed categories that go to this side."""
+    allowed = work.allowed[work.state[cells.owner[node], _SET], word]
+    return int(allowed & (cells.sides[cells.cut[node] + word] ^ (side - 1)))
+
+
+@inner
+def _cheapest(cells: Cells, work: _Work, node: int, side: int) -> int:
+    """The cheapest allowed cell on the side of a node where the point is not, or −1."""
+    column = cells.owner[node]
+    first, last, best = work.state[column, _FIRST], work.state[column, _LAST], -1
+    if cells.rules[column, CATEGORICAL]:
+        for word in range(work.state[column, _WORDS]):
+            bits = _allowed_on(cells, work, node, side, word)
+            if bits:
+                best = cells.starts[column] + 64 * word
+                while not bits & 1:
+                    best, bits = best + 1, bits >> 1
+                work.value[best] = cells.lowest[best]
+                work.price[best] = cells.tariff[cells.offsets[column] + int(cells.lowest[best])]
+                break
+        return best
+    if side == cells.low_side[node]:
+        last = min(last, cells.cut[node])
+    else:
+        first = max(first, cells.cut[node] + 1)
+    if first <= last:
+        best = work.landing[min(max(work.state[column, _ORIGIN], first), last)]
+        best = best if first <= best <= last else -1
+    empty = cells.starts[column + 1] - 1
+    takes_empty = work.state[column, _EMPTY_OK] and side == cells.empty_side[node]
+    return empty if takes_empty and (best < 0 or work.price[empty] < work.price[best]) else best
+
+
+@inner
+def _prune(forest: Forest, cells: Cells, work: _Work, matrix: Array, row: int) -> tuple[int, float]:
+    """Keep the nodes at which this row can go either way. Returns how many trees are left,
+    and the sum of the others.
+    """
+    trees, count, fixed = 0, 0, 0.0
+    for root in forest.roots:
+        work.stack[0, 0], work.stack[0, 1], height = root, -1, 1
+        while height:
+            height -= 1
+            node, link = work.stack[height, 0], work.stack[height, 1]
+            while forest.feature[node] >= 0:
+                column = cells.owner[node]
+                if column < 0:
+                    side = side_of(forest, node, matrix[row, forest.feature[node]])
+                else:
+                    side = _side(cells, node, work.state[column, _POINT])
+                    if _cheapest(cells, work, node, 1 - side) >= 0:
+                        break
+                node = forest.children[node, side]
+            is_leaf = forest.feature[node] < 0
+            if link >= 0:
+                work.nodes[link // 2, 1 + link % 2] = -1 - node if is_leaf else count
+            elif is_leaf:
+                fixed += forest.value[node]
+            else:
+                work.roots[trees] = count
+                trees += 1
+            if not is_leaf:
+                work.nodes[count, 0] = node
+                for side in range(2):
+                    work.stack[height, 0], work.stack[height, 1] = (
+                        forest.children[node, side],
+                        2 * count + side,
+                    )
+                    height += 1
+                count += 1
+    return trees, fixed
+
+
+@inner
+def _survey(
+    forest: Forest, cells: Cells, work: _Work, tree: int, left: float
+) -> tuple[float, float]:
+    """A tree's value at the point, and its best affordable rise. Feeds the knapsack too."""
+    # A trail entry has the prices of its own column, of the whole path and of the dearest move.
+    work.stack[0, 0], work.stack[0, 1], height, moves, count = work.roots[tree], 0, 1, 1, 0
+    here = best = 0.0
+    while height:
+        height -= 1
+        place, trail = work.stack[height, 0], work.stack[height, 1]
+        while place >= 0:
+            node = work.nodes[place, 0]
+            column = cells.owner[node]
+            point = work.state[column, _POINT]
+            side = _side(cells, node, point)
+            other = _cheapest(cells, work, node, 1 - side)
+            if other >= 0:
+                extra, paid, earlier = work.price[other] - work.price[point], 0.0, trail
+                while earlier:
+                    if cells.owner[work.trail[earlier, 0] // 2] == column:
+                        paid = work.trail_prices[earlier, 0]
+                        break
+                    earlier = work.trail[earlier, 2]
+                total = work.trail_prices[trail, 1] + max(extra - paid, 0.0)
+                if total < left:
+                    dearest = not trail or extra > work.trail_prices[trail, 2]
+                    work.trail[moves, 0], work.trail[moves, 2] = 2 * node + 1 - side, trail
+                    work.trail[moves, 1] = work.trail[moves, 0] if dearest else work.trail[trail, 1]
+                    work.trail_prices[moves, 0], work.trail_prices[moves, 1] = (
+                        max(extra, paid),
+                        total,
+                    )
+                    work.trail_prices[moves, 2] = extra if dearest else work.trail_prices[trail, 2]
+                    work.stack[height, 0], work.stack[height, 1] = (
+                        work.nodes[place, 2 - side],
+                        moves,
+                    )
+                    height, moves = height + 1, moves + 1
+            place = work.nodes[place, 1 + side]
+        if not trail:  # the first leaf met
+            here = forest.value[-1 - place]
+        elif forest.value[-1 - place] > here:
+            rise = forest.value[-1 - place] - here
+            best, move = max(best, rise), work.trail[trail, 1]
+            column = cells.owner[move // 2]
+            slides = not cells.rules[column, CATEGORICAL] and not work.state[column, _EMPTY_OK]
+            slot = 2 * column + (slides and move % 2 != cells.low_side[move // 2])
+            key = slot * _BINS + min(int(work.trail_prices[trail, 2] / left * _BINS), _BINS - 1)
+            rank = count
+            while rank and work.leaves[rank - 1, 0] > key:
+                work.leaves[rank, 0], work.leaves[rank, 1] = (
+                    work.leaves[rank - 1, 0],
+                    work.leaves[rank - 1, 1],
+                )
+                work.leaf_rises[rank] = work.leaf_rises[rank - 1]
+                rank -= 1
+            work.leaves[rank, 0], work.leaves[rank, 1], work.leaf_rises[rank] = key, move, rise
+            count += 1
+    slot, reached = -1, 0.0
+    for rank in range(count):
+        key = work.leaves[rank, 0]
+        slot, reached = key // _BINS, reached if key // _BINS == slot else 0.0
+        more = work.leaf_rises[rank] - reached
+        if more > 0:
+            where = (slot // 2, slot % 2, key % _BINS)
+            if more > work.rises[where] / 2:
+                work.witnesses[where] = work.leaves[rank, 1]
+            work.rises[where] += more
+            reached += more
+    return here, best
+
+
+@inner
+def _share_budget(work: _Work) -> tuple[float, int]:
+    """The most that the rises add within the budget, and the move to branch on. Clears them."""
+    table, width = work.table, len(work.rises)
+    for spent in range(_BINS):
+        table[0, spent] = 0.0
+    for column in range(width):
+        for spent in range(_BINS):
+            table[column + 1, spent] = table[column, spent]
+        for direction in range(2):
+            total = 0.0
+            for price in range(_BINS):
+                if work.rises[column, direction, price]:
+                    total += work.rises[column, direction, price]
+                    for spent in range(price, _BINS):
+                        with_it = table[column, spent - price] + total
+                        table[column + 1, spent] = max(table[column + 1, spent], with_it)
+    spent, heaviest, move = _BINS - 1, 0.0, -1
+    for column in range(width - 1, -1, -1):
+        used = -1
+        for direction in range(2):
+            total = 0.0
+            for price in range(spent + 1 if used < 0 else 0):
+                total += work.rises[column, direction, price]
+                if total and table[column, spent - price] + total == table[column + 1, spent]:
+                    used = price
+                    break
+            if used >= 0 and total > heaviest:  # split this column's rise about in half
+                heaviest, part = total, 0.0
+                for price in range(used + 1):
+                    part += work.rises[column, direction, price]
+                    if part >= total / 2:
+                        move = work.witnesses[column, direction, price]
+                        break
+        spent -= max(used, 0)
+    work.rises.fill(0.0)
+    return table[width, _BINS - 1], move
+
+
+@inner
+def _restrict(cells: Cells, work: _Work, node: int, side: int, depth: int) -> None:
+    """Allow only the cells on one side of a node, from `depth` on."""
+    column = cells.owner[node]
+    state = work.state[column]
+    if _side(cells, node, state[_POINT]) != side:
+        state[_POINT] = _cheapest(cells, work, node, side)
+    if cells.rules[column, CATEGORICAL]:
+        narrowed = len(work.state) + depth
+        for word in range(state[_WORDS]):
+            work.allowed[narrowed, word] = _allowed_on(cells, work, node, side, word)
+        state[_SET] = narrowed
+    else:
+        state[_EMPTY_OK] &= side == cells.empty_side[node]
+        if side == cells.low_side[node]:
+            state[_LAST] = min(state[_LAST], cells.cut[node])
+        else:
+            state[_FIRST] = max(state[_FIRST], cells.cut[node] + 1)
+
+
+@inner
+def _search(
+    forest: Forest,
+    cells: Cells,
+    work: _Work,
+    path: Array,
+    after: Array,
+    row: int,
+    trees: int,
+    fixed: float,
+    budget: float,
+    goal: float,
+    most_nodes: int,
+    polish_nodes: int,
+) -> tuple[float, float, bool]:
+    """`path` holds, per depth, the node split, the side still to try (or −1) and the old state."""
+    climbs, depth, steps = goal == math.inf, 0, 0
+    best_score, best_price, goal = -math.inf, math.inf, -math.inf if goal == math.inf else goal
+    while steps < most_nodes and depth < _MOST_DEPTH:
+        steps += 1
+        spent, move = 0.0, -1
+        for column in range(len(work.state)):
+            spent += work.price[work.state[column, _POINT]]
+        if spent < budget:
+            score, rise = fixed, 0.0
+            for tree in range(trees):
+                here, best = _survey(forest, cells, work, tree, budget - spent)
+                score, rise = score + here, rise + best
+            shared, move = _share_budget(work)
+            if score >= goal:
+                if best_price == math.inf and not climbs:
+                    most_nodes = min(most_nodes, steps + polish_nodes)
+                best_score, best_price = score, spent
+                for column in range(len(work.state)):
+                    after[column, row] = work.value[work.state[column, _POINT]]
+                goal, budget = (score + 1e-9, budget) if climbs else (goal, spent * (1 - 1e-9))
+            if score >= goal or score + min(rise, shared) < goal:
+                move = -1
+        if move >= 0:
+            node, side = move // 2, move % 2
+            path[depth, 0], path[depth, 1] = node, 1 - side
+            for field in range(5):
+                path[depth, 2 + field] = work.state[cells.owner[node], field]
+        else:
+            while True:
+                depth -= 1
+                if depth < 0:
+                    return best_score, best_price, True
+                node, side, column = path[depth, 0], path[depth, 1], cells.owner[path[depth, 0]]
+                for field in range(5):
+                    work.state[column, field] = path[depth, 2 + field]
+                if side >= 0:
+                    break
+            path[depth, 1] = -1
+        depth += 1
+        _restrict(cells, work, node, side, depth)
+    return best_score, best_price, False

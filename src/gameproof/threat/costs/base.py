@@ -1,0 +1,45 @@
+"""What all costs share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from gameproof._util.errors import InputError
+from gameproof.data.table import Table
+
+# Scores or prices this close, relative to their size, are equal: the gap is rounding.
+TIE = 1e-12
+
+
+class Cost(BaseEstimator, ABC):  # type: ignore[misc]
+    """The price of moving from one row to another. Its parameters work as in scikit-learn."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise `InputError` unless the parameters are valid. `set_params` does not."""
+
+    def named_columns(self) -> list[Hashable]:
+        """The columns that the parameters name."""
+        return []
+
+
+def priced_column(key: Hashable, table: Table, features: pd.Index) -> Hashable:
+    """The column that `key` names, or holds the position of among the model's `features`."""
+    if isinstance(key, int | np.integer) and key not in table.names:
+        if not features.equals(table.names):
+            raise InputError(
+                f"The threat prices column {key} by position, but the model does not read just "
+                "the data's columns in their order. Name the column."
+            )
+        if not 0 <= key < len(features):
+            raise InputError(
+                f"The threat prices column {key}, but the data has {len(features)} columns, "
+                "counted from 0."
+            )
+        name: Hashable = features[key]
+        return name
+    table.require(key, "the threat prices")
+    return key

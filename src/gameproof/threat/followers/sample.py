@@ -1,0 +1,183 @@
+"""The rows in which to look for columns that follow others, as numbers."""
+
+from collections.abc import Collection, Hashable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gameproof.data.table import Array, Table
+from gameproof.threat.followers.rule import Columns
+from gameproof.threat.formulas.formula import code, codes
+
+MOST_ROWS, MOST_COLUMNS = 2000, 3000
+FEW_VALUES = 32
+MOST_KEYS = 100  # a number with more values that repeats is more likely one person's than a code
+_MOST_DUMMIES = 12
+_MOST_PAIRED = 300  # columns, up to which their gaps are looked at too
+
+
+def sampled(table: Table, person: Hashable | None = None) -> Table:
+    """The same rows each time, with at most one of each person. A sample is its own sample."""
+    if len(table) > MOST_ROWS:
+        table = table.take(np.sort(np.random.default_rng(0).choice(len(table), MOST_ROWS, False)))
+    if person is None or person not in table.names:
+        return table
+    people = table.column(person)
+    return table.take(np.flatnonzero(~people.duplicated() | people.isna()))
+
+
+def as_numbers(table: Table, names: pd.Index, text: Collection[Hashable]) -> pd.DataFrame:
+    """Each cell as a number, a category's `code`, or a text's length."""
+    if table.is_sparse:  # the fullest columns are the likeliest to be computed
+        filled = np.bincount(table.data.indices, minlength=len(table.names))[names]
+        names = names[np.sort(np.argsort(-filled, kind="stable")[:MOST_COLUMNS])]
+    names = names[:MOST_COLUMNS]
+    is_number = names.isin(table.numeric(names))
+    cells = np.empty((len(table), len(names)), order="F")
+    cells[:, is_number] = table.dense(names[is_number])
+    for place in np.flatnonzero(~is_number):
+        column = table.column(names[place])
+        cells[:, place] = _lengths(column) if names[place] in text else _codes(column)
+    cells[~(np.abs(cells) < 1e100)] = np.nan
+    return pd.DataFrame(cells, columns=names, copy=False)
+
+
+class Sample:
+    """The distinct rows of `table` in random order, in those of its columns that vary.
+
+    `numbers` holds the table `as_numbers`, and `cells` has a column of those for each of `names`.
+    `coded` names the columns of numbers that stand for categories.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        numbers: pd.DataFrame,
+        text: Collection[Hashable],
+        coded: Collection[Hashable],
+    ) -> None:
+        cells, names = numbers.to_numpy(), numbers.columns
+        is_number = names.isin(table.numeric(names))
+        hashes = pd.util.hash_array(cells.ravel()).reshape(cells.shape) @ _odd_numbers(len(names))
+        rows = np.sort(np.unique(hashes, return_index=True)[1])
+        # Copies of a row are no more evidence than the row, unless few values make rows repeat.
+        if len(rows) <= MOST_KEYS:
+            most_values = _ranked(cells[rows])[1].max(initial=0)
+            if most_values <= max(len(rows) / 2, _MOST_DUMMIES * (len(names) <= 3)):
+                rows = np.arange(len(cells))
+        rows = np.random.default_rng(0).permutation(rows)
+        cells, table = cells[rows], table.take(rows)
+        ranks, counts = _ranked(cells)
+        varies = counts > 1
+        self.names: list[Hashable] = names[varies].tolist()
+        self.cells, self.ranks = np.asfortranarray(cells[:, varies]), ranks[:, varies]
+        self.counts = counts[varies]  # of distinct values, the empty one included
+        self.is_text = names[varies].isin(text)
+        self.is_category = ~is_number[varies] & ~self.is_text
+        self.is_amount = is_number[varies]
+        # Equal fractions betray a common origin, such as one person. Only whole numbers are codes.
+        is_whole = ~(self.cells % 1 > 0).any(axis=0)
+        few = self.counts <= np.minimum(np.where(is_whole, MOST_KEYS, FEW_VALUES), len(cells) / 3)
+        self.is_key = (self.is_category | few | names[varies].isin(coded)) & ~self.is_text
+        self._table = table
+
+    @cached_property
+    def columns(self) -> Columns:
+        return dict(zip(self.names, self.cells.T, strict=True))
+
+    @cached_property
+    def categories(self) -> dict[int, dict[float, str]]:
+        """For each column of few categories, the text behind each code."""
+        places = np.flatnonzero(self.is_category & (self.counts <= FEW_VALUES)).tolist()
+        shown = {place: self._table.own_categories(self.names[place]) for place in places}
+        return {
+            place: {code(value): value for value in values if isinstance(value, str)}
+            for place, values in shown.items()
+        }
+
+    @property
+    def sources(self) -> list[tuple[int, ...]]:
+        """The columns behind each feature."""
+        return self._features[0]
+
+    @property
+    def features(self) -> Array:
+        """The columns, then the words in each text, and the gap between each two close columns."""
+        return self._features[1]
+
+    @property
+    def feature_ranks(self) -> Array:
+        return self._features[2]
+
+    def levels(self) -> tuple[Array, Array, Array]:
+        """The features as `screening.roughness` takes them."""
+        rows, extra = len(self.cells), len(self.sources) - len(self.names)
+        is_smooth = np.append((self.counts > FEW_VALUES) & ~self.is_category, np.ones(extra, bool))
+        is_smooth |= np.append(self.counts > rows / 2, np.ones(extra, bool)) & (rows < 64)
+        steps = np.where(is_smooth, max(rows // 20, 6), 0).astype(np.int16)
+        levels = np.ascontiguousarray(np.rint(2 * rows * self.feature_ranks), np.int16)
+        is_key = self.is_category | (self.is_key & (self.counts > MOST_KEYS))
+        return levels, steps, np.append(is_key, np.zeros(extra, bool))
+
+    def with_dummies(self, places: Array) -> tuple[Array, Array, Array]:
+        """The column, values and ranks of each input. A category gives one per common value."""
+        plain = places[~self.is_category[places]]
+        owners, values, ranks = [plain], [self.cells[:, plain]], [self.ranks[:, plain]]
+        for place in places[self.is_category[places]]:
+            counts = pd.Series(self.cells[:, place]).value_counts()
+            common = counts.index[counts >= 10][: _MOST_DUMMIES if len(counts) > 2 else 1]
+            owners.append(np.full(len(common), place))
+            values.append(1.0 * (self.cells[:, [place]] == common.to_numpy()))
+        return np.concatenate(owners), np.hstack(values), np.hstack([*ranks, *values[1:]])
+
+    @cached_property
+    def _features(self) -> tuple[list[tuple[int, ...]], Array, Array]:
+        sources: list[tuple[int, ...]] = [(place,) for place in range(len(self.names))]
+        extra = []
+        for place in np.flatnonzero(self.is_text).tolist():
+            sources.append((place,))
+            texts = self._table.column(self.names[place]).astype("string")
+            extra.append(texts.str.count(r"\S+").to_numpy(np.float64, na_value=np.nan))
+        # How far a claim lies from a record is unrelated to either of them alone.
+        amounts = np.flatnonzero(self.is_amount & (self.counts > FEW_VALUES))
+        if 2 < len(amounts) <= _MOST_PAIRED:
+            closeness = np.corrcoef(self.ranks[:, amounts].T) - np.eye(len(amounts))
+            pairs = {
+                tuple(sorted(amounts[[a, b]].tolist()))
+                for a, b in enumerate(closeness.argmax(axis=1))
+                if closeness[a, b] > 0.5
+            }
+            sources += sorted(pairs)
+            extra += [np.abs(self.cells[:, a] - self.cells[:, b]) for a, b in sorted(pairs)]
+        if not extra:
+            return sources, self.cells, self.ranks
+        more = np.column_stack(extra)
+        return sources, np.hstack([self.cells, more]), np.hstack([self.ranks, _ranked(more)[0]])
+
+
+def _codes(column: pd.Series) -> Array:
+    try:
+        return codes(column)
+    except TypeError:  # cells such as lists, which no model reads
+        return np.full(len(column), np.nan)
+
+
+def _lengths(texts: pd.Series) -> Array:
+    return np.asarray(texts.astype("string").str.len().to_numpy(np.float64, na_value=np.nan))
+
+
+def _odd_numbers(count: int) -> Array:
+    return np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) * 2 + 1
+
+
+def _ranked(cells: Array) -> tuple[Array, Array]:
+    """Mean ranks from 0 to 1, with empty cells lowest, and each column's number of values."""
+    ranks, counts = np.empty(cells.shape, order="F"), np.empty(cells.shape[1], int)
+    for place, column in enumerate(np.nan_to_num(cells, nan=-np.inf).T):
+        _, inverse, sizes = np.unique(column, return_inverse=True, return_counts=True)
+        ranks[:, place], counts[place] = (
+            (sizes.cumsum() - sizes / 2)[inverse] / len(cells),
+            len(sizes),
+        )
+    return ranks, counts

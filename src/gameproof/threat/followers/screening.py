@@ -1,0 +1,118 @@
+"""Quick passes over all columns at once, which say where a closer look is worth it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gameproof._util.threads import row_blocks
+from gameproof.data.table import Array
+
+_MOST_COMPARISONS = 10**9
+_MOST_INPUTS = 64
+
+
+def roughness(levels: Array, steps: Array, is_key: Array) -> Array:
+    """How often each column jumps between neighbouring rows, when they are sorted by each other.
+
+    `levels` holds ranks as small integers, with a column per feature. A jump is a change of more
+    than the feature's entry in `steps`. A feature that `is_key` has no order, so only equal rows
+    are neighbours. Entry [x, y] of the result is relative to chance: near 0 if y is a function of
+    x, and near 1 if they are independent. This is Chatterjee's coefficient, made robust.
+    """
+    width = levels.shape[1]
+    result = np.ones((width, width), np.float32)
+    few = levels[: max(256, _MOST_COMPARISONS // width**2)]
+    chance = (np.abs(levels[1:] - levels[:-1]) > steps).mean(axis=0)
+    for column in range(width):
+        rows = levels if is_key[column] else few
+        ordered = rows[np.argsort(rows[:, column], kind="stable")]
+        changes = np.abs(ordered[1:] - ordered[:-1])
+        if is_key[column]:
+            changes = changes[changes[:, column] == 0]
+        if len(changes):
+            jumps = (changes > steps).sum(axis=0, dtype=np.int16)
+            result[column] = jumps / np.maximum(len(changes) * chance, 1e-9)
+    np.fill_diagonal(result, 1)
+    return result
+
+
+def standardized(values: Array) -> Array:
+    """Columns of mean 0 and length 1, with 0 for an empty cell.
+
+    Rows with a far outlier are scaled down, which keeps every linear relation between the columns.
+    """
+    filled = ~np.isnan(values)
+    counts = np.maximum(filled.sum(axis=0), 1)
+    centered = np.where(filled, values - np.nansum(values, axis=0) / counts, 0)
+    centered /= np.maximum(np.abs(centered).sum(axis=0) / counts, 1e-300)
+    weights = 1 / np.maximum(np.abs(centered).max(axis=1, keepdims=True) / 6, 1)
+    centered -= (weights**2 * centered).sum(axis=0) / np.maximum((weights**2 * filled).sum(0), 1e-9)
+    centered *= weights * filled
+    return np.asarray(centered / np.maximum(np.linalg.norm(centered, axis=0), 1e-300))
+
+
+def forward_selection(scores: Array, is_input: Array) -> Iterator[tuple[int, list[int], Array]]:
+    """For each column, those that predict it best in a linear regression, added one at a time.
+
+    `scores` are `standardized`, and `is_input[y, x]` says whether x may predict y. Yields
+    the column, its predictors, and the share of its variance that is left after each of them.
+    """
+    rows, width = scores.shape
+    correlations = scores.T @ scores
+    least_ratio = 2 * np.log(width) + 8  # an F ratio that chance reaches for few of the columns
+    for block in row_blocks(width, 64):
+        targets = np.arange(block.start, block.stop)
+        # What is left of each target's covariances, and of each column's variance.
+        covariances, left = correlations[block].copy(), np.ones((len(targets), 1))
+        variances = is_input[block] * correlations.diagonal()
+        basis, chosen = np.empty((len(targets), 0, width)), np.empty((len(targets), 0), int)
+        for step in range(min(_MOST_INPUTS, rows // 3) + 1):
+            gains = covariances**2 / np.where(variances > 1e-9, variances, np.inf)
+            picks, gain = gains.argmax(axis=1), gains.max(axis=1)
+            # On few rows even a true input is not significant before the others are in.
+            matters = (gain * rows > least_ratio * (left[:, -1] - gain)) | (step < 3 and rows < 100)
+            goes_on = matters & (gain > 1e-12) & (step < min(_MOST_INPUTS, rows // 3))
+            for place in np.flatnonzero(~goes_on) if step else ():
+                yield int(targets[place]), chosen[place].tolist(), left[place, 1:]
+            if not goes_on.any():
+                break
+            state = (targets, covariances, left, variances, basis, chosen, picks, gain)
+            if not goes_on.all():
+                state = tuple(each[goes_on] for each in state)
+            targets, covariances, left, variances, basis, chosen, picks, gain = state
+            each = np.arange(len(targets))
+            length = np.sqrt(variances[each, picks])[:, None]
+            new = (correlations[picks] - (basis[each, :, picks][:, None] @ basis)[:, 0]) / length
+            covariances -= new * (covariances[each, picks][:, None] / length)
+            variances -= new**2
+            basis = np.concatenate([basis, new[:, None]], axis=1)
+            chosen = np.column_stack([chosen, picks])
+            left = np.column_stack([left, left[:, -1] - gain])
+
+
+def exclusive_groups(flags: Array, prefixes: Array) -> list[list[int]]:
+    """Sets of 0/1 columns that are all but never 1 together, though by chance they often would be.
+
+    Rare columns with the same entry in `prefixes` count as such a pair if they never meet.
+    """
+    counts, together = flags.sum(axis=0), flags.T @ flags
+    expected = np.outer(counts, counts) / len(flags)
+    is_rare = together <= 0.12 * expected  # what a twentieth of stale cells would give
+    is_pair = is_rare & (expected - together >= 10 + 2 * np.log(len(counts) + 1))
+    is_pair |= (together == 0) & (prefixes == prefixes[:, None]) & (prefixes >= 0)
+    groups, waiting = [], np.ones(len(counts), bool)
+    order = np.argsort(-counts, kind="stable")
+    for first in order[is_pair.any(axis=1)[order]].tolist():
+        if not waiting[first]:
+            continue
+        group, met, chance = [first], together[first].copy(), expected[first].copy()
+        is_open = together[first] <= 0.12 * expected[first] + 1
+        for other in order[is_open[order]].tolist():
+            is_apart = met[other] <= 0.12 * chance[other] and chance[other] - met[other] >= 10
+            if other != first and is_open[other] and (is_apart or is_pair[other, group].any()):
+                group.append(other)
+                met, chance = met + together[other], chance + expected[other]
+                is_open &= together[other] <= 0.12 * expected[other] + 1
+        waiting[group] = False
+        groups.append(sorted(group))
+    return [group for group in groups if len(group) > 1]

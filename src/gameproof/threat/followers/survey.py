@@ -1,0 +1,72 @@
+"""Look at a table once, and say which of its columns follow the priced ones."""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from hashlib import blake2b
+from threading import Lock
+
+import pandas as pd
+
+from gameproof._util.threads import serial_blas
+from gameproof.data.table import Table
+from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.followers.following import Followers
+from gameproof.threat.followers.relations import Relation, find_relations
+from gameproof.threat.followers.rule import FEWEST_ROWS
+from gameproof.threat.followers.sample import Sample, as_numbers, sampled
+from gameproof.threat.threat import Threat
+
+# A fit, its audit and each of their folds bring the same rows, so results are kept by content.
+_KEPT = 16
+_known: OrderedDict[Hashable, list[Relation]] = OrderedDict()
+_lock = Lock()
+
+
+def followers_in(
+    table: Table,
+    threat: Threat,
+    cost: Mapping[Hashable, ColumnPrice] | pd.Index,
+    learned: Sequence[Relation] = (),
+    trust_doubts: bool = False,
+) -> tuple[Followers, list[Relation]]:
+    """The followers, and all relations in the table. `learned` are those known from training."""
+    prices = cost if isinstance(cost, Mapping) else {}
+    if not len(cost) or not (prices or len(cost) < len(threat.features(table))):
+        return Followers(), []  # nothing moves, or all columns do
+    rows = evidence(table, threat)
+    coded = [name for name, price in prices.items() if price.switch is not None]
+    found = relations_in(rows, threat, coded)
+    relations = [*found, *(each for each in learned if not _is_among(each, found))]
+    return Followers.of(threat, rows, cost, relations, trust_doubts), relations
+
+
+def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:
+    return any(
+        each.columns == relation.columns and len(each.doubtful) <= len(relation.doubtful)
+        for each in others
+    )
+
+
+def evidence(table: Table, threat: Threat) -> Table:
+    """The rows to look at. Some rows of a larger table are judged as that table is."""
+    return sampled(
+        table.whole.sample if table.whole and table.whole.sample else table, threat.person
+    )
+
+
+def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) -> list[Relation]:
+    """`coded` names the columns of numbers that stand for categories."""
+    if len(rows) < FEWEST_ROWS:
+        return []
+    no_inputs = [threat.label, threat.weight, threat.person] if rows.is_frame else []
+    text = threat.text_columns()
+    numbers = as_numbers(rows, rows.names.difference(no_inputs, sort=False), text)
+    digest = blake2b(numbers.to_numpy().tobytes("F")).digest()
+    key = (digest, *map(tuple, (numbers.columns, text, rows.numeric(pd.Index(coded)))))
+    with _lock, serial_blas():
+        if key not in _known:
+            _known[key] = find_relations(Sample(rows, numbers, text, coded))
+        _known.move_to_end(key)
+        if len(_known) > _KEPT:
+            _known.popitem(last=False)
+        return _known[key]

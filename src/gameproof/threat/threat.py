@@ -1,0 +1,252 @@
+"""Who games a decision, what it is worth to them, and what its mistakes cost."""
+
+import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from os import PathLike
+from typing import Annotated, Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
+from sklearn.base import BaseEstimator, clone
+
+from gameproof._util.errors import InputError, nearest, quoted
+from gameproof._util.schema import Schema, validated
+from gameproof.data.table import Array, Table
+from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
+from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.formulas.formula import Formula, spelt
+
+Scenario: TypeAlias = Literal["nobody", "cheaters", "everyone"]
+SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
+Label: TypeAlias = StrictStr | StrictBool | StrictInt | StrictFloat
+
+
+class Stakes(Schema):
+    """What each kind of mistake costs."""
+
+    false_accept: StrictFloat = Field(gt=0, description="a positive number")
+    false_reject: StrictFloat = Field(gt=0, description="a positive number")
+
+
+class Settings(Schema):
+    """All of a threat but its cost."""
+
+    favorable: Label = Field(description='the label that people want, such as 0 or "good"')
+    gain: Annotated[StrictFloat, Field(ge=0)] | StrictStr = Field(
+        description="what acceptance is worth: a number of zero or more, or a column's name"
+    )
+    who: Literal["cheaters", "everyone"] = Field("cheaters", description='"cheaters" or "everyone"')
+    stakes: Literal["balanced", "equal"] | dict[str, Any] = Field(
+        "balanced", description='"balanced", "equal", or a table of false_accept and false_reject'
+    )
+    label: StrictStr | None = Field(None, description="a column's name")
+    ignore: list[StrictStr] = Field([], description="a list of column names")
+    keep: list[StrictStr] = Field([], description="a list of column names")
+    text: list[StrictStr] = Field([], description="a list of column names")
+    weight: StrictStr | None = Field(None, description="a column's name")
+    person: StrictStr | None = Field(None, description="a column's name")
+    frozen: list[StrictStr | StrictInt] = Field([], description="a list of column names")
+    derived: dict[StrictStr | StrictInt, StrictStr] | None = Field(
+        None, description='a table of formulas such as ratio = "Debt / Income"'
+    )
+
+
+class Threat(BaseEstimator):  # type: ignore[misc]
+    """A description of how a decision is gamed. Its parameters work as in scikit-learn.
+
+    Parameters
+    ----------
+    cost : Cost
+        The price of each change, in the units of the raw columns.
+    favorable : label
+        The decision that people want.
+    gain : float or str
+        What acceptance is worth, or the column that says so per person. People move only when
+        the price is strictly below it.
+    who : "cheaters" or "everyone"
+        The scenario that learners train for.
+    stakes : "balanced", "equal" or dict
+        The weight of each kind of mistake: `{"false_accept": 2.5, "false_reject": 1}`.
+        "balanced" gives both classes the same total weight; "equal" is plain accuracy.
+    label, ignore, weight : column names
+        The true labels, columns to leave out, and row weights. No learner reads these.
+    text : column names
+        Free text, read as a bag of words. A column with prices of words need not be listed.
+    keep : column names
+        Columns to read as they are, even if they look like identifiers, dates or damaged numbers.
+    derived : dict, optional
+        Columns that are recomputed after every move: `{"ratio": "Debt / Income"}`.
+    person : column name, optional
+        Says whose each row is. Rows of one person stay in one fold. No learner reads it.
+    frozen : column names
+        Columns that look computed from a priced column, but do not change with it.
+
+    Examples
+    --------
+    >>> from gameproof import FeatureCost
+    >>> threat = Threat(FeatureCost({"Income": {"up": 1.0}}), favorable="good", gain=100)
+    >>> threat.set_params(gain=50).gain
+    50
+    """
+
+    def __init__(
+        self,
+        cost: Cost,
+        *,
+        favorable: Any,
+        gain: float | str,
+        who: Literal["cheaters", "everyone"] = "cheaters",
+        stakes: Literal["balanced", "equal"] | Mapping[str, float] = "balanced",
+        label: str | None = None,
+        ignore: Sequence[str] = (),
+        weight: str | None = None,
+        derived: Mapping[str, str] | None = None,
+        text: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        person: str | None = None,
+        frozen: Sequence[str] = (),
+    ) -> None:
+        self.cost = cost
+        self.favorable = favorable
+        self.gain = gain
+        self.who = who
+        self.stakes = stakes
+        self.label = label
+        self.ignore = ignore
+        self.weight = weight
+        self.derived = derived
+        self.text = text
+        self.keep = keep
+        self.person = person
+        self.frozen = frozen
+        self.settings()
+
+    @classmethod
+    def from_toml(cls, path: str | PathLike[str]) -> "Threat":
+        """Read a threat file."""
+        from gameproof.threat.threat_file import read_threat
+
+        return read_threat(path)
+
+    def settings(self) -> Settings:
+        """All but the cost, as checked plain values. `set_params` checks nothing."""
+        if not isinstance(self.cost, Cost):
+            raise InputError(f"A threat needs a cost such as FeatureCost, not {self.cost!r:.60}.")
+        values = {name: getattr(self, name) for name in Settings.model_fields}
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
+        settings = validated(Settings, plain, "the threat")
+        if isinstance(settings.stakes, dict):
+            validated(Stakes, settings.stakes, "the stakes")
+        for role in ("label", "weight", "person"):
+            if plain[role] is not None and plain[role] in self.cost.named_columns():
+                raise InputError(
+                    f"Column {plain[role]!r} is the {role}, so it cannot have a price."
+                )
+        if isinstance(self.cost, FeatureCost):
+            for name in (
+                set(self.text)
+                .intersection(self.cost.prices)
+                .difference(self.cost.reworded_columns())
+            ):
+                raise InputError(
+                    f"Column {name!r} is text, so price it with add_word or drop_word."
+                )
+        if both := set(self.frozen).intersection(self.derived or ()):
+            raise InputError(f"Column {min(both)!r} is both derived and frozen. Keep one.")
+        return settings
+
+    def text_columns(self) -> list[Hashable]:
+        priced = self.cost.reworded_columns() if isinstance(self.cost, FeatureCost) else []
+        return list(dict.fromkeys([*self.text, *priced]))
+
+    def bind(self, table: Table, features: pd.Index) -> Any:
+        """The cost on this table. One `scale` for all columns covers the words of text too."""
+        cost: Any = self.cost
+        text = features.intersection(self.text)
+        if len(text) and self._has_one_scale():
+            movable = table.numeric(features).union(text, sort=False)
+            cost = clone(cost).set_params(scale=dict.fromkeys(movable, cost.scale))
+        return cost.bind(table, features)
+
+    def changeable(
+        self, table: Table, features: pd.Index
+    ) -> dict[Hashable, ColumnPrice] | pd.Index:
+        """The prices by column, or under any other cost the columns that it moves."""
+        cost = self.bind(table, features)
+        return cost if isinstance(cost, dict) else cost.columns
+
+    def formulas(self, names: Collection[Hashable]) -> dict[Hashable, Formula]:
+        """Those of the derived columns, read against a table's column `names`."""
+        odd = [name for name in names if spelt(name) != name]
+        formulas: dict[Hashable, Formula] = {}
+        for name, text in (self.derived or {}).items():
+            try:  # a column called "a/b" may well be a/b
+                formulas[name] = Formula.parse(text, (other for other in odd if other != name))
+            except InputError as error:
+                raise InputError(f"In the formula of {quoted(name)}: {error}") from None
+        try:
+            TopologicalSorter({name: each.inputs for name, each in formulas.items()}).prepare()
+        except CycleError as error:
+            raise InputError(
+                f"The derived column {error.args[1][0]!r} depends on itself."
+            ) from None
+        return formulas
+
+    def named_columns(self, names: Collection[Hashable]) -> list[Hashable]:
+        """Every column that the threat names, for a table with the columns `names`."""
+        gain = [self.gain] if isinstance(self.gain, str) else []
+        derived = [c for name, f in self.formulas(names).items() for c in (name, *f.inputs)]
+        named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
+        return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen]))
+
+    def goes_by_name(self) -> bool:
+        """Whether the cost means the same if the table loses a column that it does not name."""
+        if named := self.cost.named_columns():
+            return all(isinstance(name, str) for name in named)
+        return isinstance(self.cost, FeatureCost) or self._has_one_scale()
+
+    def features(self, table: Table) -> pd.Index:
+        """The columns that a learner may read."""
+        set_aside = self._set_aside()
+        if not set_aside or not table.is_frame:
+            return table.names
+        features = table.names.drop(set_aside, errors="ignore")
+        for name in set_aside:
+            # The user may have dropped the column already, but a misspelling would leak it.
+            if name not in table.names and nearest(name, features, cutoff=0.85) is not None:
+                table.require(name, "the threat sets aside")
+        if features.empty:
+            raise InputError("The data has no columns beside the label and those ignored.")
+        return features
+
+    def gains(self, table: Table) -> Array:
+        """Each person's gain, read before any move."""
+        if not isinstance(self.gain, str):
+            return np.broadcast_to(float(self.gain), len(table))
+        table.require(self.gain, "holds the threat's gain")
+        return non_negative(table.numbers(self.gain), f"The gain in column {self.gain!r}")
+
+    def _has_one_scale(self) -> bool:
+        return isinstance(self.cost, NormCost | QuadraticCost) and np.isscalar(self.cost.scale)
+
+    def _set_aside(self) -> list[str]:
+        names = (self.label, self.weight, self.person, *self.ignore)
+        return [name for name in names if name is not None]
+
+
+def checked(threat: Any) -> Threat:
+    """The threat, if it is one and its parameters are still valid."""
+    if not isinstance(threat, Threat):
+        raise InputError(f"Expected a Threat, not {threat!r:.60}. See Threat.from_toml.")
+    threat.settings()
+    return threat
+
+
+def non_negative(values: Array, what: str) -> Array:
+    if not (values.min() >= 0 and values.max() < math.inf):
+        row = int(np.argmin((values >= 0) & (values < math.inf)))
+        found = "empty" if np.isnan(values[row]) else f"{values[row]:g}"
+        raise InputError(f"{what} must be zero or more, but is {found} in row {row + 1}.")
+    return values

@@ -1,0 +1,192 @@
+"""The threat file, and the same content as plain values."""
+
+import re
+import tomllib
+from inspect import signature
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from gameproof._util.errors import InputError, listing, quoted, suggestion
+from gameproof._util.files import read_text
+from gameproof._util.schema import TOO_DEEP, TOO_LONG_A_NUMBER, require_modest, validated
+from gameproof.threat.costs import (
+    Cost,
+    FeatureCost,
+    LinearCost,
+    MinCost,
+    MixedCost,
+    NormCost,
+    QuadraticCost,
+)
+from gameproof.threat.threat import Settings, Threat
+
+COST_KINDS: dict[str, type[Cost]] = {
+    "norm": NormCost,
+    "quadratic": QuadraticCost,
+    "linear": LinearCost,
+    "mixed": MixedCost,
+    "min": MinCost,
+}
+MOST_MEGABYTES = 16
+MOST_PIECES = 1000
+MOST_DERIVED, LONGEST_CHAIN, LONGEST_FORMULA = 10_000, 100, 1000
+
+# Closing quotes are optional, so that no match is ever given up and tried again.
+_STRING_OR_COMMENT = re.compile(
+    r'"""(?:[^"\\]+|\\.|"(?!""))*"{0,5}|"(?:[^"\\\n]+|\\.)*"?|'
+    r"'''(?:[^']+|'(?!''))*'{0,5}|'[^'\n]*'?|#[^\n]*",
+    re.DOTALL,
+)
+# tomllib takes quadratic time on the first, and a hundred bytes per digit on the second.
+_NEVER_PARSED = {
+    r"(?:\.[ \t]*[\w-]+[ \t]*){4}": "A key has over four parts. Put a name with dots in quotes.",
+    r"\b[0-9]\w{400}": TOO_LONG_A_NUMBER,
+}
+# What word processors and habit put in a line that is then no TOML.
+_SLIPS = {
+    r"[\u2018-\u201e\xab\xbb]": 'Replace the curly quotes with straight ones, "like these".',
+    r"[\xa0\u2009\u200b\u202f\u3000\ufeff]": "It holds a no-break or invisible space. Retype it.",
+    r"[\u2013\u2014\u2212]": "Replace the long dash with a plain minus, -.",
+    r"=\s*[-+]?(?:\d[\d.]*(?:,\d| \d|\s*[%€])|[.$€£]\d)": (
+        "Write a number like 0.5 or 1200, with no comma, space or unit."
+    ),
+    r"=\s*(?:True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+    r"=\s*(?!true|false|inf|nan)[^\W\d]": 'Put text in quotes, "like this".',
+    r"^\s*\[[^]]*(?:\w +\w|[^\x00-\x7f])": (
+        'Put a name with spaces or accents in quotes: [features."Net income"].'
+    ),
+}
+_LONGEST_EXPLAINED_LINE = 1000
+
+
+class _ThreatFile(Settings):
+    features: dict[Any, Any] | None = Field(None, description="a table with one table per column")
+    cost: dict[str, Any] | None = Field(None, description="a table with 'kind' and its arguments")
+
+
+def read_threat(path: str | PathLike[str]) -> Threat:
+    try:
+        content = _parsed(read_text(Path(path), MOST_MEGABYTES))
+        if not content:
+            raise InputError("The threat is empty. `gameproof init` writes one to fill in.")
+        threat = threat_from_dict(content)
+        if isinstance(threat.cost, FeatureCost) and not threat.cost.prices:
+            raise InputError(
+                "The threat prices nothing. Give each column that can be faked a table such as "
+                "[features.Income] with up = 1.0, or add a [cost] table."
+            )
+    except UnicodeError:
+        raise InputError(f"{path}: A threat file is UTF-8 text. Save it as UTF-8.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return threat
+
+
+def threat_from_dict(content: dict[str, Any]) -> Threat:
+    file = validated(_ThreatFile, content, "the threat")
+    if file.features is not None and file.cost is not None:
+        raise InputError("The threat has both [features] and [cost]. Keep one.")
+    _limit_derived(file.derived or {})
+    cost = FeatureCost(file.features or {}) if file.cost is None else _cost_from_dict(file.cost)
+    return Threat(cost, **{key: content[key] for key in Settings.model_fields if key in content})
+
+
+def threat_to_dict(threat: Threat) -> dict[str, Any]:
+    content = threat.settings().model_dump(exclude_none=True)
+    if isinstance(threat.cost, FeatureCost):
+        return content | {"features": threat.cost.prices}
+    return content | {"cost": _cost_to_dict(threat.cost)}
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    bare = _STRING_OR_COMMENT.sub(lambda match: "x" + "\n" * match[0].count("\n"), text)
+    for pattern, reason in _NEVER_PARSED.items():
+        if found := re.search(pattern, bare):
+            line = bare.count("\n", 0, found.start()) + 1
+            raise InputError(f"Line {line:,}: {reason}")
+    try:
+        content = tomllib.loads(text)
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"This is not valid TOML. {_explained(str(error), text)}") from None
+    require_modest(content)
+    return content
+
+
+def _explained(fault: str, text: str) -> str:
+    """The parser's message, the line that it points at, and the likely slip there."""
+    place = re.search(r"\(at line (\d+), column \d+\)$", fault)
+    line = text.split("\n")[int(place[1]) - 1][:_LONGEST_EXPLAINED_LINE] if place else ""
+    remedies = [remedy for pattern, remedy in _SLIPS.items() if re.search(pattern, line)]
+    shown = [f"The line is {quoted(line.strip())}."] if line else []
+    return " ".join([f"{fault:.200}.", *shown, *remedies[:1]])
+
+
+def _limit_derived(texts: dict[str | int, str]) -> None:
+    if len(texts) > MOST_DERIVED:
+        raise InputError(f"[derived] has {len(texts):,} columns; the limit is {MOST_DERIVED:,}.")
+    for name, text in texts.items():
+        if len(text) > LONGEST_FORMULA:
+            raise InputError(
+                f"The formula of {quoted(name)} is over the limit of {LONGEST_FORMULA:,} letters."
+            )
+    # Odd names can be told only against a table, so words stand in for the inputs here.
+    chained = {name: set(re.findall(r"\w+", text)) - {name} for name, text in texts.items()}
+    for _ in range(LONGEST_CHAIN):
+        chained = {n: words for n, words in chained.items() if not chained.keys().isdisjoint(words)}
+    # A shorter loop gets a plainer message from `Threat`.
+    if len(texts) > LONGEST_CHAIN and chained:
+        raise InputError(
+            f"The derived column {quoted(next(iter(chained)))} depends on a loop, or on a chain "
+            f"of formulas longer than the limit of {LONGEST_CHAIN}."
+        )
+
+
+def _cost_from_dict(content: dict[str, Any]) -> Any:
+    arguments = dict(content)
+    kind = arguments.pop("kind", None)
+    if kind is None:
+        raise InputError(f"'kind' is missing from [cost]. Choose from {listing(COST_KINDS)}.")
+    if not isinstance(kind, str) or kind not in COST_KINDS:
+        raise InputError(f"Unknown kind {quoted(kind)} in [cost]. {suggestion(kind, COST_KINDS)}")
+    parameters = signature(COST_KINDS[kind]).parameters
+    for key in arguments:
+        if key not in parameters:
+            raise InputError(f"Unknown key {quoted(key)} in [cost]. {suggestion(key, parameters)}")
+    for key, parameter in parameters.items():
+        if key not in arguments and parameter.default is parameter.empty:
+            raise InputError(f"{key!r} is missing from [cost]; the {kind} cost needs it.")
+    if kind == "min":
+        pieces = arguments["pieces"]
+        if not (
+            isinstance(pieces, list)
+            and all(isinstance(piece, dict) and piece.get("kind") == "linear" for piece in pieces)
+        ):
+            raise InputError(
+                "Each of the 'pieces' must be a table with kind = \"linear\" and a direction."
+            )
+        if len(pieces) > MOST_PIECES:
+            raise InputError(f"[cost] has {len(pieces):,} pieces; the limit is {MOST_PIECES:,}.")
+        return MinCost([_cost_from_dict(piece) for piece in pieces])
+    for key, vector in arguments.items():
+        numbers = list(vector.values()) if isinstance(vector, dict) else vector
+        for number in numbers if isinstance(numbers, list) else [numbers]:
+            if type(number) not in (int, float):
+                raise InputError(f"{key!r} in [cost] holds {quoted(number)}, which is no number.")
+    return COST_KINDS[kind](**arguments)
+
+
+def _cost_to_dict(cost: Cost) -> dict[str, Any]:
+    if isinstance(cost, MinCost):
+        return {"kind": "min", "pieces": [_cost_to_dict(piece) for piece in cost.pieces]}
+    for kind, cost_type in COST_KINDS.items():
+        if type(cost) is cost_type:
+            return {"kind": kind, **cost.get_params(deep=False)}
+    raise InputError(
+        f"{type(cost).__name__} holds Python functions, and a model file holds no code. "
+        "Use LinearCost, or keep the fitted cutoff_ yourself."
+    )
