@@ -11,8 +11,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from test_cli import FIT, model, rows  # noqa: F401
-from test_cli_foreign import extreme, forest, light, quick, save  # noqa: F401
 
 import gameproof as gp
 from gameproof import InputError
@@ -20,6 +18,7 @@ from gameproof.cli import cluster, inputs
 from gameproof.data.readers import parquet
 from gameproof.data.readers.data_file import DataFile
 from gameproof.data.readers.partitions import Partitioned
+from tests.support.commands import FIT, extreme, forest, light, save
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -15,17 +15,16 @@ import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-from test_cli import THREAT, rows  # noqa: F401
 from xgboost import XGBClassifier
 
 import gameproof as gp
-from gameproof.models import foreign_files as foreign
+from tests.support.commands import THREAT, extreme, forest, light, save
 
 skops = pytest.importorskip("skops.io")
 AUDIT = "audit model data.csv --threat threat.toml"
@@ -54,29 +53,6 @@ def audit(run):
     return lambda options="", status=0: run(f"{AUDIT} {options}", status)
 
 
-@pytest.fixture
-def quick(monkeypatch):
-    """Spares the second process, where the file is sound."""
-    monkeypatch.setattr(foreign, "_rehearse", lambda path, kind: None)
-
-
-def light(X, y, **options):
-    return lightgbm.LGBMClassifier(n_estimators=8, verbose=-1, n_jobs=1, **options).fit(X, y)
-
-
-def extreme(X, y):
-    return XGBClassifier(n_estimators=8, max_depth=3, enable_categorical=True, n_jobs=1).fit(X, y)
-
-
-def save(model, kind):
-    if kind == "lightgbm":
-        model.booster_.save_model("model")
-    elif kind == "skops":
-        skops.dump(model, "model")
-    else:
-        Path("model").write_bytes(model.get_booster().save_raw(kind))
-
-
 def enumerated_floor(model, X, good):
     """Try every branch with every raise on a fine grid, asking the library itself."""
     gets_in = np.zeros(len(X), bool)
@@ -88,11 +64,6 @@ def enumerated_floor(model, X, good):
             moved.loc[:, "branch"] = branch
             gets_in |= model.predict(moved) == 1
     return (np.mean(~gets_in[good == 0]) + np.mean(model.predict(X)[good == 1])) / 2
-
-
-def forest(X, y):
-    encoder = make_column_transformer((OneHotEncoder(), ["branch"]), remainder="passthrough")
-    return make_pipeline(encoder, RandomForestClassifier(3, max_depth=3, random_state=0)).fit(X, y)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from test_cli import model, rows  # noqa: F401
 
 from gameproof.cli import decisions
 from gameproof.data.readers import delimited, source

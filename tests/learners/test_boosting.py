@@ -5,9 +5,16 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_array_equal
-from test_trees import applicants, assert_valid, enumerated_prices, people, random_prices, threat_of
 
 import gameproof as gp
+from tests.support.trees import (
+    applicants,
+    assert_valid,
+    enumerated_prices,
+    people,
+    random_prices,
+    threat_of,
+)
 
 THREAT = threat_of({"claim": {"up": 1.0}, "proof": {"up": 8.0}}, gain=2.5)
 

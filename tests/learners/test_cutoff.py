@@ -5,23 +5,15 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import all_rules, row_weights, rule_accuracies
 from scipy import sparse
 
 import gameproof as gp
+from tests.support.labels import people
+from tests.support.oracles import all_rules, row_weights, rule_accuracies
 
 either_who = pytest.mark.parametrize("who", ["cheaters", "everyone"])
 STAKES = ["balanced", "equal", {"false_accept": 2.5, "false_reject": 1}]
 DIRECTION = np.array([1.0, -2.0, 0.5])
-
-
-def people(rng, merit):
-    """Noisy labels with both classes present, and whole weights that make accuracies tie."""
-    deserving = merit + rng.normal(scale=2, size=len(merit)) > np.median(merit)
-    deserving[:2] = True, False
-    weight = rng.integers(0, 4, len(merit)).astype(float)
-    weight[:2] += 1
-    return deserving, weight
 
 
 def lookup(values):

@@ -6,7 +6,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import (
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+
+import gameproof as gp
+from tests.support.oracles import (
     Design,
     extreme_moves,
     least_logistic_objective,
@@ -17,11 +22,6 @@ from oracles import (
     row_weights,
     score,
 )
-from scipy import sparse
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
-
-import gameproof as gp
 
 either_who = pytest.mark.parametrize("who", ["cheaters", "everyone"])
 

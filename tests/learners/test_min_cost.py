@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import all_rules, linear_model, row_weights, rule_accuracies
 from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
-from test_cutoff import people
 
 import gameproof as gp
+from tests.support.labels import people
+from tests.support.oracles import all_rules, linear_model, row_weights, rule_accuracies
 
 either_who = pytest.mark.parametrize("who", ["cheaters", "everyone"])
 either_label = pytest.mark.parametrize("favorable", [0, 1])

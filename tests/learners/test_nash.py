@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from game_oracles import AWKWARD, CASES, LEARNERS, NASH, Game, awkward, case, point_of, sample
-from game_oracles import threat as quadratic
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -16,6 +14,18 @@ from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 import gameproof as gp
+from tests.support.game_oracles import (
+    AWKWARD,
+    CASES,
+    LEARNERS,
+    NASH,
+    Game,
+    awkward,
+    case,
+    point_of,
+    sample,
+)
+from tests.support.game_oracles import threat as quadratic
 
 PAPERS = ["nikaido-isoda", "extragradient"]
 SOLVERS = ["newton", *PAPERS]

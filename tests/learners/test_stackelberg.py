@@ -2,7 +2,12 @@
 
 import numpy as np
 import pytest
-from game_oracles import (
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+import gameproof as gp
+from tests.support.game_oracles import (
     AWKWARD,
     CASES,
     NASH,
@@ -15,11 +20,6 @@ from game_oracles import (
     sample,
     threat,
 )
-from numpy.testing import assert_allclose
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-
-import gameproof as gp
 
 each_loss = pytest.mark.parametrize("loss", RISING)
 each_adversary = pytest.mark.parametrize("adversary", [*RISING, "linear", "worst-case"])

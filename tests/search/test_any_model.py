@@ -11,7 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
-from test_trees import (
+
+import gameproof as gp
+from tests.support.opaque import Decisions, Probabilities
+from tests.support.trees import (
     GAIN,
     PRICES,
     applicants,
@@ -22,23 +25,6 @@ from test_trees import (
     random_prices,
     threat_of,
 )
-
-import gameproof as gp
-
-
-class Decisions:
-    """Shows nothing of a model but its decisions."""
-
-    def __init__(self, model):
-        self.classes_ = model.classes_
-        self.predict = lambda X: model.predict(X)
-
-
-class Probabilities(Decisions):
-    def __init__(self, model):
-        super().__init__(model)
-        self.predict_proba = lambda X: model.predict_proba(X)
-
 
 either_view = pytest.mark.parametrize("hide", [Decisions, Probabilities])
 

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import linear_model, mixed_cost, norm_cost, quadratic_cost, score
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -13,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gameproof as gp
+from tests.support.oracles import linear_model, mixed_cost, norm_cost, quadratic_cost, score
 
 either_label = pytest.mark.parametrize("favorable", [0, 1])
 

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import cell_price, cheapest_prices, linear_model, row_price, score
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -23,6 +22,7 @@ from sklearn.preprocessing import (
 from sklearn.svm import LinearSVC
 
 import gameproof as gp
+from tests.support.oracles import cell_price, cheapest_prices, linear_model, row_price, score
 
 either_label = pytest.mark.parametrize("favorable", [0, 1])
 

@@ -4,13 +4,13 @@ from itertools import product
 
 import numpy as np
 import pytest
-from oracles import all_rules, rule_accuracies
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import gameproof as gp
+from tests.support.oracles import all_rules, rule_accuracies
 
 either_who = pytest.mark.parametrize("who", ["cheaters", "everyone"])
 

@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 import pytest
-from oracles import all_rules, row_weights, rule_accuracies
 
 import gameproof as gp
+from tests.support.oracles import all_rules, row_weights, rule_accuracies
 
 either_who = pytest.mark.parametrize("who", ["cheaters", "everyone"])
 STAKES = ["balanced", "equal", {"false_accept": 9.0, "false_reject": 1}]

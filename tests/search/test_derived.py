@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import row_price
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
-from test_any_model import Probabilities
-from test_trees import make
 
 import gameproof as gp
+from tests.support.opaque import Probabilities
+from tests.support.oracles import row_price
+from tests.support.trees import make
 
 GAIN = 1.013
 PRICES = {"Income": {"up": 1.0}, "Debt": {"down": 1.5, "min": 0.5}}
