@@ -18,7 +18,7 @@ from gameproof.data.table import Array, Table, Whole
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.exact import exact_attacks
-from gameproof.search.menu import Bounds, model_menu
+from gameproof.search.menu import RowRules, model_menu
 from gameproof.search.priced import PRICE_GAP
 from gameproof.search.rules import BLANK, CATEGORICAL, DOWN, INTEGER, START, UP
 from gameproof.threat.costs.feature import ColumnPrice, holds_categories
@@ -377,7 +377,7 @@ class _BoxSearch:
                 )
             if holds_categories(rows, name, prices[name]):
                 low, high = np.zeros(len(everybody)), 1.0 * ~x.is_known
-            bounds[name] = Bounds(
+            bounds[name] = RowRules(
                 np.where(x.has_numbers, low, 0),
                 np.where(x.has_numbers, high, 1.0 * ~x.is_known),
                 fill,

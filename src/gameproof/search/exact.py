@@ -11,7 +11,7 @@ from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks
 from gameproof.search.claims import claim_attacks
 from gameproof.search.forests import ForestSearch, forest_attacks
-from gameproof.search.menu import Bounds
+from gameproof.search.menu import RowRules
 from gameproof.search.polyhedra import polyhedron_attacks
 from gameproof.search.priced import priced_attacks
 from gameproof.search.shifts import shift_attacks
@@ -27,7 +27,7 @@ def exact_attacks(
     limits: Array,
     most_nodes: int | None,
     with_moves: bool,
-    bounds: Mapping[Hashable, Bounds] = MappingProxyType({}),
+    bounds: Mapping[Hashable, RowRules] = MappingProxyType({}),
 ) -> Attacks:
     """Each row's cheapest way in below its limit. Raises `NotExact` if no search fits.
 
@@ -37,7 +37,8 @@ def exact_attacks(
         return claim_attacks(model, table, cost, limits)
     steps, score, _ = model.form
     if isinstance(cost, dict):
-        cost = {n: p if n in bounds else _as_encoded(model, n, p) for n, p in cost.items()}
+        boxed = [name for name, own in bounds.items() if own.low is not None]
+        cost = {n: p if n in boxed else _as_encoded(model, n, p) for n, p in cost.items()}
         if isinstance(score, Linear):
             return priced_attacks(model, table, cost, bounds, limits, most_nodes, with_moves)
         search = ForestSearch(model, table, cost, bounds)

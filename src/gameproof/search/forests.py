@@ -15,7 +15,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Plan, Standing, confirmed
-from gameproof.search.menu import Bounds, Menu, model_menu
+from gameproof.search.menu import Menu, RowRules, model_menu
 from gameproof.search.rules import BLANK
 from gameproof.search.tree_cells import Crossings, bind_cells
 from gameproof.search.tree_search import search_rows
@@ -33,7 +33,7 @@ class ForestSearch:
         model: Model,
         table: Table,
         prices: Mapping[Hashable, ColumnPrice],
-        bounds: Mapping[Hashable, Bounds],
+        bounds: Mapping[Hashable, RowRules],
         rows: Array | None = None,
     ) -> None:
         _, trees, self.boundary = model.form

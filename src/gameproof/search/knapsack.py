@@ -17,6 +17,7 @@ from gameproof.search.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
+    FACTOR,
     HIGH,
     INTEGER,
     LOW,
@@ -85,7 +86,7 @@ def solve_rows(
         apply_row_rules(rules, bounded, row_rules, rows[place])
         budget, need, aim = budgets[place] * (1 - TIE), needs[place], aims[place]
         # Once slides alone use up the budget or meet the aim, nothing at a worse rate can help.
-        count, slid_rise, slid_price, worst_rate = 0, 0.0, 0.0, math.inf
+        count, slid_rise, slid_price, slid_rate, worst_rate = 0, 0.0, 0.0, 0.0, math.inf
         for column in order:
             cell = after[column, place] = cells[column, rows[place]]
             first, at = count, offsets[column]
@@ -93,7 +94,7 @@ def solve_rows(
                 # An offer must beat each cheaper one, and staying, with the saving spent on slides.
                 last_rise = last_price = 0.0
                 for offer in range(offer_starts[column], offer_starts[column + 1]):
-                    code, price = offers[offer, 0], offers[offer, 1]
+                    code, price = offers[offer, 0], offers[offer, 1] * rules[column, FACTOR]
                     rise = terms[at + int(code)] - terms[at + int(cell)]
                     pays = price - last_price <= worst_rate * (rise - last_rise)
                     if rise > 0 and price < budget and pays:
@@ -101,7 +102,8 @@ def solve_rows(
                         last_rise, last_price = rise, price
             elif not rules[column, CATEGORICAL]:
                 plain = not math.isnan(cell) and rules[column, BLANK] == math.inf
-                if plain and worst_rate < math.inf:
+                unit_price = rules[column, UP if terms[at] > 0 else DOWN]
+                if plain and unit_price >= worst_rate * abs(terms[at]):
                     continue
                 count = _add_numeric(
                     items, tags, count, rules, column, cell, terms[at], terms[at + 1], budget, aim
@@ -110,8 +112,9 @@ def solve_rows(
                     slid_rise += items[first, _RISE]
                     if items[first, _RATE] > 0:
                         slid_price += items[first, _RISE] * items[first, _RATE]
+                    slid_rate = max(slid_rate, items[first, _RATE])  # a row's order may differ
                     if slid_rise >= aim or slid_price >= budget:
-                        worst_rate = items[first, _RATE]
+                        worst_rate = slid_rate
             closed[0, column] = 0
             closed[1, column] = count - first > 1
         _rank(items, work, count)

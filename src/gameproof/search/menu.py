@@ -20,6 +20,8 @@ from gameproof.search.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
+    FACTOR,
+    FIELDS,
     HIGH,
     INTEGER,
     LOW,
@@ -29,20 +31,23 @@ from gameproof.search.rules import (
 )
 from gameproof.threat.costs.feature import ColumnPrice, holds_categories
 
+_FEW_FACTORS = 16  # beyond which prices are unlikely to share a useful divisor
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
 
 
-class Bounds(NamedTuple):
-    """Narrower limits on one column than its prices state, with one entry per row.
+class RowRules(NamedTuple):
+    """How one column's rule differs by row. Each field is None, or has shape (rows of the table,).
 
     A number stays from `low` to `high`. An empty cell can be filled from `fill`, unless that is
     NaN, and a cell can be emptied only where `may_blank`. A category stays where `low == high`.
+    `price_factor` multiplies every price of the column, words included; infinity freezes the cell.
     """
 
-    low: Array
-    high: Array
-    fill: Array
-    may_blank: Array
+    low: Array | None = None
+    high: Array | None = None
+    fill: Array | None = None
+    may_blank: Array | None = None
+    price_factor: Array | None = None
 
 
 class Menu:
@@ -60,7 +65,7 @@ class Menu:
         prices: Mapping[Hashable, ColumnPrice],
         known: Mapping[Hashable, list[Any]],
         rows: Array,
-        bounds: Mapping[Hashable, Bounds] | None = None,
+        bounds: Mapping[Hashable, RowRules] | None = None,
         empty_cells: Mapping[Hashable, list[Any]] | None = None,
     ) -> None:
         self.table = table
@@ -75,7 +80,9 @@ class Menu:
         twice_empty = [name for name, spellings in self._empty.items() if len(spellings) > 1]
         for name in twice_empty:
             self.categories[name].append(None)
-        self.rules = np.array([self._rule(name, prices[name]) for name in prices]).reshape(-1, 8)
+        self.rules = np.array([self._rule(name, prices[name]) for name in prices]).reshape(
+            -1, len(FIELDS)
+        )
         sizes = [len(self.categories.get(name, [None])) + 1 for name in prices]
         self.offsets = np.cumsum([0, *sizes])
         self.tariff = np.full(self.offsets[-1], np.inf)
@@ -90,30 +97,30 @@ class Menu:
                     "state 'missing': \"stays\", or the number from which filling one in is priced."
                 )
         self.cells = self._cells(rows)
-        bounds = dict(bounds or {})
+        bounds = {name: own for name, own in (bounds or {}).items() if name in prices}
         for name in twice_empty:
             column = self.columns.get_loc(name)
             self.tariff_of(column)[-2] = self.tariff_of(column)[-1]
             is_none = np.array([cell is None for cell in table.column(name).tolist()])
             self.cells[column, is_none[rows]] = len(self.categories[name]) - 1
             if prices[name].missing == "stays":
-                free = Bounds(*np.tile([[0.0], [1.0], [0.0], [1.0]], len(table)))
-                own = bounds.get(name, free)
-                bounds[name] = own._replace(high=np.where(is_none, own.low, own.high))
+                own = bounds.get(name, RowRules())
+                factors = 1.0 if own.price_factor is None else own.price_factor
+                bounds[name] = own._replace(price_factor=np.where(is_none, np.inf, factors))
         # The `bounded` columns have rules of their own in each row.
         self.bounded = self.columns.get_indexer(list(bounds))
         self.row_rules = np.tile(self.rules[self.bounded], (len(rows), 1, 1))
         for place, limits in enumerate(bounds.values()):
-            self._narrow(place, Bounds._make(field[rows] for field in limits))
+            self._narrow(place, RowRules._make(x if x is None else x[rows] for x in limits))
 
     @property
     def only_slides(self) -> bool:
-        """Whether every move can be bought in part."""
+        """Whether every move can be bought in part, under the same rules in all rows."""
         rules = self.rules
         fills = self.has_empty & ~np.isnan(rules[:, START])
-        return not (rules[:, [INTEGER, CATEGORICAL]].any() or fills.any()) and bool(
-            np.isinf(rules[:, BLANK]).all()
-        )
+        return not (
+            rules[:, [INTEGER, CATEGORICAL]].any() or fills.any() or len(self.bounded)
+        ) and bool(np.isinf(rules[:, BLANK]).all())
 
     @cached_property
     def values(self) -> dict[Hashable, Array]:
@@ -176,7 +183,8 @@ class Menu:
 
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""
-        menu = (self.rules, self.offsets, self.tariff, self._is_float32, self.cells)
+        by_row = (self.bounded, self.row_rules)
+        menu = (self.rules, self.offsets, self.tariff, *by_row, self._is_float32, self.cells)
         moves = []
         for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
             changed, new, prices = priced_changes(*menu, rows, np.ascontiguousarray(cells), column)
@@ -203,8 +211,11 @@ class Menu:
         """A number that divides the price of every whole step and claim, or zero."""
         steps = self.rules[self.rules[:, INTEGER] > 0][:, [UP, DOWN]]
         prices = np.append(steps, self.tariff)
+        factors = np.unique(np.append(1.0, self.row_rules[:, :, FACTOR]))
+        if len(factors) > _FEW_FACTORS:
+            return 0.0
         numerator, denominator = 0, 1
-        for price in np.unique(prices[np.isfinite(prices)]).tolist():
+        for price in np.unique(np.outer(prices[np.isfinite(prices)], factors)).tolist():
             fraction = Fraction(price).limit_denominator(10**6)
             if not math.isclose(fraction, price, rel_tol=1e-15):
                 return 0.0
@@ -226,18 +237,31 @@ class Menu:
             start,
             blank,
             name in self.categories,
+            1.0,
         ]
 
-    def _narrow(self, place: int, bounds: Bounds) -> None:
+    def _narrow(self, place: int, bounds: RowRules) -> None:
         column, rules = self.bounded[place], self.row_rules[:, place]
+        factors = np.ones(len(rules)) if bounds.price_factor is None else bounds.price_factor
+        stays = np.isinf(factors)
+        rules[~stays, FACTOR] = factors[~stays]
         if self.rules[column, CATEGORICAL]:
-            stays = bounds.low == bounds.high
+            if bounds.low is not None:
+                stays |= bounds.low == bounds.high
             rules[stays, START] = self.cells[column, stays]
             return
-        rules[:, LOW] = np.fmax(rules[:, LOW], bounds.low)
-        rules[:, HIGH] = np.fmin(rules[:, HIGH], bounds.high)
-        rules[:, START] = bounds.fill
-        rules[~bounds.may_blank, BLANK] = np.inf
+        for field in (UP, DOWN, BLANK):
+            if self.rules[column, field] < np.inf:
+                rules[:, field] = np.where(stays, np.inf, rules[:, field] * rules[:, FACTOR])
+        if bounds.low is not None:
+            rules[:, LOW] = np.fmax(rules[:, LOW], bounds.low)
+        if bounds.high is not None:
+            rules[:, HIGH] = np.fmin(rules[:, HIGH], bounds.high)
+        if bounds.fill is not None:
+            rules[:, START] = bounds.fill
+        if bounds.may_blank is not None:
+            rules[~bounds.may_blank, BLANK] = np.inf
+        rules[stays, START] = np.nan
 
     def _cells(self, rows: Array) -> Array:
         table = self.table
@@ -276,7 +300,7 @@ def model_menu(
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
     rows: Array,
-    bounds: Mapping[Hashable, Bounds],
+    bounds: Mapping[Hashable, RowRules],
 ) -> Menu:
     """With the categories that the model lists, and for its other switched columns those priced."""
     known, empty_cells = {}, {}

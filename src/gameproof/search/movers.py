@@ -17,6 +17,7 @@ from gameproof.search.rules import (
     LOW,
     START,
     UP,
+    apply_row_rules,
     price_of,
 )
 from gameproof.search.shifts import moves_to
@@ -47,7 +48,8 @@ class MenuMover:
         random: np.random.Generator,
     ) -> Array:
         menu = self.menu
-        prices = (menu.rules, menu.offsets, menu.tariff, self.offered, self.spreads)
+        rules = (menu.rules.copy(), menu.bounded, menu.row_rules[places])
+        prices = (*rules, menu.offsets, menu.tariff, self.offered, self.spreads)
         own, parents, donors = (
             cells.T.copy() for cells in (self.cells[:, places], parents, donors)
         )
@@ -142,6 +144,8 @@ def _slid(rule: Array, old: float, upward: bool, spend: float, free_step: float)
 @kernel()
 def _mutated(
     rules: Array,
+    bounded: Array,
+    row_rules: Array,
     offsets: Array,
     tariff: Array,
     offered: Array,
@@ -156,6 +160,7 @@ def _mutated(
     after, width = parents.copy(), len(rules)
     paid = np.empty(width)
     for row in range(len(after)):
+        apply_row_rules(rules, bounded, row_rules, row)
         old, new, budget, luck = before[row], after[row], budgets[row], random.random()
         last = -1
         if luck < 0.35:  # start afresh, or from where another row got in

@@ -12,7 +12,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Plan, confirmed
 from gameproof.search.linear import LinearModel
-from gameproof.search.menu import Bounds, Menu, model_menu
+from gameproof.search.menu import Menu, RowRules, model_menu
 from gameproof.search.rules import BLANK
 from gameproof.search.vectorizers import word_menu
 from gameproof.search.words import word_options
@@ -30,7 +30,7 @@ def priced_attacks(
     model: Model,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
-    bounds: Mapping[Hashable, Bounds],
+    bounds: Mapping[Hashable, RowRules],
     limits: Array,
     most_nodes: int | None,
     with_moves: bool,
@@ -54,7 +54,7 @@ def priced_attacks(
         if name not in menu.categories:  # large terms that cancel leave their rounding behind
             np.add(standing.tie, np.fmax(TIE * np.abs(slope * cells), 0), out=standing.tie)
     wording = [
-        word_menu(linear, name, price, standing.rejected)
+        word_menu(linear, name, price, standing.rejected, bounds.get(name))
         for name, price in reworded.items()
         if name in model.features
     ]

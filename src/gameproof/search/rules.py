@@ -12,7 +12,8 @@ from gameproof.data.table import Array
 
 # Fields of a column's rule. A price is infinite where the move is impossible. START is where a
 # move from an empty numeric cell begins (NaN if it stays); for categories, the code that stays.
-UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL = range(8)
+# FACTOR multiplies the prices of categories, which all rows share.
+UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL, FACTOR = FIELDS = range(9)
 
 
 @inner
@@ -24,6 +25,13 @@ def apply_row_rules(rules: Array, bounded: Array, row_rules: Array, row: int) ->
 
 
 @inner
+def claim_price(rules: Array, offsets: Array, tariff: Array, column: int, code: float) -> float:
+    """Of changing to the category `code`. Infinite if it cannot be claimed."""
+    price = float(tariff[offsets[column] + int(code)])
+    return price * rules[column, FACTOR] if price < math.inf else price
+
+
+@inner
 def price_of(
     rules: Array, offsets: Array, tariff: Array, column: int, old: float, new: float
 ) -> float:
@@ -32,7 +40,7 @@ def price_of(
         return 0.0
     rule = rules[column]
     if rule[CATEGORICAL]:
-        return math.inf if old == rule[START] else float(tariff[offsets[column] + int(new)])
+        return math.inf if old == rule[START] else claim_price(rules, offsets, tariff, column, new)
     if math.isnan(new):
         return float(rule[BLANK])
     start = rule[START] if math.isnan(old) else old
@@ -46,6 +54,8 @@ def priced_changes(
     rules: Array,
     offsets: Array,
     tariff: Array,
+    bounded: Array,
+    row_rules: Array,
     is_float32: Array,
     cells: Array,
     rows: Array,
@@ -54,9 +64,13 @@ def priced_changes(
 ) -> tuple[Array, Array, Array]:
     """The places among `rows` where a column changes, its cells as they are stored, and prices."""
     places, values, prices = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows))
-    count = 0
+    count, varies = 0, column in bounded
+    if varies:
+        rules = rules.copy()
     for place in range(len(rows)):
         old, new = cells[column, rows[place]], after[place]
+        if old != new and varies:
+            apply_row_rules(rules, bounded, row_rules, rows[place])
         if old != new and not rules[column, CATEGORICAL]:
             new = _stored(rules[column], old, new, is_float32[column])
         if old != new and not (math.isnan(old) and math.isnan(new)):

@@ -24,6 +24,7 @@ from gameproof.search.rules import (
     START,
     UP,
     apply_row_rules,
+    claim_price,
 )
 from gameproof.threat.costs.base import TIE
 
@@ -185,6 +186,11 @@ def _price_cells(cells: Cells, work: _Work, column: int, cell: float, budget: fl
 
 
 @inner
+def _claim_price(cells: Cells, column: int, cell: int) -> float:
+    return claim_price(cells.rules, cells.offsets, cells.tariff, column, cells.lowest[cell])
+
+
+@inner
 def _allow_categories(cells: Cells, work: _Work, column: int, code: float, budget: float) -> None:
     """Stand on the row's own, and allow those it can afford. They are priced when they are met."""
     first, state = cells.starts[column], work.state[column]
@@ -192,7 +198,7 @@ def _allow_categories(cells: Cells, work: _Work, column: int, code: float, budge
     stop = 0 if code == cells.rules[column, START] else cells.starts[column + 1] - first
     while affordable < stop:
         middle = (affordable + stop) // 2
-        price = cells.tariff[cells.offsets[column] + int(cells.lowest[first + middle])]
+        price = _claim_price(cells, column, first + middle)
         affordable, stop = (middle + 1, stop) if price < budget else (affordable, middle)
     own = cells.places[first + int(code)]
     work.price[own], work.value[own] = 0.0, code
@@ -233,7 +239,7 @@ def _cheapest(cells: Cells, work: _Work, node: int, side: int) -> int:
                 while not bits & 1:
                     best, bits = best + 1, bits >> 1
                 work.value[best] = cells.lowest[best]
-                work.price[best] = cells.tariff[cells.offsets[column] + int(cells.lowest[best])]
+                work.price[best] = _claim_price(cells, column, best)
                 break
         return best
     if side == cells.low_side[node]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -9,6 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array
 from gameproof.search.linear import LinearModel
+from gameproof.search.menu import RowRules
 from gameproof.search.words import WordMenu
 from gameproof.threat.costs.feature import ColumnPrice
 
@@ -24,13 +26,19 @@ _TOKENS = (
 )
 
 
-def word_menu(linear: LinearModel, name: Hashable, price: ColumnPrice, rows: Array) -> WordMenu:
+def word_menu(
+    linear: LinearModel, name: Hashable, price: ColumnPrice, rows: Array, bounds: RowRules | None
+) -> WordMenu:
+    """The edits open to `rows` of the linear model's table, in the text column `name`."""
+    factors = None if bounds is None or bounds.price_factor is None else bounds.price_factor[rows]
     model, table = linear.model, linear.table.take(rows)
     texts = table.column(name)
     if name in linear.words:
         vocabulary, weights = linear.words[name].index, linear.words[name].to_numpy()
         present = linear.table.bag(name).take(rows).unit_rows(vocabulary)
-        return WordMenu(name, price, texts, present, vocabulary, model.sign * weights)
+        return WordMenu(
+            name, price, texts, present, vocabulary, model.sign * weights, factors=factors
+        )
     found = linear.walk.readers[name]
     defaults = CountVectorizer().get_params()
     wanted = _AS_OURS | {key: defaults[key] for key in _TOKENS}
@@ -52,6 +60,10 @@ def word_menu(linear: LinearModel, name: Hashable, price: ColumnPrice, rows: Arr
     # The vectorizer lowers "İ" to "i" and a dot that ends the word. Rewording must split it so too.
     written = texts.fillna("").astype(str)
     savings = written.str.count("İ").to_numpy(float) * (price.drop_word or 0)
+    if factors is not None:
+        savings = savings * np.where(np.isinf(factors), 0, factors)
     texts = written.str.replace("İ", "İ".lower())
     weights = scores[1:] - scores[0]
-    return WordMenu(name, price, texts, sparse.csr_array(present), vocabulary, weights, savings)
+    return WordMenu(
+        name, price, texts, sparse.csr_array(present), vocabulary, weights, savings, factors
+    )

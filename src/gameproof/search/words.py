@@ -41,6 +41,7 @@ class WordMenu:
     """One text column of some rows. `present` says which words of the vocabulary each holds.
 
     `savings` bounds what a row saves because one written word holds several of the vocabulary.
+    `factors` multiplies each row's prices; infinity freezes its text.
     """
 
     column: Hashable
@@ -50,9 +51,12 @@ class WordMenu:
     vocabulary: pd.Index
     weights: Array
     savings: Array | float = 0.0
+    factors: Array | None = None
 
     def options(self, rows: Array, budgets: Array) -> Options:
-        present = self.present[rows]
+        present, factors = self.present[rows], self._factors(rows)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            budgets = np.fmax(budgets / factors, 0)
         pairs, prices = affordable_pairs(self.column, self.price, present, budgets)
         ranking = np.argsort(-self.weights, kind="stable")
         budgets = budgets * (1 - TIE)
@@ -60,7 +64,8 @@ class WordMenu:
             present.indptr, present.indices, self.weights, ranking, pairs, prices, budgets
         )
         places, chosen = found[:, :2].T.astype(int)
-        return Options(places, prices[chosen], found[:, 2], pairs[chosen][:, None])
+        paid = prices[chosen] * np.where(chosen > 0, factors[places], 0)
+        return Options(places, paid, found[:, 2], pairs[chosen][:, None])
 
     def move(self, rows: Array, edits: Array) -> Move:
         """The real text of each row after its edit."""
@@ -78,7 +83,11 @@ class WordMenu:
             added = best[~np.isin(best, own, assume_unique=True, kind="sort")][:adds]
             texts[place] = rewritten(texts[place], set(words[dropped]), words[added].tolist())
         unit_prices = [self.price.drop_word or 0, self.price.add_word or 0]
-        return Move(self.column, changed, np.array(texts, object), edits[changed] @ unit_prices)
+        paid = edits[changed] @ unit_prices * self._factors(rows[changed])
+        return Move(self.column, changed, np.array(texts, object), paid)
+
+    def _factors(self, rows: Array) -> Array:
+        return np.ones(len(rows)) if self.factors is None else self.factors[rows]
 
 
 def affordable_pairs(
