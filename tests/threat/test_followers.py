@@ -45,6 +45,16 @@ FOLLOWERS = {
     "larger": (lambda t: np.maximum(t.income, t.age), "max(income, age)"),
     "ratio flag": (lambda t: 1 * (t.debt / t.income > 0.4), "debt / income > 0.4"),
     "both": (lambda t: 1 * ((t.income > 50) & (t.age < 50)), "income > 50 and age < 50"),
+    "scorecard": (
+        lambda t: (
+            10 * (t.income > 45) + 15 * (t.income > 55) + 10 * (t.age > 40) + 5 * (t.debt < 20)
+        ),
+        "10 * (income > 45) + 15 * (income > 55) + 10 * (age > 40) + 5 * (debt < 20)",
+    ),
+    "sum over one": (
+        lambda t: (t.debt + t.rent + t.age) / t.income,
+        "(debt + rent + age) / income",
+    ),
     "hump": (lambda t: (t.income - 52) ** 2, "(income - 52) ** 2"),
     "years": (lambda t: t.degree.map(YEARS), "lookup(degree)"),
     "by category": (
@@ -319,6 +329,79 @@ def test_a_flag_for_an_empty_cell_follows_blanking():
     assert gp.audit(model, X, y, threat_of(blanks)).cheaters_stopped["cheaters"] == 0
     result = gp.audit(model, X, y, threat_of(stays))
     assert result.floor == result.accuracy["nobody"]
+
+
+@pytest.mark.parametrize("code", [-1, 0, 999])
+@pytest.mark.parametrize("cause", ["an empty input", "chance"])
+def test_a_ratio_that_is_a_code_for_some_people(cause, code):
+    X, y = people()
+    is_coded = np.random.default_rng(1).random(len(X)) < 0.3
+    X["twin"] = (X["debt"] / X["income"]).mask(is_coded, code)
+    X["debt"] = X["debt"].mask(is_coded & (cause != "chance"))
+    assert "twin" in gp.StrategicLogisticRegression(threat_of()).fit(X, y).followers_
+
+
+@pytest.mark.parametrize("regions", [8, 200])
+def test_an_amount_relative_to_its_region(regions):
+    X, y = people()
+    rng = np.random.default_rng(1)
+    region = rng.integers(regions, size=len(X))
+    X = X.assign(region=region.astype(str), twin=X["income"] / rng.uniform(40, 60, regions)[region])
+    assert "twin" in gp.StrategicLogisticRegression(threat_of()).fit(X, y).followers_
+
+
+def test_a_number_that_goes_with_one_of_very_many_categories():
+    rng = np.random.default_rng(0)
+    zips = rng.integers(20_000, size=40_000)
+    X = pd.DataFrame(
+        {
+            "zip": zips.astype(str),
+            "median": rng.normal(size=20_000)[zips],
+            "a": rng.normal(size=40_000),
+        }
+    )
+    rows = survey.evidence(Table.of(X), threat_of())
+    assert {"median": "lookup(zip)"} in [
+        each.formulas for each in survey.relations_in(rows, threat_of())
+    ]
+
+
+def test_a_total_that_is_named_so_leaves_its_parts_unchangeable():
+    X, y = people()
+    model = gp.StrategicLogisticRegression(threat_of())
+    assert list(model.fit(X.assign(total=X["income"] + X["debt"]), y).followers_) == ["total"]
+    assert set(model.fit(X.assign(x=X["income"] + X["debt"]), y).followers_) == {"x", "debt"}
+
+
+def test_rare_flags_with_like_names_are_no_dummies():
+    X = pd.DataFrame({"has_phone": np.arange(1000) < 20, "has_default": np.arange(1000) > 990})
+    assert relations(X.assign(a=np.random.default_rng(0).normal(size=1000))) == []
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_bands_that_are_encoded_get_a_tight_floor(declared):
+    X, y = people(400)
+    X = X.assign(twin=pd.cut(X["income"], [0, 40, 50, 60, 99], labels=list("abcd")).astype(str))
+    formula = 'where(income > 60, "d", where(income > 50, "c", where(income > 40, "b", "a")))'
+    model = MODELS[0](None).fit(X[["twin", "debt"]], y)
+    result = gp.audit(
+        model,
+        X,
+        y,
+        threat_of({"income": {"up": 1}}, derived={"twin": formula} if declared else None),
+    )
+    assert result.accuracy["cheaters"] - result.floor <= 0.01
+
+
+@pytest.mark.parametrize("formula", ["debt / Income", "debt / rent", "lookup(debt)"])
+def test_a_wrong_input_does_not_freeze_a_column(formula):
+    X, y = people()
+    X, threat = X.assign(twin=X["debt"] / X["income"]), threat_of(derived={"twin": formula})
+    if formula.startswith("lookup"):
+        assert "twin" in gp.StrategicLogisticRegression(threat).fit(X, y).followers_
+    else:
+        with pytest.raises(gp.InputError, match="twin"):
+            gp.StrategicLogisticRegression(threat).fit(X, y)
 
 
 def test_frozen_overrules():

@@ -27,7 +27,7 @@ from gameproof.threat.formulas.formula import codes
 from gameproof.threat.formulas.intervals import Interval
 
 MOST_BOXES = 200  # per row
-_MOST_ROUNDS = 30
+_MOST_ROUNDS, _MOST_CHOICES = 30, 64
 _ROWS_AT_ONCE = 20_000
 _FAR = 1e30  # beyond any real value, and still within float32
 _ANY_NUMBER = {"up": 0.0, "down": 0.0, "missing": 0.0}
@@ -109,6 +109,7 @@ class _Boxes(NamedTuple):
 
     A numeric variable lies from `low` to `high`, or is `empty`. For a categorical one those count
     its options: 0 is to stay, and its claims follow by price. `cuts` counts its halvings.
+    `picks` has a row per follower of few categories: the code of the one that it takes, or NaN.
     """
 
     places: Array
@@ -116,6 +117,7 @@ class _Boxes(NamedTuple):
     high: Array
     empty: Array
     cuts: Array
+    picks: Array
 
     def take(self, boxes: Array) -> "_Boxes":
         return _Boxes._make(field[..., boxes] for field in self)
@@ -164,6 +166,8 @@ class _BoxSearch:
         self.whole = Whole(categories, None, None)
         self.table = table.take(rows).within(self.whole)
         self.cells = cells_of(self.table, followers.columns)
+        self.choices = {name: self._choices(name) for name in self.read if is_category[name]}
+        self.choices = {n: each for n, each in self.choices.items() if len(each) <= _MOST_CHOICES}
         self.limits, self.price = limits[rows].copy(), np.full(len(rows), np.inf)
         self._found: list[tuple[Array, list[Move]]] = []
 
@@ -173,9 +177,10 @@ class _BoxSearch:
         is_new, count = np.zeros(len(self.table), bool), np.zeros(len(self.table), int)
         for _ in range(_MOST_ROUNDS):
             boxes, is_kept = self._affordable(boxes)
+            boxes, is_new = self._picked(boxes, is_new[is_kept])
             if not len(boxes.places):
                 break
-            boxes, variables = self._searched(boxes, is_new[is_kept])
+            boxes, variables = self._searched(boxes, is_new)
             count += np.bincount(boxes.places, minlength=len(count))
             gives_up = (variables < 0) | (count[boxes.places] > MOST_BOXES / 2)
             is_open[boxes.places[gives_up]] = True
@@ -239,7 +244,42 @@ class _BoxSearch:
                 low[column], high[column], empty[column] = self.followers.prices[name].reach(
                     cells, self.limits
                 )
-        return _Boxes(np.arange(shape[1]), low, high, empty, np.zeros(shape, int))
+        picks = np.full((len(self.choices), shape[1]), np.nan)
+        return _Boxes(np.arange(shape[1]), low, high, empty, np.zeros(shape, int), picks)
+
+    def _choices(self, name: Hashable) -> Array:
+        rules = [each.rule for each in self.followers.members if each.name == name]
+        literals = [text for rule in rules for text in rule.formula.literals]
+        known = [*self.table.categories(name), *self.model.categories.get(name, []), *literals]
+        choices = np.unique(codes(np.array(known, object)))
+        return np.asarray(choices[~np.isnan(choices)])
+
+    def _followed(
+        self, boxes: _Boxes, own: Mapping[Hashable, Interval]
+    ) -> dict[Hashable, Interval]:
+        cells = {name: column[boxes.places] for name, column in self.cells.items()}
+        return self.followers.intervals(
+            cells, own, dict(zip(self.choices, boxes.picks, strict=True))
+        )
+
+    def _picked(self, boxes: _Boxes, is_new: Array) -> tuple[_Boxes, Array]:
+        """A box for each category that a follower can take. The exact search would offer all."""
+        for place, (name, choices) in enumerate(self.choices.items()):
+            x = self._followed(boxes, self._intervals(boxes, self._corners(boxes)[0]))[name]
+            is_listed = np.isin(x.low, choices) & np.isin(x.high, choices)
+            if self.table.is_numeric(name):  # with no number between that the choices lack
+                is_listed &= np.ptp(choices.searchsorted(x[:2]), axis=0) == x.high - x.low
+            forks = is_listed & ~(x.is_known | x.empty)
+            sources = np.flatnonzero(forks).repeat(len(choices))
+            forked = boxes.take(sources)
+            forked.picks[place] = np.tile(choices, forks.sum())
+            boxes, is_new = (
+                boxes.take(~forks).joined(forked),
+                np.append(is_new[~forks], is_new[sources]),
+            )
+            x = self._followed(boxes, self._intervals(boxes, self._corners(boxes)[0]))[name]
+            boxes, is_new = boxes.take(x.has_numbers | x.empty), is_new[x.has_numbers | x.empty]
+        return boxes, is_new
 
     def _corners(self, boxes: _Boxes) -> tuple[Array, list[Move]]:
         """The cheapest cells of each box, and the moves to them."""
@@ -261,7 +301,7 @@ class _BoxSearch:
         """The boxes cut down to what each row can pay, and which of them are left."""
         menu, (corners, moves) = self.menu, self._corners(boxes)
         left = self.limits[boxes.places] - total_prices(moves, len(boxes.places))
-        is_kept, (_, low, high, empty, _) = left > 0, boxes
+        is_kept, (_, low, high, empty, *_) = left > 0, boxes
         for column, rule in enumerate(menu.rules):
             if rule[CATEGORICAL]:
                 cheaper = np.sort(menu.tariff_of(column)).searchsorted(left)
@@ -300,7 +340,7 @@ class _BoxSearch:
         corners, moves = self._corners(both)
         cells = {name: column[both.places] for name, column in self.cells.items()}
         own = self._intervals(both, corners)
-        intervals = self.followers.intervals(cells, own)
+        intervals = self._followed(both, own)
         exact = self.followers.values(
             cells, {n: x.low for n, x in own.items() if n not in self.texts}
         )
@@ -354,8 +394,8 @@ class _BoxSearch:
             low, high = np.minimum(x.low, _FAR), np.maximum(x.high, -_FAR)
             fill = np.where(x.has_numbers, prices[name].fill, np.nan)
             if name in self.read:
+                is_refused |= ~(x.has_numbers | (x.empty & (prices[name].blank is not None)))
                 if prices[name].blank is None:
-                    is_refused |= ~x.has_numbers
                     x = x._replace(empty=~x.has_numbers)
                 start, fill = (
                     np.clip(x.nearest(cells[name]), -_FAR * 1e9, _FAR * 1e9),

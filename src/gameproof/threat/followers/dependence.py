@@ -30,12 +30,13 @@ class Evidence(NamedTuple):
     sure: bool
 
 
-def by_groups(target: Array, keys: Array) -> Evidence | None:
+def by_groups(target: Array, keys: Array, are_categories: bool) -> Evidence | None:
     """Whether rows that are equal in `keys`, of shape (rows, inputs), are equal in `target`."""
     groups = _row_codes(keys)
     sizes = np.bincount(groups)
     repeated = sizes[groups] > 1
-    if repeated.mean() < 0.3:
+    # Among numbers, the few that repeat may be special ones, such as zero.
+    if repeated.mean() <= 0.3 * (not are_categories):
         return None
     groups, cells = groups[repeated], _row_codes(target[repeated, None])
     pairs, counts = np.unique(groups * len(cells) + cells, return_counts=True)

@@ -1,4 +1,4 @@
-"""Formulas that rows obey: sums, products of powers, and steps. They give bounds that are tight."""
+"""Formulas that rows obey: sums, and products of powers. They give bounds that are tight."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -28,11 +28,16 @@ LOG1P = Scale(np.log1p, "log1p({})")
 
 
 class Plane(NamedTuple):
-    """The column is about `slopes` times the inputs at `places`, in the rows that are `close`."""
+    """The column is about `slopes` times the inputs at `places`, in the rows that are `close`.
+
+    `share` is their part of those tried. It `is_exact` if they are many, and leave next to nothing.
+    """
 
     places: list[int]
     slopes: Array
     close: Array
+    share: float
+    is_exact: bool
 
 
 def fitted_plane(
@@ -44,7 +49,7 @@ def fitted_plane(
     had hidden, and drops those that add nothing. Least trimmed squares leaves the stale cells out.
     """
     usable = ~(np.isnan(heights) | np.isnan(pool[:, places]).any(axis=1))
-    for value in _piled_up(cells) if len(places) else ():
+    for value in piled_up(cells) if len(places) else ():
         usable &= cells != value
     rows = np.flatnonzero(usable)
     if len(rows) < len(places) + 6 or len(np.unique(heights[rows])) < 4:
@@ -80,7 +85,10 @@ def fitted_plane(
             break
         places, inputs = [*places[:weakest], *places[weakest + 1 :]], np.delete(inputs, weakest, 1)
         slopes = _least_squares(inputs[close], heights[close])[:-1]
-    return Plane(places, slopes, rows[close]) if slopes.all() else None
+    is_exact = (
+        typical < 0.005 * spread and close.mean() > 0.85 and close.sum() > 50 + 5 * len(places)
+    )
+    return Plane(places, slopes, rows[close], close.mean(), is_exact) if slopes.all() else None
 
 
 def sums(cells: Array, terms: Sequence[str], inputs: Array, slopes: Array) -> Iterator[str]:
@@ -124,85 +132,17 @@ def _closest(cells: Array, options: list[tuple[str, Array]]) -> Iterator[str]:
 
 def capped(text: str, cells: Array) -> str:
     """The formula, held to each end of the column at which cells pile up."""
-    for value in _piled_up(cells):
+    for value in piled_up(cells):
         if value in (np.nanmin(cells), np.nanmax(cells)):
             text = f"{'min' if value > np.nanmin(cells) else 'max'}({text}, {number(value)})"
     return text
-
-
-class Steps(NamedTuple):
-    """A formula of nested `where`, its value for each row, and how near each row is to a jump.
-
-    The rows leave each cut open between two of their values. `blur` is by how much, per input.
-    """
-
-    text: str
-    predicted: Array
-    distances: Array
-    blur: dict[int, float]
-
-
-def fitted_steps(
-    classes: Array, labels: Sequence[str], terms: Sequence[str], inputs: Array, ranks: Array
-) -> Steps:
-    """A small decision tree for `classes`, which count from 0 and are written as `labels`.
-
-    It has few more cuts than classes. More would only trace some other boundary.
-    """
-    spare_cuts = iter(range(len(labels) + 2))
-    predicted, distances = np.zeros(len(classes), int), np.full(len(classes), np.inf)
-    cuts: list[tuple[int, float, Array]] = []
-    is_class = np.eye(len(labels), dtype=np.float32)[classes]
-
-    def grown(rows: Array) -> str:
-        column, low, high = _best_cut(is_class[rows], ranks[rows])
-        if column < 0 or next(spare_cuts, None) is None:
-            predicted[rows] = np.bincount(classes[rows]).argmax()
-            return labels[int(predicted[rows[0]])]
-        own = ranks[rows, column]
-        below, above = rows[own <= low], rows[own >= high]
-        lower, upper = grown(below), grown(above)
-        if lower == upper:
-            return lower
-        term, stop = terms[column], inputs[above, column].min()
-        if np.isnan(inputs[below, column]).all():  # empty cells rank lowest
-            return f"where({term} == {term}, {upper}, {lower})"
-        cut = _plainest_between(np.nanmax(inputs[below, column]), stop)
-        cuts.append((column, cut, np.sort(inputs[rows, column])))
-        distances[rows] = np.minimum(distances[rows], np.abs(own - (low + high) / 2))
-        return f"where({term} > {number(cut)}, {upper}, {lower})"
-
-    text, blur = grown(np.arange(len(classes))), dict[int, float]()
-    # The rows next to a cut may be stale, or be decided by another input.
-    doubted = 12 if len(terms) > 1 else 3 if (predicted != classes).any() else 1
-    for column, cut, values in cuts:
-        place = int(values.searchsorted(cut, "right"))
-        width = np.nanmax(np.abs(values[max(place - doubted, 0) : place + doubted] - cut))
-        blur[column] = max(blur.get(column, 0), 0.999 * float(width))
-    return Steps(text, predicted, distances, blur)
 
 
 def number(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
-def _best_cut(is_class: Array, ranks: Array) -> tuple[int, float, float]:
-    """The column and the two ranks between which a cut lowers the Gini impurity most, or -1."""
-    best, most, total = (-1, 0.0, 0.0), 4.0, is_class.sum(axis=0)  # less could be stale cells
-    sizes = np.arange(1, len(ranks))
-    for column, own in enumerate(ranks.T if len(ranks) > 1 and total.max() < len(ranks) else ()):
-        order = np.argsort(own)
-        below, ordered = is_class[order].cumsum(axis=0)[:-1], own[order]
-        purity = (
-            np.vecdot(below, below) / sizes + np.vecdot(total - below, total - below) / sizes[::-1]
-        )
-        gains = np.where(np.diff(ordered) > 0, purity - total @ total / len(ranks), 0)
-        if gains[place := int(gains.argmax())] > most:
-            best, most = (column, ordered[place], ordered[place + 1]), gains[place]
-    return best
-
-
-def _piled_up(cells: Array) -> list[float]:
+def piled_up(cells: Array) -> list[float]:
     """The values at which a column of many is capped, or zero for most people."""
     filled = cells[~np.isnan(cells)]
     if not len(filled):
@@ -301,9 +241,3 @@ def _times(factor: float, term: str) -> str:
 
 def _raised(term: str, power: float) -> str:
     return {1: term, 0.5: f"sqrt({term})"}.get(power, f"{term} ** {number(power)}")
-
-
-def _plainest_between(low: float, high: float) -> float:
-    middle = low / 2 + high / 2
-    options = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    return next((each for each in options if low < each < high), low)

@@ -1,5 +1,6 @@
 """The columns that follow the priced ones under a threat, and what moves do to them."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, reduce
@@ -72,6 +73,7 @@ class Followers:
         for name in threat.frozen:
             rows.require(name, "the threat lists as frozen")
         spread = _Spread(threat, rows, cost, trust_doubts)
+        spread.check_formulas()
         while spread.through_formulas() | spread.through(relations):
             pass
         doubtful = [each for each in spread.doubtful.values() if each.name not in spread.reached]
@@ -103,16 +105,21 @@ class Followers:
         return replace(self, members=[each for each in self.members if each.name in wanted])
 
     def intervals(
-        self, cells: Columns, own: Mapping[Hashable, Interval]
+        self, cells: Columns, own: Mapping[Hashable, Interval], picks: Columns
     ) -> dict[Hashable, Interval]:
         """All that each follower can be.
 
         `cells` holds the `columns` before any move, and `own` where people's own moves can take
-        the priced ones.
+        the priced ones. Where `picks` has a category for a follower, the question is only whether
+        it can be that one.
         """
-        # A relation that was only found may be mistaken. One such column is tried frozen apart from
-        # this, but of several any may stay while the others follow.
-        may_stay = len({each.name for each in self.members if not each.is_declared}) > 1
+        # A relation that was only found may be mistaken. All such columns are tried frozen apart
+        # from this, but a rival or a plain copy may also stay while others follow.
+        found = Counter(each.relation for each in self.members if not each.is_declared)
+
+        def may_stay(rule: Rule, relation: int) -> bool:
+            is_copy = rule.formula.text == spelt(rule.formula.inputs[0])
+            return relation in found and (found[relation] > 1 or (is_copy and len(found) > 1))
 
         @cache
         def interval(name: Hashable, path: frozenset[int]) -> Interval:
@@ -126,14 +133,21 @@ class Followers:
                 can_stay = np.all([x.contains(cells[key]) for key, x in inputs.items()], axis=0)
                 must_stay = can_stay & np.all([x.is_known for x in inputs.values()], axis=0)
                 followed = rule.interval(inputs)
-                stays = can_stay | ~rule.fits(cells) | (may_stay and relation != DECLARED)
+                if name in picks and rule.formula.literals:
+                    is_ruled_out = ~(np.isnan(picks[name]) | rule.can_give(inputs, picks[name]))
+                    followed = followed.only(~is_ruled_out | followed.empty)
+                stays = can_stay | ~rule.fits(cells) | may_stay(rule, relation)
                 if name in own:
                     stays |= followed.empty
                     followed = self._moved_on(name, followed, cells[name], unfollowed)
                 ways.append(followed.only(~must_stay).hull(unfollowed.only(stays)))
             return reduce(Interval.hull, ways) if ways else unfollowed
 
-        return {name: interval(name, frozenset()) for name in self.names}
+        intervals = {name: interval(name, frozenset()) for name in self.names}
+        for name, pick in picks.items():
+            picked = Interval.of(pick).only(~np.isnan(pick) & intervals[name].contains(pick))
+            intervals[name] = intervals[name].only(np.isnan(pick)).hull(picked)
+        return intervals
 
     def values(self, cells: Columns, moved: Columns) -> dict[Hashable, Array]:
         """Each follower after people's own moves have turned some `cells` into `moved`."""
@@ -240,14 +254,22 @@ class _Spread:
         self.causes: dict[Hashable, set[tuple[Hashable, int | None]]] = {
             n: {(n, None)} for n in cost
         }
+        self._rules: dict[Hashable, Rule] = {}
         self._seen: set[tuple[Hashable, int]] = set()
+
+    def check_formulas(self) -> None:
+        """All of them, since a misspelt input would leave its column frozen."""
+        moving = self.causes.keys() | self.declared.keys()
+        for name, formula in self.declared.items():
+            if name in self.rows.names or not moving.isdisjoint(formula.inputs):
+                self._rules[name] = self._checked(name, formula)
 
     def through_formulas(self) -> bool:
         """Returns whether anything new moves."""
         waiting = [(n, f) for n, f in self.declared.items() if self._roots(n, f.inputs, None)]
         new = [(n, f) for n, f in waiting if n not in self.reached and n not in self.never]
-        for name, formula in new:
-            self._add(Follower(self._checked(name, formula), DECLARED))
+        for name, _ in new:
+            self._add(Follower(self._rules[name], DECLARED))
         return bool(new)
 
     def through(self, relations: Sequence[Relation]) -> bool:
@@ -289,7 +311,14 @@ class _Spread:
                 or not self._roots(name, formula.inputs, place)
             ):
                 continue
-            if name in self.declared or self._is_declared_input(name, formula.inputs):
+            # The rows cannot contradict a lookup that lacks an input, but they can show that input.
+            stated = self.declared.get(name)
+            is_stated = stated and not (stated.is_lookup and name not in self.reached)
+            # A dummy that has a formula of its own needs no other dummy to tell it.
+            has_formula = relation.is_dummies and any(
+                f.name == name and f.relation != place for f in self.members
+            )
+            if is_stated or has_formula or self._is_declared_input(name, formula.inputs):
                 continue
             present = [key for key in formula.inputs if key in names]
             is_whole = len(present) == len(formula.inputs)

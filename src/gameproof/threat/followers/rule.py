@@ -14,7 +14,8 @@ from gameproof.threat.formulas.intervals import Interval
 Columns: TypeAlias = Mapping[Hashable, Array]  # cells as `formula.codes` gives them
 
 FEWEST_ROWS = 8  # in which a formula can show
-ENOUGH_ROWS = 30  # to tell how a column is rounded, or that it follows no other
+ENOUGH_ROWS = 100  # to tell that a column follows no other
+_FEWEST_ROUNDED = 30  # rows that tell how a column is rounded
 _PRECISION = 2e-6  # relative: float32, with room for a few operations
 _PRINTED = 1e-5  # relative: six digits in a file
 NEGLIGIBLE = 5e-4  # of a column's spread
@@ -122,6 +123,11 @@ class Rule:
             result = result.hull(self.fallbacks[cause].only(marked & exact.empty))
         return result
 
+    def can_give(self, inputs: Mapping[Hashable, Interval], wanted: Array) -> Array:
+        """An interval of texts' codes holds many that the formula cannot give. This tells."""
+        blurred = {key: self._blurred(key, inputs[key]) for key in self.formula.inputs}
+        return np.asarray(self.formula.interval(blurred, wanted).high > 0)
+
     def values(self, inputs: Columns, cells: Array) -> Array:
         """The column for known inputs. Where that is open, the `cells` change the least."""
         possible = self.interval({key: Interval.of(inputs[key]) for key in self.formula.inputs})
@@ -224,7 +230,7 @@ def _best_rounding(values: Array, cells: Array) -> tuple[Rounding, float]:
     shares = (errors <= _PRECISION).mean(axis=1)
     best = 0 if shares[0] > shares.max() - 0.02 else int(shares.argmax())
     error = 2 * float(errors[best].max(initial=0, where=errors[best] <= _PRECISION))
-    rounding = options[best] if len(cells) >= ENOUGH_ROWS else Rounding(unit)
+    rounding = options[best] if len(cells) >= _FEWEST_ROUNDED else Rounding(unit)
     return rounding._replace(error=error), float(shares[best])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,17 @@ def as_numbers(table: Table, names: pd.Index, text: Collection[Hashable]) -> pd.
         cells[:, place] = _lengths(column) if names[place] in text else _codes(column)
     cells[~(np.abs(cells) < 1e100)] = np.nan
     return pd.DataFrame(cells, columns=names, copy=False)
+
+
+class Features(NamedTuple):
+    """Inputs as `values` and as `ranks`, a column for each. A category owns several."""
+
+    owners: Array
+    values: Array
+    ranks: Array
+
+    def at(self, places: Array | list[int]) -> "Features":
+        return Features(self.owners[places], self.values[:, places], self.ranks[:, places])
 
 
 class Sample:
@@ -120,8 +132,8 @@ class Sample:
         is_key = self.is_category | (self.is_key & (self.counts > MOST_KEYS))
         return levels, steps, np.append(is_key, np.zeros(extra, bool))
 
-    def with_dummies(self, places: Array) -> tuple[Array, Array, Array]:
-        """The column, values and ranks of each input. A category gives one per common value."""
+    def with_dummies(self, places: Array) -> Features:
+        """The columns at `places` as inputs. A category gives one per common value."""
         plain = places[~self.is_category[places]]
         owners, values, ranks = [plain], [self.cells[:, plain]], [self.ranks[:, plain]]
         for place in places[self.is_category[places]]:
@@ -129,7 +141,7 @@ class Sample:
             common = counts.index[counts >= 10][: _MOST_DUMMIES if len(counts) > 2 else 1]
             owners.append(np.full(len(common), place))
             values.append(1.0 * (self.cells[:, [place]] == common.to_numpy()))
-        return np.concatenate(owners), np.hstack(values), np.hstack([*ranks, *values[1:]])
+        return Features(np.concatenate(owners), np.hstack(values), np.hstack([*ranks, *values[1:]]))
 
     @cached_property
     def _features(self) -> tuple[list[tuple[int, ...]], Array, Array]:

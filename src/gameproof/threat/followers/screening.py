@@ -93,13 +93,16 @@ def forward_selection(scores: Array, is_input: Array) -> Iterator[tuple[int, lis
 def exclusive_groups(flags: Array, prefixes: Array) -> list[list[int]]:
     """Sets of 0/1 columns that are all but never 1 together, though by chance they often would be.
 
-    Rare columns with the same entry in `prefixes` count as such a pair if they never meet.
+    Columns with the same entry in `prefixes` are judged together, which shows the rare ones too.
     """
     counts, together = flags.sum(axis=0), flags.T @ flags
     expected = np.outer(counts, counts) / len(flags)
     is_rare = together <= 0.12 * expected  # what a twentieth of stale cells would give
     is_pair = is_rare & (expected - together >= 10 + 2 * np.log(len(counts) + 1))
-    is_pair |= (together == 0) & (prefixes == prefixes[:, None]) & (prefixes >= 0)
+    for prefix in np.unique(prefixes[prefixes >= 0]):
+        alike = np.outer(prefixes == prefix, prefixes == prefix) & ~np.eye(len(counts), dtype=bool)
+        chance = expected[alike].sum() / 2
+        is_pair |= alike & (chance >= 5 and together[alike].sum() / 2 <= 0.12 * chance)
     groups, waiting = [], np.ones(len(counts), bool)
     order = np.argsort(-counts, kind="stable")
     for first in order[is_pair.any(axis=1)[order]].tolist():

@@ -10,8 +10,9 @@ import pandas as pd
 from gameproof._util.threads import serial_blas
 from gameproof.data.table import Table
 from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.followers.discovery import find_relations
 from gameproof.threat.followers.following import Followers
-from gameproof.threat.followers.relations import Relation, find_relations
+from gameproof.threat.followers.relations import Relation
 from gameproof.threat.followers.rule import FEWEST_ROWS
 from gameproof.threat.followers.sample import Sample, as_numbers, sampled
 from gameproof.threat.threat import Threat
@@ -60,7 +61,9 @@ def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) ->
         return []
     no_inputs = [threat.label, threat.weight, threat.person] if rows.is_frame else []
     text = threat.text_columns()
-    numbers = as_numbers(rows, rows.names.difference(no_inputs, sort=False), text)
+    numbers = as_numbers(
+        rows, rows.names[[name not in no_inputs for name in rows.names.tolist()]], text
+    )
     digest = blake2b(numbers.to_numpy().tobytes("F")).digest()
     key = (digest, *map(tuple, (numbers.columns, text, rows.numeric(pd.Index(coded)))))
     with _lock, serial_blas():

@@ -75,7 +75,8 @@ class Formula:
     numeric: frozenset[Hashable]
     literals: tuple[str, ...]  # the quoted text in it
     is_lookup: bool
-    # In postfix order: a column, a constant, or an operation with its number of arguments.
+    # In postfix order: a column, a constant, an operation with its number of arguments, or the mark
+    # of a value that can be the result.
     _steps: tuple[tuple[str, object, int], ...] = field(repr=False, compare=False)
 
     @classmethod
@@ -102,13 +103,22 @@ class Formula:
     def __reduce__(self) -> tuple[object, ...]:
         return Formula.parse, (self.text, self.inputs)
 
-    def interval(self, columns: Mapping[Hashable, Interval]) -> Interval:
-        """All that it can give while each input stays within its interval."""
+    def interval(
+        self, columns: Mapping[Hashable, Interval], wanted: Array | None = None
+    ) -> Interval:
+        """All that it can give while each input stays within its interval.
+
+        With a value `wanted` for each row, it gives 1 where the result is that value, and else 0.
+        """
         stack: list[Interval] = []
         with np.errstate(all="ignore"):
             for kind, step, count in self._steps:
                 if callable(step) and kind == "operation":
                     stack[-count:] = [step(*stack[-count:])]
+                elif kind == "result":
+                    stack[-1] = (
+                        stack[-1] if wanted is None else iv.equal(stack[-1], Interval.of(wanted))
+                    )
                 else:
                     stack.append(step if isinstance(step, Interval) else columns[step])
         return stack[0]
@@ -171,8 +181,19 @@ class _Reader:
                     raise InputError("lookup takes the names of columns.")
                 self._read_all(keys, needs_numbers=False)
                 return True
-        self._read(tree, needs_numbers=False)
+        self._read_result(tree)
         return False
+
+    def _read_result(self, node: ast.expr) -> None:
+        match node:
+            case ast.Call(ast.Name("where"), [condition, if_true, if_false], []):
+                self._read(condition, needs_numbers=False)
+                self._read_result(if_true)
+                self._read_result(if_false)
+                self.steps.append(("operation", iv.where, 3))
+            case _:
+                self._read(node, needs_numbers=False)
+                self.steps.append(("result", None, 0))
 
     def _read(self, node: ast.expr, needs_numbers: bool) -> None:
         match node:
