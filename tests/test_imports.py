@@ -2,14 +2,16 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import gameproof as gp
-from gameproof import _api
 
 
 def test_type_checkers_see_the_names_that_load():
-    assert gp.__all__ == sorted(_api.__all__)
-    assert all(getattr(gp, name) is getattr(_api, name) for name in gp.__all__)
+    stub = {"__package__": "gameproof"}
+    exec(Path(gp.__file__).with_suffix(".pyi").read_text(), stub)
+    assert gp.__all__ == sorted(stub["__all__"])
+    assert all(getattr(gp, name) is stub[name] for name in gp.__all__)
 
 
 def test_a_linear_model_predicts_without_the_libraries_that_trained_it(tmp_path):

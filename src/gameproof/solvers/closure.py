@@ -8,7 +8,8 @@ from gameproof.data.table import Array
 def heaviest_closure(values: Array, causes: Array, effects: Array) -> Array:
     """Which nodes to take, if taking `causes[k]` means taking `effects[k]`.
 
-    Values are rounded to 2⁻⁶⁰ of their total size, which is finer than their sum can show.
+    Values are rounded to 2⁻⁶⁰ of their total size, which is finer than their sum can show. SciPy's
+    maximum flow has only 32 bits, which miss the best set under unequal weights, and is slower.
     """
     from ortools.graph.python.max_flow import SimpleMaxFlow
 

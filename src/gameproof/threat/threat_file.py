@@ -40,7 +40,8 @@ _STRING_OR_COMMENT = re.compile(
     r"'''(?:[^']+|'(?!''))*'{0,5}|'[^'\n]*'?|#[^\n]*",
     re.DOTALL,
 )
-# tomllib takes quadratic time on the first, and a hundred bytes per digit on the second.
+# tomllib takes quadratic time on the first, and a hundred bytes per digit on the second. No limit
+# on size stops that: a key of 16 kB takes half a second, and one of 1 MB half an hour.
 _NEVER_PARSED = {
     r"(?:\.[ \t]*[\w-]+[ \t]*){4}": "A key has over four parts. Put a name with dots in quotes.",
     r"\b[0-9]\w{400}": TOO_LONG_A_NUMBER,

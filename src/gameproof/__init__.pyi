@@ -1,9 +1,9 @@
-"""The public names, as type checkers see them. At run time `__init__` loads each on first use."""
+# The public names. Type checkers read this file, and so does `lazy_loader` at run time.
 
-from gameproof._util.errors import InputError
-from gameproof.data.readers.mail import read_mail
-from gameproof.evaluation import Audit, Comparison, audit, compare, scorer
-from gameproof.learners import (
+from ._util.errors import InputError
+from .data.readers.mail import read_mail
+from .evaluation import Audit, Comparison, audit, compare, scorer
+from .learners import (
     CutoffClassifier,
     NashLogisticRegression,
     NashSVM,
@@ -11,14 +11,14 @@ from gameproof.learners import (
     StrategicBoostingClassifier,
     StrategicLogisticRegression,
 )
-from gameproof.learners.cutoff import strategic_maximum
-from gameproof.learners.model_file import load, save
-from gameproof.learners.nash import start_agreement
-from gameproof.search.response import Response, best_response
-from gameproof.theory.bounds import sample_error, sample_size
-from gameproof.theory.finite import solve_finite_game
-from gameproof.theory.sat import sat_game
-from gameproof.threat.costs import (
+from .learners.cutoff import strategic_maximum
+from .learners.model_file import load, save
+from .learners.nash import start_agreement
+from .search.response import Response, best_response
+from .theory.bounds import sample_error, sample_size
+from .theory.finite import solve_finite_game
+from .theory.sat import sat_game
+from .threat.costs import (
     FeatureCost,
     LinearCost,
     MinCost,
@@ -27,7 +27,9 @@ from gameproof.threat.costs import (
     QuadraticCost,
     SeparableCost,
 )
-from gameproof.threat.threat import Threat
+from .threat.threat import Threat
+
+__version__: str
 
 __all__ = [
     "Audit",
