@@ -94,9 +94,9 @@ def write(folder, number):
 
 def watched(job):
     """Its time, the time and the traffic of each pass over the rows, and its result."""
-    from gameproof.data.spread.groups import Partitions
+    from gameproof.data.dask.partitions import DaskPartitions
 
-    passes, total = [], Partitions.total
+    passes, total = [], DaskPartitions.map_reduce
 
     def metered(*arguments):
         start, before = time.perf_counter(), loopback_bytes()
@@ -104,7 +104,7 @@ def watched(job):
         passes.append((time.perf_counter() - start, loopback_bytes() - before))
         return result
 
-    with patch.object(Partitions, "total", metered):
+    with patch.object(DaskPartitions, "map_reduce", metered):
         start = time.perf_counter()
         result = job()
         return time.perf_counter() - start, passes, result

@@ -20,12 +20,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import gameproof as gp
-from gameproof.data.crowd import Crowd
-from gameproof.data.spread import groups, partitions
+from gameproof.data.dask import graphs, partitions
+from gameproof.data.dask.partitions import DaskPartitions
+from gameproof.threat.datasets import dataset_of
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
-ROWS = 40_000  # above the size that is simply fetched
+ROWS = 40_000  # above the size that is simply collected
 # The order of the rows picks a solver's warm start. At this tolerance it leaves no trace.
 ANY_ORDER = 1e-11
 PRICES = {
@@ -69,16 +70,16 @@ def split(table, count=7):
     return dd.from_pandas(table, npartitions=count)
 
 
-def assert_same_model(spread, whole):
-    assert spread.coef_names_ == whole.coef_names_
-    np.testing.assert_allclose(spread.coef_, whole.coef_, rtol=0, atol=1e-6)
-    np.testing.assert_allclose(spread.intercept_, whole.intercept_, rtol=0, atol=1e-6)
-    assert spread.objective_ == pytest.approx(whole.objective_, abs=1e-9)
+def assert_same_model(on_dask, whole):
+    assert on_dask.coef_names_ == whole.coef_names_
+    np.testing.assert_allclose(on_dask.coef_, whole.coef_, rtol=0, atol=1e-6)
+    np.testing.assert_allclose(on_dask.intercept_, whole.intercept_, rtol=0, atol=1e-6)
+    assert on_dask.objective_ == pytest.approx(whole.objective_, abs=1e-9)
 
 
-def assert_same_audit(spread, whole):
+def assert_same_audit(on_dask, whole):
     figures = whole.to_dict()
-    for name, found in spread.to_dict().items():
+    for name, found in on_dask.to_dict().items():
         if isinstance(found, dict):
             assert list(found) == list(figures[name])
             np.testing.assert_allclose(
@@ -97,13 +98,13 @@ def client(workers):
 @pytest.fixture
 def too_large(monkeypatch):
     """As if the rows did not fit in memory, so that every pass reads them again."""
-    monkeypatch.setattr(groups, "_HEADROOM", 10**9)
+    monkeypatch.setattr(partitions, "_HEADROOM", 10**9)
 
 
 def test_rows_stay_on_the_workers(client):
     frame = split(applicants())
-    crowd = Crowd.of(frame, frame["y"], PRICED)
-    assert set(crowd.parts.total(lambda part: [os.getpid()])) <= {*client.run(os.getpid).values()}
+    data = dataset_of(frame, frame["y"], PRICED)
+    assert set(data.map_reduce(lambda part: [os.getpid()])) <= {*client.run(os.getpid).values()}
 
 
 @pytest.mark.parametrize(
@@ -121,11 +122,11 @@ def test_rows_stay_on_the_workers(client):
 def test_fit_on_a_frame(client, learner):
     table = applicants()
     frame = split(table)
-    spread, whole = clone(learner).fit(frame, frame["y"]), clone(learner).fit(table, table["y"])
-    assert_same_model(spread, whole)
-    assert spread.left_out_ == {"loan_id": "an identifier"}
+    on_dask, whole = clone(learner).fit(frame, frame["y"]), clone(learner).fit(table, table["y"])
+    assert_same_model(on_dask, whole)
+    assert on_dask.left_out_ == {"loan_id": "an identifier"}
     if hasattr(whole, "certificate_"):
-        assert vars(spread.certificate_) == pytest.approx(vars(whole.certificate_))
+        assert vars(on_dask.certificate_) == pytest.approx(vars(whole.certificate_))
 
 
 @pytest.mark.parametrize(
@@ -163,10 +164,12 @@ def test_text_on_local_threads():
     assert_same_model(clone(learner).fit(split(table), y), learner.fit(table, y))
     threat = gp.Threat(gp.FeatureCost({"body": {"add_word": 1}}), favorable=True, gain=1.5)
     learner = gp.StrategicLogisticRegression(threat, alpha=0.1)
-    spread = clone(learner).fit(split(table, 2), y)
+    on_dask = clone(learner).fit(split(table, 2), y)
     # Training against words stops short of the optimum, at a place that rounding can move.
-    assert spread.objective_ == pytest.approx(learner.fit(table, y).objective_, rel=1e-4)
-    assert_same_audit(gp.audit(spread, split(table), y, threat), gp.audit(spread, table, y, threat))
+    assert on_dask.objective_ == pytest.approx(learner.fit(table, y).objective_, rel=1e-4)
+    assert_same_audit(
+        gp.audit(on_dask, split(table), y, threat), gp.audit(on_dask, table, y, threat)
+    )
 
 
 @pytest.mark.parametrize("held", [True, False], ids=["held", "read again"])
@@ -175,7 +178,7 @@ def test_a_worker_is_killed_during_the_fit(client, monkeypatch, request, learner
     if not held:
         request.getfixturevalue("too_large")
     client.wait_for_workers(2, timeout=60)
-    table, passes, total = applicants(), [], groups.Partitions.total
+    table, passes, total = applicants(), [], DaskPartitions.map_reduce
 
     def killing(parts, *work):
         passes.append(work)
@@ -185,11 +188,11 @@ def test_a_worker_is_killed_during_the_fit(client, monkeypatch, request, learner
             os.kill(client.run(os.getpid, workers=[owner])[owner], signal.SIGKILL)
         return total(parts, *work)
 
-    monkeypatch.setattr(groups.Partitions, "total", killing)
+    monkeypatch.setattr(DaskPartitions, "map_reduce", killing)
     frame = split(table)
-    spread = clone(learner).fit(frame, frame["y"])
+    on_dask = clone(learner).fit(frame, frame["y"])
     assert len(passes) > 8
-    assert_same_model(spread, clone(learner).fit(table, table["y"]))
+    assert_same_model(on_dask, clone(learner).fit(table, table["y"]))
 
 
 def test_a_frame_that_dask_holds(client):
@@ -204,15 +207,15 @@ def test_labels_follow_their_rows_through_a_shuffle(request, on_workers):
         request.getfixturevalue("client")
     table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC, tol=ANY_ORDER)
     frame = split(table).shuffle("loan_id", npartitions=3)
-    spread = clone(learner).fit(frame.drop(columns="y"), frame["y"])
-    assert_same_model(spread, learner.fit(table, table["y"]))
+    on_dask = clone(learner).fit(frame.drop(columns="y"), frame["y"])
+    assert_same_model(on_dask, learner.fit(table, table["y"]))
 
 
 def test_parquet_files_whose_labels_dask_would_read_in_fewer_pieces(client, too_large, tmp_path):
     table, learner = applicants(), gp.NashLogisticRegression(QUADRATIC)
     split(table, 9).to_parquet(tmp_path)
     frame = dd.read_parquet(tmp_path)
-    assert len(groups.Partitions.of(frame, frame["y"]).groups) == 4
+    assert len(DaskPartitions.of(frame, frame["y"]).groups) == 4
     assert_same_model(clone(learner).fit(frame, frame["y"]), learner.fit(table, table["y"]))
     split(table, 4).to_parquet(tmp_path / "_labels")
     labels = dd.read_parquet(tmp_path / "_labels")["y"]
@@ -239,7 +242,7 @@ def test_labels_follow_rows_that_come_in_a_new_order_each_time(too_large):
 def test_a_shared_constant_does_not_load_all_partitions():
     frame = split(applicants())
     frame = frame[frame["years"].isin([2, 3, 4])]
-    assert len(partitions.recipes(frame, [frame["y"]])) == 7
+    assert len(graphs.recipes(frame, [frame["y"]])) == 7
 
 
 def test_categories_that_differ_between_partitions():
@@ -249,9 +252,9 @@ def test_categories_that_differ_between_partitions():
     model = lightgbm.LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1)
     model.fit(coded[["debt", "job"]], table["y"])
     frame = split(table).astype({"job": "category"})
-    spread = gp.audit(model, frame, frame["y"], threat)
-    assert_same_audit(spread, gp.audit(model, coded, table["y"], threat))
-    assert len(spread.details.gains)
+    on_dask = gp.audit(model, frame, frame["y"], threat)
+    assert_same_audit(on_dask, gp.audit(model, coded, table["y"], threat))
+    assert len(on_dask.details.gains)
 
 
 def test_a_filter_that_empties_partitions_and_shares_work():
@@ -311,10 +314,10 @@ def test_a_cutoff_and_a_probed_model_on_arrays():
     assert cutoff.predict(chunked).chunks == chunked.chunks[:1]
     assert np.array_equal(cutoff.predict(chunked).compute(), cutoff.predict(X))
     network = MLPClassifier((3,), max_iter=20, random_state=0).fit(X[:500], y[:500])
-    spread, whole = (gp.audit(network, rows, y, threat, search_limit=4) for rows in (chunked, X))
-    assert not spread.exact_search
-    assert spread.floor == pytest.approx(whole.floor, abs=1e-6)
-    assert spread.accuracy["nobody"] == pytest.approx(whole.accuracy["nobody"], abs=1e-6)
+    on_dask, whole = (gp.audit(network, rows, y, threat, search_limit=4) for rows in (chunked, X))
+    assert not on_dask.exact_search
+    assert on_dask.floor == pytest.approx(whole.floor, abs=1e-6)
+    assert on_dask.accuracy["nobody"] == pytest.approx(whole.accuracy["nobody"], abs=1e-6)
 
 
 def test_a_derived_column_is_noticed_in_short_partitions():
@@ -323,9 +326,9 @@ def test_a_derived_column_is_noticed_in_short_partitions():
     pieces = [table[:5], table[5:10], table[10:]]
     frame = dd.from_map(lambda k: pieces[k], range(3), meta=table[:0])
     whole = gp.audit(model, table, table["y"], PRICED, search_limit=2)
-    spread = gp.audit(model, frame, frame["y"], PRICED, search_limit=2)
-    assert "'ratio' equals debt / income" in spread.notes[0]
-    assert spread.floor == pytest.approx(whole.floor, abs=1e-9)
+    on_dask = gp.audit(model, frame, frame["y"], PRICED, search_limit=2)
+    assert "'ratio' equals debt / income" in on_dask.notes[0]
+    assert on_dask.floor == pytest.approx(whole.floor, abs=1e-9)
 
 
 def test_compare_and_its_report(client, monkeypatch):
@@ -334,12 +337,12 @@ def test_compare_and_its_report(client, monkeypatch):
     monkeypatch.setattr(gp.evaluation.comparing, "_FOLDS", 2)
     table = applicants(100_000)
     frame = split(table)
-    spread = gp.compare(frame, frame["y"], PRICED)
+    on_dask = gp.compare(frame, frame["y"], PRICED)
     whole = gp.compare(table, table["y"], PRICED, "logistic")
-    assert (spread.learner, spread.method) == ("logistic", whole.method)
+    assert (on_dask.learner, on_dask.method) == ("logistic", whole.method)
     for name in whole.audits:
-        assert_same_audit(spread[name], whole[name])
-    assert spread["hardened"].details.rows == 2000
+        assert_same_audit(on_dask[name], whole[name])
+    assert on_dask["hardened"].details.rows == 2000
 
 
 def test_mistakes_are_named():

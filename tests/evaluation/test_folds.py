@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn import model_selection as splitters
 
 import gameproof as gp
-from gameproof.data.crowd import Crowd
 from gameproof.evaluation import comparing, splitting
 from gameproof.learners import boosting
+from gameproof.threat.datasets import dataset_of
 
 
 def threat(priced="a", **settings):
@@ -27,7 +27,7 @@ def repeated(people=200, times=5, noise=0.0):
 def assert_apart(splits, column, rows=None):
     tested = 0
     for split in splits:
-        train, test = (crowd.sample(crowd.size)[0].column(column) for crowd in split())
+        train, test = (data.sample(data.size).table.column(column) for data in split())
         assert not test.isin(train).any()
         tested += len(test)
     assert len(splits) > 1
@@ -46,7 +46,9 @@ def test_trees_gain_nothing_by_remembering_people(noise):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_copies_stay_together_whatever_their_label(form):
     X, y, _ = repeated()
-    assert_apart(splitting.folds(Crowd.of(form(X), np.sort(y), threat(0)), 5), 0, len(X))
+    assert_apart(
+        splitting.folds(dataset_of(form(X), np.sort(y), threat(0)), threat(0), 5), 0, len(X)
+    )
 
 
 def test_people_who_share_a_copy_stay_together():
@@ -54,17 +56,19 @@ def test_people_who_share_a_copy_stay_together():
     X = X.assign(who=who + 200 * X.duplicated())
     others = X.assign(a=X["a"] + X["who"])
     X = pd.concat([X, others]).assign(group=np.tile(who, 2))
-    crowd = Crowd.of(X, np.tile(y, 2), threat(person="who", ignore=["group"]))
-    assert_apart(splitting.folds(crowd, 5), "group", len(X))
+    game = threat(person="who", ignore=["group"])
+    data = dataset_of(X, np.tile(y, 2), game)
+    assert_apart(splitting.folds(data, game, 5), "group", len(X))
 
 
 @pytest.mark.parametrize("unknown", [None, ""])
 def test_rows_without_repeats_get_scikit_learns_folds(unknown):
     X, y, _ = repeated(noise=1)
-    splits = splitting.folds(Crowd.of(X.assign(who=unknown), y, threat(person="who")), 5, seed=3)
+    game = threat(person="who")
+    splits = splitting.folds(dataset_of(X.assign(who=unknown), y, game), game, 5, seed=3)
     expected = splitters.StratifiedKFold(5, shuffle=True, random_state=3).split(X, y)
     for split, (_, rows) in zip(splits, expected, strict=True):
-        assert np.array_equal(split()[1].all_rows[0].data.index, rows)
+        assert np.array_equal(split()[1].table.data.index, rows)
 
 
 @pytest.mark.parametrize("in_partitions", [False, True])
@@ -72,13 +76,13 @@ def test_rows_without_repeats_get_scikit_learns_folds(unknown):
 def test_large_tables(monkeypatch, in_partitions, noise):
     monkeypatch.setattr(splitting, "MANAGEABLE_ROWS", 400)
     monkeypatch.setattr(splitting, "_MOST_KEYS", 300)
-    monkeypatch.setattr("gameproof.data.crowd._FETCHED_ROWS", 0)
+    monkeypatch.setattr("gameproof.data.dask.dataset._COLLECTED_ROWS", 0)
     X, y, who = repeated(noise=noise)
     X = X.assign(who=who, y=y)
     if in_partitions:
         X = pytest.importorskip("dask.dataframe").from_pandas(X, 3)
     game = threat(label="y", **{"person": "who"} if noise else {"ignore": ["who"]})
-    assert_apart(splitting.folds(Crowd.of(X, X["y"], game), 3), "who", len(y))
+    assert_apart(splitting.folds(dataset_of(X, X["y"], game), game, 3), "who", len(y))
 
 
 def test_boosting_validates_on_unseen_people(monkeypatch):
@@ -107,7 +111,7 @@ def test_chance_does_not_chain_all_people_into_one_group():
     X = pd.DataFrame(rng.integers(8, size=(1000, 3)), columns=list("abc"))
     X["who"] = rng.integers(100, size=1000)
     y, game = (X["b"] > 3).astype(int), threat(person="who")
-    assert_apart(splitting.folds(Crowd.of(X, y, game), 5), "who", len(X))
+    assert_apart(splitting.folds(dataset_of(X, y, game), game, 5), "who", len(X))
     result = gp.compare(X, y, game, "logistic")["hardened"]
     assert result.floor > 0.95
     assert "copies of training rows" in result.notes[-1]
@@ -137,7 +141,7 @@ def test_few_people_give_fewer_folds_and_one_gives_an_error():
 )
 def test_any_splitter_keeps_groups_apart(cv):
     X, y, _ = repeated(times=3)
-    assert_apart(comparing._splits(Crowd.of(X, y, threat()), cv, 0), "a")
+    assert_apart(comparing._splits(dataset_of(X, y, threat()), threat(), cv, 0), "a")
 
 
 def test_random_state_picks_the_folds():

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
+from typing import Any, Self
 
 # Comparing two spellings takes up to the cube of their length, so few and short ones are compared.
 _LONGEST_NAME, _MOST_COMPARED = 100, 200
@@ -14,25 +15,56 @@ class InputError(ValueError):
     """The data, threat or model cannot be used. The message names the cause and a remedy.
 
     An error about a cell has its `row`, counted from 0, and the name of its `column`. The message
-    counts from 1, and has that number wherever it was written with `ROW`.
+    counts from 1, and has that number wherever it was written with `ROW`. On Dask, the row is
+    counted within its `partition`. `files` names the files concerned, if they are known.
 
     >>> error = InputError(f"Row {ROW} is empty.", row=0, column="age")
-    >>> print(error.shifted(1000).prefixed("a.csv: "))
+    >>> print(error.in_partition(2))
+    In partition 2, counted from 0: Row 1 is empty.
+    >>> print(error.in_partition(2).shifted(1000).in_files("a.csv"))
     a.csv: Row 1,001 is empty.
     """
 
-    def __init__(self, message: str, *, row: int | None = None, column: Hashable = None) -> None:
-        self.row, self.column, self._template = None if row is None else int(row), column, message
-        super().__init__(message if row is None else message.replace(ROW, f"{row + 1:,}"))
+    def __init__(
+        self,
+        message: str,
+        *,
+        row: int | None = None,
+        column: Hashable = None,
+        partition: int | None = None,
+        files: tuple[str, ...] = (),
+    ) -> None:
+        self.row, self.column = None if row is None else int(row), column
+        self.partition, self.files, self._template = partition, files, message
+        if row is not None:
+            message = message.replace(ROW, f"{row + 1:,}")
+        if partition is not None:
+            message = f"In partition {partition}, counted from 0: {message}"
+        super().__init__(f"{', '.join(files)}: {message}" if files else message)
 
-    def shifted(self, start: int) -> "InputError":
-        """The same error, for rows that were a chunk with `start` rows before it."""
-        row = None if self.row is None else self.row + start
-        return InputError(self._template, row=row, column=self.column)
+    def shifted(self, start: int) -> Self:
+        """The same error, for rows that were a chunk or partition with `start` rows before it."""
+        return self if self.row is None else self._with(row=self.row + start, partition=None)
 
-    def prefixed(self, place: str) -> "InputError":
+    def in_partition(self, number: int) -> Self:
+        """The same error, for rows that are this partition, unless it has a place already."""
+        return self if self.row is None or self.files else self._with(partition=number)
+
+    def in_files(self, *files: object) -> Self:
+        """The same error, about these files, unless it names its own."""
+        return self if self.files else self._with(files=tuple(map(str, files)))
+
+    def prefixed(self, place: str) -> Self:
         """The same error, with `place` at the start of its message."""
-        return InputError(place + self._template, row=self.row, column=self.column)
+        return self._with(message=place + self._template)
+
+    def _with(self, **changes: Any) -> Self:
+        fields = {name: getattr(self, name) for name in ("row", "column", "partition", "files")}
+        return type(self)(**{"message": self._template, **fields, **changes})
+
+
+class NotInMemory(InputError):
+    """Something asked for all rows at once, but they lie in partitions."""
 
 
 class DataWarning(UserWarning):

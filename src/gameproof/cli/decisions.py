@@ -12,7 +12,7 @@ from gameproof._util.errors import InputError
 from gameproof.cli.inputs import model_columns
 from gameproof.cli.messages import counted_from, say
 from gameproof.cli.oddities import Oddities
-from gameproof.data.population import favorable_position
+from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import DataFile
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.data.readers.predictions import prediction_table
@@ -60,6 +60,6 @@ def _decided(
         start = 0 if messages is not None else rows.index[0]
         raise InputError(f"{path}: {counted_from(start, str(error))}") from None
     accepted = scores > 0
-    picks = (accepted == favorable_position(model.threat, model.classes_)).view("int8")
+    picks = (accepted == favorable_position(model.threat.favorable, model.classes_)).view("int8")
     odd = Oddities.of(rows, model.categories_, blanks=hasattr(model, "encoding_"))
     return prediction_table(model.classes_, picks, scores, messages), int(accepted.sum()), odd

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from gameproof._util.errors import InputError
 from gameproof.cli.messages import say
 from gameproof.cli.oddities import oddities_in
-from gameproof.data.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS
+from gameproof.data.dataset import MANAGEABLE_BYTES, MANAGEABLE_ROWS
 from gameproof.data.readers.categories import Categories, folded
 from gameproof.data.readers.data_file import DataFile, TypedFrame
 from gameproof.data.readers.kinds import Kind

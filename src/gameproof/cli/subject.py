@@ -14,12 +14,13 @@ from gameproof._util.progress import progress
 from gameproof.cli.foreign_rows import foreign_rows
 from gameproof.cli.inputs import audit_rows, label_of, respelt, spelt_as_in
 from gameproof.cli.messages import naming
-from gameproof.data.population import Population, favorable_position
+from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import TypedFrame
-from gameproof.data.table import Array, Table
+from gameproof.data.table import Array
 from gameproof.data.values import find_value
 from gameproof.learners.model_file import load
 from gameproof.models.foreign_files import first_line, format_of, load_foreign
+from gameproof.threat.datasets import dataset_of
 from gameproof.threat.threat import Threat
 
 _CHECKED_ROWS = 100_000  # of each class
@@ -125,8 +126,8 @@ def _with_numbered_labels(
     subject: Subject, sample: pd.DataFrame, scores: Array, class_one: str | None
 ) -> Subject:
     """The labels and the threat in terms of the model's classes, 0 and 1."""
-    population = Population.of(Table.of(sample), sample[subject.threat.label], subject.threat)
-    labels = population.classes.tolist()
+    labelled = dataset_of(sample, sample[subject.threat.label], subject.threat)
+    labels = labelled.classes.tolist()
     position = 1 if class_one is None else find_value(class_one, labels)
     if position is None:
         raise InputError(
@@ -134,7 +135,7 @@ def _with_numbered_labels(
         )
     one, zero = labels[position], labels[1 - position]
     # By ranking, because a model of rare fraud may decide the same for everybody at 0.5.
-    ranking = roc_auc_score(population.labels == one, scores, sample_weight=population.counts)
+    ranking = roc_auc_score(labelled.labels == one, scores, sample_weight=labelled.sample_weight)
     if ranking < 0.5:
         raise InputError(
             f"With {one!r} as its class 1, the model does worse than chance before any gaming "
@@ -143,7 +144,7 @@ def _with_numbered_labels(
         )
     if (zero, one) == (0, 1):
         return subject
-    favorable = int(favorable_position(subject.threat, population.classes) == position)
+    favorable = int(favorable_position(subject.threat.favorable, labelled.classes) == position)
     note = f"The model's class 1 is taken to be {one!r}, and its class 0 {zero!r}."
     return replace(
         subject,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.data.population import Population, favorable_position
+from gameproof.data.inputs import as_dataset
+from gameproof.data.labels import Target, favorable_position
 from gameproof.data.roles import left_out
 from gameproof.data.table import Table
 from gameproof.threat.costs import NormCost
@@ -93,10 +94,8 @@ def threat_template(
 
 def _labels(data: pd.DataFrame, label: str, favorable: str) -> tuple[Any, Any]:
     """The other label and the favorable one, checked as `fit` will check them."""
-
-    stand_in = Threat(NormCost(), favorable=favorable, gain=0)
-    classes = Population.of(Table.of(data), data[label], stand_in).classes
-    position = favorable_position(stand_in, classes)
+    classes = as_dataset(data, data[label], Target(favorable), None).classes
+    position = favorable_position(favorable, classes)
     return classes.tolist()[1 - position], classes.tolist()[position]
 
 

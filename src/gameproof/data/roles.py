@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from gameproof.data.crowd import Crowd
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 
 _IDENTIFIER_NAME = re.compile(
@@ -34,17 +34,10 @@ _FEWEST_VALUES = 20
 _SAMPLE = 50_000
 
 
-def no_signals(crowd: Crowd) -> dict[Hashable, str]:
-    """Those that a learner leaves out: not named by the threat, and not its only columns."""
-    table, threat = crowd.at_hand[0], crowd.threat
-    if table.whole and table.whole.no_signals is not None:
-        return table.whole.no_signals
-    if not (table.has_names and threat.goes_by_name()):
-        return {}
-    features = threat.features(table)
-    names = _suspects(table, features.difference(threat.named_columns(table.names), sort=False))
-    found = left_out(crowd.sample(_SAMPLE, names)[0], names, crowd.size) if len(names) else {}
-    return found if len(found) < len(features) else {}
+def identifiers_and_dates(data: Dataset, names: pd.Index) -> dict[Hashable, str]:
+    """Those among the columns `names`, each with its kind."""
+    names = _suspects(data.preview.table, names)
+    return left_out(data.sample(_SAMPLE, names).table, names, data.size) if len(names) else {}
 
 
 def left_out(sample: Table, names: pd.Index, rows: int) -> dict[Hashable, str]:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from gameproof._util.errors import InputError, quoted, suggestion
+from gameproof._util.errors import ROW, InputError, quoted, suggestion
+from gameproof.data.dask import is_dask
 from gameproof.data.edits import Edit, edited_frame, edited_matrix, respelt
-from gameproof.data.spread import is_dask
 from gameproof.data.words import Bag
 
 Array: TypeAlias = NDArray[Any]
@@ -24,12 +24,12 @@ _FEW_COLUMNS = 32  # up to here, taking a frame's columns one by one is quicker 
 
 
 @dataclass(frozen=True)
-class Whole:
+class Context:
     """What some rows must know of the table that they are from, to be judged as they are in it."""
 
     categories: dict[Hashable, list[Any]]  # of the columns in which one can be claimed
     sample: "Table | None"  # in which to look for columns that follow from others
-    no_signals: dict[Hashable, str] | None  # the columns that learners leave out, if settled
+    left_out: dict[Hashable, str] | None  # the columns that learners leave out, if settled
 
 
 class Table:
@@ -38,8 +38,10 @@ class Table:
     `data` is a pandas frame, a numeric array or a CSR matrix, and is never written to.
     """
 
-    def __init__(self, data: Any, names: pd.Index, source: Any, whole: Whole | None = None) -> None:
-        self.whole = whole
+    def __init__(
+        self, data: Any, names: pd.Index, source: Any, context: Context | None = None
+    ) -> None:
+        self.context = context
         self.data = data
         self.names = names
         self._source = source
@@ -102,8 +104,8 @@ class Table:
             return cls.of(rows.astype(dict.fromkeys(coded, "category")))
         return cls.of(sparse.vstack(pieces) if tables[0].is_sparse else np.concatenate(pieces))
 
-    def within(self, whole: Whole | None) -> "Table":
-        table = Table(self.data, self.names, self._source, whole)
+    def with_context(self, context: Context | None) -> "Table":
+        table = Table(self.data, self.names, self._source, context)
         table._bags = self._bags
         return table
 
@@ -202,12 +204,13 @@ class Table:
         numbers = self.numbers(name)
         if (infinite := np.isinf(numbers)).any():
             raise InputError(
-                f"Column {name!r} holds infinity (inf) in row {infinite.argmax() + 1}. "
-                "Replace it with a number."
+                f"Column {name!r} holds infinity (inf) in row {ROW}. Replace it with a number.",
+                row=int(infinite.argmax()),
+                column=name,
             )
         return numbers
 
-    def gappy(self, names: pd.Index) -> pd.Index:
+    def with_missing(self, names: pd.Index) -> pd.Index:
         """The numeric columns among `names` that have empty cells. Infinite cells are an error."""
         if len(names) > (_FEW_COLUMNS if self.is_frame else 0):  # a finite sum clears a column
             matrix = self.matrix(names) if self.is_frame else self.data
@@ -251,7 +254,7 @@ class Table:
 
     def categories(self, name: Hashable) -> list[Any]:
         """Those of the whole table, if these rows know them."""
-        known = self.whole.categories if self.whole else {}
+        known = self.context.categories if self.context else {}
         return known[name] if name in known else self.own_categories(name)
 
     def own_categories(self, name: Hashable) -> list[Any]:
@@ -273,7 +276,7 @@ class Table:
             return self
         data = self.data[names] if self.is_frame else self.data[:, names.to_numpy(int)]
         subset = Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
-        subset._bags, subset.whole = self._bags, self.whole if self.is_frame else None
+        subset._bags, subset.context = self._bags, self.context if self.is_frame else None
         return subset
 
     def renamed(self, names: pd.Index) -> "Table":
@@ -285,7 +288,7 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         data = self.data.iloc[rows] if self.is_frame else self.data[rows]
-        subset = Table(data, self.names, self._source, self.whole)
+        subset = Table(data, self.names, self._source, self.context)
         for name, (bag, own) in self._bags.items():
             subset._bags[name] = bag, (np.arange(len(self)) if own is None else own)[rows]
         return subset

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import DataWarning, InputError, listing
-from gameproof.data.crowd import Crowd, Part
-from gameproof.data.population import Population, favorable_position
+from gameproof.data.dataset import Dataset
+from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array
 from gameproof.data.values import find_value
 from gameproof.evaluation.result import (
@@ -28,6 +28,7 @@ from gameproof.learners import StrategicClassifier
 from gameproof.learners.unfamiliar import empty_columns, warn_of_damage
 from gameproof.models.model import Model
 from gameproof.search.response import Search
+from gameproof.threat.datasets import dataset_of, with_context
 from gameproof.threat.followers.declaring import declaration
 from gameproof.threat.threat import Threat, checked
 
@@ -74,23 +75,26 @@ def audit(
     >>> result.accuracy["nobody"], result.floor
     (1.0, 0.75)
     """
-    crowd = audited_rows(X, y, checked(threat), sample_weight)
-    result = snapshot(audit_each([(model, crowd)], threshold, search_limit, weighs_doubts=True))
+    data = audited_rows(X, y, checked(threat), sample_weight)
+    result = snapshot(
+        audit_each([(model, data)], threat, threshold, search_limit, weighs_doubts=True)
+    )
     if isinstance(own := model_of(result.trials[0]).classifier, StrategicClassifier):
-        warn_of_damage(own._features_of(crowd.at_hand[0]), own.categories_)
-        if own._was_trained_on(crowd):
+        warn_of_damage(own._features_of(data.preview.table), own.categories_)
+        if own._was_trained_on(data):
             return replace(result, on_training_rows=True, notes=[_TRAINING_ROWS, *result.notes])
     return result
 
 
-def audited_rows(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> Crowd:
+def audited_rows(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> Dataset:
     """Each partition must be judged as it would be among all rows."""
-    crowd = Crowd.of(X, y, threat, sample_weight)
-    return crowd.informed() if crowd.is_spread else crowd
+    data = dataset_of(X, y, threat, sample_weight)
+    return data if data.preview.table.context else with_context(data, threat)
 
 
 def audit_each(
-    pairs: list[tuple[Any, Crowd]],
+    pairs: list[tuple[Any, Dataset]],
+    threat: Threat,
     threshold: float | None = None,
     search_limit: int | None = None,
     weighs_doubts: bool = False,
@@ -99,13 +103,13 @@ def audit_each(
 
     One that `weighs_doubts` searches again with the doubtful followers moving, if there are any.
     """
-    settings = (threshold, search_limit)
+    settings = (threat, threshold, search_limit)
     outcomes = (
-        rows.parts.total(_play_out, model, *settings, weighs_doubts) for model, rows in pairs
+        rows.map_reduce(_play_out, model, *settings, weighs_doubts) for model, rows in pairs
     )
     outcome = reduce(add, outcomes)
-    trials = [Trial(model, *rows.at_hand, *settings) for model, rows in pairs]
-    return Audit.of(outcome, pairs[0][1].threat, trials)
+    trials = [Trial(model, rows.preview, *settings) for model, rows in pairs]
+    return Audit.of(outcome, threat, trials)
 
 
 def scorer(threat: Threat, threshold: float | None = None) -> "_FloorScorer":
@@ -119,8 +123,8 @@ class _FloorScorer:
     threshold: float | None
 
     def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        crowd = audited_rows(X, y, checked(self.threat), sample_weight)
-        return audit_each([(model, crowd)], self.threshold).floor
+        data = audited_rows(X, y, checked(self.threat), sample_weight)
+        return audit_each([(model, data)], self.threat, self.threshold).floor
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn's searches ask this before they pass row weights on."""
@@ -128,14 +132,18 @@ class _FloorScorer:
 
 
 def _play_out(
-    part: Part, estimator: Any, threshold: float | None, limit: int | None, weighs_doubts: bool
+    data: Dataset,
+    estimator: Any,
+    threat: Threat,
+    threshold: float | None,
+    limit: int | None,
+    weighs_doubts: bool,
 ) -> Outcome:
     """Let every row respond to the model."""
-    table, population = part[:2]
-    threat = population.threat
+    table = data.table
     model = Model(estimator, table, threat, threshold)
     _require_same_units(model)
-    _require_same_labels(model, population)
+    _require_same_labels(model, data)
     gains = threat.gains(table)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
         search = Search(model, table, threat, limit)
@@ -148,10 +156,10 @@ def _play_out(
         stays_out = attacks.exact & np.isinf(attacks.price)
         if doubtful and weighs_doubts and stays_out.any():
             doubted = Search(model, table, threat, limit, trust_doubts=True)
-            again = doubted.attacks(gains * (stays_out & ~population.deserving), with_moves=False)
+            again = doubted.attacks(gains * (stays_out & ~data.deserving), with_moves=False)
             stays_out &= again.exact & np.isinf(again.price)
     gets_in = ~attacks.accepted & (attacks.price < gains)
-    counts = np.ones(len(table)) if population.counts is None else population.counts
+    counts = np.ones(len(table)) if data.sample_weight is None else data.sample_weight
     followers, left_out = search.read_followers, getattr(model.classifier, "followers_", {})
     undeclared = {
         name: text
@@ -162,16 +170,16 @@ def _play_out(
     unchangeable = model.features.difference(moving, sort=False).tolist()
     fates = np.where(attacks.exact, np.uint8(STAYS_OUT), np.uint8(UNPROVEN))
     fates[gets_in], fates[attacks.accepted] = GETS_IN, ACCEPTED
-    cells = 4 * population.deserving.view(np.uint8) + fates
+    cells = 4 * data.deserving.view(np.uint8) + fates
     empty = empty_columns(table) if table.is_frame else []
     return Outcome(
         weights=np.bincount(cells, counts, minlength=8).reshape(2, 4),
-        squares=population.squares,
+        squares=data.squares,
         rows=np.bincount(fates, minlength=4),
         pay_nothing=int(np.count_nonzero(gets_in & (attacks.price <= 1e-9 * gains))),
         all_empty=[name for name in empty if name in search.changeable and name in model.features],
         left_out=getattr(model.classifier, "left_out_", {}),
-        blame=attacks.blame(counts * (gets_in & ~population.deserving)),
+        blame=attacks.blame(counts * (gets_in & ~data.deserving)),
         unchangeable=unchangeable,
         unread=search.changeable.difference(
             [*model.features, *followers.columns, *left_out], sort=False
@@ -187,7 +195,7 @@ def _play_out(
             name: (text, declaration(name, text, table.names)) for name, text in undeclared.items()
         },
         doubtful={name: declaration(name, text, table.names) for name, text in doubtful.items()},
-        stopped_if_doubtful=float(counts @ (stays_out & ~population.deserving)),
+        stopped_if_doubtful=float(counts @ (stays_out & ~data.deserving)),
         has_looked=search.followers.has_looked or not unchangeable,
     )
 
@@ -202,11 +210,9 @@ def _require_same_units(model: Model) -> None:
         )
 
 
-def _require_same_labels(model: Model, population: Population) -> None:
+def _require_same_labels(model: Model, data: Dataset) -> None:
     theirs: Array = np.asarray(model.classes)
-    other = population.classes.tolist()[
-        1 - favorable_position(population.threat, population.classes)
-    ]
+    other = data.classes.tolist()[1 - favorable_position(data.target.favorable, data.classes)]
     if find_value(other, theirs.tolist()) is None:
         raise InputError(
             f"The data has the label {other!r}, but the model decides between "

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.data.crowd import Crowd
-from gameproof.data.population import Population
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
@@ -33,21 +32,22 @@ class PlainLogisticRegression(StrategicLogisticRegression):
 
     usable_costs = (Cost,)
 
-    def _fit(self, crowd: Crowd) -> None:
-        problem = self._problem(crowd, self._learn_encoding(crowd), plain_cases)
-        stretch = np.where(self._unread(crowd.at_hand[0]), 0, problem.stretch)
+    def _fit(self, data: Dataset) -> None:
+        problem = self._problem(data, self._learn_encoding(data), plain_cases)
+        stretch = np.where(self._unread(data.preview.table), 0, problem.stretch)
         self._keep(*self._solve(replace(problem, stretch=stretch)))
 
     def _unread(self, table: Table) -> Array:
         return np.zeros(self.encoding_.width, bool)
 
-    def retuned(self, table: Table, population: Population) -> "PlainLogisticRegression":
+    def retuned(self, data: Dataset) -> "PlainLogisticRegression":
         """A copy whose threshold is the best one for the threat on these rows."""
+        table = data.table
         scores = self.acceptance_score(table)
-        rows, gains = population.players(table)
+        rows, gains = self.threat_.players(data)
         scores[rows] = self._highest_scores(table, scores[rows], rows, gains)
         # Where gaming reaches any score, no finite threshold matters.
-        cutoff = between(*best_cutoff(np.minimum(scores, 1e300), population, -1e-9)[:2])
+        cutoff = between(*best_cutoff(np.minimum(scores, 1e300), data, -1e-9)[:2])
         tuned = copy(self)
         if abs(cutoff) < 1e200:
             tuned.intercept_ = self.intercept_ - self._sign * cutoff
@@ -92,33 +92,36 @@ class UnchangeableLogisticRegression(PlainLogisticRegression):
 class PlainBoosting(StrategicBoostingClassifier):
     """LightGBM with the same columns, stakes and settings, trained as if nobody gamed."""
 
-    def _linear(self, table: Table, population: Population) -> StrategicLogisticRegression:
+    def _linear(self, data: Dataset) -> StrategicLogisticRegression:
         return PlainLogisticRegression(self.threat_).fit(
-            table, population.labels, population.counts
+            data.table, data.labels, data.sample_weight
         )
 
     def _grow(
         self,
-        table: Table,
-        population: Population,
+        data: Dataset,
         matrix: Array,
         linear: StrategicLogisticRegression,
     ) -> Forest:
-        share, people = population.shares, np.arange(len(matrix))
+        share, people = data.shares, np.arange(len(matrix))
         intercept = math.log(share[1] / share[0])
         starts, free = np.full(len(matrix), intercept), np.zeros(matrix.shape[1], int)
         return self._boost(
-            table, matrix, people, population, population.weights, constant(intercept), starts, free
+            data.table, matrix, people, data, data.weights, constant(intercept), starts, free
         )
 
-    def retuned(self, table: Table, population: Population) -> "PlainBoosting":
+    def retuned(self, data: Dataset) -> "PlainBoosting":
         """A copy with the best threshold against good attacks on a sample of these rows."""
-        rows = class_sample(population, np.arange(len(table)), 1000)
-        sample, truth = table.take(rows), population.take(rows)
+        rows = class_sample(data, np.arange(data.size), 1000)
+        truth = data.take(rows)
+        sample = truth.table
         # The sample keeps the classes' shares of the whole.
-        scale = np.divide(population.totals, truth.totals)[truth.deserving.view(np.uint8)]
-        truth = replace(truth, counts=scale if truth.counts is None else scale * truth.counts)
-        scores, (gaming, gains) = self.acceptance_score(sample), truth.players(sample)
+        scale = np.divide(data.totals, truth.totals)[truth.deserving.view(np.uint8)]
+        truth = replace(
+            truth,
+            sample_weight=scale if truth.sample_weight is None else scale * truth.sample_weight,
+        )
+        scores, (gaming, gains) = self.acceptance_score(sample), self.threat_.players(truth)
         if len(gaming):
             model = Model(self, sample, self.threat_)
             search = ForestSearch(model, sample, self._prices(sample), {}, gaming)
@@ -136,16 +139,15 @@ class UnchangeableBoosting(PlainBoosting):
 
     def _grow(
         self,
-        table: Table,
-        population: Population,
+        data: Dataset,
         matrix: Array,
         linear: StrategicLogisticRegression,
     ) -> Forest:
-        hidden = matrix.copy()
+        table, hidden = data.table, matrix.copy()
         for name, price in self._prices(table).items():
             cells = hidden[:, self._features.get_loc(name)]
             cells[~np.isnan(cells) if _stays_empty(price) else slice(None)] = 0
-        forest = super()._grow(table, population, hidden, linear)
+        forest = super()._grow(data, hidden, linear)
         # Such a column splits only on emptiness, so every number must go the way that zero did.
         positions = self._features.get_indexer(list(self._prices(table)))
         tests = np.isin(forest.feature, positions)
@@ -153,18 +155,18 @@ class UnchangeableBoosting(PlainBoosting):
         return forest
 
 
-def fit_baselines(hardened: Any, crowd: Crowd, tuning: Crowd) -> dict[str, Any]:
+def fit_baselines(hardened: Any, data: Dataset, tuning: Dataset) -> dict[str, Any]:
     """Of the same family as the hardened model, and with its settings where they carry over."""
     kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
-    options = {"threat": crowd.threat}
+    options = {"threat": hardened.threat}
     if isinstance(hardened, StrategicBoostingClassifier):
         kinds = PlainBoosting, UnchangeableBoosting
     if isinstance(hardened, StrategicBoostingClassifier | StrategicLogisticRegression):
         options = hardened.get_params(deep=False)
-    plain, frozen = (kind(**options)._train(crowd) for kind in kinds)
+    plain, frozen = (kind(**options)._train(data) for kind in kinds)
     return {
         "plain": plain,
-        "retuned": plain.retuned(*tuning.at_hand),
+        "retuned": plain.retuned(tuning),
         "unchangeable": frozen,
     }
 

@@ -8,12 +8,11 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof._util.errors import InputError, suggestion
-from gameproof.data.crowd import MANAGEABLE_ROWS, Crowd
-from gameproof.data.population import Population
+from gameproof._util.errors import ROW, InputError, NotInMemory, suggestion
+from gameproof.data.dataset import MANAGEABLE_ROWS, Dataset
 from gameproof.data.table import Array
 from gameproof.evaluation.auditing import audit_each
-from gameproof.evaluation.splitting import fewest, folds, manageable
+from gameproof.evaluation.splitting import fewest, folds
 from gameproof.learners import LEARNERS, StrategicClassifier
 from gameproof.learners.linear import LinearLearner
 from gameproof.threat.threat import Threat
@@ -47,11 +46,12 @@ def name_of(estimator: StrategicClassifier) -> str:
     return next(names, type(estimator).__name__)
 
 
-def choose(estimators: list[StrategicClassifier], crowd: Crowd) -> tuple[StrategicClassifier, str]:
+def choose(estimators: list[StrategicClassifier], data: Dataset) -> tuple[StrategicClassifier, str]:
     """The best by validation, and a sentence that says so."""
-    if len(estimators) == 1 or fewest(crowd) < 30:
+    if len(estimators) == 1 or fewest(data) < 30:
         return estimators[0], ""
-    splits, floors = folds(manageable(crowd), 3, enough=600), {}
+    threat = estimators[0].threat
+    splits, floors = folds(data.at_most(MANAGEABLE_ROWS), threat, 3, enough=600), {}
     if not splits:
         return estimators[0], ""
     for estimator in estimators:
@@ -63,7 +63,7 @@ def choose(estimators: list[StrategicClassifier], crowd: Crowd) -> tuple[Strateg
     first = next(iter(floors))
     best = max(floors, key=lambda name: floors[name] + _MARGIN * (name == first))
     figures = ", ".join(f"{name} {floor:.1%}" for name, floor in floors.items())
-    measure = "floor" if crowd.threat.who == "cheaters" else "least accuracy when everyone games"
+    measure = "floor" if threat.who == "cheaters" else "least accuracy when everyone games"
     sentence = (
         f"Took the learner {best} by its {measure}, validated within the training rows: {figures}."
     )
@@ -73,7 +73,7 @@ def choose(estimators: list[StrategicClassifier], crowd: Crowd) -> tuple[Strateg
 
 
 def tuned(
-    estimators: list[StrategicClassifier], train: Crowd, later: Crowd
+    estimators: list[StrategicClassifier], train: Dataset, later: Dataset
 ) -> tuple[StrategicClassifier, str]:
     """The best learner and `alpha` on the `later` rows, and a sentence that says so."""
     floors: dict[str, tuple[float, StrategicClassifier]] = {}
@@ -96,14 +96,15 @@ def tuned(
     return floors[best][1], sentence if len(floors) > 1 else ""
 
 
-def periods(crowd: Crowd, column: str) -> list[Crowd]:
+def periods(data: Dataset, column: str) -> list[Dataset]:
     """The rows to train, tune and test on. Rows of the same moment stay together."""
-    if crowd.is_spread:
+    try:
+        table = data.table
+    except NotInMemory:
         raise InputError(
             f"Rows that lie in partitions can be ordered only up to {MANAGEABLE_ROWS:,} of them. "
             "Split them by time yourself, and give the later ones as test rows."
-        )
-    table, population = crowd.at_hand
+        ) from None
     table.require(column, "orders the rows")
     times = table.column(column)
     if times.dtype.kind not in "iufM":
@@ -114,32 +115,34 @@ def periods(crowd: Crowd, column: str) -> list[Crowd]:
         raise InputError(
             f"Column {column!r} must order the rows by numbers or by dates such as 2026-12-31, "
             f"but holds {table.column(column).iloc[unknown.argmax()]!r:.40} "
-            f"in row {unknown.argmax() + 1}."
+            f"in row {ROW}.",
+            row=int(unknown.argmax()),
+            column=column,
         )
     period = np.searchsorted(
         [0.6, 0.8], (times.rank(method="min").to_numpy() - 1) / len(table), "right"
     )
     parts = [np.flatnonzero(period == index) for index in range(3)]
     for name, rows in zip(("earliest 60%", "next 20%", "latest 20%"), parts, strict=True):
-        if not all(population.take(rows).totals):
+        if not all(data.take(rows).totals):
             raise InputError(
                 f"By column {column!r}, the {name} of the rows do not hold both labels."
             )
-    return [crowd.take(rows) for rows in parts]
+    return [data.take(rows) for rows in parts]
 
 
-def class_sample(population: Population, rows: Array, most: int) -> Array:
+def class_sample(data: Dataset, rows: Array, most: int) -> Array:
     """At most `most` of each class among `rows`, in order."""
-    random, deserving = np.random.default_rng(1), population.deserving[rows]
+    random, deserving = np.random.default_rng(1), data.deserving[rows]
     return np.sort(
         np.concatenate([random.permutation(rows[deserving == side])[:most] for side in (0, 1)])
     )
 
 
-def _floor(estimator: StrategicClassifier, train: Crowd, test: Crowd) -> float:
+def _floor(estimator: StrategicClassifier, train: Dataset, test: Dataset) -> float:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = clone(estimator)._train(train)
-    unseen = test.take(class_sample(test.at_hand[1], np.arange(test.size), _MOST_VALIDATED))
-    result, who = audit_each([(model, unseen)], search_limit=1000), test.threat.who
+    unseen = test.take(class_sample(test, np.arange(test.size), _MOST_VALIDATED))
+    result, who = audit_each([(model, unseen)], model.threat, search_limit=1000), model.threat.who
     rates = result.cheaters_stopped[who], 1 - result.deserving_rejected[who]
     return float(np.dot(train.shares, rates))

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, NotInMemory
 from gameproof._util.progress import progress
-from gameproof.data.crowd import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Crowd, Part
-from gameproof.data.roles import no_signals
+from gameproof.data.dataset import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Dataset
 from gameproof.evaluation.auditing import audit_each, audited_rows
 from gameproof.evaluation.baselines import fit_baselines
 from gameproof.evaluation.choosing import (
@@ -28,11 +27,11 @@ from gameproof.evaluation.splitting import (
     Split,
     Splitter,
     folds,
-    manageable,
     overlap_notes,
     splits_by,
 )
 from gameproof.learners import StrategicClassifier
+from gameproof.threat.datasets import dataset_of, left_out_columns, with_context
 from gameproof.threat.threat import Threat, checked
 
 _FOLDS = 5
@@ -139,75 +138,77 @@ def compare(
             ignore=[*dict.fromkeys([*threat.ignore, order_by])]
         )
     estimators = candidates(learner, checked(threat))  # so that a wrong learner fails at once
-    crowd = Crowd.of(X, y, threat, sample_weight).fetched(MANAGEABLE_ROWS, MANAGEABLE_BYTES)
-    if crowd.is_spread:
+    data = dataset_of(X, y, threat, sample_weight).collect(MANAGEABLE_ROWS, MANAGEABLE_BYTES)
+    try:
+        for name in data.table.names.intersection(threat.text_columns()):
+            data.table.bag(name)  # split once, for all folds
+    except NotInMemory:
         estimators = candidates(learner, threat, only_linear=True)
-    else:
-        for name in crowd.at_hand[0].names.intersection(threat.text_columns()):
-            crowd.at_hand[0].bag(name)  # split once, for all folds
     if threat.person is not None:
-        crowd.at_hand[0].require(threat.person, "the threat names as person")
-    crowd.parts.total(_check_numbers)
-    crowd = crowd.informed(no_signals(crowd))  # so that every fold reads the same columns
-    trials: dict[str, list[tuple[Any, Crowd]]] = defaultdict(list)
+        data.preview.table.require(threat.person, "the threat names as person")
+    data.map_reduce(_check_numbers, threat)
+    data = with_context(data, threat, left_out_columns(data, threat))  # the same in every fold
+    trials: dict[str, list[tuple[Any, Dataset]]] = defaultdict(list)
 
-    def train_and_test(estimator: Any, train: Crowd, tune: Crowd, unseen: Crowd) -> None:
+    def train_and_test(estimator: Any, train: Dataset, tune: Dataset, unseen: Dataset) -> None:
         hardened = clone(estimator)._train(train)
-        baselines = fit_baselines(hardened, train, manageable(tune))
+        baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS))
         for name, model in {"hardened": hardened, **baselines}.items():
             trials[name].append((model, unseen))
 
     if order_by is not None:
-        train, tune, unseen = periods(crowd, order_by)
+        train, tune, unseen = periods(data, order_by)
         estimator, choice = tuned(estimators, train, tune)
         train_and_test(estimator, train, tune, unseen)
-        notes = overlap_notes(train, unseen)
+        notes = overlap_notes(train, unseen, threat)
         method = (
             f"the latest {unseen.size:,} rows by {order_by}, after training on the first "
             f"{train.size:,} and tuning on the next {tune.size:,}"
         )
     elif test is None:
-        splits, notes = _splits(crowd, cv, random_state), []
+        splits, notes = _splits(data, threat, cv, random_state), []
         with progress("Training on each fold", len(splits)) as advance:
             for split in splits:
                 train, unseen = split()
                 train_and_test(choose(estimators, train)[0], train, train, unseen)
                 advance(1)
         if threat.person is not None:  # copies that different people hold can still be apart
-            notes = [f"In the last split: {note}" for note in overlap_notes(train, unseen)]
+            notes = [f"In the last split: {note}" for note in overlap_notes(train, unseen, threat)]
         tested = sum(rows.size for _, rows in trials["hardened"])
-        method = f"{len(splits)}-fold cross-validation on {crowd.size:,} rows"
+        method = f"{len(splits)}-fold cross-validation on {data.size:,} rows"
         if len(splits) == 1:
-            method = f"{unseen.size:,} rows held out of {crowd.size:,}"
-        elif tested != crowd.size:
-            method = f"{tested:,} test rows from {len(splits)} splits of {crowd.size:,} rows"
-        if tested > crowd.size:
+            method = f"{unseen.size:,} rows held out of {data.size:,}"
+        elif tested != data.size:
+            method = f"{tested:,} test rows from {len(splits)} splits of {data.size:,} rows"
+        if tested > data.size:
             notes.append("Some rows are tested more than once, so the intervals are too narrow.")
-        estimator, choice = choose(estimators, crowd)
+        estimator, choice = choose(estimators, data)
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
             raise InputError("Give the test rows as (X, y) or (X, y, sample_weight).")
         unseen = audited_rows(test[0], test[1], threat, *test[2:])
-        estimator, choice = choose(estimators, crowd)
-        train_and_test(estimator, crowd, crowd, unseen)
-        notes = overlap_notes(crowd, unseen)
+        estimator, choice = choose(estimators, data)
+        train_and_test(estimator, data, data, unseen)
+        notes = overlap_notes(data, unseen, threat)
         method = f"{unseen.size:,} separate test rows"
     audits = {}
     with progress("Auditing", len(trials)) as advance:
         for name, pairs in trials.items():
-            audits[name] = snapshot(audit_each(pairs, weighs_doubts=True))
+            audits[name] = snapshot(audit_each(pairs, threat, weighs_doubts=True))
             audits[name].notes.extend(notes)
             advance(1)
     return Comparison(audits, name_of(estimator), method, choice, estimator)
 
 
-def _splits(crowd: Crowd, cv: int | Splitter | None, seed: int | None) -> list[Split]:
+def _splits(
+    data: Dataset, threat: Threat, cv: int | Splitter | None, seed: int | None
+) -> list[Split]:
     if cv is None:
-        splits = folds(crowd, _FOLDS, seed=seed)
+        splits = folds(data, threat, _FOLDS, seed=seed)
     elif isinstance(cv, int | np.integer) and cv >= 2:
-        splits = folds(crowd, int(cv), enough=crowd.size, seed=seed)
+        splits = folds(data, threat, int(cv), enough=data.size, seed=seed)
     elif isinstance(cv, Splitter):
-        splits = splits_by(cv, crowd)
+        splits = splits_by(cv, data, threat)
     else:
         raise InputError(f"cv must be 2 or more folds, or a splitter, not {cv!r:.60}.")
     if not splits:
@@ -218,8 +219,8 @@ def _splits(crowd: Crowd, cv: int | Splitter | None, seed: int | None) -> list[S
     return splits
 
 
-def _check_numbers(part: Part) -> None:
+def _check_numbers(data: Dataset, threat: Threat) -> None:
     """Before the rows are split, so that a message gives a row's own number."""
-    table, threat = part.table, part.population.threat
-    table.gappy(table.numeric(threat.features(table)))
+    table = data.table
+    table.with_missing(table.numeric(threat.features(table)))
     threat.gains(table)

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import listing
-from gameproof.data.population import Population, class_shares
+from gameproof.data.dataset import Dataset
+from gameproof.data.labels import class_shares
 from gameproof.data.table import Array, Table
 from gameproof.threat.followers.rule import ENOUGH_ROWS
 from gameproof.threat.threat import SCENARIOS, Scenario, Threat
@@ -79,10 +80,14 @@ class Trial:
     """A model, and the unseen rows on which it was audited, or a sample of them."""
 
     model: Any
-    table: Table
-    population: Population
+    data: Dataset
+    threat: Threat
     threshold: float | None = None
     search_limit: int | None = None
+
+    @property
+    def table(self) -> Table:
+        return self.data.table
 
 
 @dataclass(frozen=True)
@@ -150,7 +155,7 @@ class Audit:
         accuracy, bounds, intervals, stopped, rejected, at_most = {}, {}, {}, {}, {}, {}
         running = outcome.weights.cumsum(axis=1)
         totals = running[:, -1]
-        shares, sizes = np.array(class_shares(threat, totals)), totals**2 / outcome.squares
+        shares, sizes = np.array(class_shares(threat.stakes, totals)), totals**2 / outcome.squares
         up_to = running / totals[:, None]  # each class's share with this fate or a luckier one
         for who in SCENARIOS:
             games = [who != "nobody", who == "everyone"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.data.table import Whole
+from gameproof.data.table import Context
 from gameproof.evaluation.result import Audit, Trial
 from gameproof.models.model import Model
 from gameproof.threat.costs import FeatureCost
@@ -30,17 +30,16 @@ def snapshot(result: Audit) -> Audit:
 def _copied(trial: Trial) -> Trial:
     with suppress(Exception):  # a model that holds a connection or a lock cannot be copied
         trial = replace(trial, model=deepcopy(trial.model))
-    threat = deepcopy(trial.population.threat)
-    return replace(trial, population=replace(trial.population, threat=threat))
+    return replace(trial, threat=deepcopy(trial.threat))
 
 
 def model_of(trial: Trial) -> Model:
-    return Model(trial.model, trial.table, trial.population.threat, trial.threshold)
+    return Model(trial.model, trial.table, trial.threat, trial.threshold)
 
 
 def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
     """The per-column prices as the user wrote them, by name. Other costs have none."""
-    cost = trial.population.threat.cost
+    cost = trial.threat.cost
     if not isinstance(cost, FeatureCost):
         return {}
     features = model_of(trial).features
@@ -49,8 +48,8 @@ def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
 
 def _sampled(trial: Trial, size: int) -> Trial:
     """Half from each class, as far as the rarer one allows."""
-    truth = trial.population
-    counts = np.ones(len(trial.table)) if truth.counts is None else truth.counts
+    truth = trial.data
+    counts = np.ones(len(trial.table)) if truth.sample_weight is None else truth.sample_weight
     classes = [np.flatnonzero((truth.deserving == side) & (counts > 0)) for side in (False, True)]
     random = np.random.default_rng(0)
     weights = np.zeros(len(counts))
@@ -67,13 +66,12 @@ def _sampled(trial: Trial, size: int) -> Trial:
             kept[np.flatnonzero(lacking)[:_MOST_CATEGORIES]] = True
     rows = np.flatnonzero(kept)
     # The same rows as in the audit show the followers.
-    whole = replace(
-        trial.table.whole or Whole({}, None, None),
-        sample=evidence(trial.table, truth.threat).copy(),
+    context = replace(
+        trial.table.context or Context({}, None, None),
+        sample=evidence(trial.table, trial.threat).copy(),
     )
     return replace(
         trial,
-        table=trial.table.take(rows).within(whole),
-        population=replace(truth.take(rows), counts=weights[rows]),
+        data=replace(truth.take(rows), sample_weight=weights[rows]).with_context(context),
         search_limit=min(trial.search_limit or SEARCH_LIMIT, SEARCH_LIMIT),
     )

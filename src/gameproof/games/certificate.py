@@ -51,7 +51,9 @@ def reduced_gap(game: Game, state: State) -> float:
     def cost(scaled: Array) -> tuple[float, Array]:
         w, intercept = game.model(scaled * unit)
         overlap = float(state.direction @ w)
-        columns, g, pull, loss = state.plays.total(Play.against, game.loss, w, intercept, overlap)
+        columns, g, pull, loss = state.plays.map_reduce(
+            Play.against, game.loss, w, intercept, overlap
+        )
         gradient = game.centered(columns + pull * state.direction + game.alpha * w, g) * unit
         return float(loss + game.alpha / 2 * w @ w), gradient
 

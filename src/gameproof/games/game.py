@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameproof.data.parts import Parts
+from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array
 from gameproof.games.players import Play, Players, Sums
 from gameproof.solvers.losses import Loss
@@ -27,7 +27,7 @@ class State:
     cost: float
     direction: Array  # Λw
     sums: Sums
-    plays: Parts[Play]
+    plays: Partitions[Play]
 
 
 class Census(NamedTuple):
@@ -55,7 +55,7 @@ class Game:
         direction = self.ease * w
         rules = (self.loss.code, self.adversary.code, self.adversary.spiteful, self.leads)
         plays = self.players.all.map(Players.play, rules, w, intercept, float(direction @ w))
-        columns, totals = plays.total(Play.sums)
+        columns, totals = plays.map_reduce(Play.sums)
         sums = Sums(*totals.tolist())
         residual = self.centered(columns + self.alpha * w + sums.kappa * direction, sums.g)
         cost = sums.loss + self.alpha / 2 * float(w @ w)
@@ -64,7 +64,7 @@ class Game:
     def jacobian(self, state: State) -> Array:
         """Of the residual, as a matrix. For a narrow game."""
         direction, last = np.append(state.direction, 0), float(self.fit_intercept)
-        matrix, by_q, kappa_by_theta = state.plays.total(Play.derivatives, self.center, last)
+        matrix, by_q, kappa_by_theta = state.plays.map_reduce(Play.derivatives, self.center, last)
         matrix += np.outer(by_q + state.sums.kappa_by_q * direction, 2 * direction)
         matrix += np.outer(direction, kappa_by_theta)
         penalty = np.append(self.alpha + state.sums.kappa * self.ease, not self.fit_intercept)
@@ -76,12 +76,12 @@ class Game:
 
     @cached_property
     def census(self) -> Census:
-        return Census(*self.players.all.total(Players.census))
+        return Census(*self.players.all.map_reduce(Players.census))
 
     @property
     def everybody(self) -> Players:
         """For the solvers that need all rows in memory."""
-        return self.players.all.only
+        return self.players.all.single
 
     @cached_property
     def centered_rows(self) -> Array:
@@ -92,7 +92,7 @@ class Game:
         """Each column's mean square about the center, estimated if the game is large."""
         if self.sample is not self:
             return self.sample.variances
-        squares, weight = self.players.all.total(Players.squares, self.center)
+        squares, weight = self.players.all.map_reduce(Players.squares, self.center)
         return squares / weight
 
     @cached_property

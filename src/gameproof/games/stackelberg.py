@@ -96,7 +96,7 @@ def solve_by_sqp(game: Game, tol: float, max_iter: int) -> Solution:
     constraints = [{"type": "eq", "fun": balance, "jac": balance_jacobian}] * bool(len(players))
     solutions = []
     for theta in _starts(game, 200):
-        start = np.concatenate([theta, game.at(theta).plays.only.rows[AMOUNT, players]])
+        start = np.concatenate([theta, game.at(theta).plays.single.rows[AMOUNT, players]])
         options = {"maxiter": max_iter, "ftol": max(tol**2, 1e-15)}
         found = minimize(
             cost, start, jac=True, method="SLSQP", constraints=constraints, options=options

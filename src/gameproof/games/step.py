@@ -48,7 +48,7 @@ def _jacobian_product(
     def product(change: Array) -> Array:
         w, intercept = game.model(change)
         q = 2 * float(state.direction @ w)
-        columns, (total, kappa) = state.plays.total(_changes, w, intercept, q, flat)
+        columns, (total, kappa) = state.plays.map_reduce(_changes, w, intercept, q, flat)
         rank_two = (game.center, total, state.direction, kappa + state.sums.kappa_by_q * q)
         return _assemble(columns, *rank_two, diagonal, change, unit, game.fit_intercept)
 

@@ -2,11 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from copy import deepcopy
-from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,16 +16,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from gameproof._util.errors import InputError
 from gameproof._util.threads import serial_blas
-from gameproof.data.crowd import Crowd, Part
+from gameproof.data.dataset import Dataset
 from gameproof.data.edits import Edit
-from gameproof.data.population import favorable_position
-from gameproof.data.roles import no_signals
-from gameproof.data.spread import is_dask
+from gameproof.data.inputs import map_rows
+from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import fingerprint
 from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.datasets import dataset_of, left_out_columns
 from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.threat import Threat, checked
 
@@ -52,21 +51,25 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         """
         threat = checked(self.threat)
         self.check_cost(threat.cost)
-        crowd = Crowd.of(X, y, threat, sample_weight)
-        self._train(crowd)
-        self._fingerprint = fingerprint(crowd, self._features_of)
+        data = dataset_of(X, y, threat, sample_weight)
+        self._train(data)
+        self._fingerprint = fingerprint(data, self._features_of)
         return self
 
-    def _was_trained_on(self, crowd: Crowd) -> bool:
+    def _was_trained_on(self, data: Dataset) -> bool:
         known = self._fingerprint
-        if known is None or known[0] != crowd.size:
+        if known is None or known[0] != data.size:
             return False
-        return known == fingerprint(crowd, self._features_of)
+        return known == fingerprint(data, self._features_of)
 
-    def _train(self, crowd: Crowd) -> Self:
-        table = crowd.at_hand[0]
+    def _train(self, data: Dataset) -> Self:
+        table = data.preview.table
         features = self._readable(table)
-        left_out = {name: kind for name, kind in no_signals(crowd).items() if name in features}
+        left_out = {
+            name: kind
+            for name, kind in left_out_columns(data, self.threat).items()
+            if name in features
+        }
         features = features.drop(list(left_out))
         cost = self.threat.changeable(table, features)
         followers, relations = followers_in(table, self.threat, cost)
@@ -77,12 +80,12 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         if table.has_names and self.threat.goes_by_name() and len(unread) < len(features):
             features = features.drop(unread)
         elif len(unread):  # the columns go by position, so these stay in place without a weight
-            crowd = replace(crowd, parts=crowd.parts.map(_flattened, unread), glimpse=None)
-        self._start(crowd.classes, features, table.has_names)
+            data = data.map_tables(_flattened, unread)
+        self._start(data.classes, features, table.has_names)
         self.left_out_, self.relations_ = left_out, relations
         self.followers_ = {n: text for n, text in followers.formulas.items() if n in unread}
         with serial_blas():
-            self._fit(crowd)
+            self._fit(data)
         self._is_fitted = True
         return self
 
@@ -103,8 +106,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def acceptance_score(self, X: Any) -> Array:
         """Each row's score as it stands: positive if accepted, and negative if not."""
         check_is_fitted(self)
-        if is_dask(X):
-            return _lazily(self.acceptance_score, X, np.zeros(0))
+        return map_rows(self._acceptance_score, X, np.zeros(0))
+
+    def _acceptance_score(self, X: object) -> Array:
         table = self._features_of(Table.of(X))
         scores = self._score(table)
         if not isinstance(X, Table):  # the user's own rows
@@ -119,8 +123,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def predict(self, X: Any) -> Array:
         """The decision on each row as it stands. No gaming is simulated."""
         check_is_fitted(self)
-        if is_dask(X):
-            return _lazily(self.predict, X, self.classes_[:0])
+        return map_rows(self._predict, X, self.classes_[:0])
+
+    def _predict(self, X: object) -> Array:
         says_last = self.decision_function(X) > 0
         decisions: Array = self.classes_[says_last.view(np.uint8)]
         return decisions
@@ -128,8 +133,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """The logistic function of the score, for each class in the order of `classes_`."""
-        if is_dask(X):
-            return _lazily(self.predict_proba, X, np.zeros((0, 2)))
+        return map_rows(self._predict_proba, X, np.zeros((0, 2)))
+
+    def _predict_proba(self, X: object) -> Array:
         scores = self.decision_function(X)
         return np.column_stack([expit(-scores), expit(scores)])
 
@@ -138,7 +144,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         return True
 
     @abstractmethod
-    def _fit(self, crowd: Crowd) -> None: ...
+    def _fit(self, data: Dataset) -> None: ...
 
     @abstractmethod
     def _score(self, table: Table) -> Array:
@@ -182,7 +188,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         if has_names:
             self.feature_names_in_ = features.to_numpy(object)
         self._features = features
-        self._sign = 1 if favorable_position(self.threat, classes) else -1
+        self._sign = 1 if favorable_position(self.threat.favorable, classes) else -1
 
     def _features_of(self, table: Table) -> Table:
         """The model's columns: by name if both sides have names, and otherwise by position."""
@@ -213,15 +219,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         return tags
 
 
-def _flattened(part: Part, names: pd.Index) -> Part:
+def _flattened(table: Table, names: pd.Index) -> Table:
     """The same rows with one value throughout each of these columns."""
-    table, rows = part.table, np.arange(len(part.table))
+    rows = np.arange(len(table))
     fills = {name: 0.0 if table.is_numeric(name) else "" for name in names}
     edits = (Edit(name, rows, np.full(len(rows), fill, object)) for name, fill in fills.items())
-    return part._replace(table=table.edited(edits).within(table.whole))
-
-
-def _lazily(answer: Callable[[Any], Array], X: Any, example: Array) -> Array:
-    from gameproof.data.spread.partitions import by_partition
-
-    return cast(Array, by_partition(answer, X, example))
+    return table.edited(edits).with_context(table.context)

@@ -13,8 +13,7 @@ from scipy.stats import rankdata
 from gameproof._util.errors import InputError
 from gameproof._util.progress import progress
 from gameproof._util.threads import map_threads
-from gameproof.data.crowd import Crowd
-from gameproof.data.population import Population
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
@@ -86,23 +85,23 @@ class StrategicBoostingClassifier(StrategicClassifier):
     def categories_(self) -> dict[Hashable, list[Any]]:
         return {self._features[position]: names for position, names in self.trees_.codes.items()}
 
-    def _fit(self, crowd: Crowd) -> None:
-        table, population = crowd.all_rows
+    def _fit(self, data: Dataset) -> None:
+        table = data.table
         self._require_positive("n_estimators", "learning_rate", "num_leaves")
         self._require_type("n_estimators", Integral, "a whole number")
         self._require_type("random_state", Integral | None, "a whole number or None")
         if not (isinstance(self.num_leaves, Integral) and 2 <= self.num_leaves <= 2**16):
             raise InputError(f"num_leaves must be from 2 to 65,536, not {self.num_leaves!r}.")
-        linear = self._linear(table, population)
+        linear = self._linear(data)
         w = self._sign * linear.coef_[0]
         self.trees_ = self._coding(linear, w, table)
         matrix = self._matrix(table.select(self._features))
-        forest = self._grow(table, population, matrix, linear)
+        forest = self._grow(data, matrix, linear)
         self.trees_ = self.trees_._replace(forest=forest._replace(value=self._sign * forest.value))
 
-    def _linear(self, table: Table, population: Population) -> StrategicLogisticRegression:
+    def _linear(self, data: Dataset) -> StrategicLogisticRegression:
         return StrategicLogisticRegression(self.threat_).fit(
-            table, population.labels, population.counts
+            data.table, data.labels, data.sample_weight
         )
 
     def _coding(self, linear: StrategicLogisticRegression, w: Array, table: Table) -> Trees:
@@ -118,12 +117,11 @@ class StrategicBoostingClassifier(StrategicClassifier):
 
     def _grow(
         self,
-        table: Table,
-        population: Population,
+        data: Dataset,
         matrix: Array,
         linear: StrategicLogisticRegression,
     ) -> Forest:
-        rows, gains = population.players(table)
+        table, (rows, gains) = data.table, self.threat_.players(data)
         prices = {
             self._features.get_loc(name): price for name, price in self._prices(table).items()
         }
@@ -138,7 +136,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
                 )
                 continue
             signs[position] = _trend(
-                matrix[some, position], population.deserving[some], population.weights[some]
+                matrix[some, position], data.deserving[some], data.weights[some]
             )
             reach = price.reach(matrix[rows, position], gains)
             corners[rows, position] = np.clip(reach[int(signs[position] > 0)], -1e18, 1e18)
@@ -149,12 +147,12 @@ class StrategicBoostingClassifier(StrategicClassifier):
         starts[rows] += linear._feature_reach(table, rows, gains)
         # Whether an empty cell beats the best number is unknown, so such rows count half as each.
         twins = np.unique(np.concatenate([np.zeros(0, int), *emptied.values()]))
-        people, weights = np.append(np.arange(len(matrix)), twins), population.weights.copy()
+        people, weights = np.append(np.arange(len(matrix)), twins), data.weights.copy()
         if len(twins):
             corners, weights[twins] = corners[people], weights[twins] / 2
             for position, members in emptied.items():
                 corners[len(matrix) + np.searchsorted(twins, members), position] = np.nan
-        return self._boost(table, corners, people, population, weights, base, starts[people], signs)
+        return self._boost(table, corners, people, data, weights, base, starts[people], signs)
 
     def _best_claims(
         self, table: Table, position: int, price: ColumnPrice, own: Array, rows: Array, gains: Array
@@ -188,7 +186,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         table: Table,
         matrix: Array,
         people: Array,
-        population: Population,
+        data: Dataset,
         weights: Array,
         base: Forest,
         starts: Array,
@@ -200,7 +198,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         """
         import lightgbm
 
-        deserving = population.deserving[people]
+        deserving = data.deserving[people]
         weights = weights[people] * np.count_nonzero(weights)
         settings: dict[str, Any] = {
             "objective": "binary",
@@ -235,7 +233,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
 
         def best_by_validation(styles: list[_Style]) -> _Style:
             leaders = Grouping.of(table, self._features, self.threat_.person).leaders(table)
-            folds = regrouped(shuffled_folds(population, 3, self.random_state), leaders, population)
+            folds = regrouped(shuffled_folds(data, 3, self.random_state), leaders, data)
             if not folds.any():
                 return styles[0]
             trials = list(product(styles, [folds[people] == k for k in range(folds.max() + 1)]))
@@ -245,7 +243,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
             return styles[int(np.reshape(losses, (len(styles), -1)).sum(axis=1).argmin())]
 
         styles = [_CAUTIOUS, _BOLD]
-        fewest = np.bincount(population.deserving).min()
+        fewest = np.bincount(data.deserving).min()
         tries_both = 30 <= fewest < _PLENTY_PER_CLASS
         share, style = best_by_validation(styles) if tries_both else styles[int(fewest >= 30)]
         trees = read_lightgbm(train(slice(None), share, style).model_to_string())
@@ -253,7 +251,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
 
     def _matrix(self, table: Table) -> Array:
         positions = np.arange(len(self._features))
-        table.gappy(
+        table.with_missing(
             self._features[~np.isin(positions, list(self.trees_.codes))]
         )  # refuses infinity
         return self.trees_.matrix(table.data)

@@ -8,8 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof._util.errors import InputError
-from gameproof.data.crowd import Crowd
-from gameproof.data.population import Population
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
 from gameproof.solvers import cutoffs
@@ -74,30 +73,30 @@ class CutoffClassifier(StrategicClassifier):
     def _is_logistic(self) -> bool:
         return False
 
-    def _fit(self, crowd: Crowd) -> None:
-        table, population = crowd.all_rows
+    def _fit(self, data: Dataset) -> None:
+        table = data.table
         deadline = deadline_after(self.time_limit)
         self._aim(table)
         gains = self.threat_.gains(table)
         levels = self._levels(table)
-        if len(levels) > 1 and not gains[population.gaming(self.threat_.who)].all():
+        if len(levels) > 1 and not gains[self.threat_.gaming(data.deserving)].all():
             raise InputError("With several pieces, everybody who games must have a positive gain.")
         if isinstance(self._bound, Claims):
-            found = self._on_domain(table, population, levels, gains, deadline)
+            found = self._on_domain(table, data, levels, gains, deadline)
         else:
-            found = self._in_space(population, levels, gains, deadline)
+            found = self._in_space(data, levels, gains, deadline)
         self._publish(found.cutoffs)
-        self.accuracy_ = population.shares[1] + found.gain
-        self.upper_bound_ = population.shares[1] + found.bound
-        counts = population.counts
+        self.accuracy_ = data.shares[1] + found.gain
+        self.upper_bound_ = data.shares[1] + found.bound
+        counts = data.sample_weight
         alike = counts is None or bool(((counts == counts.max()) | (counts == 0)).all())
-        sizes = np.rint(population.effective_sizes) if alike else np.zeros(2)
+        sizes = np.rint(data.effective_sizes) if alike else np.zeros(2)
         self.class_sizes_ = int(sizes[0]), int(sizes[1])
         if self.upper_bound_ > self.accuracy_:
             warn_out_of_time(self.accuracy_, self.upper_bound_)
 
     def _in_space(
-        self, population: Population, levels: Array, gains: Array, deadline: float
+        self, data: Dataset, levels: Array, gains: Array, deadline: float
     ) -> cutoffs.Found:
         # A deserving person who must pay the whole gain stays out, but one who is already on the
         # cutoff is in. Levels that differ only by rounding count as equal.
@@ -105,22 +104,20 @@ class CutoffClassifier(StrategicClassifier):
         typical = np.median(np.abs(levels[:, some]) + gains[some], axis=1, keepdims=True)
         slack = TIE / 4 * typical + 1e-300
         everyone = self.threat_.who == "everyone" and gains.any()
-        levels += gains if everyone else gains * ~population.deserving
+        levels += gains if everyone else gains * ~data.deserving
         if len(levels) == 1:
-            low, high, gain = best_cutoff(
-                levels[0], population, slack.item() * (-1 if everyone else 1)
-            )
+            low, high, gain = best_cutoff(levels[0], data, slack.item() * (-1 if everyone else 1))
             return cutoffs.Found(np.array([between(low, high)]), gain, gain)
-        values = population.signed_weights
+        values = data.signed_weights
         if not everyone:
             return cutoffs.against_cheaters(levels, levels - slack, values, in_space=True)
-        levels -= slack * population.deserving
+        levels -= slack * data.deserving
         attain = cutoffs.attainable_in_space(self._bound.direction, slack[:, 0] / 2)
         found = cutoffs.against_everyone(levels, values, attain, deadline)
         return cutoffs.widened(found, levels, attain, float(gains.max()))
 
     def _on_domain(
-        self, table: Table, population: Population, own: Array, gains: Array, deadline: float
+        self, table: Table, data: Dataset, own: Array, gains: Array, deadline: float
     ) -> cutoffs.Found:
         claims, matrix = self._bound, table.dense(self._features)
         if (stuck := (own - claims.starts(matrix) >= gains).all(axis=0) & (gains > 0)).any():
@@ -130,8 +127,9 @@ class CutoffClassifier(StrategicClassifier):
             )
         domain, reaches = claims.levels(claims.points), claims.reaches(matrix, gains)
         if len(own) == 1:
-            return cutoffs.one_on_domain(domain[0], own[0], reaches[0], population)
-        values = population.signed_weights
+            gaming = self.threat_.gaming(data.deserving)
+            return cutoffs.one_on_domain(domain[0], own[0], reaches[0], data, gaming)
+        values = data.signed_weights
         if self.threat_.who == "cheaters":
             return cutoffs.against_cheaters(own, reaches, values, in_space=False)
         return cutoffs.against_everyone(
@@ -184,7 +182,7 @@ class CutoffClassifier(StrategicClassifier):
             rows = [design.times(direction) for direction in weights]
             levels = rows[0][None] if len(rows) == 1 else np.array(rows)
             if not np.isfinite(levels.sum()):
-                name = table.gappy(columns)[0]
+                name = table.with_missing(columns)[0]
                 raise InputError(
                     f"Column {name!r} has empty cells (NaN); a cutoff needs them filled."
                 )

@@ -1,6 +1,6 @@
 """Turn raw columns into the numbers that a linear model multiplies."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from gameproof._util.errors import InputError, listing
-from gameproof.data.crowd import Crowd, Part
-from gameproof.data.parts import Parts
-from gameproof.data.population import Population
+from gameproof.data.dataset import Dataset
+from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
 from gameproof.data.values import as_number
 from gameproof.data.words import vocabulary
@@ -42,13 +41,14 @@ class Encoding:
     @classmethod
     def learn(
         cls,
-        crowd: Crowd,
+        data: Dataset,
         features: pd.Index,
         prices: Mapping[Hashable, ColumnPrice],
         text: list[Hashable],
-    ) -> tuple["Encoding", Parts["Encoded"]]:
+        keep: Collection[Hashable],
+    ) -> tuple["Encoding", Partitions["Encoded"]]:
         """The encoding of the training rows, and those rows with just their numbers."""
-        table, features = crowd.at_hand[0], features.drop(text)
+        table, features = data.preview.table, features.drop(text)
         candidates = features if table.is_frame else list(prices)
         categorical = {
             name: prices.get(name)
@@ -56,12 +56,14 @@ class Encoding:
             if holds_categories(table, name, prices.get(name))
         }
         numeric = features.drop(list(categorical))
-        parts = crowd.parts.map(with_numbers, numeric)
-        (sums, unfilled, gaps), repeats, words = parts.total(_survey, numeric, categorical, text)
+        parts = data.partitions.map(with_numbers, numeric)
+        (sums, unfilled, gaps), repeats, words = parts.map_reduce(
+            _survey, numeric, categorical, text
+        )
         means = np.divide(sums, 1 - unfilled, np.zeros_like(sums), where=unfilled < 1 - 1e-12)
         blankable = [name for name, price in prices.items() if price.blank is not None]
         flagged = numeric[(gaps > 0) | numeric.isin(blankable)].tolist()
-        for name in repeats.keys() - {*prices, *crowd.threat.keep}:
+        for name in repeats.keys() - {*prices, *keep}:
             if not isinstance(table.dtype(name), pd.CategoricalDtype):
                 _refuse_damaged_numbers(name, repeats[name])
         categories = {name: _categories(found, name in prices) for name, found in repeats.items()}
@@ -141,13 +143,13 @@ class Encoding:
         }
 
     def design(
-        self, table: Table, numbers: Any, gappy: pd.Index, stand_ins: Mapping[Hashable, int]
+        self, table: Table, numbers: Any, missing: pd.Index, stand_ins: Mapping[Hashable, int]
     ) -> Design:
-        """`numbers` holds the numeric columns, of which `gappy` have empty cells.
+        """`numbers` holds the numeric columns, of which `missing` have empty cells.
 
         An unknown category is read as its column's code in `stand_ins`, or else as no category.
         """
-        if len(gappy):
+        if len(missing):
             numbers = _filled(numbers, self.means)
         bags = [table.bag(name).unit_rows(words) for name, words in self.vocabularies.items()]
         parts = [numbers, *([self._indicators(table, stand_ins)] if self.starts else []), *bags]
@@ -175,19 +177,18 @@ class Encoding:
 class Encoded(NamedTuple):
     """Some training rows, raw and as numbers."""
 
-    table: Table
-    population: Population
+    data: Dataset
     design: Design
 
 
-def with_numbers(part: Part, numeric: pd.Index) -> Encoded:
-    return Encoded(part.table, part.population, Design([part.table.matrix(numeric)]))
+def with_numbers(data: Dataset, numeric: pd.Index) -> Encoded:
+    return Encoded(data, Design([data.table.matrix(numeric)]))
 
 
 def encoded(rows: Encoded, encoding: Encoding) -> Encoded:
-    table, _, design = rows
-    gappy = table.gappy(encoding.numeric[encoding.numeric.isin(encoding.flagged)])
-    return rows._replace(design=encoding.design(table, design.parts[0], gappy, {}))
+    table, design = rows.data.table, rows.design
+    missing = table.with_missing(encoding.numeric[encoding.numeric.isin(encoding.flagged)])
+    return rows._replace(design=encoding.design(table, design.parts[0], missing, {}))
 
 
 def _survey(
@@ -197,11 +198,11 @@ def _survey(
     text: list[Hashable],
 ) -> tuple[Array, dict[Hashable, dict[Any, int]], dict[Hashable, dict[str, int]]]:
     """Each number's weighted sum and empty cells, and the rows with each category and word."""
-    table, weights = rows.table, rows.population.fractions
+    table, weights = rows.data.table, rows.data.fractions
     numbers = np.zeros((3, len(numeric)))
     with np.errstate(invalid="ignore"):
         numbers[0] = rows.design.sum_rows(weights)
-    for name in table.gappy(numeric[~np.isfinite(numbers[0])]):
+    for name in table.with_missing(numeric[~np.isfinite(numbers[0])]):
         empty = np.isnan(values := table.numbers(name))
         filled_sum = weights[~empty] @ values[~empty]
         numbers[:, numeric.get_loc(name)] = filled_sum, weights[empty].sum(), empty.sum()

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gameproof._util.errors import InputError, listing, suggestion
-from gameproof.data.crowd import Crowd
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.games.game import Game, shift_amounts
 from gameproof.games.players import Players
@@ -73,15 +73,15 @@ class GameLearner(LinearLearner):
     ) -> Array:
         return shift_amounts(self._losses()[1], scores, signs, eagerness, float(ease @ w**2))
 
-    def _game(self, crowd: Crowd, leads: bool) -> Game:
+    def _game(self, data: Dataset, leads: bool) -> Game:
         self._require_positive("alpha", "tol", *["max_iter"] * (self.max_iter is not None))
         self._require_type("max_iter", Integral | None, "a whole number or None")
         self._require_type("fit_intercept", bool | np.bool_, "True or False")
-        rows, center = self._encode(crowd, self._learn_encoding(crowd), _SAMPLED_PER_COLUMN)
+        rows, center = self._encode(data, self._learn_encoding(data), _SAMPLED_PER_COLUMN)
         game = Game(
-            rows.map(_players),
+            rows.map(_players, self.threat_),
             center * bool(self.fit_intercept),
-            self._ease(crowd.at_hand[0]),
+            self._ease(data.preview.table),
             float(self.alpha),
             *self._losses(),
             leads=leads,
@@ -116,10 +116,10 @@ class GameLearner(LinearLearner):
         )
 
 
-def _players(rows: Encoded) -> Players:
-    table, truth, design = rows
-    eagerness = _eagerness(truth.threat, table, truth.deserving)
-    return Players(design, truth.deserving, truth.weights, eagerness)
+def _players(rows: Encoded, threat: Threat) -> Players:
+    data, design = rows
+    eagerness = _eagerness(threat, data.table, data.deserving)
+    return Players(design, data.deserving, data.weights, eagerness)
 
 
 def _eagerness(threat: Threat, table: Table, deserving: Array) -> Array:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from gameproof.data.population import Population
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import row_hashes
 
@@ -60,9 +60,9 @@ class Grouping:
         return np.where(is_chained, by_person, _first_with(groups + 1))
 
 
-def shuffled_folds(population: Population, count: int, seed: int | None) -> Array:
+def shuffled_folds(data: Dataset, count: int, seed: int | None) -> Array:
     """Each row's fold, stratified by class, without regard to groups."""
-    sides, folds = population.deserving, np.zeros(len(population.deserving), int)
+    sides, folds = data.deserving, np.zeros(len(data.deserving), int)
     from sklearn.model_selection import StratifiedKFold  # slow to load, and predict needs none
 
     splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
@@ -71,14 +71,14 @@ def shuffled_folds(population: Population, count: int, seed: int | None) -> Arra
     return folds
 
 
-def regrouped(folds: Array, leaders: Array, population: Population) -> Array:
+def regrouped(folds: Array, leaders: Array, data: Dataset) -> Array:
     """Each row's fold, once every group is whole. Every fold holds both classes.
 
     There are fewer folds than before if a class has too few groups, and just one if it has one.
     """
     count, moved = folds.max() + 1, folds[leaders]
-    counted = slice(None) if population.counts is None else population.counts > 0
-    sides = population.deserving[counted]
+    counted = slice(None) if data.sample_weight is None else data.sample_weight > 0
+    sides = data.deserving[counted]
     sizes = np.bincount(2 * moved[counted] + sides, minlength=2 * count).reshape(count, 2)
     if np.array_equal(moved, folds) or (sizes >= sizes.mean(axis=0) / 2).all():
         return np.asarray(moved)

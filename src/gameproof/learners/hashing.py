@@ -8,7 +8,7 @@ from pandas.util import hash_array
 from scipy import sparse
 
 from gameproof._util.threads import row_blocks
-from gameproof.data.crowd import Crowd, Part
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 
 _FINGERPRINTED_ROWS = 100
@@ -35,18 +35,18 @@ def row_hashes(table: Table) -> Array:
     return hashes
 
 
-def fingerprint(crowd: Crowd, read: Callable[[Table], Table]) -> tuple[int, int]:
+def fingerprint(data: Dataset, read: Callable[[Table], Table]) -> tuple[int, int]:
     """The number of rows, and a hash of evenly spaced ones in the columns that `read` selects."""
-    step = crowd.size // _FINGERPRINTED_ROWS + 1
-    return crowd.size, crowd.parts.total(_spaced_hash, read, step) % 2**53  # exact in any JSON
+    step = data.size // _FINGERPRINTED_ROWS + 1
+    return data.size, data.map_reduce(_spaced_hash, read, step) % 2**53  # exact in any JSON
 
 
-def _spaced_hash(part: Part, read: Callable[[Table], Table], step: int) -> int:
-    rows = np.arange(-sum(part.before) % step, len(part.table), step)
+def _spaced_hash(data: Dataset, read: Callable[[Table], Table], step: int) -> int:
+    rows = np.arange(-sum(data.rows_before) % step, len(data.table), step)
     if not len(rows):
         return 0
-    places = (rows + sum(part.before)).astype(np.uint64)
-    return int(hash_array(row_hashes(read(part.table.take(rows))) + places).sum())
+    places = (rows + sum(data.rows_before)).astype(np.uint64)
+    return int(hash_array(row_hashes(read(data.table.take(rows))) + places).sum())
 
 
 def _number_hashes(numbers: Array, salts: Array) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof.data.crowd import Crowd, Part
-from gameproof.data.parts import OnePart, Parts
+from gameproof.data.dataset import Dataset
+from gameproof.data.partitions import InMemory, Partitions
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoded, Encoding, encoded, with_numbers
@@ -36,9 +36,9 @@ class LinearLearner(StrategicClassifier):
         """What each weight multiplies."""
         return self.encoding_.names()
 
-    def _learn_encoding(self, crowd: Crowd) -> Parts[Encoded]:
+    def _learn_encoding(self, data: Dataset) -> Partitions[Encoded]:
         """Returns the rows with just their numbers."""
-        table = crowd.at_hand[0]
+        table = data.preview.table
         for name in self.threat_.text:
             table.require(name, "the threat reads as text")
         prices = self._prices(table)
@@ -47,22 +47,24 @@ class LinearLearner(StrategicClassifier):
             for n in self._features[: None if table.is_frame else 0]
             if n in self.threat_.text or (n in prices and prices[n].rewords)
         ]
-        self.encoding_, numbers = Encoding.learn(crowd, self._features, prices, text)
+        self.encoding_, numbers = Encoding.learn(
+            data, self._features, prices, text, self.threat_.keep
+        )
         return numbers
 
     def _encode(
-        self, crowd: Crowd, numbers: Parts[Encoded], per_column: int
+        self, data: Dataset, numbers: Partitions[Encoded], per_column: int
     ) -> tuple[Sampled[Encoded], Array]:
         """The encoded rows and their mean. `per_column` sets the size of the solver's sample."""
         parts = numbers.map(encoded, self.encoding_)
         center = self.encoding_.means
         if self.encoding_.width > len(center):
-            center = np.append(center, parts.total(_other_means, len(center) > 0))
-        size = sample_size(crowd.size, len(center), per_column)
+            center = np.append(center, parts.map_reduce(_other_means, len(center) > 0))
+        size = sample_size(data.size, len(center), per_column)
         if size is None:
             return Sampled(parts), center
-        sample = with_numbers(Part(*crowd.sample(size)), self.encoding_.numeric)
-        return Sampled(parts, OnePart(encoded(sample, self.encoding_))), center
+        sample = with_numbers(data.sample(size), self.encoding_.numeric)
+        return Sampled(parts, InMemory(encoded(sample, self.encoding_))), center
 
     def _geometry(self, table: Table) -> tuple[Any, Array]:
         """The geometric cost, and where its columns are among the encoded ones."""
@@ -78,7 +80,7 @@ class LinearLearner(StrategicClassifier):
     def _score(self, table: Table) -> Array:
         numeric = self.encoding_.numeric
         numbers = table.matrix(numeric)
-        gappy = table.gappy(numeric)
+        gappy = table.with_missing(numeric)
         if len(gappy) and isinstance(self.threat_.cost, GeometricCost):
             require_filled(gappy.intersection(self.threat_.bind(table, self._features).columns))
         w = self._sign * self.coef_[0]
@@ -98,5 +100,5 @@ class LinearLearner(StrategicClassifier):
 
 def _other_means(rows: Encoded, has_numbers: bool) -> Array:
     """Of the indicators, categories and words."""
-    weights = rows.population.fractions
+    weights = rows.data.fractions
     return np.concatenate([weights @ part for part in rows.design.parts[has_numbers:]])

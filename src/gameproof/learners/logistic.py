@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError
-from gameproof.data.crowd import Crowd, Part
-from gameproof.data.parts import Parts
+from gameproof.data.dataset import Dataset
+from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
 from gameproof.learners.encoding import Encoded, Encoding
 from gameproof.learners.linear import LinearLearner
@@ -93,10 +93,12 @@ class StrategicLogisticRegression(LinearLearner):
         rises = options.rises + MenuReach(menu, self.encoding_, each, left).rises(w)
         return np.asarray(pd.Series(rises).groupby(options.places).max())
 
-    def _fit(self, crowd: Crowd) -> None:
-        pose = partial(self._problem, crowd, self._learn_encoding(crowd))
-        table, gain = crowd.at_hand[0], self.threat_.gain
-        games = bool(crowd.parts.total(_count_players) if isinstance(gain, str) else gain)
+    def _fit(self, data: Dataset) -> None:
+        pose = partial(self._problem, data, self._learn_encoding(data))
+        table, gain = data.preview.table, self.threat_.gain
+        games = bool(
+            data.map_reduce(_count_players, self.threat_) if isinstance(gain, str) else gain
+        )
         if not isinstance(self.threat_.cost, GeometricCost):
             self._fit_priced(pose, table, games)
             return
@@ -110,7 +112,9 @@ class StrategicLogisticRegression(LinearLearner):
         prices, own = self._prices(table), self.encoding_
         reworded = {name: prices.pop(name) for name in list(prices) if prices[name].rewords}
         prices, self.encoding_, caps = with_stand_ins(prices, own)
-        problem = replace(pose(_priced_cases, prices, reworded, self.encoding_), caps=caps)
+        problem = replace(
+            pose(_priced_cases, self.threat_, prices, reworded, self.encoding_), caps=caps
+        )
         if games:
             # A weight that rewards a free and endless move would let everybody in.
             menu = Menu(table.take(slice(1)), prices, self.encoding_.categories, np.zeros(0, int))
@@ -130,13 +134,13 @@ class StrategicLogisticRegression(LinearLearner):
                 f"not {len(positions):,}. Use p=2, or select fewer columns."
             )
         else:
-            self._keep(*self._solve(pose(_shifted_cases, geometry, positions)))
+            self._keep(*self._solve(pose(_shifted_cases, self.threat_, geometry, positions)))
 
     def _fit_along(self, pose: Callable[..., Problem], direction: Array, positions: Array) -> None:
         """Only weights along the direction have finite reach, so it becomes one more column."""
         along = np.zeros(self.encoding_.width)
         along[positions] = direction
-        problem = pose(_cases_along, along)
+        problem = pose(_cases_along, self.threat_, along)
         stretch = problem.stretch.copy()
         length = np.linalg.norm(np.divide(along, stretch, np.zeros_like(along), where=stretch > 0))
         stretch[positions] = 0
@@ -152,14 +156,14 @@ class StrategicLogisticRegression(LinearLearner):
 
     def _problem(
         self,
-        crowd: Crowd,
-        numbers: Parts[Encoded],
+        data: Dataset,
+        numbers: Partitions[Encoded],
         as_cases: Callable[..., Cases],
         *args: Any,
     ) -> Problem:
         """The fit on standardized columns. `as_cases` gives each part of the rows its reach."""
-        rows, center = self._encode(crowd, numbers, _SAMPLED_PER_COLUMN)
-        variances = rows.all.total(_variances, center)
+        rows, center = self._encode(data, numbers, _SAMPLED_PER_COLUMN)
+        variances = rows.all.map_reduce(_variances, center)
         scale = np.ones(len(center))
         scale[: len(self.encoding_.numeric)] = np.sqrt(variances[: len(self.encoding_.numeric)])
         for name in self.encoding_.flagged:
@@ -171,7 +175,7 @@ class StrategicLogisticRegression(LinearLearner):
         stretch = np.divide(1, scale, np.zeros_like(scale), where=varies)
         spread, forbidden = variances * stretch**2, np.zeros(len(center))
         cases = rows.map(as_cases, *args)
-        return Problem(cases, crowd.shares[1], center, stretch, spread, forbidden, self.alpha)
+        return Problem(cases, data.shares[1], center, stretch, spread, forbidden, self.alpha)
 
     def _solve(self, problem: Problem) -> tuple[Array, float]:
         self._require_positive("alpha", "tol", "max_iter")
@@ -181,24 +185,25 @@ class StrategicLogisticRegression(LinearLearner):
 
 def plain_cases(rows: Encoded) -> Cases:
     """As if nobody gamed."""
-    return Cases(rows.design, rows.population.deserving, rows.population.weights)
+    return Cases(rows.design, rows.data.deserving, rows.data.weights)
 
 
-def _count_players(part: Part) -> int:
-    return len(part.population.players(part.table)[0])
+def _count_players(data: Dataset, threat: Threat) -> int:
+    return len(threat.players(data)[0])
 
 
 def _variances(rows: Encoded, center: Array) -> Array:
-    return rows.design.variances(rows.population.fractions, center)
+    return rows.design.variances(rows.data.fractions, center)
 
 
 def _priced_cases(
     rows: Encoded,
+    threat: Threat,
     prices: dict[Hashable, ColumnPrice],
     reworded: dict[Hashable, ColumnPrice],
     encoding: Encoding,
 ) -> Cases:
-    table, (gaming, gains) = rows.table, rows.population.players(rows.table)
+    table, (gaming, gains) = rows.data.table, threat.players(rows.data)
     menu = Menu(table, prices, encoding.categories, gaming)
     if not len(gaming):
         return plain_cases(rows)
@@ -209,13 +214,13 @@ def _priced_cases(
     return replace(plain_cases(rows), reach=reach)
 
 
-def _shifted_cases(rows: Encoded, geometry: Any, positions: Array) -> Cases:
-    gaming, gains = rows.population.players(rows.table)
+def _shifted_cases(rows: Encoded, threat: Threat, geometry: Any, positions: Array) -> Cases:
+    gaming, gains = threat.players(rows.data)
     reach = ShiftReach(geometry, positions, gaming, gains) if len(gaming) else None
     return replace(plain_cases(rows), reach=reach)
 
 
-def _cases_along(rows: Encoded, along: Array) -> Cases:
+def _cases_along(rows: Encoded, threat: Threat, along: Array) -> Cases:
     design = Design([*rows.design.parts, rows.design.times(along)[:, None]])
     one_column = Halfspace(pd.Index([0]), np.ones(1))
-    return _shifted_cases(rows._replace(design=design), one_column, np.array([len(along)]))
+    return _shifted_cases(rows._replace(design=design), threat, one_column, np.array([len(along)]))

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
 from gameproof._util.errors import InputError
-from gameproof.data.crowd import Crowd
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 from gameproof.games import newton
 from gameproof.games.certificate import certify, reduced_gap
@@ -50,14 +50,14 @@ class _NashLearner(GameLearner):
         self.start = start
         self.random_state = random_state
 
-    def _fit(self, crowd: Crowd) -> None:
+    def _fit(self, data: Dataset) -> None:
         solver = self._choice("solver", _DEFAULT_STEPS)
         radii = [n for n in ("weight_radius", "shift_radius") if getattr(self, n) is not None]
         self._require_positive(*radii)
         if radii and solver == "newton":
             raise InputError(f"{radii[0]} needs solver='extragradient' or 'nikaido-isoda'.")
         self._require_type("random_state", Integral | None, "a whole number or None")
-        game = self._game(crowd, leads=False)
+        game = self._game(data, leads=False)
         steps = self.max_iter or _DEFAULT_STEPS[solver]
         theta, random = np.zeros(len(game.center) + 1), None
         if self._choice("start", ("zero", "random")) == "random":

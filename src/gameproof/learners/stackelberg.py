@@ -1,6 +1,6 @@
 """The best commitment against people who can see the model."""
 
-from gameproof.data.crowd import Crowd
+from gameproof.data.dataset import Dataset
 from gameproof.games import stackelberg
 from gameproof.games.certificate import certify
 from gameproof.learners.game import GameLearner
@@ -66,9 +66,9 @@ class StackelbergClassifier(GameLearner):
         self.max_iter = max_iter
         self.fit_intercept = fit_intercept
 
-    def _fit(self, crowd: Crowd) -> None:
+    def _fit(self, data: Dataset) -> None:
         by_sqp = self._choice("solver", ("newton", "sqp")) == "sqp"
-        game = self._game(crowd, leads=True)
+        game = self._game(data, leads=True)
         solve = stackelberg.solve_by_sqp if by_sqp else stackelberg.solve
         state, steps, converged, _ = solve(game, self.tol, self.max_iter or 1000)
         self._keep(*game.model(state.theta))

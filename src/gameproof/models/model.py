@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gameproof._util.errors import InputError, NotExact, listing
 from gameproof._util.threads import row_blocks
 from gameproof.data.edits import respelt
-from gameproof.data.population import favorable_position
+from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.models.adapter import require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
@@ -60,7 +60,7 @@ class Model:
         self.threshold = threshold
         self.is_plain = threshold is None and not self.layers.changes_decision
         self._method = "predict" if threshold is None else "predict_proba"
-        self.favors_last = bool(favorable_position(threat, self.classes))
+        self.favors_last = bool(favorable_position(threat.favorable, self.classes))
         self.sign = 1 if self.favors_last else -1
         self.features = _features(self.layers.first_reader, table, threat)
         self._table = table

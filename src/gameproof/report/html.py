@@ -27,7 +27,7 @@ def report(result: Audit | Comparison, path: str | PathLike[str] | None = None) 
         audits=audits,
         main=main,
         detailed=detailed,
-        threat=trial.population.threat,
+        threat=trial.threat,
         threshold=trial.threshold,
         prices=column_prices(trial),
     )

@@ -14,7 +14,7 @@ import pandas as pd
 
 from gameproof._util.threads import row_blocks
 from gameproof.data.edits import Edit
-from gameproof.data.table import Array, Table, Whole
+from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.exact import exact_attacks
@@ -163,8 +163,8 @@ class _BoxSearch:
             for name, is_one in is_category.items()
             if is_one and name not in self.texts
         }
-        self.whole = Whole(categories, None, None)
-        self.table = table.take(rows).within(self.whole)
+        self.context = Context(categories, None, None)
+        self.table = table.take(rows).with_context(self.context)
         self.cells = cells_of(self.table, followers.columns)
         self.choices = {name: self._choices(name) for name in self.read if is_category[name]}
         self.choices = {n: each for n, each in self.choices.items() if len(each) <= _MOST_CHOICES}
@@ -423,7 +423,7 @@ class _BoxSearch:
                 fill,
                 x.empty,
             )
-        relaxed = rows.edited(edits).within(self.whole)
+        relaxed = rows.edited(edits).with_context(self.context)
         found = exact_attacks(
             self.model, relaxed, prices, np.where(is_refused, 0, limits), *self.effort, bounds
         )

@@ -89,7 +89,9 @@ class Menu:
         for name, categories in self.categories.items():
             offers = prices[name].offers(name, categories)
             self.tariff_of(self.columns.get_loc(name))[list(offers)] = list(offers.values())
-        self.has_empty = self.columns.isin(table.gappy(self.columns.drop(list(self.categories))))
+        self.has_empty = self.columns.isin(
+            table.with_missing(self.columns.drop(list(self.categories)))
+        )
         for name in self.columns[self.has_empty]:
             if prices[name].slides and prices[name].missing is None:
                 raise InputError(

@@ -27,7 +27,7 @@ def polyhedron_attacks(
         raise InputError(
             f"The cost must price column {frozen[0]!r}, which the rule's cutoffs read."
         )
-    require_filled(table.gappy(cost.columns))
+    require_filled(table.with_missing(cost.columns))
     normals = faces.reindex(columns=cost.columns, fill_value=0.0).to_numpy()
     rejected = np.flatnonzero(~attacks.accepted)
     if not len(rejected):

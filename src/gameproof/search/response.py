@@ -172,7 +172,7 @@ class Search:
                 f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "
                 f"changeable columns, not {len(self.cost.columns):,}."
             )
-        require_filled(table.gappy(self.cost.columns))
+        require_filled(table.with_missing(self.cost.columns))
         return ShiftMover(table, self.cost, rows)
 
     def _named_categories(self, name: Hashable) -> list[Any]:

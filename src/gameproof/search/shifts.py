@@ -37,7 +37,7 @@ def shift_attacks(
     columns = cost.columns
     linear = LinearModel(model, table, dict.fromkeys(columns, False))
     text = columns.intersection(list(linear.words))
-    require_filled(table.gappy(columns.drop(text)))
+    require_filled(table.with_missing(columns.drop(text)))
     standing = linear.standing()
     if linear.score.in_bags is None or not len(text):
         w = linear.slopes(columns)

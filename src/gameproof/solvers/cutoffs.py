@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gameproof._util.errors import InputError
-from gameproof.data.population import Population
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 from gameproof.solvers.closure import heaviest_closure
 from gameproof.solvers.orthant import heaviest_orthant
@@ -29,13 +29,12 @@ class Found(NamedTuple):
     bound: float
 
 
-def one_on_domain(domain: Array, own: Array, reach: Array, population: Population) -> Found:
+def one_on_domain(domain: Array, own: Array, reach: Array, data: Dataset, gaming: Array) -> Found:
     """One piece. Number the domain's levels from 1, and find the last that accepts each row."""
     values = np.unique(domain)
     last = np.searchsorted(values, own, side="right")
-    gaming = population.gaming(population.threat.who)
     last[gaming] = np.maximum(last, np.searchsorted(values, reach))[gaming]
-    low, high, gain = best_cutoff(last + 1.0 * ~population.deserving, population)
+    low, high, gain = best_cutoff(last + 1.0 * ~data.deserving, data)
     candidates = np.concatenate([[-np.inf], values, [np.inf]])
     cutoff = between(low, high) if math.isinf(low + high) else candidates[int(low + high) // 2]
     return Found(np.array([cutoff]), gain, gain)

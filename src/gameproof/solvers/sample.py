@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from gameproof.data.parts import Parts
+from gameproof.data.partitions import Partitions
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,12 +16,12 @@ WIDEST_HESSIAN = 256  # from this many columns on, solvers make do with its diag
 class Sampled(Generic[T]):
     """All rows, and a reweighted sample of them in memory if the problem is tall."""
 
-    all: Parts[T]
-    sample: Parts[T] | None = None
+    all: Partitions[T]
+    sample: Partitions[T] | None = None
 
     def map(self, work: Callable[..., R], *args: Any) -> "Sampled[R]":
         sample = None if self.sample is None else self.sample.map(work, *args)
-        return Sampled(self.all.map(work, *args).kept(), sample)
+        return Sampled(self.all.map(work, *args).persist(), sample)
 
 
 def sample_size(rows: int, width: int, per_column: int) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof.data.parts import Parts
+from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array
 from gameproof.solvers.bundle import Step, kinked_step
 from gameproof.solvers.caps import Cap, clipped, pressing
@@ -24,7 +24,7 @@ class _Point:
     theta: Array
     value: float
     gradient: Array  # of all but the reach
-    losses: Parts[Losses]
+    losses: Partitions[Losses]
 
 
 class _Descent(NamedTuple):
@@ -56,7 +56,7 @@ class Problem:
 
     def solve(self, tol: float, max_iter: int) -> tuple[Array, float, float, int]:
         """The raw weights, the intercept, the objective and the number of steps."""
-        gamed, deserving_game, is_wide, rough = self.cases.all.total(Cases.traits).tolist()
+        gamed, deserving_game, is_wide, rough = self.cases.all.map_reduce(Cases.traits).tolist()
         game = replace(self, gamed=gamed, deserving_game=deserving_game)
         share = self.share
         constant = np.append(np.zeros(len(self.center)), np.log(share / (1 - share)))
@@ -64,7 +64,7 @@ class Problem:
         if deserving_game:
             # Not convex. If all reach equally far, the plain fit with a higher bar is optimal.
             point, steps, *_ = self._descend(constant, tol, max_iter)
-            mean, extremes = self.cases.all.total(Cases.rises, self._raw(point.theta))
+            mean, extremes = self.cases.all.map_reduce(Cases.rises, self._raw(point.theta))
             start = point.theta.copy()
             start[-1] -= mean
             if np.ptp(extremes) <= 1e-12 * mean:
@@ -157,7 +157,7 @@ class Problem:
 
     def _at(self, theta: Array) -> _Point:
         losses = self.cases.all.map(Cases.at, *self._unscaled(theta), self.gamed)
-        totals = losses.total(Losses.sums)
+        totals = losses.map_reduce(Losses.sums)
         gradient = totals[:-1].copy()
         gradient[:-1] = (gradient[:-1] - gradient[-1] * self.center) * self.stretch
         penalized = theta[:-1].copy()
@@ -186,7 +186,7 @@ class Problem:
         if not self.gamed:
             return np.zeros_like
         moves = point.losses.map(Losses.moves, cheaters, deserving)
-        return lambda theta: np.append(moves.total(call, self._raw(theta)) * self.stretch, 0)
+        return lambda theta: np.append(moves.map_reduce(call, self._raw(theta)) * self.stretch, 0)
 
     def _metric(self, point: _Point) -> Metric:
         """From the Hessian of a sample, with each row moved along the average move."""
@@ -195,14 +195,14 @@ class Problem:
         if len(self.center) >= WIDEST_HESSIAN:
             return Metric(self._diagonal(point))
         move = np.zeros_like(point.theta)
-        if self.gamed and (extent := point.losses.total(Losses.extent)) > 0:
+        if self.gamed and (extent := point.losses.map_reduce(Losses.extent)) > 0:
             move = self._moves(point, 1, -1)(point.theta) / extent
-        hessian = point.losses.total(Losses.hessian, self.center, self.stretch, move)
+        hessian = point.losses.map_reduce(Losses.hessian, self.center, self.stretch, move)
         return Metric(hessian + np.diag(np.append(np.full(len(self.center), self.alpha), 0)))
 
     def _diagonal(self, point: _Point, w: Array | None = None) -> Array:
         """The Hessian's, if all rows had the average curvature. Given `w`, with the reach's."""
-        curvature, bends = point.losses.total(Losses.bends, w)
+        curvature, bends = point.losses.map_reduce(Losses.bends, w)
         in_weights = curvature * self.spread + self.alpha + bends * self.stretch**2
         return np.append(in_weights, curvature + 1e-14)
 

@@ -6,13 +6,11 @@ import numpy as np
 
 from gameproof._util.compiled import kernel
 from gameproof._util.threads import map_threads
-from gameproof.data.population import Population
+from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 
 
-def best_cutoff(
-    levels: Array, population: Population, slack: float = 0.0
-) -> tuple[float, float, float]:
+def best_cutoff(levels: Array, data: Dataset, slack: float = 0.0) -> tuple[float, float, float]:
     """The range of thresholds with the highest accuracy, as (low, high, gain over accepting all).
 
     A deserving row is accepted when the threshold is at most its level. A cheater is stopped when
@@ -21,14 +19,14 @@ def best_cutoff(
     """
 
     def ordered(side: int) -> tuple[Array, Array]:
-        members = population.deserving if side else ~population.deserving
-        unit = population.shares[side] / population.totals[side]
-        if population.counts is None:
+        members = data.deserving if side else ~data.deserving
+        unit = data.shares[side] / data.totals[side]
+        if data.sample_weight is None:
             values = _members(levels, members)
             values.sort()
             return values, np.broadcast_to(unit, len(values))
-        members = members & (population.counts > 0)
-        values, weights = _members(levels, members), _members(population.counts, members)
+        members = members & (data.sample_weight > 0)
+        values, weights = _members(levels, members), _members(data.sample_weight, members)
         order, values = quick_sorted(values)
         return values, np.broadcast_to(weights[order] * unit, len(values))
 

@@ -13,10 +13,10 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from gameproof._util.errors import InputError
+from gameproof.data.labels import non_negative
 from gameproof.data.table import Array
 from gameproof.solvers.closure import heaviest_closure
 from gameproof.theory.covering import best_cover
-from gameproof.threat.threat import non_negative
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +118,7 @@ def _per_point(name: str, values: Any, points: int) -> Array:
     array = _array(name, values)
     if array.dtype.kind not in "biuf" or array.shape not in ((), (points,)):
         raise InputError(f"{name} must be one number, or one for each of the {points:,} points.")
-    return non_negative(np.broadcast_to(array.astype(np.float64), points), name)
+    return non_negative(np.broadcast_to(array.astype(np.float64), points), name, None)
 
 
 def _reach(costs: Any, gains: Array) -> sparse.csr_array:

@@ -1,6 +1,5 @@
 """Who games a decision, what it is worth to them, and what its mistakes cost."""
 
-import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike
@@ -13,6 +12,8 @@ from sklearn.base import BaseEstimator, clone
 
 from gameproof._util.errors import InputError, nearest, quoted
 from gameproof._util.schema import Schema, validated
+from gameproof.data.dataset import Dataset
+from gameproof.data.labels import non_negative
 from gameproof.data.table import Array, Table
 from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.feature import ColumnPrice
@@ -226,7 +227,18 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.gain, str):
             return np.broadcast_to(float(self.gain), len(table))
         table.require(self.gain, "holds the threat's gain")
-        return non_negative(table.numbers(self.gain), f"The gain in column {self.gain!r}")
+        gains = table.numbers(self.gain)
+        return non_negative(gains, f"The gain in column {self.gain!r}", self.gain)
+
+    def gaming(self, deserving: Array) -> Array:
+        """Shape (rows,): which rows a learner expects to game, if they gain by it."""
+        return ~deserving if self.who == "cheaters" else np.ones_like(deserving)
+
+    def players(self, data: Dataset) -> tuple[Array, Array]:
+        """The positions of the rows that are expected to game, and their gains, all positive."""
+        gains = self.gains(data.table)
+        rows = np.flatnonzero(self.gaming(data.deserving) & (gains > 0))
+        return rows, gains[rows]
 
     def _has_one_scale(self) -> bool:
         return isinstance(self.cost, NormCost | QuadraticCost) and np.isscalar(self.cost.scale)
@@ -242,11 +254,3 @@ def checked(threat: Any) -> Threat:
         raise InputError(f"Expected a Threat, not {threat!r:.60}. See Threat.from_toml.")
     threat.settings()
     return threat
-
-
-def non_negative(values: Array, what: str) -> Array:
-    if not (values.min() >= 0 and values.max() < math.inf):
-        row = int(np.argmin((values >= 0) & (values < math.inf)))
-        found = "empty" if np.isnan(values[row]) else f"{values[row]:g}"
-        raise InputError(f"{what} must be zero or more, but is {found} in row {row + 1}.")
-    return values

@@ -16,10 +16,10 @@ class Sample:
 
     def __init__(self, result: Audit) -> None:
         self.trials = result.trials
-        self.threat = self.trials[0].population.threat
+        self.threat = self.trials[0].threat
         self.shares = np.array([result.reject_all, result.accept_all])
-        self.deserving = np.concatenate([t.population.deserving for t in self.trials])
-        self.counts = np.concatenate([np.asarray(t.population.counts) for t in self.trials])
+        self.deserving = np.concatenate([t.data.deserving for t in self.trials])
+        self.counts = np.concatenate([np.asarray(t.data.sample_weight) for t in self.trials])
         self.rows = int(np.count_nonzero(self.counts))
 
     @cached_property
@@ -29,7 +29,7 @@ class Sample:
     def audited(self, change: Callable[[Trial], Trial]) -> dict[str, float]:
         """The figures when the cheaters game, after the same change to every trial."""
         rates = np.array([_rates(change(trial)) for trial in self.trials])
-        totals = np.array([trial.population.totals for trial in self.trials])
+        totals = np.array([trial.data.totals for trial in self.trials])
         ungamed, stopped, at_most, rejected = np.average(rates, 0, totals[:, [0, 0, 0, 1]])
         return {
             "floor": float(self.shares @ [stopped, 1 - rejected]),
@@ -58,9 +58,9 @@ def scores(model: Model, table: Table) -> Array:
 
 
 def _rates(trial: Trial) -> list[float]:
-    truth = trial.population
-    rows = audited_rows(trial.table, truth.labels, truth.threat, truth.counts)
-    result = audit_each([(trial.model, rows)], trial.threshold, trial.search_limit)
+    truth = trial.data
+    rows = audited_rows(trial.table, truth.labels, trial.threat, truth.sample_weight)
+    result = audit_each([(trial.model, rows)], trial.threat, trial.threshold, trial.search_limit)
     return [
         result.cheaters_stopped["nobody"],
         result.cheaters_stopped["cheaters"],

@@ -61,4 +61,4 @@ def _cut_at(cut: float, trial: Trial) -> Trial:
     moved = FixedThresholdClassifier(
         FrozenEstimator(trial.model), threshold=cut, response_method="decision_function"
     )
-    return replace(trial, model=moved.fit(trial.table.native(), trial.population.labels))
+    return replace(trial, model=moved.fit(trial.table.native(), trial.data.labels))

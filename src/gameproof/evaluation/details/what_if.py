@@ -79,8 +79,8 @@ def _repriced(
     name: Hashable, price: Callable[[Trial, Hashable], dict[str, Any]], trial: Trial
 ) -> Trial:
     cost = FeatureCost({**column_prices(trial), name: price(trial, name)})
-    threat = copy(trial.population.threat).set_params(cost=cost)
-    return replace(trial, population=replace(trial.population, threat=threat))
+    threat = copy(trial.threat).set_params(cost=cost)
+    return replace(trial, threat=threat)
 
 
 def _halved(trial: Trial, name: Hashable) -> dict[str, Any]:

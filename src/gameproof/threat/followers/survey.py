@@ -51,7 +51,7 @@ def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:
 def evidence(table: Table, threat: Threat) -> Table:
     """The rows to look at. Some rows of a larger table are judged as that table is."""
     return sampled(
-        table.whole.sample if table.whole and table.whole.sample else table, threat.person
+        table.context.sample if table.context and table.context.sample else table, threat.person
     )
 
 

@@ -5,13 +5,12 @@ same few messages however many rows there are. The scheduler knows how each grou
 makes it again if its worker dies.
 """
 
-import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 from dask.sizeof import sizeof
@@ -19,12 +18,13 @@ from dask.system import CPU_COUNT
 from distributed import default_client
 from distributed.system import MEMORY_LIMIT
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, NotInMemory
 from gameproof._util.threads import map_threads
-from gameproof.data.parts import added
-from gameproof.data.spread.partitions import Recipe, computed, recipes
+from gameproof.data.dask.graphs import Recipe, computed, recipes
+from gameproof.data.partitions import added
 
-_Step = tuple[Callable[..., Any], tuple[Any, ...]]
+R = TypeVar("R")
+_Step = Callable[[int, Any], object]  # from a partition's number and value to its next value
 _GROUPS_PER_THREAD = 2
 _HEADROOM = 4  # the raw rows, the encoded ones and their moves, in multiples of the first
 _SPILLS_AT = 0.6  # of a worker's memory limit, by Dask's default
@@ -46,19 +46,17 @@ class _Group:
         for index, load in self.loaders.items():
             part = load()
             try:
-                for work, args in self.steps + steps:
-                    part = None if part is None else work(part, *args)
+                for step in self.steps + steps:
+                    part = None if part is None else step(index, part)
             except InputError as error:
-                if re.search(r"\brow \d", str(error)):
-                    raise InputError(f"In partition {index}, counted from 0: {error}") from None
-                raise
+                raise error.in_partition(index) from None
             if part is not None:
                 yield index, part
 
 
 @dataclass(frozen=True)
-class Partitions:
-    """`Parts` that are read again for each pass, unless they are held and take `size` bytes."""
+class DaskPartitions:
+    """`Partitions` that are read again for each pass, unless they are held in `size` bytes."""
 
     groups: list[Any]  # futures of them, if there is a client
     client: Any
@@ -66,7 +64,7 @@ class Partitions:
     size: int | None = None
 
     @classmethod
-    def of(cls, X: Any, *columns: Any) -> "Partitions":
+    def of(cls, X: Any, *columns: Any) -> "DaskPartitions":
         """Each part is the partition's number, its rows, and its piece of each column."""
         try:
             client = default_client()
@@ -83,30 +81,40 @@ class Partitions:
         run = partial(client.submit, _grouped, pure=False) if client else _grouped
         return cls([run(bundle) for bundle in bundles], client)
 
-    def map(self, work: Callable[..., Any], *args: Any) -> "Partitions":
-        return replace(self, steps=(*self.steps, (work, args)))
+    def map(self, work: Callable[..., object], *args: object) -> "DaskPartitions":
+        return replace(self, steps=(*self.steps, partial(_apply, work, args)))
 
-    def total(self, work: Callable[..., Any], *args: Any) -> Any:
-        sums = self._run(partial(_total, steps=self.map(work, *args).steps))
+    def map_each(
+        self, work: Callable[..., object], own: Mapping[int, object], *args: object
+    ) -> "DaskPartitions":
+        """As `map`, with the partition's entry of `own` as the first argument after its value."""
+        return replace(self, steps=(*self.steps, partial(_apply_each, work, own, args)))
+
+    def gather(self, work: Callable[..., R]) -> dict[int, R]:
+        """What `work` returns for each partition that has rows, by the partition's number."""
+        return self.map(work)._reduce(_by_number) or {}
+
+    def map_reduce(self, work: Callable[..., R], *args: object) -> R:
+        return cast(R, self.map(work, *args)._reduce())
+
+    def _reduce(self, *steps: _Step) -> Any:
+        sums = self._run(partial(_total, steps=self.steps + steps))
         sums = self.client.gather(sums) if self.client else sums
         found = [each for each in sums if each is not None]
         return reduce(added, found) if found else None
 
-    def kept(self) -> "Partitions":
+    def persist(self) -> "DaskPartitions":
         """Even where the parts do not fit, their steps then need not be sent again."""
         size = self.size and self.size // len(self.groups)
         return replace(
-            self, groups=self._run(partial(_kept, steps=self.steps, size=size)), steps=()
+            self, groups=self._run(partial(_persisted, steps=self.steps, size=size)), steps=()
         )
 
     @property
-    def only(self) -> NoReturn:
-        raise InputError(
-            "This needs all rows in memory, but they are read in partitions. Use a linear learner "
-            "with its default solver, or give the rows as one file or in memory."
-        )
+    def single(self) -> NoReturn:
+        not_in_memory(self)
 
-    def held_if_room(self, size: int) -> "Partitions":
+    def held_if_room(self, size: int) -> "DaskPartitions":
         """For parts that take `size` bytes as they are read."""
         spare = MEMORY_LIMIT / 4
         if self.client is not None:
@@ -119,6 +127,32 @@ class Partitions:
             with warnings.catch_warnings():  # threads that filter them can leave a filter behind
                 return map_threads(work, self.groups)
         return list(self.client.map(work, self.groups, pure=False))
+
+
+def not_in_memory(_: object) -> NoReturn:
+    """The getter of any property that needs all rows."""
+    raise NotInMemory(
+        "This needs all rows in memory, but they are read in partitions. Use a linear learner "
+        "with its default solver, or give the rows as one file or in memory."
+    )
+
+
+def _apply(work: Callable[..., R], args: tuple[object, ...], number: int, value: object) -> R:
+    return work(value, *args)
+
+
+def _apply_each(
+    work: Callable[..., R],
+    own: Mapping[int, object],
+    args: tuple[object, ...],
+    number: int,
+    value: object,
+) -> R:
+    return work(value, own[number], *args)
+
+
+def _by_number(number: int, value: R) -> dict[int, R]:
+    return {number: value}
 
 
 @dataclass(frozen=True)
@@ -147,7 +181,7 @@ def _total(group: _Group, steps: tuple[_Step, ...]) -> Any:
     return total
 
 
-def _kept(group: _Group, steps: tuple[_Step, ...], size: int | None) -> _Group:
+def _persisted(group: _Group, steps: tuple[_Step, ...], size: int | None) -> _Group:
     if size is None:
         return replace(group, steps=group.steps + steps)
     return _Group({index: _Ready(part) for index, part in group.parts(steps)}, size=size)

@@ -11,7 +11,7 @@ from dask.optimization import cull
 from distributed import futures_of
 
 from gameproof._util.errors import InputError
-from gameproof.data.spread import is_dask
+from gameproof.data.dask import is_dask
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,34 @@
+"""Take the rows that users pass, in memory or on Dask. Only here does the difference show."""
+
+from collections.abc import Callable
+from typing import cast
+
+from numpy.typing import ArrayLike
+
+from gameproof.data.dask import is_dask
+from gameproof.data.dataset import Dataset
+from gameproof.data.labels import Target, require_both
+from gameproof.data.table import Array, Table
+
+
+def as_dataset(X: object, y: ArrayLike, target: Target, weights: ArrayLike | None) -> Dataset:
+    """The rows `X` with their labels and sample weights. Both classes must have some weight."""
+    if is_dask(X):
+        from gameproof.data.dask.dataset import from_dask
+
+        return from_dask(X, y, target, weights)
+    data = Dataset.of(Table.of(X), y, target, weights)
+    require_both(target.favorable, data.classes, data.totals)
+    return data
+
+
+def map_rows(answer: Callable[[object], Array], X: object, empty: Array) -> Array:
+    """`answer(X)`, which has an entry per row. On Dask it is lazy, and runs on each partition.
+
+    `empty` is the answer for no rows, which shows its type and its other dimensions.
+    """
+    if not is_dask(X):
+        return answer(X)
+    from gameproof.data.dask.graphs import by_partition
+
+    return cast(Array, by_partition(answer, X, empty))

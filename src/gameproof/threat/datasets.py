@@ -1,0 +1,49 @@
+"""Read rows as a threat sees them."""
+
+from collections.abc import Hashable
+
+from numpy.typing import ArrayLike
+
+from gameproof.data.dataset import Dataset
+from gameproof.data.inputs import as_dataset
+from gameproof.data.labels import Target
+from gameproof.data.roles import identifiers_and_dates
+from gameproof.data.table import Context
+from gameproof.threat.costs import FeatureCost
+from gameproof.threat.costs.base import priced_column
+from gameproof.threat.followers.sample import sampled
+from gameproof.threat.threat import Threat
+
+
+def dataset_of(
+    X: object, y: ArrayLike, threat: Threat, sample_weight: ArrayLike | None = None
+) -> Dataset:
+    """The user's rows and labels, with the threat's favorable label, stakes and weight column."""
+    return as_dataset(X, y, Target(threat.favorable, threat.stakes, threat.weight), sample_weight)
+
+
+def with_context(
+    data: Dataset, threat: Threat, left_out: dict[Hashable, str] | None = None
+) -> Dataset:
+    """The same rows, such that each partition or fold is judged as it would be among all rows."""
+    table = data.preview.table
+    prices = threat.cost.prices if isinstance(threat.cost, FeatureCost) else {}
+    keys = [key for key, price in prices.items() if price.get("switch") is not None]
+    categories = data.categories([priced_column(key, table, table.names) for key in keys])
+    return data.with_context(Context(categories, sampled(table, threat.person), left_out))
+
+
+def left_out_columns(data: Dataset, threat: Threat) -> dict[Hashable, str]:
+    """The identifiers and dates that no learner reads, each with its kind.
+
+    Columns that the threat names are read, and so are all columns if nothing else is left.
+    """
+    table = data.preview.table
+    if table.context and table.context.left_out is not None:
+        return table.context.left_out
+    if not (table.has_names and threat.goes_by_name()):
+        return {}
+    features = threat.features(table)
+    unnamed = features.difference(threat.named_columns(table.names), sort=False)
+    found = identifiers_and_dates(data, unnamed)
+    return found if len(found) < len(features) else {}
