@@ -15,8 +15,8 @@ from sklearn.preprocessing import OneHotEncoder
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.models.model import Model
+from gameproof.search.actions import RowRules
 from gameproof.search.exact import exact_attacks
-from gameproof.search.menu import RowRules
 
 PRICES = {
     "income": {"up": 1.1, "max": 5.0, "missing": 1.0, "blank": 0.9},

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.evaluation import details
-from gameproof.search.menu import Menu
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.search.actions import ActionSet
+from gameproof.threat.costs.column import ColumnPrice
 
 SHOPS = [f"s{code}" for code in range(150)]
 
@@ -78,7 +78,7 @@ def test_rows_that_share_a_plan_get_the_one_they_would_alone():
     rules = [{"up": price, "max": 8, "integer": True} for price in (0.7, 0.9, 1.3)]
     prices = dict(enumerate(map(ColumnPrice.model_validate, [*rules, {"up": 1.1, "max": 8}])))
     rows, gains = np.arange(len(X)), rng.choice([2.0, 3.0], len(X))
-    solve = Menu(Table.of(X), prices, {}, rows).solver(
+    solve = ActionSet(Table.of(X), prices, {}, rows).solver(
         np.array([1, 0, 1.3, 0, 1.9, 0, 1, 0]), 0, 999
     )
     endless = np.full(len(X), np.inf)

@@ -19,10 +19,9 @@ from gameproof.models.model import Model
 from gameproof.models.stairs import constant
 from gameproof.search.claims import domain_rows
 from gameproof.search.forests import ForestSearch
-from gameproof.search.response import changeable_columns
 from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.threat.costs import Cost, FeatureCost
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.geometry import Halfspace, Halfspaces
 from gameproof.threat.costs.separable import Claims
 
@@ -81,7 +80,7 @@ class UnchangeableLogisticRegression(PlainLogisticRegression):
     """The plain model with no weight on any column that can change."""
 
     def _unread(self, table: Table) -> Array:
-        changeable = changeable_columns(self.threat_.bind(table, self._features))
+        changeable = self.threat_.bind(table, self._features).columns
         unread = np.array(self.encoding_.sources().isin(changeable))
         for name, price in self._prices(table).items():
             if name in self.encoding_.flagged and _stays_empty(price):

@@ -24,7 +24,7 @@ from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import fingerprint
 from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.threat.costs import Cost, FeatureCost
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.datasets import dataset_of, left_out_columns
 from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.threat import Threat, checked
@@ -71,12 +71,12 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             if name in features
         }
         features = features.drop(list(left_out))
-        cost = self.threat.changeable(table, features)
-        followers, relations = followers_in(table, self.threat, cost)
+        moves = self.threat.bind(table, features)
+        followers, relations = followers_in(table, self.threat, moves)
         # No floor on a follower is tight, and a learner would lean on just that column.
         unread = features[features.isin(followers.names)]
         if len(unread) == len(features):
-            unread = unread.difference(list(cost))
+            unread = unread.difference(moves.columns)
         if table.has_names and self.threat.goes_by_name() and len(unread) < len(features):
             features = features.drop(unread)
         elif len(unread):  # the columns go by position, so these stay in place without a weight
@@ -163,7 +163,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def _prices(self, table: Table) -> dict[Hashable, ColumnPrice]:
         """The per-column prices of the model's own columns."""
         cost = self.threat_.cost
-        prices = cost.bind(table, self._features) if isinstance(cost, FeatureCost) else {}
+        prices = cost.bind(table, self._features).prices if isinstance(cost, FeatureCost) else {}
         read = self._features.difference(list(self.followers_))
         return {name: price for name, price in prices.items() if name in read}
 

@@ -23,7 +23,7 @@ from gameproof.models.forest import Forest
 from gameproof.models.form import Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
 from gameproof.threat.costs import Cost, FeatureCost
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.threat import Threat
 
 # How much of the linear score the trees start from, and how freely they grow. Small, random trees

@@ -6,7 +6,7 @@ import numpy as np
 
 from gameproof._util.compiled import kernel
 from gameproof.data.table import Array
-from gameproof.search.rules import CATEGORICAL, DOWN, HIGH, LOW, UP
+from gameproof.threat.costs.rules import CATEGORICAL, DOWN, HIGH, LOW, UP
 
 
 @kernel()

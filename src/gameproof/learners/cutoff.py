@@ -17,7 +17,7 @@ from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.theory.bounds import accuracy_error
 from gameproof.theory.finite import deadline_after, warn_out_of_time
 from gameproof.threat.costs import LinearCost, MinCost, SeparableCost
-from gameproof.threat.costs.base import TIE
+from gameproof.threat.costs.rules import TIE
 from gameproof.threat.costs.separable import Claims
 from gameproof.threat.threat import Threat
 

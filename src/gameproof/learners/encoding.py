@@ -16,7 +16,7 @@ from gameproof.data.table import Array, Table
 from gameproof.data.values import as_number
 from gameproof.data.words import vocabulary
 from gameproof.solvers.design import Design
-from gameproof.threat.costs.feature import ColumnPrice, holds_categories
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.geometry import Ball
 
 # In an unchangeable column with more values than this, a value seen once is as good as an

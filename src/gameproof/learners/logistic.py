@@ -15,16 +15,16 @@ from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
 from gameproof.learners.encoding import Encoded, Encoding
 from gameproof.learners.linear import LinearLearner
-from gameproof.learners.reach import MOST_KINKS, MenuReach, ShiftReach
+from gameproof.learners.reach import MOST_KINKS, ActionReach, ShiftReach
 from gameproof.learners.stand_ins import with_stand_ins
 from gameproof.learners.word_reach import WordReach
-from gameproof.search.menu import Menu
-from gameproof.search.words import WordMenu, word_options
+from gameproof.search.actions import ActionSet
+from gameproof.search.words import WordActions, word_options
 from gameproof.solvers.cases import Cases
 from gameproof.solvers.design import Design
 from gameproof.solvers.strategic import Problem
 from gameproof.threat.costs import Cost, FeatureCost, GeometricCost
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.geometry import Ball, Halfspace
 from gameproof.threat.threat import Threat
 
@@ -85,12 +85,12 @@ class StrategicLogisticRegression(LinearLearner):
             words, weights = self.vocabularies_[name], w[self.encoding_.word_spans[name]]
             bags = table.bag(name).unit_rows(words)
             wording.append(
-                WordMenu(name, prices.pop(name), table.column(name), bags, words, weights)
+                WordActions(name, prices.pop(name), table.column(name), bags, words, weights)
             )
         options = word_options(wording, rows, gains)
         each, left = rows[options.places], gains[options.places] - options.prices
-        menu = Menu(table, prices, self.categories_, each)
-        rises = options.rises + MenuReach(menu, self.encoding_, each, left).rises(w)
+        actions = ActionSet(table, prices, self.categories_, each)
+        rises = options.rises + ActionReach(actions, self.encoding_, each, left).rises(w)
         return np.asarray(pd.Series(rises).groupby(options.places).max())
 
     def _fit(self, data: Dataset) -> None:
@@ -117,9 +117,11 @@ class StrategicLogisticRegression(LinearLearner):
         )
         if games:
             # A weight that rewards a free and endless move would let everybody in.
-            menu = Menu(table.take(slice(1)), prices, self.encoding_.categories, np.zeros(0, int))
-            for sign, is_free in zip((1, -1), menu.free_directions(), strict=True):
-                positions = own.numeric.get_indexer(menu.columns[is_free])
+            actions = ActionSet(
+                table.take(slice(1)), prices, self.encoding_.categories, np.zeros(0, int)
+            )
+            for sign, is_free in zip((1, -1), actions.free_directions(), strict=True):
+                positions = own.numeric.get_indexer(actions.columns[is_free])
                 problem.stretch[positions[problem.forbidden[positions] != 0]] = 0
                 problem.forbidden[positions] = sign
         (w, intercept), self.encoding_ = self._solve(problem), own
@@ -204,10 +206,10 @@ def _priced_cases(
     encoding: Encoding,
 ) -> Cases:
     table, (gaming, gains) = rows.data.table, threat.players(rows.data)
-    menu = Menu(table, prices, encoding.categories, gaming)
+    actions = ActionSet(table, prices, encoding.categories, gaming)
     if not len(gaming):
         return plain_cases(rows)
-    reach: Any = MenuReach(menu, encoding, gaming, gains)
+    reach: Any = ActionReach(actions, encoding, gaming, gains)
     for name, price in reworded.items():
         bags = table.bag(name).take(gaming).unit_rows(encoding.vocabularies[name])
         reach = WordReach(reach, name, price, bags, encoding.word_spans[name])

@@ -10,7 +10,7 @@ from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array
 from gameproof.learners.changes import slide_rows, sum_changes
 from gameproof.learners.encoding import Encoding
-from gameproof.search.menu import Menu
+from gameproof.search.actions import ActionSet
 from gameproof.threat.costs.geometry import Ball, Geometry
 
 # Training needs a good move and not a proof, so it gives up on a hard row sooner than an audit.
@@ -70,17 +70,17 @@ class ShiftReach(_RowReach):
         return np.asarray(np.abs(self.moves(weights)(w)) / np.maximum(np.abs(w), 1e-30))
 
 
-class MenuReach(_RowReach):
-    """Under per-column prices. `menu` holds just the gaming rows."""
+class ActionReach(_RowReach):
+    """Under per-column prices. `actions` holds just the gaming rows."""
 
-    def __init__(self, menu: Menu, encoding: Encoding, rows: Array, gains: Array) -> None:
+    def __init__(self, actions: ActionSet, encoding: Encoding, rows: Array, gains: Array) -> None:
         super().__init__(rows, gains)
-        self.menu = menu
-        self.only_slides = menu.only_slides
-        self.to_terms = _to_terms(menu, encoding)
+        self.actions = actions
+        self.only_slides = actions.only_slides
+        self.to_terms = _to_terms(actions, encoding)
         self.from_terms = self.to_terms.T.tocsr()
         # Each block returns a sum with one entry per category, which must not outweigh the block.
-        self._block = max(_SEARCH_BLOCK, int(menu.offsets[-1]))
+        self._block = max(_SEARCH_BLOCK, int(actions.offsets[-1]))
         self._searched = np.zeros(0)
         self._plans: list[tuple[Array, Array]] = []
 
@@ -94,11 +94,11 @@ class MenuReach(_RowReach):
             if self.only_slides:
                 changes[::2] = sum(change for _, change in self._slide(w, weights))
             else:
-                menu, plans = self.menu, self._search(w)
+                actions, plans = self.actions, self._search(w)
 
                 def total(block: slice) -> Array:
                     after = plans[block.start // self._block][1]
-                    layout = (menu.cells, menu.rules, menu.offsets)
+                    layout = (actions.cells, actions.rules, actions.offsets)
                     return sum_changes(*layout, block.start, after, weights[block])
 
                 changes += sum(map_blocks(total, len(self.rows), self._block))
@@ -108,9 +108,9 @@ class MenuReach(_RowReach):
 
     def _slide(self, w: Array, weights: Array) -> list[tuple[Array, Array]]:
         """Per block of rows, their highest rises and the weighted sum of their changes."""
-        cells, rules = self.menu.cells, self.menu.rules
+        cells, rules = self.actions.cells, self.actions.rules
         terms = self.to_terms @ w
-        order, useful = self.menu.by_rate(terms)
+        order, useful = self.actions.by_rate(terms)
         slopes, order = terms[::2].copy(), order[:useful]
 
         def slide(rows: slice) -> tuple[Array, Array]:
@@ -122,7 +122,7 @@ class MenuReach(_RowReach):
     def _search(self, w: Array) -> list[tuple[Array, Array]]:
         """Per block of rows, their highest rises and their cells after the move."""
         if not np.array_equal(w, self._searched):  # the solver asks about each point several times
-            solve = self.menu.solver(self.to_terms @ w, _GAP, _MOST_NODES)
+            solve = self.actions.solver(self.to_terms @ w, _GAP, _MOST_NODES)
 
             def search(block: slice) -> tuple[Array, Array]:
                 rows = np.arange(block.start, block.stop)
@@ -135,12 +135,12 @@ class MenuReach(_RowReach):
         return self._plans
 
 
-def _to_terms(menu: Menu, encoding: Encoding) -> sparse.csr_array:
-    """The linear map from the encoded model's weights to the menu's terms."""
+def _to_terms(actions: ActionSet, encoding: Encoding) -> sparse.csr_array:
+    """The linear map from the encoded model's weights to the action set's terms."""
     entries: list[tuple[int, int, float]] = []
-    for name, offset in zip(menu.columns, menu.offsets, strict=False):
-        if name in menu.categories:
-            count = len(menu.categories[name]) + 1
+    for name, offset in zip(actions.columns, actions.offsets, strict=False):
+        if name in actions.categories:
+            count = len(actions.categories[name]) + 1
             entries += [(offset + code, encoding.starts[name] + code, 1) for code in range(count)]
             continue
         position = encoding.numeric.get_loc(name)
@@ -149,4 +149,4 @@ def _to_terms(menu: Menu, encoding: Encoding) -> sparse.csr_array:
             entries.append((offset + 1, encoding.starts[name], 1))
     terms, positions, factors = np.array(entries).reshape(-1, 3).T
     places = (terms.astype(int), positions.astype(int))
-    return sparse.csr_array((factors, places), (menu.offsets[-1], encoding.width))
+    return sparse.csr_array((factors, places), (actions.offsets[-1], encoding.width))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from gameproof.learners.encoding import Encoding
 from gameproof.solvers.caps import Cap
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
 
 _MANY, _SMALLEST_SET = 24, 6
 # Beyond this many different prices, they are rounded down in steps of a tenth, so that sets form.
@@ -28,9 +28,9 @@ def with_stand_ins(
     for name, known in encoding.categories.items():
         if name not in prices or len(known) <= _MANY:
             continue
-        tariff = pd.Series(prices[name].offers(name, known)).drop(len(known), errors="ignore")
+        claim_prices = pd.Series(prices[name].offers(name, known)).drop(len(known), errors="ignore")
         offers: dict[Any, float] = {}
-        for _, group in tariff.groupby(_levels(tariff)):
+        for _, group in claim_prices.groupby(_levels(claim_prices)):
             if len(group) < _SMALLEST_SET:
                 offers |= {known[code]: price for code, price in group.items()}
                 continue
@@ -43,7 +43,7 @@ def with_stand_ins(
     return prices, widened, [Cap(starts[n] + top, starts[n] + codes) for n, top, codes in added]
 
 
-def _levels(tariff: pd.Series) -> pd.Series:
-    if tariff.nunique() <= _MOST_PRICES:
-        return tariff
-    return np.ceil(np.log(tariff.clip(lower=1e-300)) / np.log(_STEP))
+def _levels(claim_prices: pd.Series) -> pd.Series:
+    if claim_prices.nunique() <= _MOST_PRICES:
+        return claim_prices
+    return np.ceil(np.log(claim_prices.clip(lower=1e-300)) / np.log(_STEP))

@@ -14,8 +14,8 @@ from scipy import sparse
 from gameproof._util.compiled import kernel
 from gameproof.data.table import Array
 from gameproof.search.words import affordable_pairs
-from gameproof.threat.costs.base import TIE
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.rules import TIE
 
 _Q = 16
 

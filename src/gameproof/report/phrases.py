@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof.evaluation import Audit
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.threat import Threat
 
 MODELS = {

@@ -11,7 +11,7 @@ from gameproof._util.threads import row_blocks
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
-from gameproof.threat.costs.base import TIE
+from gameproof.threat.costs.rules import TIE
 
 
 @dataclass(frozen=True)

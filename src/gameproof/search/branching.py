@@ -16,12 +16,13 @@ from gameproof._util.threads import row_blocks
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
+from gameproof.search.actions import RowRules, model_actions
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.exact import exact_attacks
-from gameproof.search.menu import RowRules, model_menu
 from gameproof.search.priced import PRICE_GAP
-from gameproof.search.rules import BLANK, CATEGORICAL, DOWN, INTEGER, START, UP
-from gameproof.threat.costs.feature import ColumnPrice, holds_categories
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
+from gameproof.threat.costs.feature import ColumnMoves
+from gameproof.threat.costs.rules import BLANK, CATEGORICAL, DOWN, INTEGER, START, UP
 from gameproof.threat.followers.following import Followers, cells_of, differs
 from gameproof.threat.formulas.formula import codes
 from gameproof.threat.formulas.intervals import Interval
@@ -44,7 +45,7 @@ def branching_attacks(
 ) -> Attacks:
     """As `exact_attacks`. The moves are people's own, and leave the followers to be recomputed."""
     # With the followers frozen, the exact search finds most attacks at once.
-    frozen = exact_attacks(model, table, prices, limits, most_nodes, with_moves)
+    frozen = exact_attacks(model, table, ColumnMoves.of(prices), limits, most_nodes, with_moves)
     attacks = Attacks.none_yet(frozen.accepted)
     attacks.free_entry = frozen.free_entry
     if not all(each.is_declared for each in followers.members):  # they may be frozen after all
@@ -157,7 +158,7 @@ class _BoxSearch:
         self.read = [name for name in followers.names if name in model.features]
         self.prices |= {name: self._free(table, name) for name in self.read}
         is_category = {n: holds_categories(table, n, p) for n, p in self.prices.items()}
-        self.menu = model_menu(model, model.walk(is_category), table, varied, rows, {})
+        self.actions = model_actions(model, model.walk(is_category), table, varied, rows, {})
         categories = {
             name: table.categories(name)
             for name, is_one in is_category.items()
@@ -233,12 +234,12 @@ class _BoxSearch:
         return ColumnPrice.model_validate(free)
 
     def _whole_boxes(self) -> _Boxes:
-        menu, shape = self.menu, self.menu.cells.shape
+        actions, shape = self.actions, self.actions.cells.shape
         low, high, empty = np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
-        for column, (name, cells) in enumerate(zip(menu.columns, menu.cells, strict=True)):
-            if name in menu.categories:
-                high[column] = np.isfinite(menu.tariff_of(column)).sum() * (
-                    cells != menu.rules[column, START]
+        for column, (name, cells) in enumerate(zip(actions.columns, actions.cells, strict=True)):
+            if name in actions.categories:
+                high[column] = np.isfinite(actions.claim_prices_of(column)).sum() * (
+                    cells != actions.rules[column, START]
                 )
             else:
                 low[column], high[column], empty[column] = self.followers.prices[name].reach(
@@ -283,28 +284,30 @@ class _BoxSearch:
 
     def _corners(self, boxes: _Boxes) -> tuple[Array, list[Move]]:
         """The cheapest cells of each box, and the moves to them."""
-        menu = self.menu
-        cells = menu.cells[:, boxes.places]
+        actions = self.actions
+        cells = actions.cells[:, boxes.places]
         corners = np.clip(self._starts(boxes), boxes.low, boxes.high)
         corners[np.isnan(cells) & boxes.empty] = np.nan
-        for column in np.flatnonzero(menu.rules[:, CATEGORICAL]).tolist():
+        for column in np.flatnonzero(actions.rules[:, CATEGORICAL]).tolist():
             option = boxes.low[column].astype(int)
             is_claimed = (option > 0) & (option == boxes.high[column])
-            corners[column] = np.where(is_claimed, menu.by_price(column)[option - 1], cells[column])
-        return corners, menu.moves(boxes.places, corners)
+            corners[column] = np.where(
+                is_claimed, actions.by_price(column)[option - 1], cells[column]
+            )
+        return corners, actions.moves(boxes.places, corners)
 
     def _starts(self, boxes: _Boxes) -> Array:
-        cells = self.menu.cells[:, boxes.places]
-        return np.where(np.isnan(cells), self.menu.rules[:, [START]], cells)
+        cells = self.actions.cells[:, boxes.places]
+        return np.where(np.isnan(cells), self.actions.rules[:, [START]], cells)
 
     def _affordable(self, boxes: _Boxes) -> tuple[_Boxes, Array]:
         """The boxes cut down to what each row can pay, and which of them are left."""
-        menu, (corners, moves) = self.menu, self._corners(boxes)
+        actions, (corners, moves) = self.actions, self._corners(boxes)
         left = self.limits[boxes.places] - total_prices(moves, len(boxes.places))
         is_kept, (_, low, high, empty, *_) = left > 0, boxes
-        for column, rule in enumerate(menu.rules):
+        for column, rule in enumerate(actions.rules):
             if rule[CATEGORICAL]:
-                cheaper = np.sort(menu.tariff_of(column)).searchsorted(left)
+                cheaper = np.sort(actions.claim_prices_of(column)).searchsorted(left)
                 high[column] = np.where(
                     low[column] < high[column], np.minimum(high[column], cheaper), high[column]
                 )
@@ -331,7 +334,7 @@ class _BoxSearch:
         """
         count = len(boxes.places)
         corners, _ = self._corners(boxes.take(is_new))
-        is_category = self.menu.rules[:, [CATEGORICAL]] > 0
+        is_category = self.actions.rules[:, [CATEGORICAL]] > 0
         options = np.where(boxes.low == boxes.high, boxes.low, 0)[:, is_new]
         point = np.where(is_category, options, corners)
         both = boxes.joined(
@@ -369,11 +372,11 @@ class _BoxSearch:
         """Where people's own moves can take each priced input."""
         anything = Interval.anything(len(boxes.places))
         own: dict[Hashable, Interval] = dict.fromkeys(self.texts, anything)
-        for column, name in enumerate(self.menu.columns):
+        for column, name in enumerate(self.actions.columns):
             own[name] = Interval(boxes.low[column], boxes.high[column], boxes.empty[column])
-            if name in self.menu.categories:
+            if name in self.actions.categories:
                 is_known = boxes.low[column] == boxes.high[column]
-                claimed = codes(self.menu.values[name])[corners[column].astype(int)]
+                claimed = codes(self.actions.values[name])[corners[column].astype(int)]
                 own[name] = Interval.of(claimed).only(is_known).hull(anything.only(~is_known))
         return own
 
@@ -389,7 +392,7 @@ class _BoxSearch:
         edits: list[Edit] = [move for move in moves if move.column not in self.read]
         limits = self.limits[boxes.places] - total_prices(moves, len(everybody))
         bounds, prices, is_refused = {}, dict(self.prices), np.zeros(len(everybody), bool)
-        for name in dict.fromkeys([*self.menu.columns, *self.read]):
+        for name in dict.fromkeys([*self.actions.columns, *self.read]):
             x = intervals[name]
             low, high = np.minimum(x.low, _FAR), np.maximum(x.high, -_FAR)
             fill = np.where(x.has_numbers, prices[name].fill, np.nan)
@@ -411,7 +414,7 @@ class _BoxSearch:
                         name,
                         everybody[is_set],
                         self.followers.stored(
-                            rows, name, start[is_set], self.menu.categories.get(name, [])
+                            rows, name, start[is_set], self.actions.categories.get(name, [])
                         ),
                     )
                 )
@@ -425,7 +428,12 @@ class _BoxSearch:
             )
         relaxed = rows.edited(edits).with_context(self.context)
         found = exact_attacks(
-            self.model, relaxed, prices, np.where(is_refused, 0, limits), *self.effort, bounds
+            self.model,
+            relaxed,
+            ColumnMoves.of(prices),
+            np.where(is_refused, 0, limits),
+            *self.effort,
+            bounds,
         )
         found.price[is_refused], found.exact[is_refused] = np.inf, True
         return relaxed, found
@@ -439,15 +447,15 @@ class _BoxSearch:
         has_way: Array,
     ) -> Array:
         """The least halved variable behind the followers that a relaxed way in got wrong."""
-        menu, moved = self.menu, {name: column.copy() for name, column in cells.items()}
+        actions, moved = self.actions, {name: column.copy() for name, column in cells.items()}
         for move in own:
             if move.column in moved:
                 moved[move.column][move.rows] = codes(move.values)
-        real = self.followers.values(cells, {name: moved[name] for name in menu.columns})
+        real = self.followers.values(cells, {name: moved[name] for name in actions.columns})
         matters = np.zeros(boxes.low.shape, bool)
         for name in self.read:
             is_wrong = differs(claimed[name], real[name]) | ~has_way
-            matters[menu.columns.isin(self._narrowing(name))] |= is_wrong
+            matters[actions.columns.isin(self._narrowing(name))] |= is_wrong
         is_wide = (boxes.low < boxes.high) | (boxes.empty & ~np.isnan(boxes.low))
         cuts = np.where(matters & is_wide, boxes.cuts, np.inf)
         return (
@@ -459,7 +467,7 @@ class _BoxSearch:
     def _narrowing(self, name: Hashable) -> list[Hashable]:
         """The columns whose halving narrows a follower. A lookup shows nothing between its rows."""
         behind = self.followers.behind([name])
-        is_stepped = self.menu.rules[:, [INTEGER, CATEGORICAL]].any(axis=1)
+        is_stepped = self.actions.rules[:, [INTEGER, CATEGORICAL]].any(axis=1)
         free = [
             key
             for each in behind.members
@@ -467,12 +475,14 @@ class _BoxSearch:
             for key in each.rule.formula.inputs
         ]
         return [
-            key for key in behind.columns if key not in free or key in self.menu.columns[is_stepped]
+            key
+            for key in behind.columns
+            if key not in free or key in self.actions.columns[is_stepped]
         ]
 
     def _halved(self, boxes: _Boxes, variables: Array) -> _Boxes:
         """The halves that hold each box's corner, and then the others."""
-        at, rules = (variables, np.arange(len(variables))), self.menu.rules[variables]
+        at, rules = (variables, np.arange(len(variables))), self.actions.rules[variables]
         low, high, empty = boxes.low[at], boxes.high[at], boxes.empty[at]
         start = np.where(rules[:, CATEGORICAL], 0, self._starts(boxes)[at])
         corner = np.clip(start, low, high)
@@ -496,7 +506,7 @@ class _BoxSearch:
             np.where(goes_up, high, outer),
         )
         # An empty cell is set apart from the numbers first.
-        was_empty = np.isnan(self.menu.cells[:, boxes.places][at])
+        was_empty = np.isnan(self.actions.cells[:, boxes.places][at])
         for half, is_empty in ((near, was_empty), (beyond, ~was_empty)):
             half.low[at] = np.where(empty, np.where(is_empty, np.nan, low), half.low[at])
             half.high[at] = np.where(empty, np.where(is_empty, np.nan, high), half.high[at])

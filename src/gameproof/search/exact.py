@@ -3,27 +3,27 @@
 import math
 from collections.abc import Hashable, Mapping
 from types import MappingProxyType
-from typing import Any
 
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Faces, Linear
 from gameproof.models.model import Model
+from gameproof.search.actions import RowRules
 from gameproof.search.attacks import Attacks
 from gameproof.search.claims import claim_attacks
 from gameproof.search.forests import ForestSearch, forest_attacks
-from gameproof.search.menu import RowRules
 from gameproof.search.polyhedra import polyhedron_attacks
 from gameproof.search.priced import priced_attacks
 from gameproof.search.shifts import shift_attacks
-from gameproof.threat.costs.feature import ColumnPrice
-from gameproof.threat.costs.geometry import Halfspace, Halfspaces
+from gameproof.threat.costs.base import Moves
+from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.geometry import Geometry, Halfspace, Halfspaces
 from gameproof.threat.costs.separable import Claims
 
 
 def exact_attacks(
     model: Model,
     table: Table,
-    cost: Any,
+    cost: Moves,
     limits: Array,
     most_nodes: int | None,
     with_moves: bool,
@@ -31,17 +31,17 @@ def exact_attacks(
 ) -> Attacks:
     """Each row's cheapest way in below its limit. Raises `NotExact` if no search fits.
 
-    `cost` is bound to the table. Per-column prices can be narrowed row by row with `bounds`.
+    Per-column prices and limits can differ by row, as `bounds` says for each such column.
     """
     if isinstance(cost, Claims):
         return claim_attacks(model, table, cost, limits)
     steps, score, _ = model.form
-    if isinstance(cost, dict):
+    if not isinstance(cost, Geometry | Halfspaces):
         boxed = [name for name, own in bounds.items() if own.low is not None]
-        cost = {n: p if n in boxed else _as_encoded(model, n, p) for n, p in cost.items()}
+        prices = {n: p if n in boxed else _as_encoded(model, n, p) for n, p in cost.prices.items()}
         if isinstance(score, Linear):
-            return priced_attacks(model, table, cost, bounds, limits, most_nodes, with_moves)
-        search = ForestSearch(model, table, cost, bounds)
+            return priced_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
+        search = ForestSearch(model, table, prices, bounds)
         return forest_attacks(search, limits, most_nodes, with_moves)
     if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
         return polyhedron_attacks(model, score, table, cost, limits)

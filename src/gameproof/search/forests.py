@@ -14,12 +14,12 @@ from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model
+from gameproof.search.actions import ActionSet, RowRules, model_actions
 from gameproof.search.attacks import Attacks, Plan, Standing, confirmed
-from gameproof.search.menu import Menu, RowRules, model_menu
-from gameproof.search.rules import BLANK
-from gameproof.search.tree_cells import Crossings, bind_cells
+from gameproof.search.tree_grid import Crossings, grid_of
 from gameproof.search.tree_search import search_rows
-from gameproof.threat.costs.feature import ColumnPrice, holds_categories
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
+from gameproof.threat.costs.rules import BLANK
 
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
@@ -47,14 +47,14 @@ class ForestSearch:
         sample = slice(None, None, len(table) // 256 + 1)
         model.remember(("verified", model.threshold), lambda: self._verify(table.take(sample)))
         self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
-        self.menu = model_menu(model, walk, table, prices, self.rows, bounds)
+        self.actions = model_actions(model, walk, table, prices, self.rows, bounds)
         self.forest = trees.forest._replace(value=model.sign * trees.forest.value)
-        may_be_empty = self.menu.has_empty | np.isfinite(self.menu.rules[:, BLANK])
+        may_be_empty = self.actions.has_empty | np.isfinite(self.actions.rules[:, BLANK])
         crossings: Crossings = model.remember("crossings", dict)
-        self.cells = model.remember(
-            _layout(self.menu, may_be_empty),
-            lambda: bind_cells(self.forest, self.menu, may_be_empty, self._probe, crossings),
-        )._replace(rules=self.menu.rules, tariff=self.menu.tariff)
+        self.grid = model.remember(
+            _layout(self.actions, may_be_empty),
+            lambda: grid_of(self.forest, self.actions, may_be_empty, self._probe, crossings),
+        )._replace(rules=self.actions.rules, claim_prices=self.actions.claim_prices)
 
     def scores(self, table: Table) -> Array:
         """Turned so that high means accepted."""
@@ -66,15 +66,15 @@ class ForestSearch:
         """`search_rows` for some of the rows."""
         rows = self.table.take(self.rows[places])
         matrix = np.ascontiguousarray(self.model.ask(self._matrix, rows))
-        menu = self.menu
+        actions = self.actions
         with progress("Searching the trees", len(places)) as advance:
 
             def search(block: slice) -> Any:
                 own = places[block]
-                cells = self.cells._replace(rules=menu.rules.copy())
-                moves = (menu.cells.take(own, axis=1), menu.bounded, menu.row_rules[own])
+                grid = self.grid._replace(rules=actions.rules.copy())
+                moves = (actions.cells.take(own, axis=1), actions.bounded, actions.row_rules[own])
                 found = search_rows(
-                    self.forest, cells, matrix[block], *moves, limits[block], goals[block], *effort
+                    self.forest, grid, matrix[block], *moves, limits[block], goals[block], *effort
                 )
                 advance(block.stop - block.start)
                 return found
@@ -122,16 +122,16 @@ class ForestSearch:
             raise NotExact("its trees, as read, do not give its own predictions")
 
 
-def _layout(menu: Menu, may_be_empty: Array) -> Hashable:
+def _layout(actions: ActionSet, may_be_empty: Array) -> Hashable:
     """All that cells depend on: which values can occur, and the order of the categories' prices."""
-    precisions = tuple(map(menu.table.float_type, menu.columns))
-    layout: list[object] = [tuple(menu.columns), precisions, may_be_empty.tobytes()]
-    for name, known in menu.values.items():
-        column = menu.columns.get_loc(name)
+    precisions = tuple(map(actions.table.float_type, actions.columns))
+    layout: list[object] = [tuple(actions.columns), precisions, may_be_empty.tobytes()]
+    for name, known in actions.values.items():
+        column = actions.columns.get_loc(name)
         layout += [
             (name, *known),
-            menu.codes_in_play(column).tobytes(),
-            menu.by_price(column).tobytes(),
+            actions.codes_in_play(column).tobytes(),
+            actions.by_price(column).tobytes(),
         ]
     return tuple(layout)
 
@@ -150,7 +150,7 @@ def forest_attacks(
 
     def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         after, _, price, proven = search.run(places, limits, scores[places] + needs, effort)
-        return Plan(price, proven, search.menu.moves(places, after))
+        return Plan(price, proven, search.actions.moves(places, after))
 
     standing = Standing(search.accepted, rejected, needs, tie)
     return confirmed(search.model, search.table, attacks, plan, standing, limits, overshoot=4)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
-from gameproof.search.rules import (
+from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
@@ -22,10 +22,10 @@ from gameproof.search.rules import (
     INTEGER,
     LOW,
     START,
+    TIE,
     UP,
     apply_row_rules,
 )
-from gameproof.threat.costs.base import TIE
 
 # Kinds of item. A SLIDE can be bought in part. A STEP is a whole number of units. A JUMP sets the
 # cell and rules out the column's other items. A GATE must be passed before the column's others.

@@ -15,7 +15,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Linear
 from gameproof.models.model import Model, trying_values
 from gameproof.search.attacks import Standing
-from gameproof.threat.costs.base import TIE
+from gameproof.threat.costs.rules import TIE
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # A slope measured over so long a step loses nothing to the rounding of the score.

@@ -12,8 +12,8 @@ from gameproof.models.form import Faces
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Plan, Standing, confirmed
 from gameproof.search.shifts import moves_to, require_filled
-from gameproof.threat.costs.base import TIE
 from gameproof.threat.costs.geometry import Halfspace, Halfspaces
+from gameproof.threat.costs.rules import TIE
 
 
 def polyhedron_attacks(

@@ -10,14 +10,13 @@ from gameproof._util.errors import listing
 from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
+from gameproof.search.actions import ActionSet, RowRules, model_actions
 from gameproof.search.attacks import Attacks, Plan, confirmed
 from gameproof.search.linear import LinearModel
-from gameproof.search.menu import Menu, RowRules, model_menu
-from gameproof.search.rules import BLANK
-from gameproof.search.vectorizers import word_menu
+from gameproof.search.vectorizers import word_actions
 from gameproof.search.words import word_options
-from gameproof.threat.costs.base import TIE
-from gameproof.threat.costs.feature import ColumnPrice, holds_categories
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
+from gameproof.threat.costs.rules import BLANK, TIE
 
 # A row whose search takes more steps than this is reported as unproven.
 MOST_NODES = 1_000_000
@@ -40,25 +39,25 @@ def priced_attacks(
     is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
     linear = LinearModel(model, table, is_category | dict.fromkeys(reworded, False))
     standing = linear.standing()
-    menu = model_menu(model, linear.walk, table, prices, standing.rejected, bounds)
-    terms = _terms(linear, menu)
+    actions = model_actions(model, linear.walk, table, prices, standing.rejected, bounds)
+    terms = _terms(linear, actions)
     attacks = Attacks.none_yet(standing.accepted)
-    slopes = terms[menu.offsets[:-1]]
-    rises, falls = menu.free_directions()
-    if len(free := menu.columns[(rises & (slopes > 0)) | (falls & (slopes < 0))]):
+    slopes = terms[actions.offsets[:-1]]
+    rises, falls = actions.free_directions()
+    if len(free := actions.columns[(rises & (slopes > 0)) | (falls & (slopes < 0))]):
         attacks.free_entry = (
             f"the model rewards {listing(free)}, which can be moved that way at price 0 and "
             "without a bound"
         )
-    for name, slope, cells in zip(menu.columns, slopes, menu.cells, strict=True):
-        if name not in menu.categories:  # large terms that cancel leave their rounding behind
+    for name, slope, cells in zip(actions.columns, slopes, actions.cells, strict=True):
+        if name not in actions.categories:  # large terms that cancel leave their rounding behind
             np.add(standing.tie, np.fmax(TIE * np.abs(slope * cells), 0), out=standing.tie)
     wording = [
-        word_menu(linear, name, price, standing.rejected, bounds.get(name))
+        word_actions(linear, name, price, standing.rejected, bounds.get(name))
         for name, price in reworded.items()
         if name in model.features
     ]
-    solve = menu.solver(terms, PRICE_GAP if with_moves else 1e-3, most_nodes or MOST_NODES)
+    solve = actions.solver(terms, PRICE_GAP if with_moves else 1e-3, most_nodes or MOST_NODES)
 
     def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         # Each way to reword a row leaves a knapsack of its own.
@@ -76,7 +75,7 @@ def priced_attacks(
             np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
         )
         if not wording:
-            return Plan(price, proven, menu.moves(rows, after))
+            return Plan(price, proven, actions.moves(rows, after))
         price += options.prices
         firsts = np.searchsorted(each, np.arange(len(rows)))
         best = np.lexsort((price, each))[firsts]
@@ -85,7 +84,7 @@ def priced_attacks(
         return Plan(
             price[best],
             np.logical_and.reduceat(proven, firsts),
-            menu.moves(rows, after[:, best]) + texts,
+            actions.moves(rows, after[:, best]) + texts,
         )
 
     confirmed(model, table, attacks, plan, standing, limits, changeable=len(prices))
@@ -104,23 +103,23 @@ def priced_attacks(
     return attacks
 
 
-def _terms(linear: LinearModel, menu: Menu) -> Array:
-    """The model's score as the menu's terms."""
-    terms = np.zeros(menu.offsets[-1])
-    numeric = ~menu.columns.isin(list(menu.categories))
-    terms[menu.offsets[:-1][numeric]] = linear.slopes(pd.Index(menu.columns[numeric]))
+def _terms(linear: LinearModel, actions: ActionSet) -> Array:
+    """The model's score as the action set's terms."""
+    terms = np.zeros(actions.offsets[-1])
+    numeric = ~actions.columns.isin(list(actions.categories))
+    terms[actions.offsets[:-1][numeric]] = linear.slopes(pd.Index(actions.columns[numeric]))
     # Ask only about values that occur or can be claimed: the model may refuse the others.
     cells: list[tuple[Hashable, Any]] = []
     places, gappy = [], []
-    for position, name in enumerate(menu.columns):
-        start = menu.offsets[position]
-        if name in menu.categories:
-            values = menu.values[name]
-            codes = menu.codes_in_play(position)
+    for position, name in enumerate(actions.columns):
+        start = actions.offsets[position]
+        if name in actions.categories:
+            values = actions.values[name]
+            codes = actions.codes_in_play(position)
             cells += [(name, values[code]) for code in codes.tolist()]
             places += (start + codes).tolist()
-        elif menu.has_empty[position] or np.isfinite(menu.rules[position, BLANK]):
+        elif actions.has_empty[position] or np.isfinite(actions.rules[position, BLANK]):
             gappy.append(position)
     terms[places] = linear.category_scores(cells)
-    terms[menu.offsets[gappy] + 1] = linear.empty_scores(menu.columns[gappy])
+    terms[actions.offsets[gappy] + 1] = linear.empty_scores(actions.columns[gappy])
     return terms

@@ -17,7 +17,7 @@ TRIES = 2000
 _PER_ROUND = 20
 
 
-class Mover(Protocol):
+class Sampler(Protocol):
     """Makes and prices moves. `cells` holds the changeable cells, with a column per row."""
 
     cells: Array
@@ -42,27 +42,27 @@ def probe_attacks(
     model: Model,
     table: Table,
     attacks: Attacks,
-    mover_for: Callable[[Array], Mover],
+    sampler_for: Callable[[Array], Sampler],
     followers: Followers,
     limits: Array,
     tries: int | None,
 ) -> Attacks:
     """Look for a way in for each row that is not `exact`, and add those found to `attacks`."""
     rows = np.flatnonzero(~attacks.exact & np.isinf(attacks.price))
-    mover, random = mover_for(rows), np.random.default_rng(0)
+    sampler, random = sampler_for(rows), np.random.default_rng(0)
     rounds = max(min(tries or TRIES, 100 * TRIES) // _PER_ROUND, 1)
-    if not len(mover.cells):
+    if not len(sampler.cells):
         return attacks
     blocks = row_blocks(len(rows), max(16, 2**17 // len(table.names)))
     with progress("Probing the model", rounds * len(blocks)) as advance:
         for block in blocks:
             places = np.arange(block.start, block.stop)
-            probe = _Probe(model, table, mover, followers, rows, limits[rows])
+            probe = _Probe(model, table, sampler, followers, rows, limits[rows])
             best, is_in = probe.climb(places, rounds, random, advance)
             if not is_in.any():
                 continue
             places = places[is_in]
-            moves = mover.moves(places, probe.cheapened(places, best[:, is_in], random))
+            moves = sampler.moves(places, probe.cheapened(places, best[:, is_in], random))
             attacks.price[rows[places]] = total_prices(moves, len(places))
             attacks.moves += [
                 Move(m.column, rows[places][m.rows], m.values, m.prices) for m in moves
@@ -75,12 +75,12 @@ class _Probe:
         self,
         model: Model,
         table: Table,
-        mover: Mover,
+        sampler: Sampler,
         followers: Followers,
         rows: Array,
         limits: Array,
     ) -> None:
-        self.model, self.table, self.mover, self.followers = model, table, mover, followers
+        self.model, self.table, self.sampler, self.followers = model, table, sampler, followers
         self.rows, self.limits = rows, limits
 
     def climb(
@@ -91,7 +91,7 @@ class _Probe:
         advance: Callable[[float], None],
     ) -> tuple[Array, Array]:
         """Each row's best move, and whether it gets in. Without a score to climb, this samples."""
-        best, is_in = self.mover.cells[:, places], np.zeros(len(places), bool)
+        best, is_in = self.sampler.cells[:, places], np.zeros(len(places), bool)
         heights = np.full(len(places), -np.inf)
         for _ in range(rounds):
             advance(1)
@@ -99,9 +99,9 @@ class _Probe:
                 continue
             each = waiting.repeat(_PER_ROUND)
             lenders = random.choice(np.flatnonzero(is_in) if is_in.any() else waiting, len(each))
-            unchanged = best[:, lenders] == self.mover.cells[:, places[lenders]]
+            unchanged = best[:, lenders] == self.sampler.cells[:, places[lenders]]
             donors = np.where(unchanged, np.inf, best[:, lenders])
-            tried = self.mover.propose(
+            tried = self.sampler.propose(
                 places[each], best[:, each], donors, self.limits[places[each]], random
             )
             moved, valid = self._applied(places[each], tried)
@@ -122,26 +122,26 @@ class _Probe:
 
     def cheapened(self, places: Array, best: Array, random: np.random.Generator) -> Array:
         """Cut each successful move back as far as it still works."""
-        changed = best != self.mover.cells[:, places]
-        paid = total_prices(self.mover.moves(places, best), len(places))
+        changed = best != self.sampler.cells[:, places]
+        paid = total_prices(self.sampler.moves(places, best), len(places))
         for attempt in range(24):
             # First drop single cells, then shorten them, then shorten the whole move.
             one = np.arange(len(best))[:, None] == (changed * random.random(best.shape)).argmax(
                 axis=0
             )
             share = 0.0 if attempt < 6 else 1 - 0.5 ** (1 + attempt % 6)
-            tried = self.mover.between(places, best, np.where(one | (attempt >= 18), share, 1.0))
+            tried = self.sampler.between(places, best, np.where(one | (attempt >= 18), share, 1.0))
             moved, valid = self._applied(places, tried)
-            price = total_prices(self.mover.moves(places, tried), len(places))
+            price = total_prices(self.sampler.moves(places, tried), len(places))
             works = valid & (price <= paid) & self.model.accepts(moved)
             best[:, works], paid[works] = tried[:, works], price[works]
-            changed = best != self.mover.cells[:, places]
+            changed = best != self.sampler.cells[:, places]
         return best
 
     def _applied(self, places: Array, after: Array) -> tuple[Table, Array]:
         """The rows after their moves, and which moves are allowed. The others are not made."""
         before = self.table.take(self.rows[places])
-        own = self.mover.moves(places, after)
+        own = self.sampler.moves(places, after)
         moves = followed(self.followers, before, own)
         valid = (total_prices(own, len(places)) < self.limits[places]) & allowed(before, own, moves)
         return before.edited(move.subset(valid[move.rows]) for move in moves), valid

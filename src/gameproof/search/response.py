@@ -12,14 +12,15 @@ import pandas as pd
 from gameproof._util.errors import InputError, NotExact, nearest
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
+from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Attacks, Move
 from gameproof.search.branching import branching_attacks, followed
 from gameproof.search.exact import exact_attacks
-from gameproof.search.menu import Menu
-from gameproof.search.movers import MenuMover, ShiftMover
-from gameproof.search.probing import Mover, probe_attacks
+from gameproof.search.probing import Sampler, probe_attacks
+from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
-from gameproof.threat.costs.feature import holds_categories
+from gameproof.threat.costs.column import holds_categories
+from gameproof.threat.costs.geometry import Geometry, Halfspaces
 from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.threat import Threat, checked
 
@@ -130,10 +131,9 @@ class Search:
             raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
         self.model, self.table, self.limit = model, table, limit and min(int(limit), 2**53)
         self.cost = threat.bind(table, model.features)
-        self.changeable = changeable_columns(self.cost)
-        moving = self.cost if isinstance(self.cost, dict) else self.changeable
+        self.changeable = self.cost.columns
         learned = getattr(model.classifier, "relations_", [])
-        self.followers, _ = followers_in(table, threat, moving, learned, trust_doubts)
+        self.followers, _ = followers_in(table, threat, self.cost, learned, trust_doubts)
         self.read_followers = self.followers.behind(model.features)
 
     def attacks(self, limits: Array, with_moves: bool) -> Attacks:
@@ -144,53 +144,49 @@ class Search:
             attacks = Attacks.none_yet(self.model.accepts(self.table))
             attacks.exact, attacks.not_exact = attacks.accepted | (limits == 0), str(reason)
         if attacks.not_exact and not attacks.exact.all():
-            question = (self.model, self.table, attacks, self._mover, self.read_followers, limits)
+            question = (self.model, self.table, attacks, self._sampler, self.read_followers, limits)
             return probe_attacks(*question, self.limit)
         return attacks
 
     def _exact(self, limits: Array, with_moves: bool) -> Attacks:
-        subject, effort = (self.model, self.table, self.cost), (limits, self.limit, with_moves)
+        model, table, effort = self.model, self.table, (limits, self.limit, with_moves)
         if not (names := self.read_followers.names):
-            return exact_attacks(*subject, *effort)
-        if not isinstance(self.cost, dict):
+            return exact_attacks(model, table, self.cost, *effort)
+        if not self.cost.prices:
             raise NotExact(f"{names[0]!r} follows columns that move, which takes per-column prices")
-        return branching_attacks(*subject, self.read_followers, *effort)
+        return branching_attacks(model, table, self.cost.prices, self.read_followers, *effort)
 
-    def _mover(self, rows: Array) -> Mover:
-        table = self.table
-        if isinstance(self.cost, dict):
-            if any(price.rewords for price in self.cost.values()):
+    def _sampler(self, rows: Array) -> Sampler:
+        table, prices = self.table, self.cost.prices
+        if not isinstance(self.cost, Geometry | Halfspaces):
+            if any(price.rewords for price in prices.values()):
                 raise InputError(
                     "Prices of words need a linear model on a binary bag of words of unit length."
                 )
-            known = {name: self._named_categories(name) for name in self.cost}
-            categorical = [n for n, price in self.cost.items() if holds_categories(table, n, price)]
+            known = {name: self._named_categories(name) for name in prices}
+            categorical = [n for n, price in prices.items() if holds_categories(table, n, price)]
             empty_cells = {name: self.model.empty_cells(table, name) for name in categorical}
-            return MenuMover(Menu(table, self.cost, known, rows, empty_cells=empty_cells))
+            return ActionSampler(ActionSet(table, prices, known, rows, empty_cells=empty_cells))
         if len(self.cost.columns) > _MOST_PROBED_COLUMNS:
             raise InputError(
                 f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "
                 f"changeable columns, not {len(self.cost.columns):,}."
             )
         require_filled(table.with_missing(self.cost.columns))
-        return ShiftMover(table, self.cost, rows)
+        return ShiftSampler(table, self.cost, rows)
 
     def _named_categories(self, name: Hashable) -> list[Any]:
         """A probed model lists none, so the threat's own count, unless they look misspelt."""
-        table, switch = self.table, self.cost[name].switch
+        table, switch = self.table, self.cost.prices[name].switch
         if table.dtype(name).kind == "b":
             return [False, True]
         if table.is_numeric(name):
-            return list(self.cost[name].numeric_claims())
+            return list(self.cost.prices[name].numeric_claims())
         shown = set(table.categories(name))
         absent = [key for key in (switch if isinstance(switch, dict) else ()) if key not in shown]
         if len(absent) * len(shown) > _MOST_SPELLINGS:
             return absent
         return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]
-
-
-def changeable_columns(bound_cost: Any) -> pd.Index:
-    return pd.Index(list(bound_cost)) if isinstance(bound_cost, dict) else bound_cost.columns
 
 
 def _by_column(moves: list[Move], moved: Array) -> list[Move]:

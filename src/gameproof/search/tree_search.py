@@ -14,7 +14,7 @@ import numpy as np
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
 from gameproof.models.forest import Forest, side_of
-from gameproof.search.rules import (
+from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
@@ -22,11 +22,11 @@ from gameproof.search.rules import (
     INTEGER,
     LOW,
     START,
+    TIE,
     UP,
     apply_row_rules,
     claim_price,
 )
-from gameproof.threat.costs.base import TIE
 
 _BINS = 32
 _FIRST, _LAST, _EMPTY_OK, _ORIGIN, _POINT = range(5)  # a column's state
@@ -34,10 +34,10 @@ _SET, _WORDS = _FIRST, _LAST  # of a categorical one: its row in `allowed`, and 
 _MOST_DEPTH = 4096
 
 
-class Cells(NamedTuple):
+class Grid(NamedTuple):
     """How the changeable columns meet the forest. Column j's cells start at `starts[j]`.
 
-    The first three fields are the menu's. `lowest` and `highest` hold each numeric cell's ends.
+    The first three fields are the action set's. `lowest` and `highest` hold numeric cells' ends.
     A categorical column's cells come by price: `lowest` holds their codes, and `places` each code's
     cell. A node's `owner` is its column, or −1. At a numeric one, cells up to `cut` go to the side
     `low_side` and the empty cell to `empty_side`. At a categorical one, the words of `sides` from
@@ -46,7 +46,7 @@ class Cells(NamedTuple):
 
     rules: Array
     offsets: Array
-    tariff: Array
+    claim_prices: Array
     starts: Array
     lowest: Array
     highest: Array
@@ -79,7 +79,7 @@ class _Work(NamedTuple):
 @kernel()
 def search_rows(
     forest: Forest,
-    cells: Cells,
+    grid: Grid,
     matrix: Array,
     before: Array,
     bounded: Array,
@@ -93,13 +93,13 @@ def search_rows(
 
     With a finite goal the plan is the cheapest that scores that much, and an infinite price means
     none; the search ends `polish_nodes` after the first. With an infinite goal it scores highest.
-    Each row writes its `row_rules` for the `bounded` columns into `cells.rules`.
+    Each row writes its `row_rules` for the `bounded` columns into `grid.rules`.
     """
-    width, size, total = len(cells.rules), len(forest.feature), cells.starts[-1]
+    width, size, total = len(grid.rules), len(forest.feature), grid.starts[-1]
     words = 0
     for column in range(width):
-        if cells.rules[column, CATEGORICAL]:
-            words = max(words, (cells.starts[column + 1] - cells.starts[column] + 63) // 64)
+        if grid.rules[column, CATEGORICAL]:
+            words = max(words, (grid.starts[column + 1] - grid.starts[column] + 63) // 64)
     work = _Work(
         np.empty(total),
         np.empty(total),
@@ -123,13 +123,13 @@ def search_rows(
     proven = np.empty(len(matrix), np.bool_)
     for row in range(len(matrix)):
         budget = budgets[row] * (1 - TIE)
-        apply_row_rules(cells.rules, bounded, row_rules, row)
+        apply_row_rules(grid.rules, bounded, row_rules, row)
         for column in range(width):
-            _price_cells(cells, work, column, before[column, row], budget)
-        trees, fixed = _prune(forest, cells, work, matrix, row)
+            _price_cells(grid, work, column, before[column, row], budget)
+        trees, fixed = _prune(forest, grid, work, matrix, row)
         scores[row], prices[row], proven[row] = _search(
             forest,
-            cells,
+            grid,
             work,
             path,
             after,
@@ -145,20 +145,20 @@ def search_rows(
 
 
 @inner
-def _cell_of(cells: Cells, first: int, last: int, value: float) -> int:
+def _cell_of(grid: Grid, first: int, last: int, value: float) -> int:
     while first < last:
         middle = (first + last + 1) // 2
-        first, last = (middle, last) if cells.lowest[middle] <= value else (first, middle - 1)
+        first, last = (middle, last) if grid.lowest[middle] <= value else (first, middle - 1)
     return first
 
 
 @inner
-def _price_cells(cells: Cells, work: _Work, column: int, cell: float, budget: float) -> None:
+def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: float) -> None:
     """Fill in the price of every affordable cell, and allow them all."""
-    rule, state = cells.rules[column], work.state[column]
-    first, empty = cells.starts[column], cells.starts[column + 1] - 1
+    rule, state = grid.rules[column], work.state[column]
+    first, empty = grid.starts[column], grid.starts[column + 1] - 1
     if rule[CATEGORICAL]:
-        _allow_categories(cells, work, column, cell, budget)
+        _allow_categories(grid, work, column, cell, budget)
         return
     low, high, blank = rule[LOW], rule[HIGH], rule[BLANK]
     start = rule[START] if math.isnan(cell) else cell
@@ -167,40 +167,38 @@ def _price_cells(cells: Cells, work: _Work, column: int, cell: float, budget: fl
     state[_FIRST], state[_LAST], state[_ORIGIN], state[_POINT] = first + 1, first, first, empty
     if math.isnan(start):
         return
-    origin = state[_FIRST] = state[_LAST] = state[_ORIGIN] = _cell_of(
-        cells, first, empty - 1, start
-    )
+    origin = state[_FIRST] = state[_LAST] = state[_ORIGIN] = _cell_of(grid, first, empty - 1, start)
     work.price[origin], work.value[origin], work.landing[origin] = 0.0, start, origin
     state[_POINT] = empty if math.isnan(cell) else origin
     for step in (1, -1):
         for k in range(origin + step, empty if step > 0 else first - 1, step):
-            value = cells.lowest[k] if step > 0 else cells.highest[k]
+            value = grid.lowest[k] if step > 0 else grid.highest[k]
             if rule[INTEGER]:
                 value = np.ceil(value) if step > 0 else np.floor(value)
             price = (rule[UP] if step > 0 else rule[DOWN]) * abs(value - start)
             if not price < budget or (value > high if step > 0 else value < low):
                 break
             work.price[k], work.value[k] = price, value
-            work.landing[k] = _cell_of(cells, first, empty - 1, value) if rule[INTEGER] else k
+            work.landing[k] = _cell_of(grid, first, empty - 1, value) if rule[INTEGER] else k
             state[_LAST if step > 0 else _FIRST] = k
 
 
 @inner
-def _claim_price(cells: Cells, column: int, cell: int) -> float:
-    return claim_price(cells.rules, cells.offsets, cells.tariff, column, cells.lowest[cell])
+def _claim_price(grid: Grid, column: int, cell: int) -> float:
+    return claim_price(grid.rules, grid.offsets, grid.claim_prices, column, grid.lowest[cell])
 
 
 @inner
-def _allow_categories(cells: Cells, work: _Work, column: int, code: float, budget: float) -> None:
+def _allow_categories(grid: Grid, work: _Work, column: int, code: float, budget: float) -> None:
     """Stand on the row's own, and allow those it can afford. They are priced when they are met."""
-    first, state = cells.starts[column], work.state[column]
+    first, state = grid.starts[column], work.state[column]
     affordable = 0
-    stop = 0 if code == cells.rules[column, START] else cells.starts[column + 1] - first
+    stop = 0 if code == grid.rules[column, START] else grid.starts[column + 1] - first
     while affordable < stop:
         middle = (affordable + stop) // 2
-        price = _claim_price(cells, column, first + middle)
+        price = _claim_price(grid, column, first + middle)
         affordable, stop = (middle + 1, stop) if price < budget else (affordable, middle)
-    own = cells.places[first + int(code)]
+    own = grid.places[first + int(code)]
     work.price[own], work.value[own] = 0.0, code
     state[_SET], state[_WORDS], state[_POINT] = column, (affordable + 63) // 64, own
     for word in range(state[_WORDS]):
@@ -209,53 +207,53 @@ def _allow_categories(cells: Cells, work: _Work, column: int, code: float, budge
 
 
 @inner
-def _side(cells: Cells, node: int, cell: int) -> int:
-    column = cells.owner[node]
-    if cells.rules[column, CATEGORICAL]:
-        place = cell - cells.starts[column]
-        return int(cells.sides[cells.cut[node] + (place >> 6)] >> (place & 63) & 1)
-    if cell == cells.starts[column + 1] - 1:
-        return int(cells.empty_side[node])
-    return int(cells.low_side[node] ^ (cell > cells.cut[node]))
+def _side(grid: Grid, node: int, cell: int) -> int:
+    column = grid.owner[node]
+    if grid.rules[column, CATEGORICAL]:
+        place = cell - grid.starts[column]
+        return int(grid.sides[grid.cut[node] + (place >> 6)] >> (place & 63) & 1)
+    if cell == grid.starts[column + 1] - 1:
+        return int(grid.empty_side[node])
+    return int(grid.low_side[node] ^ (cell > grid.cut[node]))
 
 
 @inner
-def _allowed_on(cells: Cells, work: _Work, node: int, side: int, word: int) -> int:
+def _allowed_on(grid: Grid, work: _Work, node: int, side: int, word: int) -> int:
     """One word of the allowed categories that go to this side."""
-    allowed = work.allowed[work.state[cells.owner[node], _SET], word]
-    return int(allowed & (cells.sides[cells.cut[node] + word] ^ (side - 1)))
+    allowed = work.allowed[work.state[grid.owner[node], _SET], word]
+    return int(allowed & (grid.sides[grid.cut[node] + word] ^ (side - 1)))
 
 
 @inner
-def _cheapest(cells: Cells, work: _Work, node: int, side: int) -> int:
+def _cheapest(grid: Grid, work: _Work, node: int, side: int) -> int:
     """The cheapest allowed cell on the side of a node where the point is not, or −1."""
-    column = cells.owner[node]
+    column = grid.owner[node]
     first, last, best = work.state[column, _FIRST], work.state[column, _LAST], -1
-    if cells.rules[column, CATEGORICAL]:
+    if grid.rules[column, CATEGORICAL]:
         for word in range(work.state[column, _WORDS]):
-            bits = _allowed_on(cells, work, node, side, word)
+            bits = _allowed_on(grid, work, node, side, word)
             if bits:
-                best = cells.starts[column] + 64 * word
+                best = grid.starts[column] + 64 * word
                 while not bits & 1:
                     best, bits = best + 1, bits >> 1
-                work.value[best] = cells.lowest[best]
-                work.price[best] = _claim_price(cells, column, best)
+                work.value[best] = grid.lowest[best]
+                work.price[best] = _claim_price(grid, column, best)
                 break
         return best
-    if side == cells.low_side[node]:
-        last = min(last, cells.cut[node])
+    if side == grid.low_side[node]:
+        last = min(last, grid.cut[node])
     else:
-        first = max(first, cells.cut[node] + 1)
+        first = max(first, grid.cut[node] + 1)
     if first <= last:
         best = work.landing[min(max(work.state[column, _ORIGIN], first), last)]
         best = best if first <= best <= last else -1
-    empty = cells.starts[column + 1] - 1
-    takes_empty = work.state[column, _EMPTY_OK] and side == cells.empty_side[node]
+    empty = grid.starts[column + 1] - 1
+    takes_empty = work.state[column, _EMPTY_OK] and side == grid.empty_side[node]
     return empty if takes_empty and (best < 0 or work.price[empty] < work.price[best]) else best
 
 
 @inner
-def _prune(forest: Forest, cells: Cells, work: _Work, matrix: Array, row: int) -> tuple[int, float]:
+def _prune(forest: Forest, grid: Grid, work: _Work, matrix: Array, row: int) -> tuple[int, float]:
     """Keep the nodes at which this row can go either way. Returns how many trees are left,
     and the sum of the others.
     """
@@ -266,12 +264,12 @@ def _prune(forest: Forest, cells: Cells, work: _Work, matrix: Array, row: int) -
             height -= 1
             node, link = work.stack[height, 0], work.stack[height, 1]
             while forest.feature[node] >= 0:
-                column = cells.owner[node]
+                column = grid.owner[node]
                 if column < 0:
                     side = side_of(forest, node, matrix[row, forest.feature[node]])
                 else:
-                    side = _side(cells, node, work.state[column, _POINT])
-                    if _cheapest(cells, work, node, 1 - side) >= 0:
+                    side = _side(grid, node, work.state[column, _POINT])
+                    if _cheapest(grid, work, node, 1 - side) >= 0:
                         break
                 node = forest.children[node, side]
             is_leaf = forest.feature[node] < 0
@@ -295,9 +293,7 @@ def _prune(forest: Forest, cells: Cells, work: _Work, matrix: Array, row: int) -
 
 
 @inner
-def _survey(
-    forest: Forest, cells: Cells, work: _Work, tree: int, left: float
-) -> tuple[float, float]:
+def _survey(forest: Forest, grid: Grid, work: _Work, tree: int, left: float) -> tuple[float, float]:
     """A tree's value at the point, and its best affordable rise. Feeds the knapsack too."""
     # A trail entry has the prices of its own column, of the whole path and of the dearest move.
     work.stack[0, 0], work.stack[0, 1], height, moves, count = work.roots[tree], 0, 1, 1, 0
@@ -307,14 +303,14 @@ def _survey(
         place, trail = work.stack[height, 0], work.stack[height, 1]
         while place >= 0:
             node = work.nodes[place, 0]
-            column = cells.owner[node]
+            column = grid.owner[node]
             point = work.state[column, _POINT]
-            side = _side(cells, node, point)
-            other = _cheapest(cells, work, node, 1 - side)
+            side = _side(grid, node, point)
+            other = _cheapest(grid, work, node, 1 - side)
             if other >= 0:
                 extra, paid, earlier = work.price[other] - work.price[point], 0.0, trail
                 while earlier:
-                    if cells.owner[work.trail[earlier, 0] // 2] == column:
+                    if grid.owner[work.trail[earlier, 0] // 2] == column:
                         paid = work.trail_prices[earlier, 0]
                         break
                     earlier = work.trail[earlier, 2]
@@ -339,9 +335,9 @@ def _survey(
         elif forest.value[-1 - place] > here:
             rise = forest.value[-1 - place] - here
             best, move = max(best, rise), work.trail[trail, 1]
-            column = cells.owner[move // 2]
-            slides = not cells.rules[column, CATEGORICAL] and not work.state[column, _EMPTY_OK]
-            slot = 2 * column + (slides and move % 2 != cells.low_side[move // 2])
+            column = grid.owner[move // 2]
+            slides = not grid.rules[column, CATEGORICAL] and not work.state[column, _EMPTY_OK]
+            slot = 2 * column + (slides and move % 2 != grid.low_side[move // 2])
             key = slot * _BINS + min(int(work.trail_prices[trail, 2] / left * _BINS), _BINS - 1)
             rank = count
             while rank and work.leaves[rank - 1, 0] > key:
@@ -407,29 +403,29 @@ def _share_budget(work: _Work) -> tuple[float, int]:
 
 
 @inner
-def _restrict(cells: Cells, work: _Work, node: int, side: int, depth: int) -> None:
+def _restrict(grid: Grid, work: _Work, node: int, side: int, depth: int) -> None:
     """Allow only the cells on one side of a node, from `depth` on."""
-    column = cells.owner[node]
+    column = grid.owner[node]
     state = work.state[column]
-    if _side(cells, node, state[_POINT]) != side:
-        state[_POINT] = _cheapest(cells, work, node, side)
-    if cells.rules[column, CATEGORICAL]:
+    if _side(grid, node, state[_POINT]) != side:
+        state[_POINT] = _cheapest(grid, work, node, side)
+    if grid.rules[column, CATEGORICAL]:
         narrowed = len(work.state) + depth
         for word in range(state[_WORDS]):
-            work.allowed[narrowed, word] = _allowed_on(cells, work, node, side, word)
+            work.allowed[narrowed, word] = _allowed_on(grid, work, node, side, word)
         state[_SET] = narrowed
     else:
-        state[_EMPTY_OK] &= side == cells.empty_side[node]
-        if side == cells.low_side[node]:
-            state[_LAST] = min(state[_LAST], cells.cut[node])
+        state[_EMPTY_OK] &= side == grid.empty_side[node]
+        if side == grid.low_side[node]:
+            state[_LAST] = min(state[_LAST], grid.cut[node])
         else:
-            state[_FIRST] = max(state[_FIRST], cells.cut[node] + 1)
+            state[_FIRST] = max(state[_FIRST], grid.cut[node] + 1)
 
 
 @inner
 def _search(
     forest: Forest,
-    cells: Cells,
+    grid: Grid,
     work: _Work,
     path: Array,
     after: Array,
@@ -452,7 +448,7 @@ def _search(
         if spent < budget:
             score, rise = fixed, 0.0
             for tree in range(trees):
-                here, best = _survey(forest, cells, work, tree, budget - spent)
+                here, best = _survey(forest, grid, work, tree, budget - spent)
                 score, rise = score + here, rise + best
             shared, move = _share_budget(work)
             if score >= goal:
@@ -468,18 +464,18 @@ def _search(
             node, side = move // 2, move % 2
             path[depth, 0], path[depth, 1] = node, 1 - side
             for field in range(5):
-                path[depth, 2 + field] = work.state[cells.owner[node], field]
+                path[depth, 2 + field] = work.state[grid.owner[node], field]
         else:
             while True:
                 depth -= 1
                 if depth < 0:
                     return best_score, best_price, True
-                node, side, column = path[depth, 0], path[depth, 1], cells.owner[path[depth, 0]]
+                node, side, column = path[depth, 0], path[depth, 1], grid.owner[path[depth, 0]]
                 for field in range(5):
                     work.state[column, field] = path[depth, 2 + field]
                 if side >= 0:
                     break
             path[depth, 1] = -1
         depth += 1
-        _restrict(cells, work, node, side, depth)
+        _restrict(grid, work, node, side, depth)
     return best_score, best_price, False

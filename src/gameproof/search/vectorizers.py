@@ -9,10 +9,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array
+from gameproof.search.actions import RowRules
 from gameproof.search.linear import LinearModel
-from gameproof.search.menu import RowRules
-from gameproof.search.words import WordMenu
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.search.words import WordActions
+from gameproof.threat.costs.column import ColumnPrice
 
 _AS_OURS = {"binary": True, "use_idf": False, "norm": "l2"}
 _TOKENS = (
@@ -26,9 +26,9 @@ _TOKENS = (
 )
 
 
-def word_menu(
+def word_actions(
     linear: LinearModel, name: Hashable, price: ColumnPrice, rows: Array, bounds: RowRules | None
-) -> WordMenu:
+) -> WordActions:
     """The edits open to `rows` of the linear model's table, in the text column `name`."""
     factors = None if bounds is None or bounds.price_factor is None else bounds.price_factor[rows]
     model, table = linear.model, linear.table.take(rows)
@@ -36,7 +36,7 @@ def word_menu(
     if name in linear.words:
         vocabulary, weights = linear.words[name].index, linear.words[name].to_numpy()
         present = linear.table.bag(name).take(rows).unit_rows(vocabulary)
-        return WordMenu(
+        return WordActions(
             name, price, texts, present, vocabulary, model.sign * weights, factors=factors
         )
     found = linear.walk.readers[name]
@@ -64,6 +64,6 @@ def word_menu(
         savings = savings * np.where(np.isinf(factors), 0, factors)
     texts = written.str.replace("İ", "İ".lower())
     weights = scores[1:] - scores[0]
-    return WordMenu(
+    return WordActions(
         name, price, texts, sparse.csr_array(present), vocabulary, weights, savings, factors
     )

@@ -18,8 +18,8 @@ from gameproof._util.errors import InputError
 from gameproof.data.table import Array
 from gameproof.data.words import rewritten
 from gameproof.search.attacks import Move
-from gameproof.threat.costs.base import TIE
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.rules import TIE
 
 _MOST_PAIRS = 2_000_000
 
@@ -37,7 +37,7 @@ class Options(NamedTuple):
 
 
 @dataclass(frozen=True)
-class WordMenu:
+class WordActions:
     """One text column of some rows. `present` says which words of the vocabulary each holds.
 
     `savings` bounds what a row saves because one written word holds several of the vocabulary.
@@ -115,12 +115,12 @@ def affordable_pairs(
     return pairs[order], prices[order]
 
 
-def word_options(menus: list[WordMenu], rows: Array, budgets: Array) -> Options:
+def word_options(columns: list[WordActions], rows: Array, budgets: Array) -> Options:
     """For all text columns together. Each row's first option is to change nothing."""
     zeros = np.zeros(len(rows))
     joint = Options(np.arange(len(rows)), zeros, zeros, np.zeros((len(rows), 0, 2), int))
-    for menu in menus:
-        more = menu.options(rows[joint.places], budgets[joint.places] - joint.prices)
+    for actions in columns:
+        more = actions.options(rows[joint.places], budgets[joint.places] - joint.prices)
         places, prices, rises, edits = (field[more.places] for field in joint)
         joint = Options(
             places, prices + more.prices, rises + more.rises, np.hstack([edits, more.edits])

@@ -16,7 +16,7 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.labels import non_negative
 from gameproof.data.table import Array, Table
 from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.base import Moves
 from gameproof.threat.formulas.formula import Formula, spelt
 
 Scenario: TypeAlias = Literal["nobody", "cheaters", "everyone"]
@@ -159,24 +159,16 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         return settings
 
     def text_columns(self) -> list[Hashable]:
-        priced = self.cost.reworded_columns() if isinstance(self.cost, FeatureCost) else []
-        return list(dict.fromkeys([*self.text, *priced]))
+        return list(dict.fromkeys([*self.text, *self.cost.reworded_columns()]))
 
-    def bind(self, table: Table, features: pd.Index) -> Any:
+    def bind(self, table: Table, features: pd.Index) -> Moves:
         """The cost on this table. One `scale` for all columns covers the words of text too."""
-        cost: Any = self.cost
+        cost = self.cost
         text = features.intersection(self.text)
         if len(text) and self._has_one_scale():
             movable = table.numeric(features).union(text, sort=False)
             cost = clone(cost).set_params(scale=dict.fromkeys(movable, cost.scale))
         return cost.bind(table, features)
-
-    def changeable(
-        self, table: Table, features: pd.Index
-    ) -> dict[Hashable, ColumnPrice] | pd.Index:
-        """The prices by column, or under any other cost the columns that it moves."""
-        cost = self.bind(table, features)
-        return cost if isinstance(cost, dict) else cost.columns
 
     def formulas(self, names: Collection[Hashable]) -> dict[Hashable, Formula]:
         """Those of the derived columns, read against a table's column `names`."""
@@ -248,7 +240,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         return [name for name in names if name is not None]
 
 
-def checked(threat: Any) -> Threat:
+def checked(threat: object) -> Threat:
     """The threat, if it is one and its parameters are still valid."""
     if not isinstance(threat, Threat):
         raise InputError(f"Expected a Threat, not {threat!r:.60}. See Threat.from_toml.")

@@ -1,7 +1,8 @@
 """What all costs share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,22 @@ from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError
 from gameproof.data.table import Table
+from gameproof.threat.costs.column import ColumnPrice
 
-# Scores or prices this close, relative to their size, are equal: the gap is rounding.
-TIE = 1e-12
+
+@dataclass(frozen=True)
+class Moves:
+    """A cost bound to a table: the `columns` that can change, by name, and at what price.
+
+    Each subclass is a kind of cost with searches of its own, which `search/exact.py` chooses.
+    """
+
+    columns: pd.Index
+
+    @property
+    def prices(self) -> Mapping[Hashable, ColumnPrice]:
+        """Each column's own price. Empty where only a whole move has one."""
+        return {}
 
 
 class Cost(BaseEstimator, ABC):  # type: ignore[misc]
@@ -21,8 +35,16 @@ class Cost(BaseEstimator, ABC):  # type: ignore[misc]
     def check(self) -> None:
         """Raise `InputError` unless the parameters are valid. `set_params` does not."""
 
+    @abstractmethod
+    def bind(self, table: Table, features: pd.Index) -> Moves:
+        """The moves that it allows in `table`. Positions count the model's `features`."""
+
     def named_columns(self) -> list[Hashable]:
         """The columns that the parameters name."""
+        return []
+
+    def reworded_columns(self) -> list[Hashable]:
+        """Those of the named columns whose words have prices."""
         return []
 
 

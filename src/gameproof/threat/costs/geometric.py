@@ -25,13 +25,9 @@ class GeometricCost(Cost):
         vectors = self.get_params().values()
         return [key for vector in vectors if _is_keyed(vector) for key in dict(vector)]
 
+    @abstractmethod
     def bind(self, table: Table, features: pd.Index) -> Geometry:
         """The closed forms on the table's movable columns."""
-        self.check()
-        return self._geometry(table, features)
-
-    @abstractmethod
-    def _geometry(self, table: Table, features: pd.Index) -> Geometry: ...
 
 
 class NormCost(GeometricCost):
@@ -55,7 +51,8 @@ class NormCost(GeometricCost):
             raise InputError(f"'p' must be a number of 1 or more, not {self.p!r}.")
         _check_scale(self.scale)
 
-    def _geometry(self, table: Table, features: pd.Index) -> Ball:
+    def bind(self, table: Table, features: pd.Index) -> Ball:
+        self.check()
         return Ball(*_bind_scale(self.scale, table, features), p=self.p, power=1)
 
 
@@ -75,7 +72,8 @@ class QuadraticCost(GeometricCost):
     def check(self) -> None:
         _check_scale(self.scale)
 
-    def _geometry(self, table: Table, features: pd.Index) -> Ball:
+    def bind(self, table: Table, features: pd.Index) -> Ball:
+        self.check()
         columns, scale = _bind_scale(self.scale, table, features)
         return Ball(columns, np.sqrt(scale), p=2, power=2)
 
@@ -93,7 +91,8 @@ class LinearCost(GeometricCost):
     def check(self) -> None:
         _check_direction(self.direction)
 
-    def _geometry(self, table: Table, features: pd.Index) -> Halfspace:
+    def bind(self, table: Table, features: pd.Index) -> Halfspace:
+        self.check()
         return Halfspace(*_bind_vector("direction", self.direction, table, features))
 
 
@@ -113,7 +112,8 @@ class MixedCost(GeometricCost):
         if not (isinstance(self.scale, Real) and 0 < self.scale < math.inf):
             raise InputError(f"'scale' must be one positive number, not {self.scale!r}.")
 
-    def _geometry(self, table: Table, features: pd.Index) -> Geometry:
+    def bind(self, table: Table, features: pd.Index) -> Geometry:
+        self.check()
         columns, direction = _bind_vector("direction", self.direction, table, features)
         if self.epsilon == 0:
             return Halfspace(columns, self.scale * direction)
@@ -122,7 +122,7 @@ class MixedCost(GeometricCost):
         return Lens(columns, self.scale * (1 - self.epsilon) * direction, self.scale * self.epsilon)
 
 
-def _is_keyed(vector: Any) -> bool:
+def _is_keyed(vector: object) -> bool:
     return isinstance(vector, Mapping | pd.Series)
 
 
@@ -133,7 +133,7 @@ def _numbers(parameter: str, vector: Any) -> Array:
     return numbers.astype(np.float64)
 
 
-def _check_scale(scale: Any) -> None:
+def _check_scale(scale: float | Vector) -> None:
     if np.any(_numbers("scale", scale) <= 0):
         raise InputError(
             "'scale' must be positive: a price cannot be negative, and a column that moves "
@@ -141,7 +141,7 @@ def _check_scale(scale: Any) -> None:
         )
 
 
-def _check_direction(direction: Any) -> None:
+def _check_direction(direction: Vector) -> None:
     numbers = _numbers("direction", direction)
     if numbers.ndim == 0 or not np.isfinite(numbers).all():
         raise InputError("'direction' must hold one finite number per column.")
@@ -163,10 +163,10 @@ def _bind_vector(
     return features, numbers
 
 
-def _bind_scale(scale: Any, table: Table, features: pd.Index) -> tuple[pd.Index, Array]:
-    if not _is_keyed(scale) and np.ndim(scale) == 0:
+def _bind_scale(scale: float | Vector, table: Table, features: pd.Index) -> tuple[pd.Index, Array]:
+    if not _is_keyed(scale) and _numbers("scale", scale).ndim == 0:
         columns = table.numeric(features)
-        numbers = np.full(len(columns), float(scale))
+        numbers = np.full(len(columns), _numbers("scale", scale))
     else:
         columns, numbers = _bind_vector("scale", scale, table, features)
     movable = np.isfinite(numbers)

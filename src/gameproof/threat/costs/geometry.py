@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from gameproof.data.table import Array
+from gameproof.threat.costs.base import Moves
 
 # Weights count as parallel to a linear cost's direction when each is this close to it,
 # relatively. Rounding, float32 included, must not make a fitted model free to enter.
@@ -25,10 +25,8 @@ class Shifts:
 
 
 @dataclass(frozen=True)
-class Geometry(ABC):
+class Geometry(Moves, ABC):
     """A cost that depends only on the shift of the movable `columns`."""
-
-    columns: pd.Index
 
     @abstractmethod
     def price(self, shifts: Array) -> Array:
@@ -110,10 +108,9 @@ class Halfspace(Geometry):
 
 
 @dataclass(frozen=True)
-class Halfspaces:
+class Halfspaces(Moves):
     """The cheapest of several linear costs, with a row of `direction` for each."""
 
-    columns: pd.Index
     direction: Array
 
     def price(self, shifts: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +37,7 @@ class MinCost(Cost):
 
     def bind(self, table: Table, features: pd.Index) -> Halfspaces | Claims:
         self.check()
-        bound: list[Any] = [piece.bind(table, features) for piece in self.pieces]
+        bound = [piece.bind(table, features) for piece in self.pieces]
         domains = [piece.points for piece in bound if isinstance(piece, Claims)]
         linear = [piece for piece in bound if not isinstance(piece, Claims)]
         columns = (

@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array, Table
-from gameproof.threat.costs.base import Cost
+from gameproof.threat.costs.base import Cost, Moves
 
-Function: TypeAlias = Callable[[Array], Any]
+Function: TypeAlias = Callable[[Array], ArrayLike]
 
 
 @dataclass(frozen=True)
-class Claims:
+class Claims(Moves):
     """The `points` that can be claimed, and each piece's c1 and c2. Results have a row a piece."""
 
-    columns: pd.Index
     points: Array
     pieces: list[tuple[Function, Function]]
 
@@ -54,7 +54,7 @@ class SeparableCost(Cost):
         The points that can be claimed, with the columns that the model reads.
     """
 
-    def __init__(self, c1: Function, c2: Function, domain: Any) -> None:
+    def __init__(self, c1: Function, c2: Function, domain: ArrayLike) -> None:
         self.c1 = c1
         self.c2 = c2
         self.domain = domain

@@ -7,11 +7,11 @@ from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array, Table
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.base import Moves
+from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.followers.relations import Relation, parsed
 from gameproof.threat.followers.rule import ENOUGH_ROWS, Columns, Rule, evaluated
 from gameproof.threat.formulas.formula import Formula, code, codes, spelt
@@ -61,18 +61,17 @@ class Followers:
         cls,
         threat: Threat,
         rows: Table,
-        cost: Mapping[Hashable, ColumnPrice] | pd.Index,
+        moves: Moves,
         relations: Sequence[Relation],
         trust_doubts: bool = False,
     ) -> "Followers":
         """`rows` show how the columns are computed.
 
-        `cost` holds the prices by column, or else names the columns that a geometric cost moves.
-        Such a cost states all that those columns can become, so they follow nothing.
+        A cost without prices by column states all that its columns can become: they follow nothing.
         """
         for name in threat.frozen:
             rows.require(name, "the threat lists as frozen")
-        spread = _Spread(threat, rows, cost, trust_doubts)
+        spread = _Spread(threat, rows, moves, trust_doubts)
         spread.check_formulas()
         while spread.through_formulas() | spread.through(relations):
             pass
@@ -240,19 +239,19 @@ class _Spread:
         self,
         threat: Threat,
         rows: Table,
-        cost: Mapping[Hashable, ColumnPrice] | pd.Index,
+        moves: Moves,
         trust_doubts: bool,
     ) -> None:
         self.threat, self.rows, self.trust_doubts = threat, rows, trust_doubts
-        self.prices = cost if isinstance(cost, Mapping) else {}
+        self.prices = moves.prices
         self.declared = threat.formulas(rows.names)
-        self.never = {*threat.frozen, *(() if self.prices else cost)}
+        self.never = {*threat.frozen, *(() if self.prices else moves.columns)}
         self.members: list[Follower] = []
         self.doubtful: dict[Hashable, Follower] = {}
         self.reached: set[Hashable] = set()
         # For each column that moves: the priced columns behind that, each with the last relation.
         self.causes: dict[Hashable, set[tuple[Hashable, int | None]]] = {
-            n: {(n, None)} for n in cost
+            n: {(n, None)} for n in moves.columns
         }
         self._rules: dict[Hashable, Rule] = {}
         self._seen: set[tuple[Hashable, int]] = set()

@@ -1,7 +1,7 @@
 """Look at a table once, and say which of its columns follow the priced ones."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from hashlib import blake2b
 from threading import Lock
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from gameproof._util.threads import serial_blas
 from gameproof.data.table import Table
-from gameproof.threat.costs.feature import ColumnPrice
+from gameproof.threat.costs.base import Moves
 from gameproof.threat.followers.discovery import find_relations
 from gameproof.threat.followers.following import Followers
 from gameproof.threat.followers.relations import Relation
@@ -26,19 +26,19 @@ _lock = Lock()
 def followers_in(
     table: Table,
     threat: Threat,
-    cost: Mapping[Hashable, ColumnPrice] | pd.Index,
+    moves: Moves,
     learned: Sequence[Relation] = (),
     trust_doubts: bool = False,
 ) -> tuple[Followers, list[Relation]]:
     """The followers, and all relations in the table. `learned` are those known from training."""
-    prices = cost if isinstance(cost, Mapping) else {}
-    if not len(cost) or not (prices or len(cost) < len(threat.features(table))):
+    prices, moving = moves.prices, len(moves.columns)
+    if not moving or not (prices or moving < len(threat.features(table))):
         return Followers(), []  # nothing moves, or all columns do
     rows = evidence(table, threat)
     coded = [name for name, price in prices.items() if price.switch is not None]
     found = relations_in(rows, threat, coded)
     relations = [*found, *(each for each in learned if not _is_among(each, found))]
-    return Followers.of(threat, rows, cost, relations, trust_doubts), relations
+    return Followers.of(threat, rows, moves, relations, trust_doubts), relations
 
 
 def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:

@@ -16,7 +16,8 @@ from gameproof.models.model import Model
 from gameproof.models.steps import Walk
 from gameproof.search import knapsack
 from gameproof.search.attacks import Move
-from gameproof.search.rules import (
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
+from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
@@ -29,7 +30,6 @@ from gameproof.search.rules import (
     UP,
     priced_changes,
 )
-from gameproof.threat.costs.feature import ColumnPrice, holds_categories
 
 _FEW_FACTORS = 16  # beyond which prices are unlikely to share a useful divisor
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
@@ -50,12 +50,12 @@ class RowRules(NamedTuple):
     price_factor: Array | None = None
 
 
-class Menu:
+class ActionSet:
     """The changeable cells of some rows of a table, and the rules for changing them.
 
     A linear score comes as `terms`. From `offsets[j]` on, numeric column j has its slope and the
     score of an empty cell; a categorical one has a score per category, then for an empty cell.
-    `tariff` holds the price of claiming each category in the same places, and infinity elsewhere.
+    `claim_prices` holds each category's price in the same places, and infinity elsewhere.
     `known` lists a model's categories, and `empty_cells` is `Model.empty_cells` by column.
     """
 
@@ -85,10 +85,10 @@ class Menu:
         )
         sizes = [len(self.categories.get(name, [None])) + 1 for name in prices]
         self.offsets = np.cumsum([0, *sizes])
-        self.tariff = np.full(self.offsets[-1], np.inf)
+        self.claim_prices = np.full(self.offsets[-1], np.inf)
         for name, categories in self.categories.items():
             offers = prices[name].offers(name, categories)
-            self.tariff_of(self.columns.get_loc(name))[list(offers)] = list(offers.values())
+            self.claim_prices_of(self.columns.get_loc(name))[list(offers)] = list(offers.values())
         self.has_empty = self.columns.isin(
             table.with_missing(self.columns.drop(list(self.categories)))
         )
@@ -102,7 +102,7 @@ class Menu:
         bounds = {name: own for name, own in (bounds or {}).items() if name in prices}
         for name in twice_empty:
             column = self.columns.get_loc(name)
-            self.tariff_of(column)[-2] = self.tariff_of(column)[-1]
+            self.claim_prices_of(column)[-2] = self.claim_prices_of(column)[-1]
             is_none = np.array([cell is None for cell in table.column(name).tolist()])
             self.cells[column, is_none[rows]] = len(self.categories[name]) - 1
             if prices[name].missing == "stays":
@@ -132,16 +132,16 @@ class Menu:
             for name, known in self.categories.items()
         }
 
-    def tariff_of(self, column: int) -> Array:
-        return self.tariff[self.offsets[column] : self.offsets[column + 1]]
+    def claim_prices_of(self, column: int) -> Array:
+        return self.claim_prices[self.offsets[column] : self.offsets[column + 1]]
 
     def by_price(self, column: int) -> Array:
         """The codes of a categorical column, from the cheapest to those that cannot be claimed."""
-        return np.argsort(self.tariff_of(column), kind="stable")
+        return np.argsort(self.claim_prices_of(column), kind="stable")
 
     def codes_in_play(self, column: int) -> Array:
         """Those of a categorical column that some row holds or can claim."""
-        in_play = np.isfinite(self.tariff_of(column))
+        in_play = np.isfinite(self.claim_prices_of(column))
         in_play[self.cells[column].astype(int)] = True
         return np.flatnonzero(in_play)
 
@@ -186,10 +186,19 @@ class Menu:
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""
         by_row = (self.bounded, self.row_rules)
-        menu = (self.rules, self.offsets, self.tariff, *by_row, self._is_float32, self.cells)
+        actions = (
+            self.rules,
+            self.offsets,
+            self.claim_prices,
+            *by_row,
+            self._is_float32,
+            self.cells,
+        )
         moves = []
         for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
-            changed, new, prices = priced_changes(*menu, rows, np.ascontiguousarray(cells), column)
+            changed, new, prices = priced_changes(
+                *actions, rows, np.ascontiguousarray(cells), column
+            )
             values = self.values[name][new.astype(int)] if name in self.values else new
             moves.append(Move(name, changed, values, prices))
         return moves
@@ -203,16 +212,16 @@ class Menu:
         """The codes that can be claimed in each categorical column and their prices, by price."""
         offers = {}
         for column in np.flatnonzero(self.rules[:, CATEGORICAL]).tolist():
-            tariff = self.tariff_of(column)
-            codes = self.by_price(column)[: np.isfinite(tariff).sum()]
-            offers[column] = codes, tariff[codes]
+            claim_prices = self.claim_prices_of(column)
+            codes = self.by_price(column)[: np.isfinite(claim_prices).sum()]
+            offers[column] = codes, claim_prices[codes]
         return offers
 
     @cached_property
     def _grid(self) -> float:
         """A number that divides the price of every whole step and claim, or zero."""
         steps = self.rules[self.rules[:, INTEGER] > 0][:, [UP, DOWN]]
-        prices = np.append(steps, self.tariff)
+        prices = np.append(steps, self.claim_prices)
         factors = np.unique(np.append(1.0, self.row_rules[:, :, FACTOR]))
         if len(factors) > _FEW_FACTORS:
             return 0.0
@@ -296,14 +305,14 @@ def _worth_claiming(codes: Array, prices: Array, scores: Array) -> Array:
     return np.column_stack([codes[front], prices[front]])
 
 
-def model_menu(
+def model_actions(
     model: Model,
     walk: Walk,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
     rows: Array,
     bounds: Mapping[Hashable, RowRules],
-) -> Menu:
+) -> ActionSet:
     """With the categories that the model lists, and for its other switched columns those priced."""
     known, empty_cells = {}, {}
     for name, price in prices.items():
@@ -311,7 +320,7 @@ def model_menu(
             known[name], empty_cells[name] = walk.claims(name), model.empty_cells(table, name)
             if price.switch is not None and not known[name]:
                 known[name] = _unlisted_categories(table, name, price)
-    return Menu(table, prices, known, rows, bounds, empty_cells)
+    return ActionSet(table, prices, known, rows, bounds, empty_cells)
 
 
 def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Any]:

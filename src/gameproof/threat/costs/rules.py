@@ -1,6 +1,6 @@
 """A column's prices as a row of numbers, and what they charge for changing a cell.
 
-A category is stored as its code, and its price is `tariff[offsets[column] + code]`.
+A category is stored as its code, and its price is `claim_prices[offsets[column] + code]`.
 """
 
 import math
@@ -9,6 +9,9 @@ import numpy as np
 
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
+
+# Scores or prices this close, relative to their size, are equal: the gap is rounding.
+TIE = 1e-12
 
 # Fields of a column's rule. A price is infinite where the move is impossible. START is where a
 # move from an empty numeric cell begins (NaN if it stays); for categories, the code that stays.
@@ -25,22 +28,28 @@ def apply_row_rules(rules: Array, bounded: Array, row_rules: Array, row: int) ->
 
 
 @inner
-def claim_price(rules: Array, offsets: Array, tariff: Array, column: int, code: float) -> float:
+def claim_price(
+    rules: Array, offsets: Array, claim_prices: Array, column: int, code: float
+) -> float:
     """Of changing to the category `code`. Infinite if it cannot be claimed."""
-    price = float(tariff[offsets[column] + int(code)])
+    price = float(claim_prices[offsets[column] + int(code)])
     return price * rules[column, FACTOR] if price < math.inf else price
 
 
 @inner
 def price_of(
-    rules: Array, offsets: Array, tariff: Array, column: int, old: float, new: float
+    rules: Array, offsets: Array, claim_prices: Array, column: int, old: float, new: float
 ) -> float:
     """Infinite for a change that the rules do not allow."""
     if old == new or (math.isnan(old) and math.isnan(new)):
         return 0.0
     rule = rules[column]
     if rule[CATEGORICAL]:
-        return math.inf if old == rule[START] else claim_price(rules, offsets, tariff, column, new)
+        return (
+            math.inf
+            if old == rule[START]
+            else claim_price(rules, offsets, claim_prices, column, new)
+        )
     if math.isnan(new):
         return float(rule[BLANK])
     start = rule[START] if math.isnan(old) else old
@@ -53,7 +62,7 @@ def price_of(
 def priced_changes(
     rules: Array,
     offsets: Array,
-    tariff: Array,
+    claim_prices: Array,
     bounded: Array,
     row_rules: Array,
     is_float32: Array,
@@ -75,7 +84,7 @@ def priced_changes(
             new = _stored(rules[column], old, new, is_float32[column])
         if old != new and not (math.isnan(old) and math.isnan(new)):
             places[count], values[count] = place, new
-            prices[count] = price_of(rules, offsets, tariff, column, old, new)
+            prices[count] = price_of(rules, offsets, claim_prices, column, old, new)
             count += 1
     return places[:count].copy(), values[:count].copy(), prices[:count].copy()
 

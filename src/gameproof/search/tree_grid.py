@@ -10,8 +10,8 @@ from gameproof._util.threads import row_blocks
 from gameproof.data.table import Array
 from gameproof.models.forest import Forest, sides_of
 from gameproof.models.model import trying_values
-from gameproof.search.menu import Menu
-from gameproof.search.tree_search import Cells
+from gameproof.search.actions import ActionSet
+from gameproof.search.tree_search import Grid
 
 _TAME = 1e18  # within float32 after scaling, so that no library refuses it
 _MOST_SIDES = 1_000_000_000  # bits
@@ -22,9 +22,9 @@ Probe = Callable[..., Array]
 Crossings = dict[tuple[Hashable, type], Array]
 
 
-def bind_cells(
-    forest: Forest, menu: Menu, may_be_empty: Array, probe: Probe, crossings: Crossings
-) -> Cells:
+def grid_of(
+    forest: Forest, actions: ActionSet, may_be_empty: Array, probe: Probe, crossings: Crossings
+) -> Grid:
     """Each feature must depend on one changeable column at most, and on a number monotonically.
 
     `crossings` holds those found so far for this forest, and gains the others.
@@ -33,12 +33,12 @@ def bind_cells(
     owner, cut = np.full(size, -1), np.zeros(size, int)
     low_side, empty_side = np.zeros((2, size), np.uint8)
     sides, splits, checks = [np.zeros(0, np.int64)], {}, {}
-    for column, name in enumerate(menu.columns):
-        if name in menu.categories:
-            values, codes = menu.values[name], menu.codes_in_play(column)
+    for column, name in enumerate(actions.columns):
+        if name in actions.categories:
+            values, codes = actions.values[name], actions.codes_in_play(column)
             tried = values[codes]
         else:
-            far = float(np.finfo(menu.table.float_type(name)).max)
+            far = float(np.finfo(actions.table.float_type(name)).max)
             tried = np.array([-far, far, np.nan][: 2 + int(may_be_empty[column])])
         if not len(tried):
             continue
@@ -48,10 +48,10 @@ def bind_cells(
         if (owner[nodes] >= 0).any():
             raise NotExact(f"one of its features mixes {name!r} with another changeable column")
         owner[nodes] = column
-        if name in menu.categories:
+        if name in actions.categories:
             if len(nodes) * len(values) > _MOST_SIDES:
                 raise NotExact(f"column {name!r} has too many categories for so many trees")
-            places = menu.by_price(column).argsort()[codes]
+            places = actions.by_price(column).argsort()[codes]
             bits = _packed_sides(forest, nodes, seen, places, len(values))
             cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * bits.shape[1]
             sides.append(bits.ravel())
@@ -62,16 +62,16 @@ def bind_cells(
         low_side[nodes], empty_side[nodes] = ends[:, 0], ends[:, -1]
         cut[nodes] = 2**62  # unless found below, all numbers go one way
         splits[name] = nodes[ends[:, 0] != ends[:, 1]]
-    keys = {name: (name, menu.table.float_type(name)) for name in splits}
+    keys = {name: (name, actions.table.float_type(name)) for name in splits}
     new = {keys[name]: nodes for name, nodes in splits.items() if keys[name] not in crossings}
     crossings |= _crossings(forest, new, low_side, probe)
     starts, lowest, highest, cell_of = [0], [], [], [np.zeros(0, int)]
-    for column, name in enumerate(menu.columns):
-        if name in menu.categories:
-            lowest.append(menu.by_price(column).astype(float))
+    for column, name in enumerate(actions.columns):
+        if name in actions.categories:
+            lowest.append(actions.by_price(column).astype(float))
             highest.append(lowest[-1])
         else:
-            precision = menu.table.float_type(name)
+            precision = actions.table.float_type(name)
             edges, ranks = np.unique(crossings[keys[name]], return_inverse=True)
             cut[splits[name]] = starts[-1] + ranks
             lowest.append(np.concatenate([[-np.inf], edges.astype(precision), [np.nan]]))
@@ -79,7 +79,7 @@ def bind_cells(
             highest.append(np.concatenate([below, [np.inf, np.nan]]))
         cell_of.append(starts[-1] + lowest[-1].argsort())
         starts.append(starts[-1] + len(lowest[-1]))
-    for name, cells in zip(menu.columns, lowest, strict=True):
+    for name, cells in zip(actions.columns, lowest, strict=True):
         if name in splits:
             some = np.append(checks[name], cells[1 : -1 : len(cells) // 256 + 1])
             checks[name] = np.clip(some, -_TAME, _TAME)
@@ -87,7 +87,9 @@ def bind_cells(
         _asked(probe, checks, verify=True)
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
     tests = [np.concatenate(cell_of), owner, cut, low_side, empty_side, np.concatenate(sides)]
-    return Cells._make([menu.rules, menu.offsets, menu.tariff, np.array(starts), *bounds, *tests])
+    return Grid._make(
+        [actions.rules, actions.offsets, actions.claim_prices, np.array(starts), *bounds, *tests]
+    )
 
 
 def _packed_sides(forest: Forest, nodes: Array, seen: Array, places: Array, size: int) -> Array:

@@ -6,9 +6,11 @@ import numpy as np
 
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array, Table
+from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Move
-from gameproof.search.menu import Menu
-from gameproof.search.rules import (
+from gameproof.search.shifts import moves_to
+from gameproof.threat.costs.geometry import Geometry, Halfspaces
+from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
@@ -20,22 +22,20 @@ from gameproof.search.rules import (
     apply_row_rules,
     price_of,
 )
-from gameproof.search.shifts import moves_to
-from gameproof.threat.costs.geometry import Geometry, Halfspaces
 
 _INSIDE = 1 - 1e-6  # of the limit, so that rounding a move cannot make it too dear
 
 
-class MenuMover:
+class ActionSampler:
     """Under per-column prices."""
 
-    def __init__(self, menu: Menu) -> None:
-        self.menu, self.cells, self.moves = menu, menu.cells, menu.moves
-        self.offered = np.flatnonzero(np.isfinite(menu.tariff))
+    def __init__(self, actions: ActionSet) -> None:
+        self.actions, self.cells, self.moves = actions, actions.cells, actions.moves
+        self.offered = np.flatnonzero(np.isfinite(actions.claim_prices))
         self.spreads = np.array(
             [
-                1.0 if name in menu.categories else _spread(menu.table.numbers(name))
-                for name in menu.columns
+                1.0 if name in actions.categories else _spread(actions.table.numbers(name))
+                for name in actions.columns
             ]
         )
 
@@ -47,16 +47,16 @@ class MenuMover:
         limits: Array,
         random: np.random.Generator,
     ) -> Array:
-        menu = self.menu
-        rules = (menu.rules.copy(), menu.bounded, menu.row_rules[places])
-        prices = (*rules, menu.offsets, menu.tariff, self.offered, self.spreads)
+        actions = self.actions
+        rules = (actions.rules.copy(), actions.bounded, actions.row_rules[places])
+        prices = (*rules, actions.offsets, actions.claim_prices, self.offered, self.spreads)
         own, parents, donors = (
             cells.T.copy() for cells in (self.cells[:, places], parents, donors)
         )
         return np.asarray(_mutated(*prices, own, parents, donors, limits * _INSIDE, random).T)
 
     def between(self, places: Array, after: Array, shares: Array) -> Array:
-        before, rules = self.cells[:, places], self.menu.rules
+        before, rules = self.cells[:, places], self.actions.rules
         start = np.where(np.isnan(before), rules[:, [START]], before)
         cut = start + shares * (after - start)
         whole = np.where(after > start, np.ceil(cut), np.floor(cut))
@@ -65,7 +65,7 @@ class MenuMover:
         return np.where(shares == 0, before, np.where(fixed, after, cut))
 
 
-class ShiftMover:
+class ShiftSampler:
     """Under a geometric cost."""
 
     def __init__(self, table: Table, geometry: Geometry | Halfspaces, rows: Array) -> None:
@@ -147,7 +147,7 @@ def _mutated(
     bounded: Array,
     row_rules: Array,
     offsets: Array,
-    tariff: Array,
+    claim_prices: Array,
     offered: Array,
     spreads: Array,
     before: Array,
@@ -187,7 +187,7 @@ def _mutated(
                     rule, old[last], upward, budget * share, 2 * spreads[last] * share
                 )
         for column in range(width):
-            paid[column] = price_of(rules, offsets, tariff, column, old[column], new[column])
+            paid[column] = price_of(rules, offsets, claim_prices, column, old[column], new[column])
             if not paid[column] < math.inf:
                 new[column], paid[column] = old[column], 0.0
         # Going round from a random column, the last one changed gives way last.
@@ -210,5 +210,5 @@ def _mutated(
                 )
             elif excess > 0:
                 new[column] = old[column]
-            paid[column] = price_of(rules, offsets, tariff, column, old[column], new[column])
+            paid[column] = price_of(rules, offsets, claim_prices, column, old[column], new[column])
     return after

@@ -1,0 +1,113 @@
+"""How one column can change: the keys of its table in the threat file."""
+
+import math
+from collections.abc import Hashable
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, StrictBool, StrictFloat, model_validator
+
+from gameproof._util.errors import InputError, suggestion
+from gameproof._util.schema import Schema
+from gameproof.data.table import Array, Table
+from gameproof.data.values import as_number, value_finder
+from gameproof.threat.costs.rules import TIE
+from gameproof.threat.formulas.intervals import Interval
+
+Amount = Annotated[StrictFloat, Field(ge=0)]
+_PRICE = "a price of zero or more"
+
+
+class ColumnPrice(Schema):
+    """How one column can change. A move without a price is impossible."""
+
+    up: Amount | None = Field(None, description=_PRICE)
+    down: Amount | None = Field(None, description=_PRICE)
+    min: StrictFloat = Field(-math.inf, allow_inf_nan=True, lt=math.inf, description="a number")
+    max: StrictFloat = Field(math.inf, allow_inf_nan=True, gt=-math.inf, description="a number")
+    integer: StrictBool = Field(False, description="true or false")
+    missing: StrictFloat | Literal["stays"] | None = Field(None, description='a number or "stays"')
+    blank: Amount | None = Field(None, description=_PRICE)
+    add_word: Amount | None = Field(None, description=_PRICE)
+    drop_word: Amount | None = Field(None, description=_PRICE)
+    switch: Amount | dict[Any, Amount] | None = Field(
+        None, description=f"{_PRICE}, or a table of such prices by category"
+    )
+
+    @property
+    def slides(self) -> bool:
+        return self.up is not None or self.down is not None
+
+    @property
+    def rewords(self) -> bool:
+        return self.add_word is not None or self.drop_word is not None
+
+    @property
+    def fill(self) -> float:
+        """Where a move from an empty cell starts; NaN if the cell stays empty."""
+        return self.missing if isinstance(self.missing, float) else math.nan
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.rewords:
+            if others := self.model_fields_set - {"add_word", "drop_word"}:
+                raise ValueError(f"{min(others)!r} does not go with prices of words")
+            return self
+        fills = not math.isnan(self.fill)
+        if not self.slides and self.switch in (None, {}) and self.blank is None and not fills:
+            raise ValueError("no price is given. Set 'up', 'down' or 'switch', or leave it out")
+        numeric_keys = {"up", "down", "min", "max", "integer"} & self.model_fields_set
+        if self.switch is not None and (numeric_keys or fills):
+            key = min(numeric_keys, default="missing")
+            raise ValueError(f"'switch' is for categories and {key!r} for numbers; keep one")
+        if self.min > self.max:
+            raise ValueError(f"'min' ({self.min:g}) is above 'max' ({self.max:g})")
+        if fills and not self.min <= self.fill <= self.max:
+            raise ValueError(f"'missing' ({self.fill:g}) must lie between 'min' and 'max'")
+        if fills and self.integer and not self.fill.is_integer():
+            raise ValueError("'missing' must be a whole number in an integer column")
+        return self
+
+    def reach(self, cells: Array, gains: Array) -> Interval:
+        """All that each numeric cell can become if its row's whole gain is spent on it."""
+        if self.switch is not None or self.rewords:
+            return Interval.anything(len(cells))
+        start, ends = np.where(np.isnan(cells), self.fill, cells), []
+        for sign, unit_price, bound in ((-1, self.down, self.min), (1, self.up, self.max)):
+            step = 0.0 if unit_price is None else gains / unit_price if unit_price else np.inf
+            end = np.minimum(
+                np.maximum(sign * bound, sign * start), sign * start + step * (1 - TIE)
+            )
+            ends.append(sign * (np.maximum(np.floor(end), sign * start) if self.integer else end))
+        can_blank = self.blank is not None and self.blank < gains
+        return Interval(ends[0], ends[1], np.isnan(cells) | can_blank)
+
+    def numeric_claims(self) -> list[float]:
+        """The categories named under `switch` that are numbers."""
+        numbers = map(as_number, self.switch if isinstance(self.switch, dict) else ())
+        return [number for number in numbers if not math.isnan(number)]
+
+    def offers(self, column: Hashable, categories: list[Any]) -> dict[int, float]:
+        """The price of claiming each category, by position. One past the last is the empty cell."""
+        offers = {} if self.blank is None else {len(categories): self.blank}
+        if isinstance(self.switch, float):
+            return offers | dict.fromkeys(range(len(categories)), self.switch)
+        find = value_finder(categories)
+        for category, price in (self.switch or {}).items():
+            position = find(category)
+            if position is None:
+                raise InputError(
+                    f"The threat prices {category!r} in column {column!r}, but neither the data "
+                    f"nor the model has that category. {suggestion(category, categories)}"
+                )
+            offers[position] = price
+        return offers
+
+
+def holds_categories(table: Table, name: Hashable, price: ColumnPrice | None) -> bool:
+    """Whether the column counts as categories. Its prices decide, or else its type."""
+    if price is not None and price.switch is not None:
+        return True
+    if price is not None and (price.slides or not math.isnan(price.fill)):
+        return False
+    return not table.is_numeric(name)
