@@ -66,7 +66,9 @@ def at_jumps(
     order, count = np.argsort(distances, kind="stable"), min(max(len(target) // 20, 20), telling)
     near, far = order[:count], order[max(count, len(order) // 2) :]
     expected = count * misses[far].mean() if len(far) else 0.0
-    allowed = expected + 2.5 * np.sqrt(expected) + count // 25 + fitted * (expected > 0)
+    allowed = (
+        expected + 2.5 * np.sqrt(expected) + count // 25 + fitted * (expected > 0 or fitted > 1)
+    )
     # A cut is fitted to leave the very nearest rows clean, so the nearer half is tested too.
     in_far_half = misses[order[len(order) // 2 :]].sum()
     excess = misses.sum() - 2 * in_far_half - 3 * np.sqrt(in_far_half)

@@ -116,11 +116,11 @@ class _Passes:
             if found and found.merit > 0.9 and found.evidence.sure and len(found.columns) > 2:
                 solved.update(found.relation.formulas)
                 self.redundant[sample.names.index(found.name)] = True
-        solved.update(sample.names[place] for place in (*self.redundant, *self.coarser))
+        solved.update(sample.names[place] for place in self.coarser)
         for key in np.flatnonzero(sample.is_category)[: _MOST_GROUPED // len(amounts)].tolist():
             order = np.argsort(sample.cells[:, key], kind="stable")
             changes = np.diff(clean[order], axis=0)[np.diff(sample.cells[order, key]) == 0]
-            for target, inputs in self._selected(changes, amounts, solved):
+            for target, inputs in self._selected(changes, amounts, solved, key):
                 self._add(self.explainer.within_groups(target, key, amounts, changes, inputs))
 
     def of_any_shape(self, only: Collection[int] | None = None) -> set[int]:
@@ -170,7 +170,7 @@ class _Passes:
             yield explainer.by_features(target, cells, chosen.at(np.arange(count)))
 
     def _selected(
-        self, heights: Array, columns: Array, solved: Collection[Hashable]
+        self, heights: Array, columns: Array, solved: Collection[Hashable], *keys: int
     ) -> Iterator[tuple[int, list[int]]]:
         """Each column that a linear fit mostly explains, best first, with its inputs' places."""
         if len(heights) < FEWEST_ROWS:
@@ -181,7 +181,9 @@ class _Passes:
         for place, inputs, left in sorted(selections, key=lambda each: each[2][-1]):
             target = int(columns[place])
             is_open = left[-1] <= 0.5 and self.sample.names[target] not in solved
-            if is_open and not self._is_explained(target, columns[inputs], by_formula=True):
+            if is_open and not self._is_explained(
+                target, [*columns[inputs], *keys], by_formula=True
+            ):
                 yield target, inputs
 
     def _inputs(self, columns: Array) -> Array:

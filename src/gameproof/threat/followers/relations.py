@@ -74,8 +74,11 @@ def _replaces(other: Finding, found: Finding) -> bool:
 
     A column that equals another in nine rows of ten may be the larger of two in all.
     """
+    is_as_good = (
+        other.merit >= found.merit - 0.01 and other.evidence.share > found.evidence.share - 0.06
+    )
     is_better = (other.columns > found.columns and other.merit > found.merit + 0.01) or (
-        other.columns < found.columns and other.merit >= found.merit - 0.01
+        other.columns < found.columns and is_as_good
     )
     # An equation explains all of its columns, and a lookup only its own.
     is_equation = len(other.columns) > 2 and not other.is_lookup
@@ -101,4 +104,5 @@ def _merged(found: list[Finding], sample: Sample) -> Relation:
     likely = {first.name, max(found, key=lambda each: each.merit).name}
     likely |= {k for k in units if width == 2 or (width == 3 and units[k] == min(units.values()))}
     doubtful = tuple(name for name in formulas if name not in likely or not first.evidence.sure)
-    return Relation(first.columns, formulas, doubtful, first.relation.blur)
+    formulas = dict(sorted(formulas.items(), key=lambda way: way[0] in doubtful))
+    return Relation(first.columns, formulas, doubtful, first.relation.blur, len(likely))

@@ -88,6 +88,12 @@ def fitted_points(cells: Array, terms: Sequence[str], inputs: Array, ranks: Arra
     if not cuts or misses[kept].max() > 1e-6 * np.abs(points).max():
         return None
     points = points.round(6 - int(np.log10(np.abs(points).max())))
+    for place, cut in enumerate(cuts, 1):  # each cut again, now that the others are known
+        rest = cells - design @ points + design[:, place] * points[place]
+        sides = 1.0 * np.isclose(rest, points[place]) - np.isclose(rest, 0)
+        if (better := _best_cut(sides[:, None], ranks[:, [cut.column]], rows))[1]:
+            cuts[place - 1] = cut._replace(rank=better[0].rank)
+            design[:, place] = ranks[:, cut.column] > better[0].rank
     used = [(each, cut) for each, cut in zip(points[1:], cuts, strict=True) if each]
     parts = [f"{number(each)} * ({cut.test(terms, inputs, ranks)})" for each, cut in used]
     text = " + ".join([*parts, number(points[0])]).replace("+ -", "- ").removesuffix(" + 0")
