@@ -35,7 +35,7 @@ def rows(labels=(0, 1)):
 def saved(tmp_path):
     X, y = rows(("bad", "good"))
     X = pd.DataFrame(X, columns=["a", "b"]).mask(X > 3)
-    X = X.assign(code=np.resize([1, 2, 3], 120), **{"$kind": np.resize(["é", None, "007"], 120)})
+    X = X.assign(code=np.resize([1, 2, 3, 1], 120), **{"$kind": np.resize(["é", None, "007"], 120)})
     threat = gp.Threat(gp.FeatureCost(PRICES), favorable="good", gain=1.5, label="y", ignore=["id"])
     model = gp.StrategicLogisticRegression(threat, alpha=0.01).fit(X, y)
     gp.save(model, tmp_path / "model.json")

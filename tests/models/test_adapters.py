@@ -49,7 +49,8 @@ def seeded(estimator):
 
 def assert_form_decides_alike(estimator, X, threshold=None):
     """Scores rows from the form alone."""
-    steps, score, boundary = Model(estimator, Table.of(X), THREAT, threshold).form
+    form = Model(estimator, Table.of(X), THREAT, threshold).form
+    steps, score, boundary = form.steps, form.score, form.boundary
     inputs = X
     for step in steps:
         inputs = step.transform(inputs)

@@ -1,15 +1,20 @@
 """Check plain values against pydantic models, with one readable message."""
 
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, ValidationError
 
 from gameproof._util.errors import InputError, quoted, suggestion
 
 MOST_LEVELS = 16
 TOO_DEEP = f"Its lists and tables are nested more than {MOST_LEVELS} deep, which is the limit."
 TOO_LONG_A_NUMBER = "It holds a number with too many digits. Write a large number like 1e30."
+
+# A table of values from a file or for one, of which nothing is known until a `Schema` checks it.
+Content: TypeAlias = dict[str, Any]
+Positive: TypeAlias = Annotated[StrictFloat, Field(gt=0)]
+PositiveInt: TypeAlias = Annotated[StrictInt, Field(gt=0)]
 
 
 class Schema(BaseModel):

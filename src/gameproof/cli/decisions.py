@@ -17,6 +17,7 @@ from gameproof.data.readers.data_file import DataFile
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.data.readers.predictions import prediction_table
 from gameproof.learners import StrategicClassifier
+from gameproof.learners.linear import LinearLearner
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -61,5 +62,5 @@ def _decided(
         raise InputError(f"{path}: {counted_from(start, str(error))}") from None
     accepted = scores > 0
     picks = (accepted == favorable_position(model.threat.favorable, model.classes_)).view("int8")
-    odd = Oddities.of(rows, model.categories_, blanks=hasattr(model, "encoding_"))
+    odd = Oddities.of(rows, model.categories_, blanks=isinstance(model, LinearLearner))
     return prediction_table(model.classes_, picks, scores, messages), int(accepted.sum()), odd

@@ -80,8 +80,8 @@ def audit(
         audit_each([(model, data)], threat, threshold, search_limit, weighs_doubts=True)
     )
     if isinstance(own := model_of(result.trials[0]).classifier, StrategicClassifier):
-        warn_of_damage(own._features_of(data.preview.table), own.categories_)
-        if own._was_trained_on(data):
+        warn_of_damage(own.select_features(data.preview.table), own.categories_)
+        if own.was_trained_on(data):
             return replace(result, on_training_rows=True, notes=[_TRAINING_ROWS, *result.notes])
     return result
 

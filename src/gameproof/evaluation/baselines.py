@@ -58,7 +58,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
         cost: Any = self.threat_.cost
         w = self._sign * self.coef_[0]
         if isinstance(cost, FeatureCost):
-            return np.asarray(scores + self._feature_reach(table, rows, gains))
+            return np.asarray(scores + self.best_rises(table, rows, gains))
         bound = self.threat_.bind(table, self._features)
         if isinstance(bound, Claims):
             claimed = pd.Series(self.acceptance_score(domain_rows(table, bound)))
@@ -162,7 +162,7 @@ def fit_baselines(hardened: Any, data: Dataset, tuning: Dataset) -> dict[str, An
         kinds = PlainBoosting, UnchangeableBoosting
     if isinstance(hardened, StrategicBoostingClassifier | StrategicLogisticRegression):
         options = hardened.get_params(deep=False)
-    plain, frozen = (kind(**options)._train(data) for kind in kinds)
+    plain, frozen = (kind(**options).fit_dataset(data) for kind in kinds)
     return {
         "plain": plain,
         "retuned": plain.retuned(tuning),

@@ -141,7 +141,7 @@ def class_sample(data: Dataset, rows: Array, most: int) -> Array:
 
 def _floor(estimator: StrategicClassifier, train: Dataset, test: Dataset) -> float:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = clone(estimator)._train(train)
+        model = clone(estimator).fit_dataset(train)
     unseen = test.take(class_sample(test, np.arange(test.size), _MOST_VALIDATED))
     result, who = audit_each([(model, unseen)], model.threat, search_limit=1000), model.threat.who
     rates = result.cheaters_stopped[who], 1 - result.deserving_rejected[who]

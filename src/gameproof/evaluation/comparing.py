@@ -151,7 +151,7 @@ def compare(
     trials: dict[str, list[tuple[Any, Dataset]]] = defaultdict(list)
 
     def train_and_test(estimator: Any, train: Dataset, tune: Dataset, unseen: Dataset) -> None:
-        hardened = clone(estimator)._train(train)
+        hardened = clone(estimator).fit_dataset(train)
         baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS))
         for name, model in {"hardened": hardened, **baselines}.items():
             trials[name].append((model, unseen))

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.optimize import brentq
 
 from gameproof._util.errors import InputError
+from gameproof.data.design import Design
 from gameproof.data.partitions import InMemory
 from gameproof.data.table import Array
 from gameproof.games import newton
 from gameproof.games.game import Game, shift_amounts
-from gameproof.solvers.design import Design
 from gameproof.solvers.sample import Sampled
 
 _MOST_CELLS = 20_000_000

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gameproof._util.compiled import kernel
+from gameproof.data.design import Block, Design
 from gameproof.data.table import Array
 from gameproof.solvers import losses
-from gameproof.solvers.design import Block, Design
 from gameproof.solvers.losses import Loss
 
 # Per row: the derivatives of g in the unmoved score and in q, of κ in the score, and τ.

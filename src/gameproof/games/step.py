@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from gameproof._util.compiled import kernel
+from gameproof.data.design import Block
 from gameproof.data.table import Array
 from gameproof.games.game import Game, State
 from gameproof.games.players import BY_Q, BY_SCORE, KAPPA_BY_SCORE, Play
-from gameproof.solvers.design import Block
 from gameproof.solvers.sample import WIDEST_HESSIAN
 
 _MOST_KRYLOV = 40

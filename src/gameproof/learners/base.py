@@ -1,20 +1,20 @@
 """The estimator contract that all learners share."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from copy import deepcopy
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof._util.errors import InputError
+from gameproof._util.schema import Content, Schema, validated
 from gameproof._util.threads import serial_blas
 from gameproof.data.dataset import Dataset
 from gameproof.data.edits import Edit
@@ -22,10 +22,13 @@ from gameproof.data.inputs import map_rows
 from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import fingerprint
+from gameproof.learners.state import SharedState, require_distinct
 from gameproof.learners.unfamiliar import warn_of_damage
+from gameproof.models.form import Form, Score
 from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.datasets import dataset_of, left_out_columns
+from gameproof.threat.followers.relations import Relation
 from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.threat import Threat, checked
 
@@ -33,12 +36,13 @@ from gameproof.threat.threat import Threat, checked
 class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A binary classifier that is trained for a threat.
 
-    Subclasses work with a score that is positive for accepted rows. The public methods turn it to
-    scikit-learn's sign, where positive means `classes_[1]`.
+    A subclass trains in `_fit`, and describes the result in `score_form`, from which it predicts
+    and is audited. `_get_fitted` and `_set_fitted` give and take that result for a model file.
     """
 
     usable_costs: ClassVar[tuple[type[Cost], ...]]
     reads_text: ClassVar[bool] = False
+    _parameters: ClassVar[type[Schema]] = Schema  # what the parameters may hold
     threat: Threat
     _fingerprint: tuple[int, int] | None = None  # of the training rows
 
@@ -52,17 +56,20 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         threat = checked(self.threat)
         self.check_cost(threat.cost)
         data = dataset_of(X, y, threat, sample_weight)
-        self._train(data)
-        self._fingerprint = fingerprint(data, self._features_of)
+        self.fit_dataset(data)
+        self._fingerprint = fingerprint(data, self.select_features)
         return self
 
-    def _was_trained_on(self, data: Dataset) -> bool:
+    def was_trained_on(self, data: Dataset) -> bool:
+        """Whether these are the very rows that `fit` was given."""
         known = self._fingerprint
         if known is None or known[0] != data.size:
             return False
-        return known == fingerprint(data, self._features_of)
+        return known == fingerprint(data, self.select_features)
 
-    def _train(self, data: Dataset) -> Self:
+    def fit_dataset(self, data: Dataset) -> Self:
+        """`fit` on rows that are already checked, without noting them for `was_trained_on`."""
+        self._check_parameters()
         table = data.preview.table
         features = self._readable(table)
         left_out = {
@@ -103,13 +110,66 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
                 f"{cls.__name__} cannot use {type(cost).__name__}. Use {' or '.join(able)}."
             )
 
+    def form(self) -> Form:
+        """The whole decision in raw columns. Raises `NotExact` if it rests on Python functions."""
+        check_is_fitted(self)
+        return Form(self._features, [], self.score_form(), self._sign, 0.0)
+
+    def get_state(self) -> Content:
+        """All that `fit` has learnt, as values that JSON can hold."""
+        check_is_fitted(self)
+        return {
+            "classes": self.classes_.tolist(),
+            "features": self._features.tolist(),
+            "left_out": list(self.left_out_.items()),
+            "followers": list(self.followers_.items()),
+            "relations": [
+                {
+                    "columns": sorted(each.columns, key=str),
+                    "formulas": list(each.formulas.items()),
+                    "doubtful": each.doubtful,
+                    "blur": list(each.blur.items()),
+                    "leading": each.leading,
+                }
+                for each in self.relations_
+            ],
+            "fingerprint": self._fingerprint,
+            "fitted": self._get_fitted(),
+        }
+
+    def set_state(self, state: Content) -> Self:
+        """Become the model whose `get_state` this is. It must have had the same threat.
+
+        The values may come from anywhere: damaged ones raise `InputError`.
+        """
+        shared = validated(SharedState, state, "the model")
+        require_distinct(shared.features, "its columns")
+        classes = np.array(shared.classes, object)
+        if isinstance(classes[0], str) != isinstance(classes[1], str) or classes[0] >= classes[1]:
+            raise InputError("Its classes must be two labels of one kind, in rising order.")
+        self._start(
+            classes if isinstance(classes[0], str) else np.array(shared.classes),
+            pd.Index(shared.features),
+            has_names=all(isinstance(name, str) for name in shared.features),
+        )
+        self.left_out_, self.followers_ = dict(shared.left_out), dict(shared.followers)
+        self.relations_ = [
+            Relation(
+                frozenset(r.columns), dict(r.formulas), tuple(r.doubtful), dict(r.blur), r.leading
+            )
+            for r in shared.relations
+        ]
+        self._set_fitted(shared.fitted)
+        self._fingerprint, self._is_fitted = shared.fingerprint, True
+        return self
+
     def acceptance_score(self, X: Any) -> Array:
         """Each row's score as it stands: positive if accepted, and negative if not."""
         check_is_fitted(self)
         return map_rows(self._acceptance_score, X, np.zeros(0))
 
     def _acceptance_score(self, X: object) -> Array:
-        table = self._features_of(Table.of(X))
+        table = self.select_features(Table.of(X))
         scores = self._score(table)
         if not isinstance(X, Table):  # the user's own rows
             warn_of_damage(table, self.categories_)
@@ -147,8 +207,20 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def _fit(self, data: Dataset) -> None: ...
 
     @abstractmethod
+    def score_form(self) -> Score:
+        """The fitted score, rising toward `classes_[1]`, with zero as its threshold."""
+
+    @abstractmethod
+    def _get_fitted(self) -> Content:
+        """What `_fit` has learnt, as plain values."""
+
+    @abstractmethod
+    def _set_fitted(self, fitted: Content) -> None:
+        """Check the values of `_get_fitted`, and take them over."""
+
     def _score(self, table: Table) -> Array:
         """The acceptance score of a table that holds just the model's columns."""
+        return self.form().margins(table)
 
     def _readable(self, table: Table) -> pd.Index:
         threat: Any = self.threat
@@ -167,15 +239,10 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         read = self._features.difference(list(self.followers_))
         return {name: price for name, price in prices.items() if name in read}
 
-    def _require_positive(self, *names: str) -> None:
-        for name in names:
-            value: Any = getattr(self, name)
-            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-                raise InputError(f"{name} must be a positive number, not {value!r}.")
-
-    def _require_type(self, parameter: str, kind: Any, wanted: str) -> None:
-        if not isinstance(value := getattr(self, parameter), kind):
-            raise InputError(f"{parameter} must be {wanted}, not {value!r}.")
+    def _check_parameters(self) -> None:
+        given = {name: getattr(self, name) for name in self._parameters.model_fields}
+        plain = {n: v.item() if isinstance(v, np.generic) else v for n, v in given.items()}
+        validated(self._parameters, plain, type(self).__name__)
 
     def _start(self, classes: Array, features: pd.Index, has_names: bool) -> None:
         """Forget any earlier fit, and record the threat, labels and columns of this one."""
@@ -190,7 +257,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         self._features = features
         self._sign = 1 if favorable_position(self.threat.favorable, classes) else -1
 
-    def _features_of(self, table: Table) -> Table:
+    def select_features(self, table: Table) -> Table:
         """The model's columns: by name if both sides have names, and otherwise by position."""
         if table.has_names and hasattr(self, "feature_names_in_"):
             for name in self._features[table.names.get_indexer(self._features) < 0]:
@@ -212,7 +279,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def __sklearn_is_fitted__(self) -> bool:
         return bool(getattr(self, "_is_fitted", False))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = True

@@ -2,29 +2,38 @@
 
 from collections.abc import Hashable
 from itertools import product
-from numbers import Integral
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, StrictFloat, StrictInt
 from scipy.special import expit
 from scipy.stats import rankdata
+from sklearn.utils import Tags
 
 from gameproof._util.errors import InputError
 from gameproof._util.progress import progress
+from gameproof._util.schema import Content, Positive, PositiveInt, Schema, validated
 from gameproof._util.threads import map_threads
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
 from gameproof.learners.logistic import StrategicLogisticRegression
+from gameproof.learners.state import (
+    Count,
+    Items,
+    Link,
+    Weight,
+    require_distinct,
+)
 from gameproof.models.adapters.lightgbm import as_lightgbm_sees, read_lightgbm
 from gameproof.models.forest import Forest
-from gameproof.models.form import Trees
+from gameproof.models.form import Codes, Linear, Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
 from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
-from gameproof.threat.threat import Threat
+from gameproof.threat.threat import Label, Threat
 
 # How much of the linear score the trees start from, and how freely they grow. Small, random trees
 # suit data in which little is left for them to find.
@@ -36,6 +45,25 @@ _BOLD: _Style = (
 _CAUTIOUS: _Style = 1.0, {"num_leaves": 4, "extra_trees": True}
 _PLENTY_PER_CLASS = 20_000  # rows, from which bold trees need no trial against cautious ones
 _SAMPLE = 20_000
+
+
+class _Parameters(Schema):
+    n_estimators: PositiveInt
+    learning_rate: Positive
+    num_leaves: StrictInt = Field(ge=2, le=2**16)
+    random_state: StrictInt | None
+
+
+class _Fitted(Schema):
+    """The fields of `Forest`, which tests only numbers here, and the columns read as ranks."""
+
+    roots: Items[Count] = Field(min_length=1)
+    children: Items[tuple[Link, Link]]
+    feature: Items[Link]
+    threshold: Items[StrictFloat]
+    empty_side: Items[Literal[0, 1]]
+    value: Items[Weight]
+    categories: Items[tuple[Count, Items[Label], Items[Weight]]]
 
 
 class StrategicBoostingClassifier(StrategicClassifier):
@@ -65,6 +93,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
     """
 
     usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost,)
+    _parameters = _Parameters
     trees_: Trees
 
     def __init__(
@@ -87,15 +116,9 @@ class StrategicBoostingClassifier(StrategicClassifier):
 
     def _fit(self, data: Dataset) -> None:
         table = data.table
-        self._require_positive("n_estimators", "learning_rate", "num_leaves")
-        self._require_type("n_estimators", Integral, "a whole number")
-        self._require_type("random_state", Integral | None, "a whole number or None")
-        if not (isinstance(self.num_leaves, Integral) and 2 <= self.num_leaves <= 2**16):
-            raise InputError(f"num_leaves must be from 2 to 65,536, not {self.num_leaves!r}.")
         linear = self._linear(data)
-        w = self._sign * linear.coef_[0]
-        self.trees_ = self._coding(linear, w, table)
-        matrix = self._matrix(table.select(self._features))
+        self.trees_ = self._coding(linear.score_form())
+        matrix = self.trees_.matrix(table.select(self._features).data)
         forest = self._grow(data, matrix, linear)
         self.trees_ = self.trees_._replace(forest=forest._replace(value=self._sign * forest.value))
 
@@ -104,16 +127,12 @@ class StrategicBoostingClassifier(StrategicClassifier):
             data.table, data.labels, data.sample_weight
         )
 
-    def _coding(self, linear: StrategicLogisticRegression, w: Array, table: Table) -> Trees:
-        """Categories become ranks of their linear weights: LightGBM constrains only numbers."""
-        codes, ranks, prices = {}, {}, self._prices(table)
-        for name, known in linear.categories_.items():
-            position = self._features.get_loc(name)
-            weights = w[linear.encoding_.starts[name] :][: len(known) + 1]
-            # As in the linear model, a made-up category counts as the worst one if any is priced.
-            weights = np.append(weights, weights[:-1].min() if name in prices and known else 0.0)
-            codes[position], ranks[position] = known, rankdata(weights, "dense") - 1.0
-        return Trees(Forest.joined([]), codes, as_lightgbm_sees, ranks=ranks)
+    def _coding(self, linear: Linear) -> Trees:
+        """Categories become ranks of their linear terms: LightGBM constrains only numbers."""
+        ranks = {
+            p: rankdata(self._sign * terms, "dense") - 1.0 for p, terms in linear.terms.items()
+        }
+        return Trees(Forest.joined([]), linear.codes, as_lightgbm_sees, ranks=ranks)
 
     def _grow(
         self,
@@ -142,9 +161,9 @@ class StrategicBoostingClassifier(StrategicClassifier):
             corners[rows, position] = np.clip(reach[int(signs[position] > 0)], -1e18, 1e18)
             if (either := reach.empty & reach.has_numbers).any():
                 emptied[position] = rows[either]
-        base = self._staircases(linear, np.vstack([matrix[some], corners[some]]))
+        base = self._staircases(linear.score_form(), np.vstack([matrix[some], corners[some]]))
         starts = base.scores(matrix)
-        starts[rows] += linear._feature_reach(table, rows, gains)
+        starts[rows] += linear.best_rises(table, rows, gains)
         # Whether an empty cell beats the best number is unknown, so such rows count half as each.
         twins = np.unique(np.concatenate([np.zeros(0, int), *emptied.values()]))
         people, weights = np.append(np.arange(len(matrix)), twins), data.weights.copy()
@@ -163,18 +182,17 @@ class StrategicBoostingClassifier(StrategicClassifier):
         stays = price.missing == "stays" and table.column(name).isna().to_numpy()[rows]
         return np.where(stays, own, np.maximum(own, best[np.searchsorted(offers, gains)]))
 
-    def _staircases(self, linear: StrategicLogisticRegression, sample: Array) -> Forest:
-        encoding, w = linear.encoding_, self._sign * linear.coef_[0]
-        intercept = self._sign * float(linear.intercept_[0])
-        forests = [constant(intercept)]
-        for place, name in enumerate(encoding.numeric):
-            position = self._features.get_loc(name)
-            empty = w[place] * encoding.means[place] + (
-                w[encoding.starts[name]] if name in encoding.starts else 0
-            )
-            forests.append(slope_stairs(position, w[place], empty, sample[:, position]))
+    def _staircases(self, linear: Linear, sample: Array) -> Forest:
+        """The linear acceptance score as trees, with steps where the rows of `sample` lie."""
+        sign, forests = self._sign, [constant(self._sign * float(linear.intercept))]
+        assert linear.empty is not None
+        for position, (slope, empty) in enumerate(zip(linear.slopes, linear.empty, strict=True)):
+            if position not in linear.codes:
+                forests.append(
+                    slope_stairs(position, sign * slope, sign * empty, sample[:, position])
+                )
         for position, ranks in self.trees_.ranks.items():
-            weights = w[encoding.starts[self._features[position]] :][: len(ranks) - 1]
+            weights = sign * linear.terms[position][:-1]
             points = np.arange(ranks.max() + 1)
             heights = np.zeros(len(points))  # an unknown category alone on its rank has no weight
             heights[ranks[:-1].astype(int)] = weights
@@ -249,20 +267,47 @@ class StrategicBoostingClassifier(StrategicClassifier):
         trees = read_lightgbm(train(slice(None), share, style).model_to_string())
         return Forest.joined([base._replace(value=share * base.value), trees])
 
-    def _matrix(self, table: Table) -> Array:
-        positions = np.arange(len(self._features))
-        table.with_missing(
-            self._features[~np.isin(positions, list(self.trees_.codes))]
-        )  # refuses infinity
-        return self.trees_.matrix(table.data)
+    def score_form(self) -> Trees:
+        return self.trees_
 
-    def _score(self, table: Table) -> Array:
-        return np.asarray(self._sign * self.trees_.forest.scores(self._matrix(table)))
+    def _get_fitted(self) -> Content:
+        trees = self.trees_
+        forest = trees.forest._replace(threshold=np.nan_to_num(trees.forest.threshold))
+        return {name: getattr(forest, name).tolist() for name in _Fitted.model_fields} | {
+            "categories": [(int(p), c, trees.ranks[p].tolist()) for p, c in trees.codes.items()]
+        }
 
-    def __sklearn_tags__(self) -> Any:
+    def _set_fitted(self, fitted: Content) -> None:
+        state = validated(_Fitted, fitted, "the fitted values")
+        self.trees_ = _checked_trees(state, len(self._features))
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _checked_trees(state: _Fitted, width: int) -> Trees:
+    """Compiled code walks these arrays unchecked, so they must be a forest on the right columns."""
+    arrays = [np.array(getattr(state, name)) for name in Forest._fields[:6]]
+    roots, children, feature = arrays[:3]
+    size, splits = len(feature), np.flatnonzero(feature >= 0)
+    is_forest = (
+        all(len(array) == size for array in arrays[1:])
+        and np.array_equal(np.sort(np.append(roots, children[splits])), np.arange(size))
+        and (children[splits] > splits[:, None]).all()
+        and feature.max() < width
+        and all(p < width and len(ranks) == len(names) + 2 for p, names, ranks in state.categories)
+    )
+    if not is_forest:
+        raise InputError("Its trees are malformed.")
+    require_distinct([position for position, _, _ in state.categories], "its category columns")
+    for position, names, _ in state.categories:
+        require_distinct(names, f"the values of column {position}")
+    forest = Forest.joined([Forest._make([*arrays, np.zeros(size + 1, int), np.zeros(0)])])
+    codes: Codes = {position: list(names) for position, names, _ in state.categories}
+    ranks = {position: np.array(ranks) for position, _, ranks in state.categories}
+    return Trees(forest, codes, as_lightgbm_sees, ranks=ranks)
 
 
 def _trend(values: Array, deserving: Array, weights: Array) -> int:

@@ -1,18 +1,22 @@
 """Hardt's optimal rule for linear and separable costs, and for the cheapest of several."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import StrictFloat
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, NotExact
+from gameproof._util.schema import Content, Schema, validated
 from gameproof.data.dataset import Dataset
+from gameproof.data.design import Design
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.state import Count, Items, Share
+from gameproof.models.form import Faces, Linear, Score
 from gameproof.solvers import cutoffs
-from gameproof.solvers.design import Design
 from gameproof.solvers.sweep import best_cutoff, between
 from gameproof.theory.bounds import accuracy_error
 from gameproof.theory.finite import deadline_after, warn_out_of_time
@@ -20,6 +24,15 @@ from gameproof.threat.costs import LinearCost, MinCost, SeparableCost
 from gameproof.threat.costs.rules import TIE
 from gameproof.threat.costs.separable import Claims
 from gameproof.threat.threat import Threat
+
+MOST_WEIGHTS = 10_000_000  # pieces times columns, which a small file can make huge
+
+
+class _Fitted(Schema):
+    cutoffs: Items[StrictFloat | Literal["inf", "-inf"]]
+    accuracy: Share
+    upper_bound: Share
+    class_sizes: tuple[Count, Count]
 
 
 class CutoffClassifier(StrategicClassifier):
@@ -188,7 +201,38 @@ class CutoffClassifier(StrategicClassifier):
                 )
         return levels
 
+    def score_form(self) -> Score:
+        if hasattr(self, "faces_"):
+            return Faces(self.faces_.to_numpy(), self.cutoff_)
+        if hasattr(self, "coef_"):
+            return Linear(self.coef_[0], self.intercept_[0], {}, chances=None)
+        raise NotExact(f"{type(self).__name__} is neither linear nor a readable tree ensemble")
+
+    def _get_fitted(self) -> Content:
+        return {
+            "cutoffs": [c if np.isfinite(c) else str(c) for c in np.ravel(self.cutoff_).tolist()],
+            "accuracy": self.accuracy_,
+            "upper_bound": self.upper_bound_,
+            "class_sizes": self.class_sizes_,
+        }
+
+    def _set_fitted(self, fitted: Content) -> None:
+        state = validated(_Fitted, fitted, "the fitted values")
+        pieces, width = len(getattr(self.threat_.cost, "pieces", [None])), self.n_features_in_
+        if len(state.cutoffs) != pieces:
+            raise InputError("Its cutoffs do not match its cost.")
+        if pieces * width > MOST_WEIGHTS:
+            raise InputError(
+                f"Its {pieces:,} pieces on {width:,} columns are over the limit of "
+                f"{MOST_WEIGHTS:,} weights."
+            )
+        self._aim(Table.of(pd.DataFrame(np.zeros((1, width)), columns=self._features)))
+        self._publish(np.array([float(cutoff) for cutoff in state.cutoffs]))
+        self.accuracy_, self.upper_bound_ = state.accuracy, state.upper_bound
+        self.class_sizes_ = state.class_sizes
+
     def _score(self, table: Table) -> Array:
+        """Not from the form, which a finite domain lacks."""
         scores, values = self._levels(table), np.atleast_1d(self.cutoff_)[:, None]
         if np.isinf(values).any():
             return np.full(len(table), -np.sign(values.max()))

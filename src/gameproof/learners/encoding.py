@@ -1,6 +1,6 @@
 """Turn raw columns into the numbers that a linear model multiplies."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,11 +11,11 @@ from scipy import sparse
 
 from gameproof._util.errors import InputError, listing
 from gameproof.data.dataset import Dataset
+from gameproof.data.design import Design
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
 from gameproof.data.values import as_number
 from gameproof.data.words import vocabulary
-from gameproof.solvers.design import Design
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.geometry import Ball
 
@@ -134,36 +134,24 @@ class Encoding:
             *(f"{name} has {word}" for name, words in self.vocabularies.items() for word in words),
         ]
 
-    def lowest(self, w: Array, columns: Iterable[Hashable]) -> dict[Hashable, int]:
-        """The code of the category with the lowest weight, for those of `columns` that have any."""
-        return {
-            name: int(w[self.starts[name] :][: len(self.categories[name])].argmin())
-            for name in columns
-            if self.categories.get(name)
-        }
-
-    def design(
-        self, table: Table, numbers: Any, missing: pd.Index, stand_ins: Mapping[Hashable, int]
-    ) -> Design:
+    def design(self, table: Table, numbers: Any, missing: pd.Index) -> Design:
         """`numbers` holds the numeric columns, of which `missing` have empty cells.
 
-        An unknown category is read as its column's code in `stand_ins`, or else as no category.
+        An unknown category is read as no category.
         """
         if len(missing):
             numbers = _filled(numbers, self.means)
         bags = [table.bag(name).unit_rows(words) for name, words in self.vocabularies.items()]
-        parts = [numbers, *([self._indicators(table, stand_ins)] if self.starts else []), *bags]
+        parts = [numbers, *([self._indicators(table)] if self.starts else []), *bags]
         return Design([part for part in parts if part.shape[1]] or [numbers])
 
-    def _indicators(self, table: Table, stand_ins: Mapping[Hashable, int]) -> sparse.csr_array:
+    def _indicators(self, table: Table) -> sparse.csr_array:
         # Each row has one entry per indicator or categorical column, and some of them are zero.
         places = np.empty((len(table), len(self.starts)), np.int32)
         ones = np.empty(places.shape, np.float32)
         for slot, (name, start) in enumerate(self.starts.items()):
             if name in self.categories:
                 codes = table.codes(name, self.categories[name])
-                if name in stand_ins:
-                    codes[codes < 0] = stand_ins[name]
                 places[:, slot], ones[:, slot] = np.maximum(codes, 0), codes >= 0
             else:
                 places[:, slot], ones[:, slot] = 0, np.isnan(table.numbers(name))
@@ -188,7 +176,7 @@ def with_numbers(data: Dataset, numeric: pd.Index) -> Encoded:
 def encoded(rows: Encoded, encoding: Encoding) -> Encoded:
     table, design = rows.data.table, rows.design
     missing = table.with_missing(encoding.numeric[encoding.numeric.isin(encoding.flagged)])
-    return rows._replace(design=encoding.design(table, design.parts[0], missing, {}))
+    return rows._replace(design=encoding.design(table, design.parts[0], missing))
 
 
 def _survey(

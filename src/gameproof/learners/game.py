@@ -1,15 +1,15 @@
 """What the learners of a prediction game share."""
 
 import warnings
-from collections.abc import Collection
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
+from pydantic import StrictBool
 from sklearn.exceptions import ConvergenceWarning
 
-from gameproof._util.errors import InputError, listing, suggestion
+from gameproof._util.errors import InputError, listing
+from gameproof._util.schema import Positive, PositiveInt, Schema
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.games.game import Game, shift_amounts
@@ -40,6 +40,13 @@ class Shift:
         return np.outer(self.amounts, self.direction)
 
 
+class GameParameters(Schema):
+    alpha: Positive
+    tol: Positive
+    max_iter: PositiveInt | None
+    fit_intercept: StrictBool
+
+
 class GameLearner(LinearLearner):
     """A linear model for a game in which person i minimizes gainᵢ · loss + the cost of a shift."""
 
@@ -51,6 +58,7 @@ class GameLearner(LinearLearner):
 
     def shift(self, X: Any, y: Any) -> Shift:
         """How the game's players among these rows answer the fitted model."""
+        self._check_parameters()
         table, scores = Table.of(X), self.acceptance_score(X)
         labels = np.ravel(y)
         members = {label: labels == label for label in self.classes_.tolist()}
@@ -74,9 +82,6 @@ class GameLearner(LinearLearner):
         return shift_amounts(self._losses()[1], scores, signs, eagerness, float(ease @ w**2))
 
     def _game(self, data: Dataset, leads: bool) -> Game:
-        self._require_positive("alpha", "tol", *["max_iter"] * (self.max_iter is not None))
-        self._require_type("max_iter", Integral | None, "a whole number or None")
-        self._require_type("fit_intercept", bool | np.bool_, "True or False")
         rows, center = self._encode(data, self._learn_encoding(data), _SAMPLED_PER_COLUMN)
         game = Game(
             rows.map(_players, self.threat_),
@@ -96,16 +101,10 @@ class GameLearner(LinearLearner):
 
     def _ease(self, table: Table) -> Array:
         if not (table.has_names and hasattr(self, "feature_names_in_")):
-            table = self._features_of(table)
+            table = self.select_features(table)
         (ball, positions), ease = self._geometry(table), np.zeros(self.encoding_.width)
         ease[positions] = ball.scale**-2
         return ease
-
-    def _choice(self, parameter: str, options: Collection[str]) -> str:
-        chosen = getattr(self, parameter)
-        if not isinstance(chosen, str) or chosen not in options:
-            raise InputError(f"Unknown {parameter} {chosen!r}. {suggestion(chosen, options)}")
-        return chosen
 
     def _warn_unconverged(self, what_is_left: str) -> None:
         warnings.warn(

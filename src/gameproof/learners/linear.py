@@ -1,20 +1,56 @@
 """What the learners of a linear score on encoded columns share."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Collection, Hashable
+from dataclasses import asdict
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
+from sklearn.utils import Tags
 
+from gameproof._util.errors import InputError, quoted
+from gameproof._util.schema import Content, Schema, validated
 from gameproof.data.dataset import Dataset
 from gameproof.data.partitions import InMemory, Partitions
 from gameproof.data.table import Array, Table
+from gameproof.games.certificate import Certificate
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoded, Encoding, encoded, with_numbers
+from gameproof.learners.state import (
+    Items,
+    Name,
+    Weight,
+    from_plain,
+    require_distinct,
+    to_plain,
+)
+from gameproof.models.form import Linear
 from gameproof.search.shifts import require_filled
 from gameproof.solvers.sample import Sampled, sample_size
 from gameproof.threat.costs import FeatureCost, GeometricCost
-from gameproof.threat.costs.base import priced_column
+from gameproof.threat.threat import Label
+
+_Figure: TypeAlias = Literal["objective", "n_iter", "equilibrium_gap"]
+
+
+class _Fitted(Schema):
+    """Weights in the order of `Encoding`, with scikit-learn's sign."""
+
+    means: Items[Weight]
+    flagged: Items[Name]
+    categories: Items[tuple[Name, Items[Label]]]
+    vocabularies: Items[tuple[Name, Items[StrictStr]]] = Field(default_factory=list)
+    coef: Items[Weight]
+    intercept: Weight
+    figures: dict[_Figure, StrictInt | StrictFloat] = Field(default_factory=dict)
+    certificate: Content | None = None
+
+
+class _Certificate(Schema):
+    holds: StrictBool
+    factor: StrictFloat | None = Field(None, allow_inf_nan=True)
+    smallest_eigenvalue: StrictFloat | None = None
 
 
 class LinearLearner(StrategicClassifier):
@@ -77,22 +113,98 @@ class LinearLearner(StrategicClassifier):
         self.coef_ = self._sign * w[None] + 0.0
         self.intercept_ = np.array([self._sign * intercept])
 
-    def _score(self, table: Table) -> Array:
-        numeric = self.encoding_.numeric
-        numbers = table.matrix(numeric)
-        gappy = table.with_missing(numeric)
-        if len(gappy) and isinstance(self.threat_.cost, GeometricCost):
-            require_filled(gappy.intersection(self.threat_.bind(table, self._features).columns))
-        w = self._sign * self.coef_[0]
-        # Making a category up must not pay: where one can be claimed, unknown counts as worst.
-        keys = self.threat_.cost.named_columns() if self.encoding_.categories else []
-        keys = [key for key in keys if not isinstance(key, str) or key in self._features]
-        worst = self.encoding_.lowest(w, (priced_column(key, table, table.names) for key in keys))
-        scores = self.encoding_.design(table, numbers, gappy, worst).times(w)
-        scores += self._sign * self.intercept_[0]
-        return scores
+    def score_form(self) -> Linear:
+        encoding, inputs, w = self.encoding_, self._features, self.coef_[0]
+        slopes, empty = np.zeros((2, len(inputs)))
+        numeric = inputs.get_indexer(encoding.numeric)
+        slopes[numeric] = w[: len(numeric)]
+        empty[numeric] = slopes[numeric] * encoding.means
+        empty[inputs.get_indexer(encoding.flagged)] += w[len(numeric) :][: len(encoding.flagged)]
+        codes, terms, claimable = {}, {}, self._priced_columns() if encoding.categories else set()
+        for name, known in encoding.categories.items():
+            weights = w[encoding.starts[name] :][: len(known) + 1]
+            # Making a category up must not pay: where one can be claimed, unknown counts as worst.
+            worst = self._sign * (self._sign * weights[:-1]).min() if known else 0.0
+            position = inputs.get_loc(name)
+            codes[position] = known
+            terms[position] = np.append(weights, worst if name in claimable else 0.0)
+        words = {
+            inputs.get_loc(name): pd.Series(w[span], encoding.vocabularies[name])
+            for name, span in encoding.word_spans.items()
+        }
 
-    def __sklearn_tags__(self) -> Any:
+        def in_bags(cost: Any) -> tuple[Any, Array]:
+            cost, positions = encoding.movable(cost)
+            return cost, w[positions]
+
+        return Linear(
+            slopes,
+            self.intercept_[0],
+            codes,
+            empty=empty,
+            terms=terms,
+            words=words,
+            in_bags=in_bags,
+        )
+
+    def _priced_columns(self) -> set[Hashable]:
+        """Those of the model's columns that the cost names, or gives the position of."""
+        inputs, keys = self._features, self.threat_.cost.named_columns()
+        places = [key for key in keys if not isinstance(key, str) and key not in inputs]
+        return {*keys, *(inputs[p] for p in places if p in range(len(inputs)))}
+
+    def _score(self, table: Table) -> Array:
+        if isinstance(self.threat_.cost, GeometricCost) and len(
+            missing := table.with_missing(self.encoding_.numeric)
+        ):
+            require_filled(missing.intersection(self.threat_.bind(table, self._features).columns))
+        return super()._score(table)
+
+    def _get_fitted(self) -> Content:
+        encoding, certificate = self.encoding_, getattr(self, "certificate_", None)
+        figures = [name for name in get_args(_Figure) if hasattr(self, f"{name}_")]
+        return {
+            "means": encoding.means.tolist(),
+            "flagged": encoding.flagged,
+            "categories": list(encoding.categories.items()),
+            "vocabularies": [(name, words.tolist()) for name, words in self.vocabularies_.items()],
+            "coef": self.coef_[0].tolist(),
+            "intercept": float(self.intercept_[0]),
+            "figures": {name: getattr(self, f"{name}_") for name in figures},
+            "certificate": None if certificate is None else to_plain(asdict(certificate)),
+        }
+
+    def _set_fitted(self, fitted: Content) -> None:
+        state = validated(_Fitted, fitted, "the fitted values")
+        listed: list[tuple[Hashable, Collection[Label]]] = [*state.categories, *state.vocabularies]
+        for name, values in listed:
+            require_distinct(values, f"the values of column {quoted(name)}")
+        special = [*(name for name, _ in listed), *state.flagged]
+        require_distinct(special, "its columns of categories, of text and with empty cells")
+        if unknown := set(special).difference(self._features):
+            raise InputError(
+                f"It has weights for {quoted(min(unknown, key=str))}, which is no column."
+            )
+        self.encoding_ = Encoding(
+            self._features.drop([name for name, _ in listed]),
+            np.array(state.means),
+            list(state.flagged),
+            {name: list(known) for name, known in state.categories},
+            {name: pd.Index(words, object) for name, words in state.vocabularies},
+        )
+        if (len(state.means), len(state.coef)) != (
+            len(self.encoding_.numeric),
+            self.encoding_.width,
+        ):
+            raise InputError("Its weights do not match its columns.")
+        self.coef_, self.intercept_ = np.array([state.coef]), np.array([state.intercept])
+        for figure, value in state.figures.items():
+            setattr(self, f"{figure}_", value)
+        if state.certificate is not None:
+            certificate = validated(_Certificate, from_plain(state.certificate), "the certificate")
+            self.certificate_ = Certificate(**certificate.model_dump())
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = isinstance(getattr(self.threat, "cost", None), FeatureCost)
         return tags

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError
+from gameproof._util.schema import Positive, PositiveInt, Schema
 from gameproof.data.dataset import Dataset
+from gameproof.data.design import Design
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
 from gameproof.learners.encoding import Encoded, Encoding
@@ -21,7 +23,6 @@ from gameproof.learners.word_reach import WordReach
 from gameproof.search.actions import ActionSet
 from gameproof.search.words import WordActions, word_options
 from gameproof.solvers.cases import Cases
-from gameproof.solvers.design import Design
 from gameproof.solvers.strategic import Problem
 from gameproof.threat.costs import Cost, FeatureCost, GeometricCost
 from gameproof.threat.costs.column import ColumnPrice
@@ -31,6 +32,12 @@ from gameproof.threat.threat import Threat
 # The spread that stands in for a word's own, which would leave rare words next to no penalty.
 _WORD_SCALE = 0.05
 _SAMPLED_PER_COLUMN = 50
+
+
+class _Parameters(Schema):
+    alpha: Positive
+    tol: Positive
+    max_iter: PositiveInt
 
 
 class StrategicLogisticRegression(LinearLearner):
@@ -69,6 +76,7 @@ class StrategicLogisticRegression(LinearLearner):
     """
 
     usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost, GeometricCost)
+    _parameters = _Parameters
 
     def __init__(
         self, threat: Threat, alpha: float = 1e-3, tol: float = 1e-8, max_iter: int = 1000
@@ -78,7 +86,7 @@ class StrategicLogisticRegression(LinearLearner):
         self.tol = tol
         self.max_iter = max_iter
 
-    def _feature_reach(self, table: Table, rows: Array, gains: Array) -> Array:
+    def best_rises(self, table: Table, rows: Array, gains: Array) -> Array:
         """The most score that these rows can buy from the fitted model, under per-column prices."""
         prices, w, wording = self._prices(table), self._sign * self.coef_[0], []
         for name in [name for name in prices if prices[name].rewords]:
@@ -180,7 +188,6 @@ class StrategicLogisticRegression(LinearLearner):
         return Problem(cases, data.shares[1], center, stretch, spread, forbidden, self.alpha)
 
     def _solve(self, problem: Problem) -> tuple[Array, float]:
-        self._require_positive("alpha", "tol", "max_iter")
         w, intercept, self.objective_, self.n_iter_ = problem.solve(self.tol, self.max_iter)
         return w, intercept
 

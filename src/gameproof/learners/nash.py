@@ -3,27 +3,38 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import StrictInt
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
 from gameproof._util.errors import InputError
+from gameproof._util.schema import Positive
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 from gameproof.games import newton
 from gameproof.games.certificate import certify, reduced_gap
 from gameproof.games.game import Game
 from gameproof.games.joint import JointGame
-from gameproof.learners.game import GameLearner
+from gameproof.learners.game import GameLearner, GameParameters
 from gameproof.solvers.losses import LOSSES, Loss
 from gameproof.threat.threat import Threat
 
 _DEFAULT_STEPS = {"newton": 1000, "nikaido-isoda": 2000, "extragradient": 100_000}
 
 
+class _Parameters(GameParameters):
+    solver: Literal["newton", "nikaido-isoda", "extragradient"]
+    weight_radius: Positive | None
+    shift_radius: Positive | None
+    start: Literal["zero", "random"]
+    random_state: StrictInt | None
+
+
 class _NashLearner(GameLearner):
+    _parameters = _Parameters
     _loss: ClassVar[str]
 
     def __init__(
@@ -51,16 +62,14 @@ class _NashLearner(GameLearner):
         self.random_state = random_state
 
     def _fit(self, data: Dataset) -> None:
-        solver = self._choice("solver", _DEFAULT_STEPS)
+        solver = self.solver
         radii = [n for n in ("weight_radius", "shift_radius") if getattr(self, n) is not None]
-        self._require_positive(*radii)
         if radii and solver == "newton":
             raise InputError(f"{radii[0]} needs solver='extragradient' or 'nikaido-isoda'.")
-        self._require_type("random_state", Integral | None, "a whole number or None")
         game = self._game(data, leads=False)
         steps = self.max_iter or _DEFAULT_STEPS[solver]
         theta, random = np.zeros(len(game.center) + 1), None
-        if self._choice("start", ("zero", "random")) == "random":
+        if self.start == "random":
             random = np.random.default_rng(self.random_state)
             theta = game.random_theta(random)
         if solver == "newton":

@@ -1,11 +1,19 @@
 """The best commitment against people who can see the model."""
 
+from typing import Literal
+
 from gameproof.data.dataset import Dataset
 from gameproof.games import stackelberg
 from gameproof.games.certificate import certify
-from gameproof.learners.game import GameLearner
+from gameproof.learners.game import GameLearner, GameParameters
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES, Loss
 from gameproof.threat.threat import Threat
+
+
+class _Parameters(GameParameters):
+    loss: Literal["logistic", "trigonometric"]
+    adversary_loss: Literal["logistic", "trigonometric", "linear", "worst-case"]
+    solver: Literal["newton", "sqp"]
 
 
 class StackelbergClassifier(GameLearner):
@@ -46,6 +54,8 @@ class StackelbergClassifier(GameLearner):
     0.0
     """
 
+    _parameters = _Parameters
+
     def __init__(
         self,
         threat: Threat,
@@ -67,7 +77,7 @@ class StackelbergClassifier(GameLearner):
         self.fit_intercept = fit_intercept
 
     def _fit(self, data: Dataset) -> None:
-        by_sqp = self._choice("solver", ("newton", "sqp")) == "sqp"
+        by_sqp = self.solver == "sqp"
         game = self._game(data, leads=True)
         solve = stackelberg.solve_by_sqp if by_sqp else stackelberg.solve
         state, steps, converged, _ = solve(game, self.tol, self.max_iter or 1000)
@@ -78,8 +88,7 @@ class StackelbergClassifier(GameLearner):
             self._warn_unconverged(f"the gradient's norm is {game.error(state.residual):.2g}")
 
     def _losses(self) -> tuple[Loss, Loss]:
-        adversary = ADVERSARY_LOSSES[self._choice("adversary_loss", ADVERSARY_LOSSES)]
-        return LOSSES[self._choice("loss", LOSSES)], adversary
+        return LOSSES[self.loss], ADVERSARY_LOSSES[self.adversary_loss]
 
     def _is_logistic(self) -> bool:
         return self.loss == "logistic"

@@ -1,6 +1,7 @@
-"""The model form: all that a search needs to know of a classifier, whichever library made it."""
+"""The model form: all there is to know of a classifier's decision, whichever library made it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 
+from gameproof.data.design import Design
 from gameproof.data.table import Array, Table
 from gameproof.models.forest import Forest
 
@@ -20,17 +23,40 @@ class Linear(NamedTuple):
     """A sum of one term per input column, which the classifier's `decision_function` computes.
 
     `slopes`, of shape (n_inputs,), holds the score per unit of each numeric input. `chances` turns
-    scores into probabilities, if it is known how. For a classifier that splits text itself,
-    `words` holds each text input's weights by word, and `in_bags` restates a geometric cost on
-    raw columns as one on their words, with the weights of what then moves.
+    scores into probabilities, if it is known how.
+
+    The rest is for a classifier that reads raw cells itself. `empty`, of shape (n_inputs,), holds
+    the term of an empty numeric cell. `terms` holds, for each input in `codes`, the term of each
+    category, then of an empty cell and of an unknown category. `words` holds each text input's
+    weights by word, and `in_bags` restates a geometric cost on raw columns as one on their words,
+    with the weights of what then moves.
     """
 
     slopes: Array
     intercept: float
     codes: Codes
     chances: Callable[[Array], Array] | None = expit
+    empty: Array | None = None
+    terms: Mapping[int, Array] = MappingProxyType({})
     words: Mapping[int, pd.Series] = MappingProxyType({})
     in_bags: Callable[[Any], tuple[Any, Array]] | None = None
+
+    def scores(self, table: Table) -> Array:
+        """The score of each row of a table of the inputs, of shape (n_rows,)."""
+        is_number = _numeric(table, [*self.codes, *self.words])
+        numeric = table.names if is_number.all() else table.names[is_number]
+        numbers, missing = table.matrix(numeric), table.with_missing(numeric)
+        scores = np.full(len(table), float(self.intercept))
+        if self.empty is not None and len(missing):
+            numbers, is_empty = _split_empty(numbers)
+            scores += Design([is_empty]).times(self.empty[is_number])
+        if len(numeric):
+            scores += Design([numbers]).times(self.slopes[is_number])
+        for position, known in self.codes.items():
+            scores += self.terms[position][table.codes(table.names[position], known)]
+        for position, weights in self.words.items():
+            scores += table.bag(table.names[position]).unit_rows(weights.index) @ weights.to_numpy()
+        return scores
 
 
 class Trees(NamedTuple):
@@ -52,6 +78,11 @@ class Trees(NamedTuple):
 
     def chances(self, scores: Array) -> Array:
         return np.asarray(expit(self.steepness * scores) if self.steepness else scores)
+
+    def scores(self, table: Table) -> Array:
+        """The score of each row of a table of the inputs, of shape (n_rows,)."""
+        table.with_missing(table.names[_numeric(table, list(self.codes))])  # refuses infinity
+        return self.forest.scores(self.matrix(table.data))
 
     def matrix(self, X: Any) -> Array:
         """The classifier's input as floats of shape (n_rows, n_inputs), with NaN for empty."""
@@ -82,17 +113,50 @@ class Faces(NamedTuple):
 Score: TypeAlias = Linear | Trees | Faces
 
 
-class Form(NamedTuple):
-    """A model's whole decision. Raw columns pass the transformers in `steps`, and get a `score`.
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A model's whole decision. The raw columns `features` pass `steps`, and get a `score`.
 
-    That rises toward the second class. A row is accepted if `Model.sign` times its score is above
-    `boundary`, which takes in every threshold and calibration around the classifier.
+    That rises toward the second class, and `sign` is 1 if that class is the favorable one, or else
+    −1. A row is accepted if `sign` times its score is above `boundary`, which takes in every
+    threshold and calibration around the classifier. `Faces` carry their own cutoffs and direction.
     """
 
-    steps: list[Any]
+    features: pd.Index
+    steps: list[BaseEstimator]
     score: Score
+    sign: int
     boundary: float
+
+    def margins(self, table: Table) -> Array:
+        """How far each row is above the boundary, of shape (n_rows,): positive if it is accepted.
+
+        `table` holds just the `features`, in their order.
+        """
+        if self.steps or isinstance(self.score, Faces):
+            raise TypeError("Only a sum of terms or of leaves in raw columns has margins.")
+        margins = self.score.scores(table)
+        margins *= self.sign
+        margins -= self.boundary
+        return margins
 
 
 def in_float32(numbers: Array) -> Array:
     return numbers.astype(np.float32).astype(np.float64)
+
+
+def _numeric(table: Table, others: list[int]) -> Array:
+    is_number = np.ones(len(table.names), bool)
+    is_number[others] = False
+    return is_number
+
+
+def _split_empty(numbers: Array) -> tuple[Array, Array]:
+    """A dense or CSR matrix with zero in its empty cells, and a mask of those, stored alike."""
+    if not sparse.issparse(numbers):
+        is_empty = np.isnan(numbers)
+        return np.where(is_empty, 0, numbers), is_empty
+    filled, marks = sparse.csr_array(numbers, copy=True), sparse.csr_array(numbers, copy=True)
+    marks.data = np.isnan(marks.data)
+    filled.data[marks.data] = 0
+    return filled, marks

@@ -72,7 +72,8 @@ class Model:
         if self.layers.doubt:
             raise NotExact(self.layers.doubt)
         score = self.remember("score", self._read_score)
-        return Form(self.transformers, score, self.sign * self._threshold_on(score))
+        boundary = self.sign * self._threshold_on(score)
+        return Form(self.features, self.transformers, score, self.sign, boundary)
 
     def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
         """For what holds of the estimator whichever rows it gets. Callers must not write to it."""
@@ -83,7 +84,7 @@ class Model:
 
     def walk(self, is_category: Mapping[Hashable, bool]) -> Walk:
         """The way of the changeable columns to the score. Raises `NotExact` if it is unknown."""
-        steps, score, _ = self.form
+        steps, score = self.form.steps, self.form.score
 
         def walked() -> Walk:
             walk = Walk(self.features, is_category, isinstance(score, Trees))

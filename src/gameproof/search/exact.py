@@ -35,7 +35,7 @@ def exact_attacks(
     """
     if isinstance(cost, Claims):
         return claim_attacks(model, table, cost, limits)
-    steps, score, _ = model.form
+    steps, score = model.form.steps, model.form.score
     if not isinstance(cost, Geometry | Halfspaces):
         boxed = [name for name, own in bounds.items() if own.low is not None]
         prices = {n: p if n in boxed else _as_encoded(model, n, p) for n, p in cost.prices.items()}

@@ -36,7 +36,7 @@ class ForestSearch:
         bounds: Mapping[Hashable, RowRules],
         rows: Array | None = None,
     ) -> None:
-        _, trees, self.boundary = model.form
+        trees, self.boundary = model.form.score, model.form.boundary
         if not isinstance(trees, Trees):
             raise NotExact(f"{type(model.classifier).__name__} is neither linear nor made of trees")
         if any(price.rewords and name in model.features for name, price in prices.items()):

@@ -29,7 +29,7 @@ class LinearModel:
     """
 
     def __init__(self, model: Model, table: Table, is_category: Mapping[Hashable, bool]) -> None:
-        steps, score, self.boundary = model.form
+        steps, score, self.boundary = model.form.steps, model.form.score, model.form.boundary
         if not isinstance(score, Linear):
             raise NotExact(f"{type(model.classifier).__name__} is not linear")
         self.model, self.table, self.score = model, table, score

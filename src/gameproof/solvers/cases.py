@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from gameproof.data.design import Block, Design
 from gameproof.data.table import Array
-from gameproof.solvers.design import Block, Design
 
 
 class Reach(Protocol):
