@@ -133,11 +133,11 @@ def by_neighbours(target: Array, inputs: Array, ranks: Array) -> Evidence | None
         return np.asarray((residuals <= np.maximum((ends[2:] - ends[:2]) / 2, least)).mean(axis=1))
 
     telling = np.flatnonzero(~is_usual)
-    if len(telling) < _FEWEST_TELLING or shares(telling[:24])[1] < 0.65:
+    if len(telling) < _FEWEST_TELLING or shares(telling[:20])[1] < 0.7:
         return None
-    close, near = shares(telling[:200])
+    close, near = shares(telling[:120])
     if is_usual.sum() >= _FEWEST_TELLING:
-        close, near = np.minimum([close, near], shares(np.flatnonzero(is_usual)[:50]) + 0.05)
+        close, near = np.minimum([close, near], shares(np.flatnonzero(is_usual)[:30]) + 0.05)
     return Evidence(close, close >= 0.8) if near >= 0.85 else None
 
 
@@ -153,11 +153,11 @@ def _local_fit(offsets: Array, heights: Array) -> Array:
     linear = np.concatenate([np.ones_like(offsets[..., :1]), offsets], axis=2)
     first, second = np.array(list(combinations_with_replacement(range(linear.shape[2]), 2))).T
     design, ridge = linear[..., first] * linear[..., second], 1e-9 * np.eye(len(first))
-    center = np.median(heights, axis=1, keepdims=True)
+    center = np.sort(heights)[:, [heights.shape[1] // 2]]
     heights = heights - center
     residuals = np.abs(heights)
-    for _ in range(4):
-        typical = np.median(residuals, axis=1, keepdims=True) + 1e-300
+    for _ in range(3):
+        typical = np.sort(residuals)[:, [residuals.shape[1] // 2]] + 1e-300
         weights = (1 + np.minimum(residuals / (3 * typical), 1e9) ** 2) ** -2
         weighted = design.transpose(0, 2, 1) * weights[:, None]
         solution = np.linalg.solve(weighted @ design + ridge, weighted @ heights[..., None])

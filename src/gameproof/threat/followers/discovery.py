@@ -161,6 +161,7 @@ class _Passes:
         amounts = selected.owners[sample.is_amount[selected.owners]]
         if sample.is_amount[target] and len(amounts) > 1:
             yield explainer.by_extreme(target, amounts)
+            yield explainer.by_points(target, amounts[: 2 * _MOST_INPUTS])
             # A divisor is an input that pulls the other way.
             signs = (sample.ranks[:, target] - 0.5) @ (sample.ranks[:, amounts] - 0.5)
             for divisor in amounts[signs < 0][: int(sample.counts[target] > FEW_VALUES)]:

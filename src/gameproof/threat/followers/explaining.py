@@ -97,7 +97,11 @@ class Explainer:
     def by_features(self, target: int, cells: Array, features: Features) -> Finding | None:
         """The function of the fewest of these inputs that fits as well as one of all."""
         best = self._function(target, cells, features)
-        for owner in pd.unique(features.owners)[::-1] if best and best.is_lookup else ():
+        for owner in (
+            pd.unique(features.owners)[::-1]
+            if best and best.is_lookup and best.evidence.sure
+            else ()
+        ):
             others = features.at(np.flatnonzero(features.owners != owner))
             without = self._function(target, cells, others) if len(others.owners) else None
             if best and without and _is_as_good(without.evidence, best.evidence):
@@ -115,7 +119,7 @@ class Explainer:
                 sample.cells[:, target], sample.cells[:, owners], sample.is_category[owners].all()
             )
         has_order = sample.is_amount[owners].all()
-        if has_order and (found := self._steps(target, owners)):
+        if has_order and (found := self._by_tree(target, owners)):
             return found
         if by_groups or (len(owners) == 1 and sample.is_category[owners[0]]):
             return self._lookup(target, owners, by_groups)
@@ -139,7 +143,11 @@ class Explainer:
             if len(cuts)
             else []
         )
-        for scaled in [inputs, dependence.evened(inputs)] if inputs.shape[1] > 1 else [ranks]:
+        for scaled in (
+            [inputs, dependence.evened(inputs)][: 1 + (inputs.min(axis=0) > 0).any()]
+            if inputs.shape[1] > 1
+            else [ranks]
+        ):
             found = list(takewhile(bool, (dependence.by_boundary(side, scaled) for side in sides)))
             if len(found) == len(sides) > 0:
                 return min(filter(None, found), key=lambda evidence: evidence[::-1])
@@ -151,35 +159,45 @@ class Explainer:
         text = f"lookup({', '.join(self._terms(sorted(owners)))})"
         return self._single(target, owners, text, evidence)
 
-    def _steps(self, target: int, owners: Array) -> Finding | None:
-        """As a small decision tree, or as points for passing cuts."""
-        sample = self.sample
-        rows = ~np.isnan(sample.cells[:, target])
-        cells, terms = sample.cells[rows, target], self._terms(owners)
-        inputs, ranks = sample.cells[:, owners][rows], sample.ranks[:, owners][rows]
-        values, known = np.unique(cells), sample.categories.get(target, {})
-        fits = []
-        if len(values) <= (FEW_VALUES if len(owners) == 1 else 3):
-            labels = [
-                json.dumps(known[v], ensure_ascii=False) if v in known else equations.number(v)
-                for v in values
-            ]
-            fits.append(steps.fitted_tree(cells, labels, terms, inputs, ranks))
-        if len(owners) > 1 and sample.is_amount[target] and 2 < len(values) <= len(cells) / 8:
-            fits += filter(None, [steps.fitted_points(cells, terms, inputs, ranks)])
-        for fit in fits:
-            evidence = dependence.at_jumps(cells, fit.predicted, fit.distances, inputs, fit.cuts)
-            if evidence is None or not evidence.sure:
-                continue
-            used = owners[
-                [sample.names[k] in parsed(fit.text, self._positions).inputs for k in owners]
-            ]
-            # A fit leaves out rare values, and those may lie just beyond its last cut.
-            if not np.isin(values, fit.predicted).all():
-                return self._lookup(target, used, evidence)
-            blur = {sample.names[owners[place]]: width for place, width in fit.blur.items()}
-            return self._single(target, used, fit.text, evidence, blur)
-        return None
+    def by_points(self, target: int, owners: Array) -> Finding | None:
+        """As a scorecard: a sum of points for passing cuts."""
+        cells, inputs, ranks = self._filled(target, owners)
+        if not 2 < self.sample.counts[target] <= len(cells) / 8:
+            return None
+        fit = steps.fitted_points(cells, self._terms(owners), inputs, ranks)
+        return fit and self._judged_steps(target, owners, fit)
+
+    def _by_tree(self, target: int, owners: Array) -> Finding | None:
+        if self.sample.counts[target] > (FEW_VALUES if len(owners) == 1 else 3):
+            return None
+        (cells, inputs, ranks), known = (
+            self._filled(target, owners),
+            self.sample.categories.get(target, {}),
+        )
+        labels = [
+            json.dumps(known[v], ensure_ascii=False) if v in known else equations.number(v)
+            for v in np.unique(cells)
+        ]
+        fit = steps.fitted_tree(cells, labels, self._terms(owners), inputs, ranks)
+        return self._judged_steps(target, owners, fit)
+
+    def _judged_steps(self, target: int, owners: Array, fit: steps.Steps) -> Finding | None:
+        names, (cells, inputs, _) = self.sample.names, self._filled(target, owners)
+        evidence = dependence.at_jumps(cells, fit.predicted, fit.distances, inputs, fit.cuts)
+        if evidence is None or not evidence.sure:
+            return None
+        used = owners[[names[k] in parsed(fit.text, self._positions).inputs for k in owners]]
+        # A fit leaves out rare values, and those may lie just beyond its last cut.
+        if not np.isin(cells, fit.predicted).all():
+            return self._lookup(target, used, evidence)
+        blur = {names[owners[place]]: width for place, width in fit.blur.items()}
+        return self._single(target, used, fit.text, evidence, blur)
+
+    def _filled(self, target: int, owners: Array) -> tuple[Array, Array, Array]:
+        """The target's cells that are not empty, and the inputs and their ranks in those rows."""
+        cells, ranks = self.sample.cells, self.sample.ranks
+        rows = ~np.isnan(cells[:, target])
+        return cells[rows, target], cells[:, owners][rows], ranks[:, owners][rows]
 
     def _formula_of_two(self, target: int, owners: Array) -> Finding | None:
         for pair in combinations(owners[:3], 2):
@@ -215,7 +233,8 @@ class Explainer:
             return self._best(member, self._texts(member, solved, own, theirs))
 
         first = solved_for(target)
-        if not (first and first[1].sure) and plane.is_exact and len(piled_up(cells[:, target])):
+        is_coded = plane.is_exact and plane.share > 0.93 and len(piled_up(cells[:, target]))
+        if not (first and first[1].sure) and is_coded:
             # It is computed for some people, and the others have a code such as 0.
             return self._lookup(target, pool[plane.places], Evidence(0.85, True))
         if first is None:
@@ -277,7 +296,7 @@ class Explainer:
         name, rows, best, most = self.sample.names[target], self.sample.columns, None, 0.0
         cells = rows[name][:200]
         is_telling = cells != mode(cells)
-        near = rounding_unit(cells) + 0.05 * np.nanstd(rows[name])
+        near = max(0.999 * rounding_unit(cells), 0.05 * np.nanstd(rows[name]))
         for text in texts:
             formula = parsed(text, self._positions)
             glance = evaluated(formula, {key: rows[key][:200] for key in (name, *formula.inputs)})
