@@ -123,7 +123,7 @@ def test_large_files_are_split_and_small_ones_joined():
     numbers = np.arange(2000.0)
     write({"0.parquet": {"n": numbers[:1980]}, "1.parquet": {"n": numbers[1980:]}})
     table = Partitioned(DataFile(Path("folder")), None)
-    sizes = list(table.parts(len))
+    sizes = list(table.map_partitions(len))
     assert 3 <= len(sizes) <= 6
     assert sizes[-1] % 50 == 0
     assert read()[0]["n"] == numbers.tolist()

@@ -363,5 +363,6 @@ def test_mistakes_are_named():
         learner.fit(frame, split(table)["y"])
     table = applicants()
     table.loc[20_000, "debt"] = np.inf
-    with pytest.raises(gp.InputError, match=r"In partition 3, .*'debt' holds infinity"):
+    with pytest.raises(gp.InputError, match=r"In partition 3, .*'debt' holds infinity") as caught:
         learner.fit(split(table), table["y"])
+    assert (caught.value.partition, caught.value.column) == (3, "debt")

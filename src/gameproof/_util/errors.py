@@ -1,6 +1,7 @@
 """The exceptions, and the wording shared by their messages."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
 from typing import Any, Self
@@ -65,6 +66,20 @@ class InputError(ValueError):
 
 class NotInMemory(InputError):
     """Something asked for all rows at once, but they lie in partitions."""
+
+
+@contextmanager
+def naming_files(*files: object, starts: Sequence[int] = ()) -> Iterator[None]:
+    """Add the `files` that are not None to errors from code that only sees their content.
+
+    `starts` counts the rows before each partition, by which a row gets its number in the file.
+    """
+    try:
+        yield
+    except InputError as error:
+        if starts and error.partition is not None:
+            error = error.shifted(starts[error.partition])
+        raise error.in_files(*filter(None, files)) from None
 
 
 class DataWarning(UserWarning):

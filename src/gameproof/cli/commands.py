@@ -4,17 +4,20 @@ import sys
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 import gameproof as gp
-from gameproof._util.errors import DataWarning, InputError, suggestion
+from gameproof._util.errors import DataWarning, InputError, naming_files, suggestion
 from gameproof._util.progress import progress
 from gameproof.cli.cluster import connected
-from gameproof.cli.messages import command_line, deliver, naming, say
+from gameproof.cli.messages import command_line, deliver, say
 from gameproof.cli.outputs import check_output, check_report, write_editable
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 app = typer.Typer(
     add_completion=False,
@@ -128,7 +131,7 @@ def init(
     expected: dict[str, Kind] = dict.fromkeys(categorical or [], "text")
     rows = described_rows(data, expected | {label: []})
     (favorable,) = spelt_as_in(rows.kinds[label], [favorable])
-    with naming(data):
+    with naming_files(data):
         template = threat_template(rows.frame, label, favorable, free_text(rows), rows.count)
     write_editable({out: template}, force)
     repeated = [word for name in categorical or [] for word in ("--categorical", name)]
@@ -225,7 +228,10 @@ def audit(
     with connected(scheduler) as client:
         subject = audit_subject(model, data, threat, class_one, run_pickled_code, client)
         count, starts = subject.source.count, subject.source.starts
-        with naming(model, data, threat, starts=starts), progress(f"Auditing on {count:,} rows"):
+        with (
+            naming_files(model, data, threat, starts=starts),
+            progress(f"Auditing on {count:,} rows"),
+        ):
             result = gp.audit(
                 subject.model,
                 subject.rows,
@@ -283,9 +289,9 @@ def _compare_and_save(
     categorical: list[str] | None = None,
     as_json: bool = False,
     order_by: str | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
 ) -> None:
-    from gameproof.cli.inputs import label_of, respelt, testing_rows, training_rows
+    from gameproof.cli.inputs import label_of, testing_rows, threat_as_spelt, training_rows
     from gameproof.cli.oddities import oddities_in
     from gameproof.evaluation.choosing import candidates
     from gameproof.learners import LEARNERS
@@ -295,16 +301,16 @@ def _compare_and_save(
         raise InputError(f"Unknown --learner {learner!r}. {suggestion(learner, LEARNERS)}")
     game = gp.Threat.from_toml(threat)
     label = label_of(game, threat)
-    with naming(threat):
+    with naming_files(threat):
         is_linear = isinstance(candidates(learner, game)[0], LinearLearner)
     training = training_rows(data, game, threat, categorical or [], order_by, client, is_linear)
     unseen = None if test is None else testing_rows(test, training, game, client)
-    rows, count, game = training.frame, training.count, respelt(game, training.kinds)
+    rows, count, game = training.frame, training.count, threat_as_spelt(game, training.kinds)
     game.keep = [*dict.fromkeys([*game.keep, *(categorical or [])])]
     # If both tables are in partitions, an error does not say whose it means.
-    spread = [each.starts for each in (training, unseen) if each is not None and each.starts]
+    starts = [each.starts for each in (training, unseen) if each is not None and each.starts]
     with (
-        naming(data, test, threat, starts=spread[0] if len(spread) == 1 else ()),
+        naming_files(data, test, threat, starts=starts[0] if len(starts) == 1 else ()),
         progress(f"Training and auditing on {count:,} rows"),
     ):
         split = None if unseen is None else (unseen.frame, unseen.frame[label])

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gameproof._util.errors import InputError
 from gameproof.cli.inputs import model_columns
-from gameproof.cli.messages import counted_from, say
+from gameproof.cli.messages import say
 from gameproof.cli.oddities import Oddities
 from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import DataFile
@@ -30,10 +30,10 @@ class Decisions:
         expected = model_columns(model, path)
         file = DataFile(path, expected, "the model", others=False, streamed=True, note=say)
         decide = partial(_decided, path, model)
-        self._parts = (
+        self._chunks = (
             map(decide, file.stream())
             if client is None
-            else Partitioned(file, client).parts(decide)
+            else Partitioned(file, client).map_partitions(decide)
         )
         self._path = path
         self.rows = self.accepted = 0
@@ -42,7 +42,7 @@ class Decisions:
         oddities = Oddities()
         held: list[pa.Table] = []
         # One chunk is held back, so that an error in a short file leaves no output at all.
-        for table, accepted, odd in self._parts:
+        for table, accepted, odd in self._chunks:
             yield from held
             held = [table]
             oddities.add(odd)
@@ -59,7 +59,7 @@ def _decided(
         scores = model.acceptance_score(rows)
     except InputError as error:
         start = 0 if messages is not None else rows.index[0]
-        raise InputError(f"{path}: {counted_from(start, str(error))}") from None
+        raise error.shifted(start).in_files(path) from None
     accepted = scores > 0
     picks = (accepted == favorable_position(model.threat.favorable, model.classes_)).view("int8")
     odd = Oddities.of(rows, model.categories_, blanks=isinstance(model, LinearLearner))

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, listing
 from gameproof.cli.inputs import audited_columns, read_rows, threat_columns
@@ -18,6 +19,9 @@ from gameproof.data.readers.data_file import DataFile, TypedFrame
 from gameproof.data.readers.kinds import Kind
 from gameproof.models.layers import Layers, stored_names
 from gameproof.threat.threat import Threat
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _MOST_VALUES = 10_000
 
@@ -31,7 +35,7 @@ class Arrangement:
     """
 
     features: list[str]
-    categories: dict[Hashable, list[Any] | None]
+    categories: dict[Hashable, list[object] | None]
     with_none: list[Hashable]
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -46,7 +50,11 @@ class Arrangement:
 
 
 def foreign_rows(
-    path: Path, model: Any, threat: Threat, labels: Sequence[Any], client: Any
+    path: Path,
+    model: BaseEstimator,
+    threat: Threat,
+    labels: Sequence[object],
+    client: "Client | None",
 ) -> tuple[TypedFrame, Arrangement, list[str]]:
     """The rows, how the model wants them, and notes on how its columns were matched."""
     layers = Layers(model)
@@ -63,7 +71,7 @@ def foreign_rows(
     expected[str(threat.label)] = np.asarray(labels).tolist()
     rows = audited_columns(path, expected, client)
     oddities = oddities_in(rows, known)
-    categories: dict[Hashable, list[Any] | None] = {}
+    categories: dict[Hashable, list[object] | None] = {}
     for name in map(str, typed):
         if (new := oddities.new.get(name, [])) and not layers.adapter.takes_unknown:
             raise InputError(
@@ -86,10 +94,14 @@ def _is_text(kind: Kind) -> bool:
     return kind == "text" or (isinstance(kind, list) and holds_text(kind))
 
 
-def _distinct_values(path: Path, names: list[str], client: Any) -> dict[Hashable, list[Any]]:
+def _distinct_values(
+    path: Path, names: list[str], client: "Client | None"
+) -> dict[Hashable, list[object]]:
     """Some thousands of each column's values, for a model that does not say enough of its own."""
     rows = read_rows(path, {name: [] for name in names}, "the model", client)
-    parts = list(rows.parts(lambda part: [part[n].dropna().unique()[:_MOST_VALUES] for n in names]))
+    parts = list(
+        rows.map_partitions(lambda part: [part[n].dropna().unique()[:_MOST_VALUES] for n in names])
+    )
     return {name: [v for part in parts for v in part[place]] for place, name in enumerate(names)}
 
 
@@ -107,8 +119,7 @@ def _features(path: Path, layers: Layers, threat: Threat) -> tuple[list[str], li
 
 
 def _header(path: Path, threat: Threat) -> list[str]:
-    file = DataFile(path, {str(threat.label): []}, "the threat")
-    return file.columns
+    return DataFile(path, {str(threat.label): []}, "the threat").columns
 
 
 def _with_spaces(name: str, header: list[str], path: Path) -> str:

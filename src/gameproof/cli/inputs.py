@@ -1,11 +1,11 @@
 """Read a data file as a threat or a model expects it."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import pandas as pd
 from sklearn.base import clone
@@ -26,6 +26,7 @@ from gameproof.threat.threat import Threat
 if TYPE_CHECKING:
     from distributed import Client
 
+T = TypeVar("T")
 _DESCRIBED_ROWS = 1_000_000
 
 
@@ -52,7 +53,9 @@ def _rows_of(file: DataFile, client: "Client | None") -> TypedFrame:
     if file.path.is_dir() and _is_large(file):
         if find_spec("dask") is not None:
             return Partitioned(file, None).rows()
-        file.note("All rows are read into memory. With gameproof[dask] they are read in parts.")
+        file.note(
+            "All rows are read into memory. With gameproof[dask] they are read in partitions."
+        )
     return file.read()
 
 
@@ -74,7 +77,7 @@ def described_rows(path: Path, expected: Mapping[str, Kind]) -> TypedFrame:
         return file.read()
     table = Partitioned(file, None)
     frame = pd.concat(
-        table.parts(lambda part: part.sample(frac=share, random_state=0).sort_index())
+        table.map_partitions(lambda part: part.sample(frac=share, random_state=0).sort_index())
     )
     file.note(f"The comments describe a sample of {len(frame):,} of {source.rows:,} rows.")
     return TypedFrame(frame, table.kinds, source.rows)
@@ -126,7 +129,7 @@ def testing_rows(
         expected.pop(name, None)
     rows = read_rows(path, expected, "the training data", client)
     names = list(training.kinds)
-    return replace(rows, frame=rows.changed(lambda frame: frame.reindex(columns=names)))
+    return replace(rows, frame=rows.transformed(lambda frame: frame.reindex(columns=names)))
 
 
 def audit_rows(
@@ -139,7 +142,7 @@ def audit_rows(
     return rows
 
 
-def respelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
+def threat_as_spelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
     """The threat with its favorable label and its categories in the letter case of the data."""
     threat = clone(threat)
     threat.favorable = spelt_as_in(kinds[str(threat.label)], [threat.favorable])[0]
@@ -154,9 +157,10 @@ def respelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
     return threat
 
 
-def spelt_as_in(kind: Kind, values: Iterable[Any]) -> list[Any]:
+def spelt_as_in(kind: Kind, values: Iterable[T]) -> list[T]:
+    """The values in the letter case in which a column of this kind holds them."""
     known = Categories([v for v in kind if isinstance(v, str)] if isinstance(kind, list) else [])
-    return [known.spelt(value) if isinstance(value, str) else value for value in values]
+    return [cast(T, known.spelt(v)) if isinstance(v, str) else v for v in values]
 
 
 def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
@@ -186,7 +190,9 @@ def _named_in_formulas(threat: Threat, path: Path) -> list[str]:
     return list({spelling for spellings in found for spelling in spellings})
 
 
-def audited_columns(path: Path, expected: Mapping[str, Kind], client: Any) -> TypedFrame:
+def audited_columns(
+    path: Path, expected: Mapping[str, Kind], client: "Client | None"
+) -> TypedFrame:
     """All columns, since one that the model reads may be computed from one that it does not."""
     source = "the model or the threat"
     try:
@@ -203,12 +209,14 @@ def model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
             f"{path}: The model was trained without column names, so it cannot find its columns "
             "in a file. Train it on a data frame, or use it from Python."
         )
-    kinds: dict[Any, Kind] = {name: known or "text" for name, known in model.categories_.items()}
+    kinds: dict[Hashable, Kind] = {
+        name: known or "text" for name, known in model.categories_.items()
+    }
     kinds |= dict.fromkeys(model.threat.text_columns(), "prose")
     return {name: kinds.get(name, "numbers") for name in model.feature_names_in_}
 
 
-def _differ_only_in_case(offers: Any) -> bool:
+def _differ_only_in_case(offers: object) -> bool:
     return isinstance(offers, Mapping) and len({folded(str(key)) for key in offers}) < len(offers)
 
 

@@ -1,16 +1,13 @@
 """What the commands print."""
 
 import json
-import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gameproof as gp
-from gameproof._util.errors import InputError, printable
+from gameproof._util.errors import printable
 from gameproof._util.progress import progress
 from gameproof.report.terminal import show
 
@@ -44,29 +41,3 @@ def deliver(result: "Audit | Comparison", as_json: bool, report: Path | None) ->
         show(result)
     if report is not None:
         say("", f"Wrote the report to {report}.")
-
-
-@contextmanager
-def naming(*files: Path | None, starts: Sequence[int] = ()) -> Iterator[None]:
-    """Add the files concerned to errors from code that only sees their content.
-
-    `starts` counts the rows before each partition of a Dask frame, which users never see.
-    """
-    try:
-        yield
-    except InputError as error:
-        names, message = [str(file) for file in files if file], str(error)
-        if message.startswith(tuple(f"{name}: " for name in names)):  # rows are read lazily
-            raise
-        if starts and (partition := re.match(r"In partition (\d+), counted from 0: ", message)):
-            message = counted_from(starts[int(partition[1])], message[partition.end() :])
-        raise InputError(f"{', '.join(names)}: {message}") from None
-
-
-def counted_from(start: int, message: str) -> str:
-    """A message about some of the rows, with `start` added to the row numbers in it."""
-    return re.sub(
-        r"(?<=in row )\d+(,\d{3})*",
-        lambda row: f"{start + int(row[0].replace(',', '')):,}",
-        message,
-    )

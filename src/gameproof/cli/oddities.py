@@ -1,11 +1,10 @@
-"""Count what a model has never seen, in rows that may come in parts."""
+"""Count what a model has never seen, in rows that may come in chunks."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -14,7 +13,7 @@ from gameproof.cli.messages import say
 from gameproof.data.readers.data_file import TypedFrame
 from gameproof.data.readers.kinds import MANY_VALUES
 
-Categories = Mapping[Any, list[Any]]
+Categories = Mapping[Hashable, list[object]] | Mapping[str, list[object]]
 _FEW_ROWS = 20  # of fewer, all may lack a value by chance
 
 
@@ -23,8 +22,8 @@ class Oddities:
     """`new` holds each column's first unknown categories, and `new_rows` the rows with any."""
 
     rows: int = 0
-    new: dict[str, list[Any]] = field(default_factory=dict)
-    new_rows: Counter[str] = field(default_factory=Counter)
+    new: dict[Hashable, list[object]] = field(default_factory=dict)
+    new_rows: Counter[Hashable] = field(default_factory=Counter)
     blank_rows: int = 0
     first_blank: int = 0
     all_empty: list[str] = field(default_factory=list)
@@ -64,7 +63,7 @@ class Oddities:
                 f"{path}: Rows with no value that the model reads still get a decision "
                 f"({self.blank_rows:,}, first row {self.first_blank + 1:,})."
             )
-        for name, new in sorted(self.new.items()):
+        for name, new in sorted(self.new.items(), key=lambda item: str(item[0])):
             shown = listing(value[:40] if isinstance(value, str) else value for value in new[:3])
             say(
                 f"{path}: Column {name!r} has categories that the model does not know: {shown}"
@@ -75,6 +74,8 @@ class Oddities:
 def oddities_in(rows: TypedFrame, categories: Categories) -> Oddities:
     total = Oddities()
     if categories:
-        for part in rows.parts(lambda frame: Oddities.of(frame[list(categories)], categories)):
+        for part in rows.map_partitions(
+            lambda frame: Oddities.of(frame[list(categories)], categories)
+        ):
             total.add(part)
     return total

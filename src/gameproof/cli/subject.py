@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import roc_auc_score
 
-from gameproof._util.errors import InputError, suggestion
+from gameproof._util.errors import ROW, InputError, naming_files, suggestion
 from gameproof._util.progress import progress
 from gameproof.cli.foreign_rows import foreign_rows
-from gameproof.cli.inputs import audit_rows, label_of, respelt, spelt_as_in
-from gameproof.cli.messages import naming
+from gameproof.cli.inputs import audit_rows, label_of, spelt_as_in, threat_as_spelt
 from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import TypedFrame
 from gameproof.data.table import Array
@@ -23,6 +22,9 @@ from gameproof.models.foreign_files import first_line, format_of, load_foreign
 from gameproof.threat.datasets import dataset_of
 from gameproof.threat.threat import Threat
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _CHECKED_ROWS = 100_000  # of each class
 
 
@@ -30,9 +32,9 @@ _CHECKED_ROWS = 100_000  # of each class
 class Subject:
     """`notes` holds the choices made for the user, which belong beside the figures."""
 
-    model: Any
-    rows: Any  # a pandas or Dask frame
-    labels: Any
+    model: BaseEstimator
+    rows: pd.DataFrame  # or a Dask frame, and then the labels are too
+    labels: pd.Series
     source: TypedFrame
     threat: Threat
     notes: list[str] = field(default_factory=list)
@@ -44,7 +46,7 @@ def audit_subject(
     threat_file: Path | None,
     class_one: str | None,
     run_code: bool,
-    client: Any,
+    client: "Client | None",
 ) -> Subject:
     kind = format_of(model_file)
     if kind is None:
@@ -53,7 +55,9 @@ def audit_subject(
         threat = own.threat if threat_file is None else Threat.from_toml(threat_file)
         label = label_of(threat, threat_file or model_file)
         rows = audit_rows(data, own, threat, client)
-        return Subject(own, rows.frame, rows.frame[label], rows, respelt(threat, rows.kinds))
+        return Subject(
+            own, rows.frame, rows.frame[label], rows, threat_as_spelt(threat, rows.kinds)
+        )
     if kind == "pickle" and not run_code:
         raise InputError(
             f"{model_file}: This is a pickle, and loading it runs any code that it holds. If you "
@@ -74,9 +78,9 @@ def audit_subject(
         _refuse_class_one(class_one, model_file)
     labels = [] if numbered else model.classes_
     rows, arranged, notes = foreign_rows(data, model, threat, labels, client)
-    frame = rows.changed(arranged)
-    subject = Subject(model, frame, frame[label], rows, respelt(threat, rows.kinds), notes)
-    with naming(model_file, data):
+    frame = rows.transformed(arranged)
+    subject = Subject(model, frame, frame[label], rows, threat_as_spelt(threat, rows.kinds), notes)
+    with naming_files(model_file, data):
         sample = arranged(_class_sample(rows, label))
         scores = _scores(model, sample[arranged.features])
         if not numbered:
@@ -92,12 +96,14 @@ def _class_sample(rows: TypedFrame, label: str) -> pd.DataFrame:
     def sample(part: pd.DataFrame) -> pd.DataFrame:
         if part[label].isna().any():
             row = part.index[part[label].isna().argmax()]
-            raise InputError(f"The label is empty in row {row + 1:,}. Fill or drop such rows.")
+            raise InputError(
+                f"The label is empty in row {ROW}. Fill or drop such rows.", row=row, column=label
+            )
         groups = part.groupby(label)[label]
         most = max(1, _CHECKED_ROWS * len(part) // total)
         return part[groups.cumcount() % -(-groups.transform("size") // most) == 0]
 
-    return pd.concat(rows.parts(sample))
+    return pd.concat(rows.map_partitions(sample))
 
 
 def _refuse_class_one(class_one: str | None, model_file: Path) -> None:
@@ -105,7 +111,7 @@ def _refuse_class_one(class_one: str | None, model_file: Path) -> None:
         raise InputError(f"{model_file}: This model knows its labels. Leave out --class-one.")
 
 
-def _scores(model: Any, rows: pd.DataFrame) -> Array:
+def _scores(model: BaseEstimator, rows: pd.DataFrame) -> Array:
     """Higher means the second class. This is also where a model objects to the rows."""
     try:
         if hasattr(model, "predict_proba"):

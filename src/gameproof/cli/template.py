@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,7 +91,7 @@ def threat_template(
     return "\n".join([preamble, *sections])
 
 
-def _labels(data: pd.DataFrame, label: str, favorable: str) -> tuple[Any, Any]:
+def _labels(data: pd.DataFrame, label: str, favorable: str) -> tuple[object, object]:
     """The other label and the favorable one, checked as `fit` will check them."""
     classes = as_dataset(data, data[label], Target(favorable), None).classes
     position = favorable_position(favorable, classes)
@@ -133,5 +132,5 @@ def _section(name: str, column: pd.Series, is_text: bool) -> str:
     )
 
 
-def _cut(value: Any) -> Any:
+def _cut(value: object) -> object:
     return value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionDtype
 from scipy import sparse
 
+DType: TypeAlias = np.dtype | ExtensionDtype
 _FEW_COLUMNS = 32  # up to here, assigning a frame's columns one by one is quicker than all at once
 
 
@@ -17,8 +18,8 @@ class Edit:
     """New values for some rows of one column."""
 
     column: Hashable
-    rows: NDArray[Any]
-    values: NDArray[Any]
+    rows: np.ndarray
+    values: np.ndarray
 
 
 def edited_frame(frame: pd.DataFrame, edits: list[Edit]) -> pd.DataFrame:
@@ -44,7 +45,7 @@ def edited_matrix(matrix: Any, edits: list[Edit]) -> Any:
     return data
 
 
-def respelt(column: pd.Series, empty: Any) -> pd.Series:
+def respelt(column: pd.Series, empty: object) -> pd.Series:
     """The column with `empty` where its type has no choice of spelling: for NA, or an empty number.
 
     NaN among text, and None, stay as they are. NA among objects becomes NaN.
@@ -70,7 +71,7 @@ def _with_columns(frame: pd.DataFrame, columns: dict[Hashable, pd.Series]) -> pd
     return frame
 
 
-def _holds(dtype: Any, values: NDArray[Any]) -> bool:
+def _holds(dtype: DType, values: np.ndarray) -> bool:
     """Whether a column of this type can store the numbers unchanged."""
     if dtype.kind not in "biu":
         return True

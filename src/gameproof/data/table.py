@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 
 from gameproof._util.errors import ROW, InputError, quoted, suggestion
 from gameproof.data.dask import is_dask
-from gameproof.data.edits import Edit, edited_frame, edited_matrix, respelt
+from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt
 from gameproof.data.words import Bag
 
 Array: TypeAlias = NDArray[Any]
@@ -25,7 +25,7 @@ _FEW_COLUMNS = 32  # up to here, taking a frame's columns one by one is quicker 
 
 @dataclass(frozen=True)
 class Context:
-    """What some rows must know of the table that they are from, to be judged as they are in it."""
+    """Facts about all rows, by which a partition, fold or sample is judged as it is among them."""
 
     categories: dict[Hashable, list[Any]]  # of the columns in which one can be claimed
     sample: "Table | None"  # in which to look for columns that follow from others
@@ -33,7 +33,7 @@ class Context:
 
 
 class Table:
-    """Rows with named columns. The columns of a matrix are named by their positions.
+    """Unlabelled rows with named columns. The columns of a matrix are named by their positions.
 
     `data` is a pandas frame, a numeric array or a CSR matrix, and is never written to.
     """
@@ -45,7 +45,8 @@ class Table:
         self.data = data
         self.names = names
         self._source = source
-        self._bags: dict[Hashable, Any] = {}  # splitting text is slow, so subsets inherit it
+        # Splitting text is slow, so subsets inherit each column's words, and their rows in them.
+        self._bags: dict[Hashable, tuple[Bag, Array | None]] = {}
 
     @classmethod
     def of(cls, X: Any) -> "Table":
@@ -146,10 +147,10 @@ class Table:
         """Those of `names` that hold numbers."""
         return names[[self.is_numeric(name) for name in names.tolist()]] if self.is_frame else names
 
-    def dtype(self, name: Hashable) -> Any:
+    def dtype(self, name: Hashable) -> DType:
         return self._dtypes[name] if self.is_frame else self.data.dtype
 
-    def float_type(self, name: Hashable) -> type[np.floating[Any]]:
+    def float_type(self, name: Hashable) -> type[np.floating]:
         """The precision in which the column stores a fraction."""
         return np.float32 if _float_bytes(self.dtype(name)) == 4 else np.float64
 
@@ -249,8 +250,7 @@ class Table:
         if name not in self._bags:
             self._bags[name] = Bag.of(self.column(name)), None
         bag, rows = self._bags[name]
-        taken: Bag = bag if rows is None else bag.take(rows)
-        return taken
+        return bag if rows is None else bag.take(rows)
 
     def categories(self, name: Hashable) -> list[Any]:
         """Those of the whole table, if these rows know them."""
@@ -263,7 +263,7 @@ class Table:
         declared = isinstance(column.dtype, pd.CategoricalDtype)
         return list((column.cat.categories if declared else column.dropna().unique()).tolist())
 
-    def codes(self, name: Hashable, categories: Sequence[Any]) -> Array:
+    def codes(self, name: Hashable, categories: Sequence[object]) -> Array:
         """Each cell's position in `categories`; one past them if empty, and -1 if unknown."""
         codes, seen = pd.factorize(self.column(name))
         position = {category: code for code, category in enumerate(categories)}
@@ -338,7 +338,7 @@ class Table:
         return [name for name, dtype in dtypes if isinstance(dtype, pd.BooleanDtype)]
 
     @cached_property
-    def _dtypes(self) -> dict[Hashable, Any]:
+    def _dtypes(self) -> dict[Hashable, DType]:
         return dict(zip(self.data.columns.tolist(), self.data.dtypes.tolist(), strict=True))
 
 
@@ -347,18 +347,18 @@ def _not_numbers(column: pd.Series) -> Array:
     return np.asarray(column.notna() & pd.to_numeric(column.astype(object), errors="coerce").isna())
 
 
-def _float_bytes(dtype: Any) -> int:
+def _float_bytes(dtype: DType) -> int:
     """The size of one cell of a floating-point type, and 0 for any other type."""
     cell = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
     return int(cell.itemsize) if cell.kind == "f" else 0
 
 
-def _is_half(dtype: Any) -> bool:
+def _is_half(dtype: DType) -> bool:
     """float32 holds every float16 exactly, and also the values that a search tries."""
     return _float_bytes(dtype) == 2
 
 
-def _is_plain_number(dtype: Any) -> bool:
+def _is_plain_number(dtype: DType) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
@@ -373,7 +373,7 @@ def _as_matrix_or_frame(X: Any) -> Any:
     return X if X.dtype.kind in "biuf" else pd.DataFrame(X, dtype=object)
 
 
-def _is_polars(X: Any) -> bool:
+def _is_polars(X: object) -> bool:
     return type(X).__module__.startswith("polars.") and hasattr(X, "to_pandas")
 
 

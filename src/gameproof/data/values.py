@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable
 from functools import cache
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 
-def find_value(wanted: Any, values: Iterable[Any]) -> int | None:
+def find_value(wanted: object, values: Iterable[object]) -> int | None:
     """The position of a label or category. Keys in a file are text, so "1" finds 1."""
     for position, value in enumerate(values):
         if isinstance(wanted, str) == isinstance(value, str):
@@ -20,12 +19,12 @@ def find_value(wanted: Any, values: Iterable[Any]) -> int | None:
     return None
 
 
-def value_finder(categories: list[Any]) -> Callable[[Any], int | None]:
+def value_finder(categories: list[object]) -> Callable[[object], int | None]:
     """`find_value` among many categories, without a pass over them for each."""
     places = {category: place for place, category in enumerate(categories)}
     by_number = cache(lambda: {as_number(category): place for category, place in places.items()})
 
-    def find(wanted: Any) -> int | None:
+    def find(wanted: object) -> int | None:
         if wanted in places:
             return places[wanted]
         place = by_number().get(as_number(wanted))
@@ -36,7 +35,7 @@ def value_finder(categories: list[Any]) -> Callable[[Any], int | None]:
     return find
 
 
-def as_number(value: Any) -> float:
+def as_number(value: object) -> float:
     if isinstance(value, Real | np.bool_):
         return float(value)
     text = str(value).casefold()

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,10 +49,10 @@ class Bag:
         words = coded.dictionary.to_numpy(zero_copy_only=False)[long_enough]
         return cls(present[:, long_enough], pd.Index(words, object))
 
-    def take(self, rows: Any) -> "Bag":
+    def take(self, rows: np.ndarray | slice) -> "Bag":
         return Bag(self.present[rows], self.words)
 
-    def frequencies(self, counted: Any) -> dict[str, int]:
+    def frequencies(self, counted: np.ndarray) -> dict[str, int]:
         """In how many of the `counted` rows each word is."""
         rows = np.asarray(counted, np.float32) @ self.present
         return dict(zip(self.words[rows > 0], rows[rows > 0].astype(int).tolist(), strict=True))
@@ -77,7 +76,7 @@ def vocabulary(frequencies: Mapping[str, int]) -> pd.Index:
     return pd.Index(sorted(word for word, rows in frequencies.items() if rows >= least), object)
 
 
-def rewritten(text: Any, dropped: Collection[str], added: Sequence[str]) -> str:
+def rewritten(text: object, dropped: Collection[str], added: Sequence[str]) -> str:
     """The text without any use of the dropped words, and with the others at its end."""
     kept = "" if pd.isna(text) else str(text)
     if dropped:
@@ -92,7 +91,7 @@ def _is_among(word: str, words: Collection[str]) -> bool:
     )
 
 
-def _tokens(strings: Any) -> tuple[Any, Any]:
+def _tokens(strings: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """All tokens in a row, and how many each string has. Only text beyond ASCII needs a regex."""
     foreign = pc.invert(pc.string_is_ascii(strings))
     cleaned = pc.replace_substring_regex(

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import StrictFloat
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof._util.errors import InputError, NotExact
+from gameproof._util.errors import ROW, InputError, NotExact
 from gameproof._util.schema import Content, Schema, validated
 from gameproof.data.dataset import Dataset
 from gameproof.data.design import Design
@@ -135,8 +135,9 @@ class CutoffClassifier(StrategicClassifier):
         claims, matrix = self._bound, table.dense(self._features)
         if (stuck := (own - claims.starts(matrix) >= gains).all(axis=0) & (gains > 0)).any():
             raise InputError(
-                f"In row {stuck.argmax() + 1}, c2(x) is not below c1(x) + gain. A cutoff is the "
-                "best rule only if everybody can afford to claim their own point."
+                f"In row {ROW}, c2(x) is not below c1(x) + gain. A cutoff is the "
+                "best rule only if everybody can afford to claim their own point.",
+                row=int(stuck.argmax()),
             )
         domain, reaches = claims.levels(claims.points), claims.reaches(matrix, gains)
         if len(own) == 1:

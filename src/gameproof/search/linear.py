@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gameproof._util.errors import InputError, NotExact
+from gameproof._util.errors import ROW, InputError, NotExact
 from gameproof._util.threads import row_blocks
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
@@ -46,7 +46,8 @@ class LinearModel:
     def standing(self) -> Standing:
         margins, accepted = self._margins(self.table)
         if not np.isfinite(margins).all():
-            raise InputError(f"The model has no score for row {np.isfinite(margins).argmin() + 1}.")
+            row = int(np.isfinite(margins).argmin())
+            raise InputError(f"The model has no score for row {ROW}.", row=row)
         intercept = abs(self.score.intercept)
         # The median, so that one wild row does not blur the ties of all the others.
         typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))

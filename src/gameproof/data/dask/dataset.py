@@ -4,13 +4,13 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from gameproof._util.errors import InputError
+from gameproof.data.dask.graphs import Piece
 from gameproof.data.dask.partitions import DaskPartitions, not_in_memory
 from gameproof.data.dataset import Dataset
 from gameproof.data.labels import Target, require_both, sorted_labels
@@ -87,7 +87,7 @@ class DaskDataset(Dataset):
         return self.map_reduce(_drawn, rates, columns)
 
 
-def _labelled(partition: tuple[Any, ...], target: Target) -> Dataset:
+def _labelled(partition: tuple[Piece, ...], target: Target) -> Dataset:
     number, X, y, *weights = partition
     if X.shape[0] != y.shape[0]:
         raise InputError(

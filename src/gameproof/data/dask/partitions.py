@@ -6,7 +6,7 @@ makes it again if its worker dies.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
@@ -15,15 +15,16 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
-from distributed import default_client
+from distributed import Client, default_client
 from distributed.system import MEMORY_LIMIT
 
 from gameproof._util.errors import InputError, NotInMemory
 from gameproof._util.threads import map_threads
-from gameproof.data.dask.graphs import Recipe, computed, recipes
+from gameproof.data.dask.graphs import Piece, Recipe, computed, recipes
 from gameproof.data.partitions import added
 
 R = TypeVar("R")
+_Source = Recipe | tuple[Piece, ...]  # a partition's rows and columns, or how to compute them
 _Step = Callable[[int, Any], object]  # from a partition's number and value to its next value
 _GROUPS_PER_THREAD = 2
 _HEADROOM = 4  # the raw rows, the encoded ones and their moves, in multiples of the first
@@ -32,9 +33,9 @@ _SPILLS_AT = 0.6  # of a worker's memory limit, by Dask's default
 
 @dataclass(frozen=True)
 class _Group:
-    """Each of `loaders` makes a part, or None if it has no rows. `steps` are still to be done."""
+    """Each loader makes a partition, or None if it has no rows. `steps` are still to be done."""
 
-    loaders: dict[int, Callable[[], Any]]
+    loaders: Mapping[int, Callable[[], object]]
     steps: tuple[_Step, ...] = ()
     size: int = 0
 
@@ -42,16 +43,17 @@ class _Group:
         """Dask weighs this before it moves or spills a group."""
         return self.size
 
-    def parts(self, steps: tuple[_Step, ...]) -> Iterator[tuple[int, Any]]:
+    def values(self, steps: tuple[_Step, ...]) -> Iterator[tuple[int, object]]:
+        """The number of each partition that has rows, and its value after these further steps."""
         for index, load in self.loaders.items():
-            part = load()
+            value = load()
             try:
                 for step in self.steps + steps:
-                    part = None if part is None else step(index, part)
+                    value = None if value is None else step(index, value)
             except InputError as error:
                 raise error.in_partition(index) from None
-            if part is not None:
-                yield index, part
+            if value is not None:
+                yield index, value
 
 
 @dataclass(frozen=True)
@@ -59,19 +61,20 @@ class DaskPartitions:
     """`Partitions` that are read again for each pass, unless they are held in `size` bytes."""
 
     groups: list[Any]  # futures of them, if there is a client
-    client: Any
+    client: Client | None
     steps: tuple[_Step, ...] = ()
     size: int | None = None
 
     @classmethod
-    def of(cls, X: Any, *columns: Any) -> "DaskPartitions":
-        """Each part is the partition's number, its rows, and its piece of each column."""
+    def of(cls, X: object, *columns: object) -> "DaskPartitions":
+        """Each value is the partition's number, its rows, and its piece of each column."""
         try:
             client = default_client()
         except ValueError:
             client = None
         alone = recipes(X, list(columns))
-        rows = list(enumerate(alone or computed(X, list(columns), client)))
+        sources: Sequence[_Source] = alone or computed(X, list(columns), client)
+        rows = list(enumerate(sources))
         count = len(rows)  # Dask holds and spills such partitions one by one
         if alone:
             threads = sum(client.nthreads().values()) if client else CPU_COUNT
@@ -104,7 +107,7 @@ class DaskPartitions:
         return reduce(added, found) if found else None
 
     def persist(self) -> "DaskPartitions":
-        """Even where the parts do not fit, their steps then need not be sent again."""
+        """Even where the partitions do not fit, their steps then need not be sent again."""
         size = self.size and self.size // len(self.groups)
         return replace(
             self, groups=self._run(partial(_persisted, steps=self.steps, size=size)), steps=()
@@ -115,14 +118,14 @@ class DaskPartitions:
         not_in_memory(self)
 
     def held_if_room(self, size: int) -> "DaskPartitions":
-        """For parts that take `size` bytes as they are read."""
+        """For partitions that take `size` bytes as they are read."""
         spare = MEMORY_LIMIT / 4
         if self.client is not None:
             workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
             spare = sum(_SPILLS_AT * w["memory_limit"] - w["metrics"]["memory"] for w in workers)
         return replace(self, size=size if _HEADROOM * size < spare else None)
 
-    def _run(self, work: "partial[Any]") -> list[Any]:
+    def _run(self, work: Callable[[_Group], object]) -> list[Any]:
         if self.client is None:
             with warnings.catch_warnings():  # threads that filter them can leave a filter behind
                 return map_threads(work, self.groups)
@@ -157,26 +160,26 @@ def _by_number(number: int, value: R) -> dict[int, R]:
 
 @dataclass(frozen=True)
 class _Ready:
-    value: Any
+    value: object
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.value
 
 
-def _grouped(rows: list[tuple[int, Any]]) -> _Group:
-    loaders: Any = {index: partial(_loaded, index, source) for index, source in rows}
+def _grouped(rows: list[tuple[int, _Source]]) -> _Group:
+    loaders = {index: partial(_loaded, index, source) for index, source in rows}
     return _Group(loaders, size=sum(sizeof(source) for _, source in rows))
 
 
-def _loaded(index: int, source: Any) -> tuple[Any, ...] | None:
+def _loaded(index: int, source: _Source) -> tuple[object, ...] | None:
     rows, *columns = source() if isinstance(source, Recipe) else source
     is_empty = not any(each.shape[0] for each in (rows, *columns))
     return None if is_empty else (index, rows, *columns)
 
 
-def _total(group: _Group, steps: tuple[_Step, ...]) -> Any:
+def _total(group: _Group, steps: tuple[_Step, ...]) -> object:
     total = None
-    for _, result in group.parts(steps):
+    for _, result in group.values(steps):
         total = result if total is None else added(total, result)
     return total
 
@@ -184,4 +187,4 @@ def _total(group: _Group, steps: tuple[_Step, ...]) -> Any:
 def _persisted(group: _Group, steps: tuple[_Step, ...], size: int | None) -> _Group:
     if size is None:
         return replace(group, steps=group.steps + steps)
-    return _Group({index: _Ready(part) for index, part in group.parts(steps)}, size=size)
+    return _Group({index: _Ready(value) for index, value in group.values(steps)}, size=size)

@@ -12,7 +12,13 @@ import pyarrow.compute as pc
 
 from gameproof._util.errors import InputError
 from gameproof.data.readers.categories import Categories, as_text, holds_text
-from gameproof.data.readers.kinds import Kind, added, settled, starts_as_numbers, value_counts
+from gameproof.data.readers.kinds import (
+    Kind,
+    merged_counts,
+    settled,
+    starts_as_numbers,
+    value_counts,
+)
 from gameproof.data.readers.numerals import (
     EMPTY_WORDS,
     Mark,
@@ -88,10 +94,10 @@ class Survey:
             return column(partial(_prose, name))
         if not _needs_text(kind, field.type):
             # Labels and categories stay whole numbers, as in a single file.
-            has_gaps = field.nullable and kind == "numbers" and not isinstance(expected, list)
+            nullable = field.nullable and kind == "numbers" and not isinstance(expected, list)
             wider = "float64" if pa.types.is_integer(field.type) else None
             wider = "boolean" if pa.types.is_boolean(field.type) else wider
-            return column(_as_stored, wider if has_gaps else None)
+            return column(_as_stored, wider if nullable else None)
         if _wants_numbers(kind):
             numbers = self._numbers(field.name, name, expected)
             return column(partial(_through_text, name, numbers), "float64")
@@ -107,7 +113,9 @@ class Survey:
     def _value_counts(self, names: list[str]) -> dict[str, pa.Table]:
         total: dict[str, pa.Table] = {}
         for part in self._over(_counted, names) if names else ():
-            total = {name: added(total[name], part[name]) for name in part} if total else part
+            total = (
+                {name: merged_counts(total[name], part[name]) for name in part} if total else part
+            )
         return total
 
     def _numbers(self, stored: str, name: str, expected: Kind) -> Numbers:

@@ -1,7 +1,6 @@
 """Read a table or mail as data frames whose columns have the right types: whole, or in chunks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +8,7 @@ from typing import TypeVar
 import pandas as pd
 import pyarrow as pa
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, naming_files
 from gameproof.data.readers.conversion import Column, Scan, Survey, converted
 from gameproof.data.readers.formats import open_source
 from gameproof.data.readers.header import spellings
@@ -28,11 +27,11 @@ class TypedFrame:
     count: int
     starts: Sequence[int] = ()  # the rows before each partition, if it is a Dask frame
 
-    def parts(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
-        """The function's result for each part of the rows, in order."""
+    def map_partitions(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
+        """The function's result for each partition, in order. In memory there is one."""
         yield function(self.frame)
 
-    def changed(self, function: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+    def transformed(self, function: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         """What a function that goes row by row makes of the frame."""
         return function(self.frame)
 
@@ -57,7 +56,7 @@ class DataFile:
     ) -> None:
         self.path, self._note, self._noted = path, note, set[str]()
         expected = dict(expected or {})
-        with naming_file(path):
+        with naming_files(path):
             self.source = open_source(path, expected, streamed, self.note)
             if self.source.index is not None:
                 expected.setdefault("text", "prose")
@@ -83,7 +82,7 @@ class DataFile:
             self._note(f"{self.path}: {message}")
 
     def read(self) -> TypedFrame:
-        with naming_file(self.path):
+        with naming_files(self.path):
             source = self.source.loaded(self._used)
         columns = self.settle(source)
         (frame,) = self._frames(source, columns)
@@ -98,12 +97,12 @@ class DataFile:
 
     def settle(self, source: Source, scan: Scan | None = None) -> dict[str, Column]:
         """How each column is read, by its expected name."""
-        with naming_file(self.path):
+        with naming_files(self.path):
             return Survey(source, self._wanted, self.note, scan).columns
 
     def _frames(self, source: Source, columns: Mapping[str, Column]) -> Iterator[pd.DataFrame]:
         start = 0
-        with naming_file(self.path):
+        with naming_files(self.path):
             for chunk in source.chunks(self._used):
                 frame = converted(columns, chunk, start)
                 start += len(frame)
@@ -114,11 +113,3 @@ class DataFile:
 
 def kinds_of(columns: Mapping[str, Column]) -> dict[str, Kind]:
     return {name: column.kind for name, column in columns.items()}
-
-
-@contextmanager
-def naming_file(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise error.prefixed(f"{path}: ") from None

@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from gameproof._util.errors import ROW, InputError
 from gameproof.data.readers.header import TOP_ROWS, Header
-from gameproof.data.readers.source import Note, Source, regrouped
+from gameproof.data.readers.source import Note, Source, rechunked
 from gameproof.data.readers.streams import LONGEST_ROW, NOT_TEXT, TextFile, lines
 
 _SEPARATORS = "\t;,|"  # a file with one column gets the first, so that 1,5 stays one cell
@@ -36,7 +36,7 @@ def open_delimited(
         with file.open() as text:
             for _ in range(header_lines):
                 text.readline()
-            below = regrouped(_blocks(text, separator, len(header.names)))
+            below = rechunked(_blocks(text, separator, len(header.names)))
             yield from (chunk.select(names) for chunk in header.data(below, keep_empty, note))
 
     return Source(header.schema(), chunks, semicolons=separator == ";")

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gameproof._util.errors import InputError
 from gameproof.data.readers.header import distinct
-from gameproof.data.readers.source import UNTYPED, Source, joined, regrouped, tidy, trimmed
+from gameproof.data.readers.source import UNTYPED, Source, joined, rechunked, tidy, trimmed
 from gameproof.data.readers.streams import TextFile, lines
 
 # Numbers stay as they are written, so that they are read by the same rules as in a CSV file.
@@ -27,7 +27,7 @@ def open_json_lines(file: TextFile, expected: Collection[str], streamed: bool) -
             break
 
     def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
-        return regrouped(joined([empty, block]).select(names) for block in _blocks(file))
+        return rechunked(joined([empty, block]).select(names) for block in _blocks(file))
 
     return Source(empty.schema, chunks)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from gameproof.data.readers.source import UNTYPED, Note, tidy
 
 # What a column holds. A list stands for these categories, and an empty one for any, which may be
 # numbers. "text" is categories as they are written, and "prose" is free text.
-Kind: TypeAlias = Literal["numbers", "text", "prose", "dates", "anything", "unused"] | list[Any]
+Kind: TypeAlias = Literal["numbers", "text", "prose", "dates", "anything", "unused"] | list[object]
 
 MANY_VALUES = 10_000  # more are identifiers or codes, whose letter case may matter
 # Up to this many values, such as "36 months" and "60 months", serve well as categories.
@@ -42,7 +42,7 @@ def value_counts(cells: pa.ChunkedArray) -> pa.Table:
     return _shortened(pa.Table.from_struct_array(pc.value_counts(cells.drop_null())))
 
 
-def added(earlier: pa.Table, later: pa.Table) -> pa.Table:
+def merged_counts(earlier: pa.Table, later: pa.Table) -> pa.Table:
     """The value counts of two chunks of a column."""
     both = pa.concat_tables([earlier, later])
     values = both["values"].combine_chunks().dictionary_encode()

@@ -20,7 +20,7 @@ from gameproof.data.readers.source import (
     Source,
     chunk_bytes,
     joined,
-    regrouped,
+    rechunked,
     tidy,
     trimmed,
 )
@@ -116,9 +116,9 @@ def open_parquet(files: Sequence[File], expected: Collection[str]) -> Parquet:
             file.spelling = _spelling(own, expected, found)
         for name, value in file.constants.items():
             found[name][file] = pa.field(name, pa.scalar(value).type, value is None)
-        with_gaps = _with_empty_cells(groups)
+        with_nulls = _with_empty_cells(groups)
         for name, stored in file.spelling.items():
-            found[name][file] = own.field(stored).with_nullable(stored in with_gaps)
+            found[name][file] = own.field(stored).with_nullable(stored in with_nulls)
         for number, group in enumerate(groups):
             size = max(group.total_byte_size, group.num_rows * len(own) * _CELL_BYTES, 1)
             if group.num_rows:
@@ -132,12 +132,12 @@ def open_parquet(files: Sequence[File], expected: Collection[str]) -> Parquet:
         if lacking := [file.name for file in filled if file not in each]:
             where = listing(lacking)
             notes[name] = f"Column {name!r} is read as empty where it is absent: {where}."
-        has_gaps = bool(lacking) or any(own.nullable for own in each.values())
-        fields[name] = pa.field(name, _common_type({own.type for own in each.values()}), has_gaps)
+        nullable = bool(lacking) or any(own.nullable for own in each.values())
+        fields[name] = pa.field(name, _common_type({own.type for own in each.values()}), nullable)
 
     def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
         wanted = [fields[name] for name in names]
-        return regrouped(batch for part in partitions for batch in part.batches(wanted, False))
+        return rechunked(batch for part in partitions for batch in part.batches(wanted, False))
 
     return Parquet(pa.schema(fields.values()), chunks, notes=notes, partitions=partitions)
 

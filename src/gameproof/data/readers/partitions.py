@@ -1,4 +1,4 @@
-"""Parquet that need not fit in memory: as a Dask data frame, or worked on part by part."""
+"""Parquet that need not fit in memory: as a Dask data frame, or one partition at a time."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +10,9 @@ from uuid import uuid4
 import pandas as pd
 import pyarrow as pa
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, naming_files
 from gameproof.data.readers.conversion import Column, converted
-from gameproof.data.readers.data_file import DataFile, TypedFrame, kinds_of, naming_file
+from gameproof.data.readers.data_file import DataFile, TypedFrame, kinds_of
 from gameproof.data.readers.parquet import Parquet, Partition
 from gameproof.data.readers.source import joined
 
@@ -36,7 +36,7 @@ class Partitioned:
         self.kinds = kinds_of(columns)
         self._load = _Loader(file.path, self._source.schema, columns)
 
-    def parts(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
+    def map_partitions(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
         """The function's result for each partition, in order."""
         load = self._load
         return self._map(lambda partition: function(load(partition)))
@@ -79,10 +79,10 @@ class Partitioned:
 class _LazyFrame(TypedFrame):
     partitioned: Partitioned
 
-    def parts(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
-        return self.partitioned.parts(function)
+    def map_partitions(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
+        return self.partitioned.map_partitions(function)
 
-    def changed(self, function: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+    def transformed(self, function: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         return self.frame.map_partitions(function, meta=function(self.frame._meta))
 
 
@@ -98,7 +98,7 @@ class _Loader:
         # With no column at all, the rows could not be counted.
         names = [c.stored for c in wanted.values() if c.kind != "unused"] or self._schema.names[:1]
         fields = list(map(self._schema.field, names))
-        with naming_file(self._path):
+        with naming_files(self._path):
             batches = list(partition.batches(fields)) or [pa.schema(fields).empty_table()]
             frame = converted(wanted, joined(batches), partition.start)
         return frame.astype({name: c.dtype for name, c in wanted.items() if c.dtype})

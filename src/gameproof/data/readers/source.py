@@ -42,7 +42,7 @@ def joined(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables(list(tables) or [pa.table({})], promote_options="default")
 
 
-def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def rechunked(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Small tables joined into chunks that are worth a call to a model."""
     waiting, rows, size = [], 0, 0
     for table in tables:
