@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gameproof as gp
 from gameproof.data.table import Table
-from gameproof.evaluation.baselines import PlainLogisticRegression
+from gameproof.evaluation.baselines import PlainLogisticRegression, retuned
 from gameproof.threat.datasets import dataset_of
 
 PRICES = {"cheap": {"up": 1}, "dear": {"up": 5, "integer": True}}
@@ -148,7 +148,7 @@ def test_retuned_threshold_is_the_best_one(kind, who):
     threat = gp.Threat(cost, favorable=0, gain=1.5, who=who)
     plain = PlainLogisticRegression(threat).fit(X, y)
     table = Table.of(X)
-    tuned = gp.audit(plain.retuned(dataset_of(table, y, threat)), X, y, threat)
+    tuned = gp.audit(retuned(plain, dataset_of(table, y, threat)), X, y, threat)
     tried = [
         gp.audit(plain, X, y, threat, threshold=threshold).accuracy[who]
         for threshold in 1 / (1 + np.exp(np.linspace(-3, 9, 40)))

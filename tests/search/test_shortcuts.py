@@ -1,7 +1,5 @@
 """What saves time on large inputs gives the answers of the long way."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.evaluation import details
+from gameproof.models.model import Model
 from gameproof.search.actions import ActionSet
 from gameproof.threat.costs.column import ColumnPrice
 
@@ -68,7 +67,7 @@ def test_a_report_that_remembers_equals_one_that_does_not(monkeypatch, linear):
     model = (gp.StrategicLogisticRegression(threat) if linear else trees()).fit(X, y)
     result = gp.audit(model, X, y, threat)
     remembered = details.details_of(result).to_dict()
-    monkeypatch.setattr(details, "remembering", nullcontext)
+    monkeypatch.setattr(Model, "remember", lambda self, question, answer: answer())
     assert details.details_of(result).to_dict() == remembered
 
 

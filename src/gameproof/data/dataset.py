@@ -42,6 +42,8 @@ class Dataset:
     target : Target
     parent_totals, rows_before : pairs
         For a partition: the `totals` of all partitions, and the `sizes` of the earlier ones.
+    positions : int array of shape (rows,), or None
+        For the result of `take`: where these rows were.
     """
 
     table: Table
@@ -51,6 +53,7 @@ class Dataset:
     target: Target
     parent_totals: tuple[float, float] | None = None
     rows_before: tuple[int, int] = (0, 0)
+    positions: Array | None = None
 
     @staticmethod
     def of(table: Table, y: ArrayLike, target: Target, weights: ArrayLike | None) -> "Dataset":
@@ -160,7 +163,7 @@ class Dataset:
         """The rows at these positions, as a dataset of their own."""
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         table, deserving = self.table.take(rows), self.deserving[rows]
-        return Dataset(table, deserving, weights, self.classes, self.target)
+        return Dataset(table, deserving, weights, self.classes, self.target, positions=rows)
 
     def filter(self, mask: Callable[["Dataset"], Array]) -> "Dataset":
         """The rows that `mask` marks in each partition, as a dataset of their own."""

@@ -1,41 +1,31 @@
 """Audit a fitted model under a threat."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gameproof._util.errors import DataWarning, InputError, listing
+from gameproof._util.errors import DataWarning, InputError, NotInMemory, listing
 from gameproof.data.dataset import Dataset
 from gameproof.data.labels import favorable_position
+from gameproof.data.partitions import added
 from gameproof.data.table import Array
 from gameproof.data.values import find_value
-from gameproof.evaluation.result import (
-    ACCEPTED,
-    GETS_IN,
-    STAYS_OUT,
-    UNPROVEN,
-    Audit,
-    Outcome,
-    Trial,
-)
-from gameproof.evaluation.snapshot import model_of, snapshot
+from gameproof.evaluation.figures import Sums, by_class, sums_of
+from gameproof.evaluation.notes import TRAINING_ROWS, Findings
+from gameproof.evaluation.result import Audit, TestedRows
+from gameproof.evaluation.snapshot import Trial
 from gameproof.learners import StrategicClassifier
-from gameproof.learners.unfamiliar import empty_columns, warn_of_damage
+from gameproof.learners.unfamiliar import warn_of_damage
+from gameproof.models.layers import Layers
 from gameproof.models.model import Model
+from gameproof.search.per_row import PerRow
 from gameproof.search.response import Search
 from gameproof.threat.datasets import dataset_of, with_context
-from gameproof.threat.followers.declaring import declaration
 from gameproof.threat.threat import Threat, checked
-
-_TRAINING_ROWS = (
-    "These are the very rows that the model was trained on, so the figures are likely too high. "
-    "Audit it on rows that it has not seen."
-)
 
 
 def audit(
@@ -76,13 +66,11 @@ def audit(
     (1.0, 0.75)
     """
     data = audited_rows(X, y, checked(threat), sample_weight)
-    result = snapshot(
-        audit_each([(model, data)], threat, threshold, search_limit, weighs_doubts=True)
-    )
-    if isinstance(own := model_of(result.trials[0]).classifier, StrategicClassifier):
+    result = audit_each([(model, data)], threat, threshold, search_limit, in_full=True)
+    if isinstance(own := Layers(model).classifier, StrategicClassifier):
         warn_of_damage(own.select_features(data.preview.table), own.categories_)
         if own.was_trained_on(data):
-            return replace(result, on_training_rows=True, notes=[_TRAINING_ROWS, *result.notes])
+            return replace(result, on_training_rows=True, notes=[TRAINING_ROWS, *result.notes])
     return result
 
 
@@ -97,19 +85,23 @@ def audit_each(
     threat: Threat,
     threshold: float | None = None,
     search_limit: int | None = None,
-    weighs_doubts: bool = False,
+    in_full: bool = False,
 ) -> Audit:
-    """One audit of several models, each on rows of its own. Its details need a `snapshot`.
+    """One audit of several models, each on rows of its own.
 
-    One that `weighs_doubts` searches again with the doubtful followers moving, if there are any.
+    Only one `in_full` has details and `per_row`, and searches again if followers are in doubt.
     """
-    settings = (threat, threshold, search_limit)
-    outcomes = (
-        rows.map_reduce(_play_out, model, *settings, weighs_doubts) for model, rows in pairs
-    )
-    outcome = reduce(add, outcomes)
-    trials = [Trial(model, rows.preview, *settings) for model, rows in pairs]
-    return Audit.of(outcome, threat, trials)
+    settings, outcomes = (threat, threshold, search_limit), []
+    for model, data in pairs:
+        try:
+            keeps_rows = in_full and bool(len(data.table))
+        except NotInMemory:  # a result per row need not fit into one machine
+            keeps_rows = False
+        outcomes.append(data.map_reduce(_play_out, model, *settings, in_full, keeps_rows))
+    sums, blame, found, tested = reduce(added, outcomes)
+    trials = [Trial(model, data.preview, *settings) for model, data in pairs]
+    copies = [trial.snapshot(len(trials)) for trial in trials] if in_full else []
+    return Audit.of(sums, blame, found, threat, copies, tested)
 
 
 def scorer(threat: Threat, threshold: float | None = None) -> "_FloorScorer":
@@ -138,66 +130,27 @@ def _play_out(
     threshold: float | None,
     limit: int | None,
     weighs_doubts: bool,
-) -> Outcome:
-    """Let every row respond to the model."""
-    table = data.table
+    keeps_rows: bool,
+) -> tuple[Sums, dict[Hashable, float], Findings, list[TestedRows]]:
+    """Let every row respond to the model. What comes back adds up over partitions and folds."""
+    table, gains = data.table, threat.gains(data.table)
     model = Model(estimator, table, threat, threshold)
     _require_same_units(model)
     _require_same_labels(model, data)
-    gains = threat.gains(table)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
         search = Search(model, table, threat, limit)
         attacks = search.attacks(gains, with_moves=False)
-        doubtful = {
-            f.name: f.rule.formula.text
-            for f in search.followers.doubtful
-            if f.name in model.features
-        }
-        stays_out = attacks.exact & np.isinf(attacks.price)
-        if doubtful and weighs_doubts and stays_out.any():
+        rows = PerRow.of(search, attacks, gains)
+        found, may_get_in = Findings.of(search, threat, attacks, rows, gains), rows.may_get_in
+        if weighs_doubts and found.doubtful and not may_get_in.all():
             doubted = Search(model, table, threat, limit, trust_doubts=True)
-            again = doubted.attacks(gains * (stays_out & ~data.deserving), with_moves=False)
-            stays_out &= again.exact & np.isinf(again.price)
-    gets_in = ~attacks.accepted & (attacks.price < gains)
-    counts = np.ones(len(table)) if data.sample_weight is None else data.sample_weight
-    followers, left_out = search.read_followers, getattr(model.classifier, "followers_", {})
-    undeclared = {
-        name: text
-        for name, text in search.followers.formulas.items()
-        if name not in (threat.derived or {}) and (name in followers.names or name in left_out)
-    }
-    moving = search.changeable.append(pd.Index(followers.names))
-    unchangeable = model.features.difference(moving, sort=False).tolist()
-    fates = np.where(attacks.exact, np.uint8(STAYS_OUT), np.uint8(UNPROVEN))
-    fates[gets_in], fates[attacks.accepted] = GETS_IN, ACCEPTED
-    cells = 4 * data.deserving.view(np.uint8) + fates
-    empty = empty_columns(table) if table.is_frame else []
-    return Outcome(
-        weights=np.bincount(cells, counts, minlength=8).reshape(2, 4),
-        squares=data.squares,
-        rows=np.bincount(fates, minlength=4),
-        pay_nothing=int(np.count_nonzero(gets_in & (attacks.price <= 1e-9 * gains))),
-        all_empty=[name for name in empty if name in search.changeable and name in model.features],
-        left_out=getattr(model.classifier, "left_out_", {}),
-        blame=attacks.blame(counts * (gets_in & ~data.deserving)),
-        unchangeable=unchangeable,
-        unread=search.changeable.difference(
-            [*model.features, *followers.columns, *left_out], sort=False
-        ).tolist(),
-        free_entry=attacks.free_entry,
-        not_exact=attacks.not_exact,
-        followers={
-            n: text
-            for n, text in search.followers.formulas.items()
-            if n in model.features or n in left_out
-        },
-        undeclared={
-            name: (text, declaration(name, text, table.names)) for name, text in undeclared.items()
-        },
-        doubtful={name: declaration(name, text, table.names) for name, text in doubtful.items()},
-        stopped_if_doubtful=float(counts @ (stays_out & ~data.deserving)),
-        has_looked=search.followers.has_looked or not unchangeable,
-    )
+            again = doubted.attacks(gains * ~(may_get_in | data.deserving), with_moves=False)
+            may_get_in = may_get_in | ~again.exact | np.isfinite(again.price)
+    sums = sums_of(rows, data) | {"may_get_in_if_doubtful": by_class(may_get_in, data)}
+    weights = 1.0 if data.sample_weight is None else data.sample_weight
+    blame = attacks.blame(weights * (rows.gets_in & ~rows.accepted & ~data.deserving)).to_dict()
+    tested = TestedRows(rows, table.data.index if table.is_frame else None, data.positions)
+    return sums, blame, found, [tested] if keeps_rows else []
 
 
 def _require_same_units(model: Model) -> None:

@@ -3,27 +3,23 @@
 import math
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
 from gameproof.learners.logistic import plain_cases
-from gameproof.learners.reach import ShiftReach
 from gameproof.models.forest import Forest
 from gameproof.models.model import Model
 from gameproof.models.stairs import constant
-from gameproof.search.claims import domain_rows
-from gameproof.search.forests import ForestSearch
+from gameproof.search.per_row import best_scores
 from gameproof.solvers.sweep import best_cutoff, between
-from gameproof.threat.costs import Cost, FeatureCost
+from gameproof.threat.costs import Cost
 from gameproof.threat.costs.column import ColumnPrice
-from gameproof.threat.costs.geometry import Halfspace, Halfspaces
-from gameproof.threat.costs.separable import Claims
+from gameproof.threat.threat import Threat
 
 
 class PlainLogisticRegression(StrategicLogisticRegression):
@@ -39,41 +35,14 @@ class PlainLogisticRegression(StrategicLogisticRegression):
     def _unread(self, table: Table) -> Array:
         return np.zeros(self.encoding_.width, bool)
 
-    def retuned(self, data: Dataset) -> "PlainLogisticRegression":
-        """A copy whose threshold is the best one for the threat on these rows."""
-        table = data.table
-        scores = self.acceptance_score(table)
-        rows, gains = self.threat_.players(data)
-        scores[rows] = self._highest_scores(table, scores[rows], rows, gains)
-        # Where gaming reaches any score, no finite threshold matters.
-        cutoff = between(*best_cutoff(np.minimum(scores, 1e300), data, -1e-9)[:2])
-        tuned = copy(self)
+    def shifted(self, cutoff: float) -> Self:
+        """A copy that accepts from this score on."""
+        model = copy(self)
         if abs(cutoff) < 1e200:
-            tuned.intercept_ = self.intercept_ - self._sign * cutoff
+            model.intercept_ = self.intercept_ - self._sign * cutoff
         else:
-            tuned._keep(np.zeros(self.encoding_.width), -math.copysign(1, cutoff))
-        return tuned
-
-    def _highest_scores(self, table: Table, scores: Array, rows: Array, gains: Array) -> Array:
-        cost: Any = self.threat_.cost
-        w = self._sign * self.coef_[0]
-        if isinstance(cost, FeatureCost):
-            return np.asarray(scores + self.best_rises(table, rows, gains))
-        bound = self.threat_.bind(table, self._features)
-        if isinstance(bound, Claims):
-            claimed = pd.Series(self.acceptance_score(domain_rows(table, bound)))
-            reaches = bound.reaches(table.take(rows).dense(self._features), gains)
-            for levels, reach in zip(bound.levels(bound.points), reaches, strict=True):
-                best = claimed.groupby(levels).max().cummax()
-                scores = np.maximum(
-                    scores, np.append(-np.inf, best)[best.index.searchsorted(reach)]
-                )
-            return scores
-        bound, positions = self.encoding_.movable(bound)
-        geometry = bound.cheapest_piece(w[positions]) if isinstance(bound, Halfspaces) else bound
-        if isinstance(geometry, Halfspace) and geometry.free_shift(w[positions]) is not None:
-            return np.full(len(rows), np.inf)
-        return np.asarray(scores + ShiftReach(geometry, positions, rows, gains).rises(w))
+            model._keep(np.zeros(self.encoding_.width), -math.copysign(1, cutoff))
+        return model
 
 
 class UnchangeableLogisticRegression(PlainLogisticRegression):
@@ -109,28 +78,11 @@ class PlainBoosting(StrategicBoostingClassifier):
             data.table, matrix, people, data, data.weights, constant(intercept), starts, free
         )
 
-    def retuned(self, data: Dataset) -> "PlainBoosting":
-        """A copy with the best threshold against good attacks on a sample of these rows."""
-        rows = class_sample(data, np.arange(data.size), 1000)
-        truth = data.take(rows)
-        sample = truth.table
-        # The sample keeps the classes' shares of the whole.
-        scale = np.divide(data.totals, truth.totals)[truth.deserving.view(np.uint8)]
-        truth = replace(
-            truth,
-            sample_weight=scale if truth.sample_weight is None else scale * truth.sample_weight,
-        )
-        scores, (gaming, gains) = self.acceptance_score(sample), self.threat_.players(truth)
-        if len(gaming):
-            model = Model(self, sample, self.threat_)
-            search = ForestSearch(model, sample, self._prices(sample), {}, gaming)
-            goals = np.full(len(gaming), np.inf)
-            scores[gaming] = search.run(np.arange(len(gaming)), gains, goals, (30, 30))[1]
-        cutoff = np.clip(between(*best_cutoff(scores, truth, -1e-9)[:2]), -1e6, 1e6)
-        tuned = copy(self)
-        forest = Forest.joined([self.trees_.forest, constant(-self._sign * cutoff)])
-        tuned.trees_ = self.trees_._replace(forest=forest)
-        return tuned
+    def shifted(self, cutoff: float) -> Self:
+        """A copy that accepts from this score on."""
+        model, shift = copy(self), constant(-self._sign * np.clip(cutoff, -1e6, 1e6))
+        model.trees_ = self.trees_._replace(forest=Forest.joined([self.trees_.forest, shift]))
+        return model
 
 
 class UnchangeableBoosting(PlainBoosting):
@@ -154,10 +106,10 @@ class UnchangeableBoosting(PlainBoosting):
         return forest
 
 
-def fit_baselines(hardened: Any, data: Dataset, tuning: Dataset) -> dict[str, Any]:
+def fit_baselines(hardened: Any, data: Dataset, tuning: Dataset, threat: Threat) -> dict[str, Any]:
     """Of the same family as the hardened model, and with its settings where they carry over."""
     kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
-    options = {"threat": hardened.threat}
+    options = {"threat": threat}
     if isinstance(hardened, StrategicBoostingClassifier):
         kinds = PlainBoosting, UnchangeableBoosting
     if isinstance(hardened, StrategicBoostingClassifier | StrategicLogisticRegression):
@@ -165,9 +117,27 @@ def fit_baselines(hardened: Any, data: Dataset, tuning: Dataset) -> dict[str, An
     plain, frozen = (kind(**options).fit_dataset(data) for kind in kinds)
     return {
         "plain": plain,
-        "retuned": plain.retuned(tuning),
+        "retuned": retuned(plain, tuning),
         "unchangeable": frozen,
     }
+
+
+def retuned(
+    plain: PlainLogisticRegression | PlainBoosting, data: Dataset
+) -> PlainLogisticRegression | PlainBoosting:
+    """A copy of the model whose threshold is the best one for the threat on these rows."""
+    threat, gap, steps = plain.threat_, 0.05, 2000
+    if isinstance(plain, PlainBoosting):  # the best attacks take too long: good ones, on a sample
+        sample, gap, steps = data.take(class_sample(data, np.arange(data.size), 1000)), math.inf, 30
+        # The sample keeps the classes' shares of the whole.
+        scale = np.divide(data.totals, sample.totals)[sample.deserving.view(np.uint8)]
+        weights = scale if sample.sample_weight is None else scale * sample.sample_weight
+        data = replace(sample, sample_weight=weights)
+    model, players = Model(plain, data.table, threat), threat.gaming(data.deserving)
+    found = best_scores(model, data.table, threat, gap=gap, players=players, search_limit=steps)
+    # Where gaming reaches any score, no finite threshold matters.
+    best = np.minimum(found.best.low, 1e300)
+    return plain.shifted(between(*best_cutoff(best, data, -1e-9)[:2]))
 
 
 def _stays_empty(price: ColumnPrice) -> bool:

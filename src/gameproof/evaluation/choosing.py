@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import has_fit_parameter
 
 from gameproof._util.errors import ROW, InputError, NotInMemory, suggestion
 from gameproof.data.dataset import MANAGEABLE_ROWS, Dataset
@@ -21,9 +22,7 @@ _MOST_VALIDATED = 5_000
 _MARGIN = 0.005  # by which a later, more complex learner must win
 
 
-def candidates(
-    learner: Any, threat: Threat, only_linear: bool = False
-) -> list[StrategicClassifier]:
+def candidates(learner: Any, threat: Threat, only_linear: bool = False) -> list[BaseEstimator]:
     """The learner given by name, class or example; or if None, all that can use the cost."""
     if learner is None:
         able = [kind for kind in LEARNERS.values() if isinstance(threat.cost, kind.usable_costs)]
@@ -34,29 +33,50 @@ def candidates(
         if learner not in LEARNERS:
             raise InputError(f"Unknown learner {learner!r}. {suggestion(learner, LEARNERS)}")
         learner = LEARNERS[learner]
-    estimator = learner(threat) if isinstance(learner, type) else learner
-    if not isinstance(estimator, StrategicClassifier):
-        raise InputError(f"The learner must be one of gameproof's, not {learner!r:.60}.")
-    estimator.check_cost(threat.cost)
-    return [clone(estimator).set_params(threat=threat)]
+    estimator = learner
+    if isinstance(learner, type):
+        estimator = learner(threat) if issubclass(learner, StrategicClassifier) else learner()
+    if isinstance(estimator, StrategicClassifier):
+        estimator.check_cost(threat.cost)
+        return [clone(estimator).set_params(threat=threat)]
+    if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
+        raise InputError(
+            "The learner must be one of gameproof's or a scikit-learn classifier, "
+            f"not {learner!r:.60}."
+        )
+    return [clone(estimator)]
 
 
-def name_of(estimator: StrategicClassifier) -> str:
+def fitted(estimator: BaseEstimator, data: Dataset, threat: Threat) -> BaseEstimator:
+    """A copy, trained on the columns that the threat does not set aside."""
+    if isinstance(estimator, StrategicClassifier):
+        return clone(estimator).fit_dataset(data)
+    X = data.table.select(threat.features(data.table)).native()
+    if data.sample_weight is None:
+        return clone(estimator).fit(X, data.labels)
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(f"The rows have weights, but {name_of(estimator)} takes no sample_weight.")
+    return clone(estimator).fit(X, data.labels, sample_weight=data.sample_weight)
+
+
+def name_of(estimator: BaseEstimator) -> str:
     names = (name for name, kind in LEARNERS.items() if type(estimator) is kind)
     return next(names, type(estimator).__name__)
 
 
-def choose(estimators: list[StrategicClassifier], data: Dataset) -> tuple[StrategicClassifier, str]:
+def choose(
+    estimators: list[BaseEstimator], data: Dataset, threat: Threat
+) -> tuple[BaseEstimator, str]:
     """The best by validation, and a sentence that says so."""
     if len(estimators) == 1 or fewest(data) < 30:
         return estimators[0], ""
-    threat = estimators[0].threat
     splits, floors = folds(data.at_most(MANAGEABLE_ROWS), threat, 3, enough=600), {}
     if not splits:
         return estimators[0], ""
     for estimator in estimators:
         try:
-            floors[name_of(estimator)] = float(np.mean([_floor(estimator, *s()) for s in splits]))
+            each = [_floor(estimator, *split(), threat) for split in splits]
+            floors[name_of(estimator)] = float(np.mean(each))
         except InputError:  # such as empty cells for a cutoff; the first learner takes the most
             if not floors:
                 raise
@@ -73,21 +93,21 @@ def choose(estimators: list[StrategicClassifier], data: Dataset) -> tuple[Strate
 
 
 def tuned(
-    estimators: list[StrategicClassifier], train: Dataset, later: Dataset
-) -> tuple[StrategicClassifier, str]:
+    estimators: list[BaseEstimator], train: Dataset, later: Dataset, threat: Threat
+) -> tuple[BaseEstimator, str]:
     """The best learner and `alpha` on the `later` rows, and a sentence that says so."""
-    floors: dict[str, tuple[float, StrategicClassifier]] = {}
+    floors: dict[str, tuple[float, BaseEstimator]] = {}
     for estimator in estimators:
         alphas = (
             [estimator.alpha * f for f in (1, 10, 0.1, 0.01)]
-            if hasattr(estimator, "alpha")
+            if isinstance(estimator, StrategicClassifier) and hasattr(estimator, "alpha")
             else [None]
         )
         for alpha in alphas:
             trial = estimator if alpha is None else clone(estimator).set_params(alpha=alpha)
             name = name_of(trial) + ("" if alpha is None else f" with alpha {alpha:.3g}")
             try:
-                floors[name] = _floor(trial, train, later), trial
+                floors[name] = _floor(trial, train, later, threat), trial
             except InputError:  # as in `choose`
                 if not floors:
                     raise
@@ -139,10 +159,10 @@ def class_sample(data: Dataset, rows: Array, most: int) -> Array:
     )
 
 
-def _floor(estimator: StrategicClassifier, train: Dataset, test: Dataset) -> float:
+def _floor(estimator: BaseEstimator, train: Dataset, test: Dataset, threat: Threat) -> float:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = clone(estimator).fit_dataset(train)
+        model = fitted(estimator, train, threat)
     unseen = test.take(class_sample(test, np.arange(test.size), _MOST_VALIDATED))
-    result, who = audit_each([(model, unseen)], model.threat, search_limit=1000), model.threat.who
+    result, who = audit_each([(model, unseen)], threat, search_limit=1000), threat.who
     rates = result.cheaters_stopped[who], 1 - result.deserving_rejected[who]
     return float(np.dot(train.shares, rates))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from gameproof._util.errors import InputError, NotInMemory
 from gameproof._util.progress import progress
@@ -17,12 +17,12 @@ from gameproof.evaluation.baselines import fit_baselines
 from gameproof.evaluation.choosing import (
     candidates,
     choose,
+    fitted,
     name_of,
     periods,
     tuned,
 )
 from gameproof.evaluation.result import Audit
-from gameproof.evaluation.snapshot import snapshot
 from gameproof.evaluation.splitting import (
     Split,
     Splitter,
@@ -30,7 +30,6 @@ from gameproof.evaluation.splitting import (
     overlap_notes,
     splits_by,
 )
-from gameproof.learners import StrategicClassifier
 from gameproof.threat.datasets import dataset_of, left_out_columns, with_context
 from gameproof.threat.threat import Threat, checked
 
@@ -60,7 +59,7 @@ class Comparison:
     learner: str
     method: str
     choice: str
-    estimator: StrategicClassifier = field(repr=False, compare=False)
+    estimator: BaseEstimator = field(repr=False, compare=False)
 
     def __getitem__(self, model: str) -> Audit:
         return self.audits[model]
@@ -96,7 +95,7 @@ def compare(
     X: Any,
     y: Any,
     threat: Threat,
-    learner: str | StrategicClassifier | type[StrategicClassifier] | None = None,
+    learner: str | BaseEstimator | type[BaseEstimator] | None = None,
     test: tuple[Any, ...] | None = None,
     sample_weight: Any = None,
     order_by: str | None = None,
@@ -113,6 +112,7 @@ def compare(
     threat : Threat
     learner : name, class or estimator, optional
         By default the best of those that can use the cost, validated within the training rows.
+        Any scikit-learn classifier can stand in as the hardened model.
     test : (X, y) or (X, y, sample_weight), optional
         Your own test rows. Without them, five stratified folds take turns.
     sample_weight : array, optional
@@ -150,15 +150,17 @@ def compare(
     data = with_context(data, threat, left_out_columns(data, threat))  # the same in every fold
     trials: dict[str, list[tuple[Any, Dataset]]] = defaultdict(list)
 
-    def train_and_test(estimator: Any, train: Dataset, tune: Dataset, unseen: Dataset) -> None:
-        hardened = clone(estimator).fit_dataset(train)
-        baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS))
+    def train_and_test(
+        estimator: BaseEstimator, train: Dataset, tune: Dataset, unseen: Dataset
+    ) -> None:
+        hardened = fitted(estimator, train, threat)
+        baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS), threat)
         for name, model in {"hardened": hardened, **baselines}.items():
             trials[name].append((model, unseen))
 
     if order_by is not None:
         train, tune, unseen = periods(data, order_by)
-        estimator, choice = tuned(estimators, train, tune)
+        estimator, choice = tuned(estimators, train, tune, threat)
         train_and_test(estimator, train, tune, unseen)
         notes = overlap_notes(train, unseen, threat)
         method = (
@@ -170,7 +172,7 @@ def compare(
         with progress("Training on each fold", len(splits)) as advance:
             for split in splits:
                 train, unseen = split()
-                train_and_test(choose(estimators, train)[0], train, train, unseen)
+                train_and_test(choose(estimators, train, threat)[0], train, train, unseen)
                 advance(1)
         if threat.person is not None:  # copies that different people hold can still be apart
             notes = [f"In the last split: {note}" for note in overlap_notes(train, unseen, threat)]
@@ -182,19 +184,19 @@ def compare(
             method = f"{tested:,} test rows from {len(splits)} splits of {data.size:,} rows"
         if tested > data.size:
             notes.append("Some rows are tested more than once, so the intervals are too narrow.")
-        estimator, choice = choose(estimators, data)
+        estimator, choice = choose(estimators, data, threat)
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
             raise InputError("Give the test rows as (X, y) or (X, y, sample_weight).")
         unseen = audited_rows(test[0], test[1], threat, *test[2:])
-        estimator, choice = choose(estimators, data)
+        estimator, choice = choose(estimators, data, threat)
         train_and_test(estimator, data, data, unseen)
         notes = overlap_notes(data, unseen, threat)
         method = f"{unseen.size:,} separate test rows"
     audits = {}
     with progress("Auditing", len(trials)) as advance:
         for name, pairs in trials.items():
-            audits[name] = snapshot(audit_each(pairs, threat, weighs_doubts=True))
+            audits[name] = audit_each(pairs, threat, in_full=True)
             audits[name].notes.extend(notes)
             advance(1)
     return Comparison(audits, name_of(estimator), method, choice, estimator)

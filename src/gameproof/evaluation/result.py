@@ -1,93 +1,34 @@
 """The figures of an audit."""
 
-import math
 from collections.abc import Hashable
 from copy import deepcopy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gameproof._util.errors import listing
-from gameproof.data.dataset import Dataset
+from gameproof._util.errors import InputError
 from gameproof.data.labels import class_shares
-from gameproof.data.table import Array, Table
-from gameproof.threat.followers.rule import ENOUGH_ROWS
+from gameproof.data.table import Array
+from gameproof.evaluation.figures import Sums, interval, right_decisions
+from gameproof.evaluation.notes import Findings
+from gameproof.evaluation.snapshot import Assumptions, Trial
+from gameproof.search.per_row import PerRow
 from gameproof.threat.threat import SCENARIOS, Scenario, Threat
 
 if TYPE_CHECKING:
     from gameproof.evaluation.details import Details
 
-_Z = 1.959963984540054  # two-sided 95% point of the normal distribution
-_MOST_FOLLOWERS = 4  # that get a note of their own
-_LEFT_OUT = {
-    "an identifier": "List it under 'ignore' to confirm that, or else under 'keep' or 'text'.",
-    "a date": "List it under 'ignore', or turn it into a number such as an age in days.",
-}
 
+class TestedRows(NamedTuple):
+    """A per-row result, with the rows' index and, for a fold, their `positions` in all rows."""
 
-# An unproven row may have a way in that was not found.
-ACCEPTED, GETS_IN, UNPROVEN, STAYS_OUT = range(4)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of some rows, as sums that add up over folds and partitions."""
-
-    weights: Array  # by class and fate
-    squares: Array  # of each class's row weights
-    rows: Array  # by fate
-    pay_nothing: int
-    blame: pd.Series
-    unchangeable: list[Hashable]
-    unread: list[Hashable]
-    all_empty: list[Hashable]  # priced columns without a value
-    left_out: dict[Hashable, str]
-    free_entry: str | None
-    not_exact: str | None
-    followers: dict[Hashable, str]  # with their formulas
-    undeclared: dict[
-        Hashable, tuple[str, str]
-    ]  # with their formulas, and the lines to declare them
-    doubtful: dict[Hashable, str]  # with those lines
-    stopped_if_doubtful: float  # the weight of the cheaters who stay out even if those follow
-    has_looked: bool  # for followers
-
-    def __add__(self, other: "Outcome") -> "Outcome":
-        return replace(
-            self,
-            weights=self.weights + other.weights,
-            squares=self.squares + other.squares,
-            rows=self.rows + other.rows,
-            pay_nothing=self.pay_nothing + other.pay_nothing,
-            blame=pd.concat([self.blame, other.blame]).groupby(level=0, sort=False).sum(),
-            all_empty=[name for name in self.all_empty if name in other.all_empty],
-            left_out=self.left_out | other.left_out,
-            free_entry=self.free_entry or other.free_entry,
-            not_exact=self.not_exact or other.not_exact,
-            followers=self.followers | other.followers,
-            undeclared=self.undeclared | other.undeclared,
-            doubtful=self.doubtful | other.doubtful,
-            stopped_if_doubtful=self.stopped_if_doubtful + other.stopped_if_doubtful,
-        )
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A model, and the unseen rows on which it was audited, or a sample of them."""
-
-    model: Any
-    data: Dataset
-    threat: Threat
-    threshold: float | None = None
-    search_limit: int | None = None
-
-    @property
-    def table(self) -> Table:
-        return self.data.table
+    result: PerRow
+    labels: pd.Index | None
+    positions: Array | None
 
 
 @dataclass(frozen=True)
@@ -148,31 +89,37 @@ class Audit:
     notes: list[str]
     exact_search: bool
     trials: list[Trial] = field(repr=False, compare=False)
+    tested: list[TestedRows] = field(repr=False, compare=False)
     on_training_rows: bool = False
 
     @classmethod
-    def of(cls, outcome: Outcome, threat: Threat, trials: list[Trial]) -> "Audit":
+    def of(
+        cls,
+        sums: Sums,
+        blame: dict[Hashable, float],
+        found: Findings,
+        threat: Threat,
+        trials: list[Trial],
+        tested: list[TestedRows],
+    ) -> "Audit":
+        """From the sums over all rows. `blame` is each column's weight of cheaters who get in."""
+        shares = np.array(class_shares(threat.stakes, tuple(sums["everybody"])))
         accuracy, bounds, intervals, stopped, rejected, at_most = {}, {}, {}, {}, {}, {}
-        running = outcome.weights.cumsum(axis=1)
-        totals = running[:, -1]
-        shares, sizes = np.array(class_shares(threat.stakes, totals)), totals**2 / outcome.squares
-        up_to = running / totals[:, None]  # each class's share with this fate or a luckier one
         for who in SCENARIOS:
-            games = [who != "nobody", who == "everyone"]
-            cheaters_in, deserving_in, most_cheaters_in, most_deserving_in = (
-                np.where(games, up_to.T[[GETS_IN, UNPROVEN]], up_to[:, ACCEPTED]).ravel().tolist()
+            worst, attacked, best = right_decisions(sums, who)
+            accuracy[who] = float(shares @ attacked)
+            bounds[who] = float(shares @ worst), float(shares @ best)
+            lower, upper = (
+                interval(right, sums, shares, threat.stakes == "balanced")
+                for right in (worst, best)
             )
-            worst = np.array([1 - most_cheaters_in, deserving_in])
-            best = np.array([1 - cheaters_in, most_deserving_in])
-            accuracy[who] = float(shares @ [1 - cheaters_in, deserving_in])
-            bounds[who] = float(worst @ shares), float(best @ shares)
-            lower, upper = (_interval(right, sizes, shares, threat) for right in (worst, best))
             intervals[who] = lower[0], upper[1]
-            stopped[who], rejected[who] = 1 - most_cheaters_in, 1 - deserving_in
-            at_most[who] = 1 - cheaters_in
-        right = [outcome.stopped_if_doubtful / totals[0], 1 - rejected["cheaters"]]
-        floor_if_doubtful = float(shares @ right) if outcome.doubtful else bounds["cheaters"][0]
-        blame = outcome.blame[outcome.blame > 0].sort_values(ascending=False, kind="stable")
+            stopped[who], rejected[who] = float(worst[0]), float(1 - worst[1])
+            at_most[who] = float(best[0])
+        doubted = sums | {"may_get_in": sums["may_get_in_if_doubtful"]}
+        floor_if_doubtful = float(shares @ right_decisions(doubted, "cheaters")[0])
+        used = [name for name in blame if blame[name] > 0]
+        total = sum(blame.values())
         return cls(
             floor=bounds["cheaters"][0],
             accuracy=accuracy,
@@ -183,17 +130,41 @@ class Audit:
             stopped_at_most=at_most,
             accept_all=float(shares[1]),
             reject_all=float(shares[0]),
-            gamed=(blame / blame.sum()).to_dict(),
-            unchangeable=outcome.unchangeable,
-            followers=outcome.followers,
-            doubtful=list(outcome.doubtful),
+            gamed={name: blame[name] / total for name in sorted(used, key=lambda n: -blame[n])},
+            unchangeable=found.unchangeable,
+            followers=found.followers,
+            doubtful=list(found.doubtful),
             floor_if_doubtful=floor_if_doubtful,
-            rows=int(outcome.rows.sum()),
-            unproven=int(outcome.rows[UNPROVEN]),
-            notes=_on_followers(outcome, floor_if_doubtful) + _caveats(outcome) + _notes(outcome),
-            exact_search=outcome.not_exact is None,
+            rows=found.counts["rows"],
+            unproven=found.counts["unproven"],
+            notes=found.notes(floor_if_doubtful, used),
+            exact_search=found.not_exact is None,
             trials=trials,
+            tested=tested,
         )
+
+    @property
+    def per_row(self) -> pd.DataFrame:
+        """One line per audited row, in the rows' order and with their index.
+
+        `score` is high for accepted rows, and the best score that the row can afford lies from
+        `best_at_least` to `best_at_most`. `accepted` is the decision as the row stands. `gets_in`
+        adds the ways in that were found, and `price` is theirs. `proven` is false if the row may
+        have one that was not found.
+        """
+        if not self.tested:
+            raise InputError(
+                "An audit of rows in partitions keeps only sums over them. For per_row, audit the "
+                "rows of interest in memory, or one partition at a time."
+            )
+        frames = []
+        for result, index, positions in self.tested:
+            frame, labels = result.to_frame(), positions if index is None else index
+            frames.append(frame if labels is None else frame.set_axis(labels))
+        if self.tested[0].positions is None:
+            return frames[0]
+        positions = np.concatenate([np.asarray(each.positions) for each in self.tested])
+        return pd.concat(frames).iloc[np.unique(positions, return_index=True)[1]]
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
@@ -201,10 +172,19 @@ class Audit:
 
     @cached_property
     def details(self) -> "Details":
-        """The figures of the report, as data frames. They take several more audits."""
+        """The figures of the report, as data frames. They take several more searches."""
         from gameproof.evaluation.details import details_of
 
         return details_of(self)
+
+    @cached_property
+    def assumptions(self) -> Assumptions:
+        """What the report says of the threat and the threshold."""
+        return Assumptions.of(self.trials[0])
+
+    def __getstate__(self) -> dict[str, object]:
+        """All that needs the model and the rows is worked out now, and they stay behind."""
+        return vars(self) | {"details": self.details, "assumptions": self.assumptions, "trials": []}
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """The report as one self-contained page, also written to `path` if one is given."""
@@ -226,90 +206,3 @@ class Audit:
         from gameproof.report.terminal import as_text
 
         return as_text(self)
-
-
-def _interval(right: Array, sizes: Array, shares: Array, threat: Threat) -> tuple[float, float]:
-    """Combine a Wilson interval for each class's rate of right decisions.
-
-    One interval over all rows would be too narrow when one class is rare.
-    """
-    pad = _Z**2 / sizes
-    center = (right + pad / 2) / (1 + pad)
-    half = np.sqrt(pad * right * (1 - right) + pad**2 / 4) / (1 + pad)
-    mix = 0.0
-    if threat.stakes != "balanced":  # the classes' shares are estimates too
-        mix = _Z * (right[0] - right[1]) * shares.prod() * math.sqrt((1 / sizes).sum())
-    below = math.hypot(*shares * (right - center + half), mix)
-    above = math.hypot(*shares * (center + half - right), mix)
-    accuracy = float(shares @ right)
-    return max(accuracy - below, 0.0), min(accuracy + above, 1.0)
-
-
-def _on_followers(outcome: Outcome, floor_if_doubtful: float) -> list[str]:
-    notes = []
-    for name, (formula, line) in list(outcome.undeclared.items())[:_MOST_FOLLOWERS]:
-        inputs = formula.removeprefix("lookup(")[:-1] if formula.startswith("lookup(") else None
-        how = (
-            f"follows {inputs} in a way that no formula was found for"
-            if inputs
-            else f"equals {formula}"
-        )
-        how = "follows other columns" if len(how) > 100 else how
-        notes.append(
-            f"Column {name!r} {how}, so it was treated as changing with them. To confirm that, add "
-            f"{line} under [derived] in the threat. If it does not change, list it under frozen."
-        )
-    if others := list(outcome.undeclared)[_MOST_FOLLOWERS:]:
-        notes.append(f"So were {listing(others, 40)}. `gameproof init` writes their lines.")
-    if outcome.doubtful:
-        lines = "; ".join(list(outcome.doubtful.values())[:_MOST_FOLLOWERS])
-        notes.append(
-            f"The rows leave open whether {listing(outcome.doubtful)} can change with priced "
-            f"columns. If so, the floor is {floor_if_doubtful:.1%}. Settle it in the threat: under "
-            f"frozen, or under [derived] with {lines}."
-        )
-    if not outcome.has_looked:
-        notes.append(
-            f"Fewer than {ENOUGH_ROWS} rows are too few to show which columns follow priced ones. "
-            "Those declared under [derived] count, and any that a gameproof model met in training."
-        )
-    return notes
-
-
-def _caveats(outcome: Outcome) -> list[str]:
-    notes = []
-    if outcome.not_exact:
-        notes.append(
-            f"The model could only be probed, because {outcome.not_exact}. The figures show the "
-            "attacks found, and there may be more."
-        )
-    if outcome.unread:
-        notes.append(
-            f"The threat prices {listing(outcome.unread)}, which the model does not read. If it "
-            "reads columns made from them, the floor misses that gaming: audit the whole pipeline."
-        )
-    if outcome.all_empty:
-        notes.append(
-            f"Every row is empty in {listing(outcome.all_empty)}, which the threat prices. The "
-            "floor does not hold for people who have a value there."
-        )
-    for kind, advice in _LEFT_OUT.items():
-        if names := [name for name, found in outcome.left_out.items() if found == kind]:
-            looks = "it looks" if len(names) == 1 else "each looks"
-            notes.append(f"The model does not read {listing(names)}: {looks} like {kind}. {advice}")
-    return notes
-
-
-def _notes(outcome: Outcome) -> list[str]:
-    everybody = outcome.rows.sum()
-    if not (rejected := everybody - outcome.rows[ACCEPTED]):
-        return ["The model accepts everybody, even before any gaming."]
-    if outcome.pay_nothing == rejected:
-        used = listing(outcome.blame.index[outcome.blame > 0])
-        reason = outcome.free_entry or f"the threat puts a price of 0 on the moves in {used}"
-        return [f"Everybody gets in for free: {reason}."]
-    if outcome.rows[GETS_IN] == rejected:
-        return ["Everybody who games gets in: every price of acceptance is below the gain."]
-    if outcome.rows[STAYS_OUT] == everybody:
-        return ["The model rejects everybody, even those who game."]
-    return []

@@ -3,75 +3,106 @@
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gameproof.data.table import Context
-from gameproof.evaluation.result import Audit, Trial
+from gameproof.data.dataset import Dataset
+from gameproof.data.table import Context, Table
 from gameproof.models.model import Model
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.base import priced_column
 from gameproof.threat.followers.survey import evidence
+from gameproof.threat.threat import Threat
 
-MOST_ROWS = 2000
-SEARCH_LIMIT = 300
+# All rows are kept up to these sizes. Copying more would slow down an audit that needs no report.
+_KEPT_ROWS, _KEPT_CELLS = 100_000, 2**21
+SAMPLE_ROWS = 2000  # for the prices and the what-ifs
 _MOST_CATEGORIES = 200
 
 
-def snapshot(result: Audit) -> Audit:
-    """The same audit, on which no later change to the model, the rows or the threat has effect."""
-    size = max(MOST_ROWS // len(result.trials), 2)
-    return replace(result, trials=[_copied(_sampled(trial, size)) for trial in result.trials])
+@dataclass(frozen=True)
+class Trial:
+    """A model, and the unseen rows on which it was audited, or a sample of them."""
+
+    model: Any
+    data: Dataset
+    threat: Threat
+    threshold: float | None = None
+    search_limit: int | None = None
+
+    @property
+    def table(self) -> Table:
+        return self.data.table
+
+    @cached_property
+    def reader(self) -> Model:
+        """One for all searches, so that the model is read once."""
+        return Model(self.model, self.table, self.threat, self.threshold)
+
+    @property
+    def prices(self) -> dict[Hashable, Mapping[str, Any]]:
+        """The per-column prices as the user wrote them, by name. Other costs have none."""
+        if not isinstance(cost := self.threat.cost, FeatureCost):
+            return {}
+        features = self.reader.features
+        return {priced_column(key, self.table, features): p for key, p in cost.prices.items()}
+
+    def snapshot(self, among: int) -> "Trial":
+        """A copy that no later change to the model, rows or threat reaches. One of `among`."""
+        table, model = self.table, self.model
+        width = table.data.nnz // len(table) + 1 if table.is_sparse else len(table.names)
+        size = max(min(_KEPT_ROWS, _KEPT_CELLS // width), SAMPLE_ROWS)
+        with suppress(Exception):  # a model that holds a connection or a lock cannot be copied
+            model = deepcopy(model)
+        # The same rows as in the audit show the followers.
+        context = replace(
+            table.context or Context({}, None, None), sample=evidence(table, self.threat).copy()
+        )
+        data = self.sampled(size // among).data.with_context(context)
+        return replace(self, model=model, data=data, threat=deepcopy(self.threat))
+
+    def sampled(self, size: int) -> "Trial":
+        """About `size` rows, weighted back to all. Half are of each class, if it has enough."""
+        data, random = self.data, np.random.default_rng(0)
+        counts = np.ones(data.size) if data.sample_weight is None else data.sample_weight
+        classes = [np.flatnonzero((data.deserving == side) & (counts > 0)) for side in (0, 1)]
+        weights = np.zeros(data.size)
+        for rows, others, total in zip(classes, classes[::-1], data.totals, strict=True):
+            room = max(size // 2, size - len(others), 1)
+            chosen = rows if room >= len(rows) else random.choice(rows, room, replace=False)
+            weights[chosen] = counts[chosen] * (total / counts[chosen].sum())
+        kept = weights > 0
+        # A category can be claimed only if some row shows it, so such rows come without weight.
+        for name, price in self.prices.items():
+            if price.get("switch") is not None and not kept.all():
+                column: pd.Series = self.table.column(name)
+                lacking = ~(column.duplicated() | column.isin(column[kept]))
+                kept[np.flatnonzero(lacking)[:_MOST_CATEGORIES]] = True
+        rows = np.flatnonzero(kept)
+        return replace(self, data=replace(data.take(rows), sample_weight=weights[rows]))
 
 
-def _copied(trial: Trial) -> Trial:
-    with suppress(Exception):  # a model that holds a connection or a lock cannot be copied
-        trial = replace(trial, model=deepcopy(trial.model))
-    return replace(trial, threat=deepcopy(trial.threat))
+@dataclass(frozen=True)
+class Assumptions:
+    """A trial's threat and threshold as plain values. A cost itself may hold rows and functions."""
 
+    favorable: object
+    gain: float | str
+    weight: str | None
+    stakes: str | Mapping[str, float]
+    cost: str
+    prices: dict[Hashable, Mapping[str, Any]]
+    text_columns: list[Hashable]
+    threshold: float | None
+    last_class: object
 
-def model_of(trial: Trial) -> Model:
-    return Model(trial.model, trial.table, trial.threat, trial.threshold)
-
-
-def column_prices(trial: Trial) -> dict[Hashable, Mapping[str, Any]]:
-    """The per-column prices as the user wrote them, by name. Other costs have none."""
-    cost = trial.threat.cost
-    if not isinstance(cost, FeatureCost):
-        return {}
-    features = model_of(trial).features
-    return {priced_column(key, trial.table, features): p for key, p in cost.prices.items()}
-
-
-def _sampled(trial: Trial, size: int) -> Trial:
-    """Half from each class, as far as the rarer one allows."""
-    truth = trial.data
-    counts = np.ones(len(trial.table)) if truth.sample_weight is None else truth.sample_weight
-    classes = [np.flatnonzero((truth.deserving == side) & (counts > 0)) for side in (False, True)]
-    random = np.random.default_rng(0)
-    weights = np.zeros(len(counts))
-    for rows, others, total in zip(classes, classes[::-1], truth.totals, strict=True):
-        room = max(size // 2, size - len(others))
-        chosen = random.choice(rows, min(room, len(rows)), replace=False)
-        weights[chosen] = counts[chosen] * (total / counts[chosen].sum())
-    kept = weights > 0
-    # A category can be claimed only if some row shows it, so such rows come along without weight.
-    for name, price in column_prices(trial).items():
-        if price.get("switch") is not None:
-            column: pd.Series = trial.table.column(name)
-            lacking = ~(column.duplicated() | column.isin(column[kept]))
-            kept[np.flatnonzero(lacking)[:_MOST_CATEGORIES]] = True
-    rows = np.flatnonzero(kept)
-    # The same rows as in the audit show the followers.
-    context = replace(
-        trial.table.context or Context({}, None, None),
-        sample=evidence(trial.table, trial.threat).copy(),
-    )
-    return replace(
-        trial,
-        data=replace(truth.take(rows), sample_weight=weights[rows]).with_context(context),
-        search_limit=min(trial.search_limit or SEARCH_LIMIT, SEARCH_LIMIT),
-    )
+    @classmethod
+    def of(cls, trial: Trial) -> "Assumptions":
+        threat = trial.threat
+        settings = (threat.favorable, threat.gain, threat.weight, threat.stakes)
+        cost = ("" if trial.prices else str(threat.cost), trial.prices, threat.text_columns())
+        return cls(*settings, *cost, trial.threshold, trial.data.classes[1])

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeVar
@@ -18,9 +20,8 @@ from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.models.adapter import require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
-from gameproof.models.form import Faces, Form, Score, Trees
+from gameproof.models.form import Faces, Form, Linear, Score, Trees
 from gameproof.models.layers import Layers, stored_names
-from gameproof.models.memory import recall
 from gameproof.models.steps import Walk
 from gameproof.threat.threat import Threat
 
@@ -57,14 +58,15 @@ class Model:
                     "Leave the threshold out."
                 )
         self.estimator = estimator
-        self.threshold = threshold
+        self.threshold: float | None = threshold
         self.is_plain = threshold is None and not self.layers.changes_decision
         self._method = "predict" if threshold is None else "predict_proba"
         self.favors_last = bool(favorable_position(threat.favorable, self.classes))
         self.sign = 1 if self.favors_last else -1
         self.features = _features(self.layers.first_reader, table, threat)
         self._table = table
-        self._notes: dict[Hashable, Any] = recall(estimator, table, "notes", dict)
+        self._notes: dict[Hashable, Any] = {}
+        self._cut: float | None = None
 
     @cached_property
     def form(self) -> Form:
@@ -74,6 +76,29 @@ class Model:
         score = self.remember("score", self._read_score)
         boundary = self.sign * self._threshold_on(score)
         return Form(self.features, self.transformers, score, self.sign, boundary)
+
+    @cached_property
+    def boundary(self) -> float | None:
+        """The acceptance score at which the decision changes, if that is known."""
+        try:
+            return None if isinstance(self.form.score, Faces) else self.form.boundary
+        except NotExact:
+            return None
+
+    def cut_at(self, boundary: float) -> "Model":
+        """The same model, accepting from this acceptance score on. It must have a `boundary`."""
+        model = copy(self)
+        model.form, model.boundary = replace(self.form, boundary=boundary), boundary
+        model._cut, model.is_plain = boundary, False
+        return model
+
+    def boundary_at(self, probability: float) -> float:
+        """The acceptance score at which `classes_[1]` has this probability, or `NotExact`."""
+        if self.boundary is None:
+            return probability if self.favors_last else 1 - probability
+        model = copy(self)
+        model.threshold, model._method, model.is_plain = probability, "predict_proba", False
+        return self.sign * model._threshold_on(self.form.score)
 
     def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
         """For what holds of the estimator whichever rows it gets. Callers must not write to it."""
@@ -111,8 +136,30 @@ class Model:
         return [None if is_none else np.nan for is_none in sorted(are_none)]
 
     def accepts(self, table: Table) -> Array:
+        if self._cut is not None:
+            return self.acceptance_scores(table) >= self._cut
         answers = self.ask_model(self._method, table)
         return np.asarray(self._says_last(answers) == self.favors_last)
+
+    def acceptance_scores(self, table: Table) -> Array:
+        """Each row's score as the library computes it, turned so that high means accepted.
+
+        It is that of the `form`. Without a `boundary`, it is the probability of acceptance, or
+        else the decision function, or else the decision as 0 or 1.
+        """
+        if self.boundary is None:
+            if hasattr(self.estimator, "predict_proba"):
+                chances = self.ask_model("predict_proba", table)[:, 1].astype(float)
+                return chances if self.favors_last else 1 - chances
+            leanings = self.leanings(table)
+            return (self.accepts(table) if leanings is None else leanings).astype(float)
+        if isinstance(score := self.form.score, Linear):
+            return self.scores(table)
+        chances = self.ask_bare("predict_proba", table).astype(float)
+        if not (isinstance(score, Trees) and score.steepness):
+            return np.asarray(self.sign * chances[:, 1])
+        logs = np.log(np.maximum(chances, np.finfo(float).tiny))
+        return np.asarray(self.sign * (logs[:, 1] - logs[:, 0]) / score.steepness)
 
     def leanings(self, table: Table) -> Array | None:
         """Anything that rises toward acceptance, if the model offers more than its decision."""
@@ -135,19 +182,20 @@ class Model:
 
     def ask_model(self, method: str, table: Table) -> Array:
         question = getattr(self.estimator, method)
-        return recall(self.estimator, table, method, lambda: self.ask(question, table))
+        return self._ask_once(method, question, table)
 
     def ask_bare(self, method: str, table: Table) -> Array:
         """The classifier's own answer, without the wrappers."""
         if self.estimator is self.classifier:
             return self.ask_model(method, table)
         question = getattr(self.classifier, method)
-        return recall(
-            self.estimator,
-            table,
-            ("bare", method),
-            lambda: self.ask(lambda X: question(self.transformed(X)), table),
-        )
+        return self._ask_once(("bare", method), lambda X: question(self.transformed(X)), table)
+
+    def _ask_once(self, key: Hashable, question: Callable[[Any], Any], table: Table) -> Array:
+        """Answers about the model's own table are kept, so callers must not write to them."""
+        if table is not self._table:
+            return self.ask(question, table)
+        return self.remember(key, lambda: self.ask(question, table))
 
     def ask(self, question: Callable[[Any], Any], table: Table) -> Array:
         """In blocks of rows, because a pipeline may copy its input several times over."""

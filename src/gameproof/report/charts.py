@@ -69,7 +69,7 @@ def gain_chart(audits: Mapping[str, Audit]) -> Chart:
             points = list(zip(curve["multiple"], curve[figure], strict=True))
             mark = next(point for point in points if point[0] == 1)
             lines.append(Line(_label(name, label), f"{name} {style}", points, mark))
-    gain = next(iter(audits.values())).trials[0].threat.gain
+    gain = next(iter(audits.values())).assumptions.gain
     if isinstance(gain, str):
         x = Axis("Gain, as a multiple of each person's own", {m: f"{m}x" for m in range(5)})
     else:

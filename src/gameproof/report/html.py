@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gameproof import __version__
 from gameproof._util.files import replacing
 from gameproof.evaluation import Audit, Comparison
-from gameproof.evaluation.snapshot import column_prices
 from gameproof.report import charts, phrases
 
 
@@ -20,16 +19,14 @@ def report(result: Audit | Comparison, path: str | PathLike[str] | None = None) 
     audits = result.audits if isinstance(result, Comparison) else {"model": result}
     main = audits["hardened" if comparison else "model"]
     detailed = {"hardened": main, "plain": audits["plain"]} if comparison else audits
-    trial = main.trials[0]
     template = _environment().get_template("page.html")
     page = template.render(
         comparison=comparison,
         audits=audits,
         main=main,
         detailed=detailed,
-        threat=trial.threat,
-        threshold=trial.threshold,
-        prices=column_prices(trial),
+        threat=main.assumptions,
+        prices=main.assumptions.prices,
     )
     if path is not None:
         with replacing(Path(path)) as draft:

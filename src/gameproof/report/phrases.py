@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gameproof.evaluation import Audit
+from gameproof.evaluation.snapshot import Assumptions
 from gameproof.threat.costs.column import ColumnPrice
-from gameproof.threat.threat import Threat
 
 MODELS = {
     "model": "This model",
@@ -112,7 +112,7 @@ def prices(stated: Mapping[str, Any]) -> str:
     return "; ".join(parts) or "no moves"
 
 
-def stakes(threat: Threat) -> str:
+def stakes(threat: Assumptions) -> str:
     if threat.stakes == "balanced":
         return "cheaters and deserving people each make up half of it"
     if isinstance(threat.stakes, str):

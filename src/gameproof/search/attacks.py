@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -55,6 +55,13 @@ class Attacks:
         ]
         columns = pd.Index([move.column for move in self.moves])
         return pd.Series(shares, columns, float).groupby(level=0, sort=False).sum()
+
+
+class Reach(NamedTuple):
+    """Each row's best affordable acceptance score lies from `low` to `high`. Shapes: (n_rows,)."""
+
+    low: Array
+    high: Array
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import numpy as np
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
-from gameproof.search.attacks import Attacks, Move
+from gameproof.search.attacks import Attacks, Move, Reach
 from gameproof.threat.costs.separable import Claims
 
 
@@ -26,6 +26,18 @@ def claim_attacks(model: Model, table: Table, claims: Claims, limits: Array) -> 
         move = Move(name, rows, targets[:, position], each)
         attacks.moves.append(move.subset(changed[:, position]))
     return attacks
+
+
+def claim_reach(model: Model, table: Table, claims: Claims, gains: Array) -> Reach:
+    """The best score among the points that each row can afford to claim."""
+    claimed = model.acceptance_scores(domain_rows(table, claims))
+    best = model.acceptance_scores(table)
+    too_dear = claims.reaches(table.dense(claims.columns), gains)
+    for levels, limits in zip(claims.levels(claims.points), too_dear, strict=True):
+        order = np.argsort(levels)
+        best_below = np.maximum.accumulate(np.append(-np.inf, claimed[order]))
+        best = np.maximum(best, best_below[levels[order].searchsorted(limits)])
+    return Reach(best, best)
 
 
 def domain_rows(table: Table, claims: Claims) -> Table:

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,25 +45,27 @@ class LinearModel:
         self.walk = model.walk(is_category)
 
     def standing(self) -> Standing:
-        margins, accepted = self._margins(self.table)
+        margins, accepted = self._margins()
         if not np.isfinite(margins).all():
             row = int(np.isfinite(margins).argmin())
             raise InputError(f"The model has no score for row {ROW}.", row=row)
         intercept = abs(self.score.intercept)
         # The median, so that one wild row does not blur the ties of all the others.
         typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
-        # Weights are measured on the row with the smallest score; a huge one would drown them.
-        self._probe_place = int(np.abs(margins + self.boundary).argmin())
         rejected = np.flatnonzero(~accepted)
         needs = np.maximum(-margins[rejected], 0)
         return Standing(accepted, rejected, needs, TIE * (needs + (intercept + typical or 1e-100)))
 
-    def _margins(self, table: Table) -> tuple[Array, Array]:
+    @cached_property
+    def _scores(self) -> Array:
+        return self.model.scores(self.table)
+
+    def _margins(self) -> tuple[Array, Array]:
         """How far each score is above the boundary, and who is accepted."""
         model = self.model
-        margins = model.scores(table) - self.boundary
+        margins = self._scores - self.boundary
         if not model.is_plain:
-            return margins, model.accepts(table)
+            return margins, model.accepts(self.table)
         return margins, margins > 0 if model.favors_last else margins >= 0
 
     def slopes(self, columns: pd.Index) -> Array:
@@ -99,7 +102,8 @@ class LinearModel:
 
     def _base(self, numeric: pd.Index) -> Table:
         """The row to probe, in float64, with these columns filled."""
-        base = self.table.take(np.array([self._probe_place]))
+        # The one with the smallest score, since a huge one would drown the weights.
+        base = self.table.take(np.abs(self._scores).argmin(0, keepdims=True))
         if base.has_float32(base.names) or any(base.dtype(name) != np.float64 for name in numeric):
             base = base.widened(numeric)
         empty = numeric[np.isnan(base.dense(numeric)[0])]

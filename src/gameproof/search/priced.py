@@ -11,10 +11,10 @@ from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.search.actions import ActionSet, RowRules, model_actions
-from gameproof.search.attacks import Attacks, Plan, confirmed
+from gameproof.search.attacks import Attacks, Plan, Reach, confirmed
 from gameproof.search.linear import LinearModel
 from gameproof.search.vectorizers import word_actions
-from gameproof.search.words import word_options
+from gameproof.search.words import Options, word_options
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import BLANK, TIE
 
@@ -23,6 +23,70 @@ MOST_NODES = 1_000_000
 # A price within this share of its lower bound is the cheapest. Whether a row gets in is decided
 # with no such gap, so an audit can afford a wider one.
 PRICE_GAP = 1e-7
+
+
+class _Knapsacks:
+    """A linear score and the prices of some `rows` of its table, which are then counted from 0."""
+
+    def __init__(
+        self,
+        linear: LinearModel,
+        prices: Mapping[Hashable, ColumnPrice],
+        bounds: Mapping[Hashable, RowRules],
+        rows: Array,
+        gap: float,
+        most_nodes: int | None,
+    ) -> None:
+        model = linear.model
+        cells = {name: price for name, price in prices.items() if not price.rewords}
+        self.actions = model_actions(model, linear.walk, linear.table, cells, rows, bounds)
+        self.terms = _terms(linear, self.actions)
+        self.wording = [
+            word_actions(linear, name, price, rows, bounds.get(name))
+            for name, price in prices.items()
+            if price.rewords and name in model.features
+        ]
+        # Dropping one written word may remove several of the model's, which a plan pays for singly.
+        self.savings = np.zeros(len(rows))
+        for words in self.wording:
+            self.savings += words.savings
+        self._solve = self.actions.solver(self.terms, gap, most_nodes or MOST_NODES)
+
+    def plan(self, places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
+        """The cheapest moves that raise each score by its need."""
+        options, (after, _, price, proven) = self._solved(places, needs, aims, limits)
+        if not self.wording:
+            return Plan(price, proven, self.actions.moves(places, after))
+        price += options.prices
+        firsts = np.searchsorted(options.places, np.arange(len(places)))
+        best = np.lexsort((price, options.places))[firsts]
+        edits = options.edits[best] * np.isfinite(price[best])[:, None, None]
+        texts = [words.move(places, edits[:, column]) for column, words in enumerate(self.wording)]
+        moves = self.actions.moves(places, after[:, best]) + texts
+        return Plan(price[best], np.logical_and.reduceat(proven, firsts), moves)
+
+    def rises(self, budgets: Array) -> tuple[Array, Array]:
+        """The most that each row's budget adds to its score, and whether that is proven."""
+        places, endless = np.arange(len(budgets)), np.full(len(budgets), np.inf)
+        options, (_, rises, _, proven) = self._solved(places, endless, endless, budgets)
+        firsts = np.searchsorted(options.places, places)
+        best = np.maximum.reduceat(options.rises + rises, firsts)
+        return best, np.logical_and.reduceat(proven, firsts)
+
+    def _solved(
+        self, places: Array, needs: Array, aims: Array, limits: Array
+    ) -> tuple[Options, list[Array]]:
+        """The ways to reword the rows, and the solution of the knapsack that each way leaves."""
+        options = word_options(self.wording, places, limits)
+        each = options.places
+        left = (
+            places[each],
+            limits[each] - options.prices,
+            np.maximum(needs[each] - options.rises, 0),
+            aims[each] - options.rises,
+        )
+        parts = map_blocks(lambda b: self._solve(*(field[b] for field in left)), len(each), 8192)
+        return options, [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
 
 
 def priced_attacks(
@@ -34,15 +98,13 @@ def priced_attacks(
     most_nodes: int | None,
     with_moves: bool,
 ) -> Attacks:
-    reworded = {name: price for name, price in prices.items() if price.rewords}
-    prices = {name: price for name, price in prices.items() if not price.rewords}
-    is_category = {name: holds_categories(table, name, price) for name, price in prices.items()}
-    linear = LinearModel(model, table, is_category | dict.fromkeys(reworded, False))
+    """Each row's cheapest way in below its limit."""
+    linear = _linear(model, table, prices)
     standing = linear.standing()
-    actions = model_actions(model, linear.walk, table, prices, standing.rejected, bounds)
-    terms = _terms(linear, actions)
-    attacks = Attacks.none_yet(standing.accepted)
-    slopes = terms[actions.offsets[:-1]]
+    gap = PRICE_GAP if with_moves else 1e-3
+    knapsacks = _Knapsacks(linear, prices, bounds, standing.rejected, gap, most_nodes)
+    actions, attacks = knapsacks.actions, Attacks.none_yet(standing.accepted)
+    slopes = knapsacks.terms[actions.offsets[:-1]]
     rises, falls = actions.free_directions()
     if len(free := actions.columns[(rises & (slopes > 0)) | (falls & (slopes < 0))]):
         attacks.free_entry = (
@@ -52,55 +114,37 @@ def priced_attacks(
     for name, slope, cells in zip(actions.columns, slopes, actions.cells, strict=True):
         if name not in actions.categories:  # large terms that cancel leave their rounding behind
             np.add(standing.tie, np.fmax(TIE * np.abs(slope * cells), 0), out=standing.tie)
-    wording = [
-        word_actions(linear, name, price, standing.rejected, bounds.get(name))
-        for name, price in reworded.items()
-        if name in model.features
-    ]
-    solve = actions.solver(terms, PRICE_GAP if with_moves else 1e-3, most_nodes or MOST_NODES)
-
-    def plan(rows: Array, needs: Array, aims: Array, limits: Array) -> Plan:
-        # Each way to reword a row leaves a knapsack of its own.
-        options = word_options(wording, rows, limits)
-        each = options.places
-        left = (
-            limits[each] - options.prices,
-            np.maximum(needs[each] - options.rises, 0),
-            aims[each] - options.rises,
-        )
-        parts = map_blocks(
-            lambda b: solve(rows[each[b]], left[0][b], left[1][b], left[2][b]), len(each), 8192
-        )
-        after, _, price, proven = (
-            np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
-        )
-        if not wording:
-            return Plan(price, proven, actions.moves(rows, after))
-        price += options.prices
-        firsts = np.searchsorted(each, np.arange(len(rows)))
-        best = np.lexsort((price, each))[firsts]
-        edits = options.edits[best] * np.isfinite(price[best])[:, None, None]
-        texts = [words.move(rows, edits[:, column]) for column, words in enumerate(wording)]
-        return Plan(
-            price[best],
-            np.logical_and.reduceat(proven, firsts),
-            actions.moves(rows, after[:, best]) + texts,
-        )
-
-    confirmed(model, table, attacks, plan, standing, limits, changeable=len(prices))
-    # Dropping one written word may remove several of the model's, which the plan paid for singly.
-    savings = np.zeros(len(standing.rejected))
-    for words in wording:
-        savings += words.savings
-    if len(places := np.flatnonzero(savings)):
-        rows, needs = (
-            standing.rejected[places],
-            np.maximum(standing.needs - standing.tie, 0)[places],
-        )
-        budgets = limits[rows] + savings[places]
-        relaxed = plan(places, needs, needs, budgets)
+    confirmed(
+        model, table, attacks, knapsacks.plan, standing, limits, changeable=len(actions.columns)
+    )
+    if len(places := np.flatnonzero(knapsacks.savings)):
+        rows = standing.rejected[places]
+        needs = np.maximum(standing.needs - standing.tie, 0)[places]
+        budgets = limits[rows] + knapsacks.savings[places]
+        relaxed = knapsacks.plan(places, needs, needs, budgets)
         attacks.exact[rows] &= relaxed.proven & ~(relaxed.price < budgets)
     return attacks
+
+
+def priced_reach(
+    model: Model,
+    table: Table,
+    prices: Mapping[Hashable, ColumnPrice],
+    gains: Array,
+    most_nodes: int | None,
+) -> Reach:
+    """Each row's best affordable score. One whose search does not end has no upper bound."""
+    rows, scores = np.arange(len(table)), model.scores(table)
+    knapsacks = _Knapsacks(_linear(model, table, prices), prices, {}, rows, PRICE_GAP, most_nodes)
+    most, proven = least, _ = knapsacks.rises(gains)
+    if knapsacks.savings.any():
+        most, proven = knapsacks.rises(gains + knapsacks.savings)
+    return Reach(scores + least, np.where(proven, scores + most * (1 + 2 * PRICE_GAP), np.inf))
+
+
+def _linear(model: Model, table: Table, prices: Mapping[Hashable, ColumnPrice]) -> LinearModel:
+    is_category = {n: not p.rewords and holds_categories(table, n, p) for n, p in prices.items()}
+    return LinearModel(model, table, is_category)
 
 
 def _terms(linear: LinearModel, actions: ActionSet) -> Array:

@@ -50,10 +50,9 @@ def probe_attacks(
     """Look for a way in for each row that is not `exact`, and add those found to `attacks`."""
     rows = np.flatnonzero(~attacks.exact & np.isinf(attacks.price))
     sampler, random = sampler_for(rows), np.random.default_rng(0)
-    rounds = max(min(tries or TRIES, 100 * TRIES) // _PER_ROUND, 1)
     if not len(sampler.cells):
         return attacks
-    blocks = row_blocks(len(rows), max(16, 2**17 // len(table.names)))
+    rounds, blocks = _rounds(tries), _blocks(table, len(rows))
     with progress("Probing the model", rounds * len(blocks)) as advance:
         for block in blocks:
             places = np.arange(block.start, block.stop)
@@ -68,6 +67,34 @@ def probe_attacks(
                 Move(m.column, rows[places][m.rows], m.values, m.prices) for m in moves
             ]
     return attacks
+
+
+def probe_scores(
+    model: Model,
+    table: Table,
+    sampler: Sampler,
+    followers: Followers,
+    gains: Array,
+    tries: int | None,
+) -> Array:
+    """The acceptance score of the best affordable move found for each row, or -inf if none was."""
+    rows, random = np.arange(len(table)), np.random.default_rng(0)
+    best, rounds = np.full(len(table), -np.inf), _rounds(tries)
+    probe = _Probe(model, table, sampler, followers, rows, gains)
+    blocks = _blocks(table, len(rows) if len(sampler.cells) else 0)
+    with progress("Probing the model", rounds * len(blocks)) as advance:
+        for block in blocks:
+            after, _ = probe.climb(rows[block], rounds, random, advance, stops_inside=False)
+            best[block] = model.acceptance_scores(probe.applied(rows[block], after)[0])
+    return best
+
+
+def _rounds(tries: int | None) -> int:
+    return max(min(tries or TRIES, 100 * TRIES) // _PER_ROUND, 1)
+
+
+def _blocks(table: Table, rows: int) -> list[slice]:
+    return row_blocks(rows, max(16, 2**17 // len(table.names)))
 
 
 class _Probe:
@@ -89,13 +116,14 @@ class _Probe:
         rounds: int,
         random: np.random.Generator,
         advance: Callable[[float], None],
+        stops_inside: bool = True,
     ) -> tuple[Array, Array]:
         """Each row's best move, and whether it gets in. Without a score to climb, this samples."""
         best, is_in = self.sampler.cells[:, places], np.zeros(len(places), bool)
         heights = np.full(len(places), -np.inf)
         for _ in range(rounds):
             advance(1)
-            if not len(waiting := np.flatnonzero(~is_in)):
+            if not len(waiting := np.flatnonzero(~(is_in & stops_inside))):
                 continue
             each = waiting.repeat(_PER_ROUND)
             lenders = random.choice(np.flatnonzero(is_in) if is_in.any() else waiting, len(each))
@@ -104,7 +132,7 @@ class _Probe:
             tried = self.sampler.propose(
                 places[each], best[:, each], donors, self.limits[places[each]], random
             )
-            moved, valid = self._applied(places[each], tried)
+            moved, valid = self.applied(places[each], tried)
             leanings = self.model.leanings(moved)
             if leanings is None:  # wander, so that later moves combine earlier ones
                 leanings, heights[waiting] = (
@@ -131,14 +159,14 @@ class _Probe:
             )
             share = 0.0 if attempt < 6 else 1 - 0.5 ** (1 + attempt % 6)
             tried = self.sampler.between(places, best, np.where(one | (attempt >= 18), share, 1.0))
-            moved, valid = self._applied(places, tried)
+            moved, valid = self.applied(places, tried)
             price = total_prices(self.sampler.moves(places, tried), len(places))
             works = valid & (price <= paid) & self.model.accepts(moved)
             best[:, works], paid[works] = tried[:, works], price[works]
             changed = best != self.sampler.cells[:, places]
         return best
 
-    def _applied(self, places: Array, after: Array) -> tuple[Table, Array]:
+    def applied(self, places: Array, after: Array) -> tuple[Table, Array]:
         """The rows after their moves, and which moves are allowed. The others are not made."""
         before = self.table.take(self.rows[places])
         own = self.sampler.moves(places, after)

@@ -8,7 +8,7 @@ import pandas as pd
 from gameproof._util.errors import InputError, listing
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
-from gameproof.search.attacks import Attacks, Move, Plan, confirmed
+from gameproof.search.attacks import Attacks, Move, Plan, Reach, confirmed
 from gameproof.search.linear import LinearModel
 from gameproof.threat.costs.geometry import Geometry, Halfspace, Halfspaces, Shifts
 
@@ -34,21 +34,15 @@ class _PricedShifts(Attacks):
 def shift_attacks(
     model: Model, table: Table, cost: Geometry | Halfspaces, limits: Array, with_moves: bool
 ) -> Attacks:
-    columns = cost.columns
-    linear = LinearModel(model, table, dict.fromkeys(columns, False))
-    text = columns.intersection(list(linear.words))
-    require_filled(table.with_missing(columns.drop(text)))
+    linear = _linear(model, table, cost)
     standing = linear.standing()
-    if linear.score.in_bags is None or not len(text):
-        w = linear.slopes(columns)
-    elif with_moves:
+    if with_moves and len(text := cost.columns.intersection(list(linear.words))):
         raise InputError(
             f"A shifted bag of words is no text, so column {text[0]!r} has no best response under "
             "this cost. Use audit, or price it with add_word and drop_word."
         )
-    else:
-        cost, weights = linear.score.in_bags(cost)
-        columns, w = cost.columns, model.sign * weights
+    cost, w = _weights(linear, cost)
+    columns = cost.columns
     geometry = cost.cheapest_piece(w) if isinstance(cost, Halfspaces) else cost
     attacks = _PricedShifts.none_yet(standing.accepted)
     if not w.any():
@@ -78,6 +72,35 @@ def shift_attacks(
         return Plan(price, np.ones(len(places), bool), moves)
 
     return confirmed(model, table, attacks, plan, standing, limits)
+
+
+def shift_reach(model: Model, table: Table, cost: Geometry | Halfspaces, gains: Array) -> Reach:
+    """In closed form. The gains are positive."""
+    cost, w = _weights(_linear(model, table, cost), cost)
+    geometry = cost.cheapest_piece(w) if isinstance(cost, Halfspaces) else cost
+    best = model.scores(table)
+    if w.any() and isinstance(geometry, Halfspace) and geometry.free_shift(w) is not None:
+        best = np.full(len(table), np.inf)
+    elif w.any():
+        shifts = geometry.farthest(w, gains)
+        best = best + shifts.amounts @ (shifts.directions @ w)
+    return Reach(best, best)
+
+
+def _linear(model: Model, table: Table, cost: Geometry | Halfspaces) -> LinearModel:
+    linear = LinearModel(model, table, dict.fromkeys(cost.columns, False))
+    require_filled(table.with_missing(cost.columns.drop(list(linear.words), errors="ignore")))
+    return linear
+
+
+def _weights(
+    linear: LinearModel, cost: Geometry | Halfspaces
+) -> tuple[Geometry | Halfspaces, Array]:
+    """The cost with text columns as their words, and the score per unit of each of its columns."""
+    if linear.score.in_bags is None or not cost.columns.isin(list(linear.words)).any():
+        return cost, linear.slopes(cost.columns)
+    cost, weights = linear.score.in_bags(cost)
+    return cost, linear.model.sign * weights
 
 
 def require_filled(gappy: pd.Index) -> None:

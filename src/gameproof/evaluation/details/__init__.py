@@ -17,12 +17,11 @@ from gameproof.evaluation.details.sample import Sample
 from gameproof.evaluation.details.thresholds import threshold_curve
 from gameproof.evaluation.details.what_if import halved_prices, unfrozen_columns
 from gameproof.evaluation.result import Audit
-from gameproof.models.memory import remembering
 
 
 @dataclass(frozen=True, eq=False)
 class Details:
-    """What lies behind an audit. All but `gamed` is measured on a sample of its rows.
+    """What lies behind an audit. All but `thresholds` and `gamed` is measured on a sample.
 
     `floor` and `cheaters_stopped` let unproven cheaters in. `accuracy` and `stopped_at_most` count
     only the attacks found.
@@ -65,11 +64,11 @@ class Details:
 
 
 def details_of(audit: Audit) -> Details:
-    sample = Sample(audit)
-    prices = cache(lambda: Prices(sample))
+    sample = Sample(audit, is_small=True)
+    prices = cache(lambda: Prices(sample, audit.exact_search))
     omitted: dict[str, str] = {}
     makers: dict[str, Callable[[], pd.DataFrame]] = {
-        "thresholds": lambda: threshold_curve(sample),
+        "thresholds": lambda: threshold_curve(Sample(audit, is_small=False), audit.exact_search),
         "gains": lambda: prices().gain_curve(),
         "prices": lambda: prices().bands(),
         "attacks": lambda: prices().examples(),
@@ -77,9 +76,7 @@ def details_of(audit: Audit) -> Details:
         "unfrozen": lambda: unfrozen_columns(sample, audit, omitted),
     }
     frames = {}
-    subjects = [(trial.model, trial.table) for trial in sample.trials]
     with (
-        remembering(subjects),
         warnings.catch_warnings(action="ignore", category=DataWarning),  # the audit gave them
         progress("Measuring for the report", len(makers)) as advance,
     ):

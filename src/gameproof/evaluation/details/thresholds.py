@@ -1,48 +1,54 @@
 """Cheaters stopped against deserving people rejected, as the threshold moves."""
 
-from dataclasses import replace
-from functools import partial
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier
 
-from gameproof._util.errors import InputError
-from gameproof.evaluation.details.sample import Sample, scores
-from gameproof.evaluation.result import Trial
-from gameproof.evaluation.snapshot import model_of
+from gameproof._util.errors import InputError, NotExact
+from gameproof.data.table import Array
+from gameproof.evaluation.details.sample import Sample, quick_limit
+from gameproof.search.per_row import PerRow, best_scores
 
 # The shares of deserving people to reject: dense at the low end, where models are run.
 _REJECTED = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8, 0.95])
 
 
-def threshold_curve(sample: Sample) -> pd.DataFrame:
+def threshold_curve(sample: Sample, is_exact: bool) -> pd.DataFrame:
     """From lenient to strict. The current line has no threshold if the model chose its own."""
-    first = sample.trials[0]
-    has_chances = hasattr(first.model, "predict_proba")
-    has_scores = isinstance(first.model, BaseEstimator) and hasattr(
-        first.model, "decision_function"
-    )
-    if not (has_chances or has_scores):
-        raise InputError("The model gives no probability or scikit-learn score to cut elsewhere.")
-    sign = 1 if model_of(first).favors_last else -1
-    honest = np.concatenate([scores(model_of(trial), trial.table) for trial in sample.trials])
-    cuts = sign * _cuts(sign * honest, sample)
-    if has_chances:
-        cuts = cuts[(cuts > 0) & (cuts < 1)]
+    cuts, levels = _thresholds(sample)
+    results = []
+    for trial, own in zip(sample.trials, levels, strict=True):
+        # Proofs get as many steps as in the audit, or the curve would peak at its threshold.
+        limit = trial.search_limit if is_exact else quick_limit(trial)
+        subject = (trial.reader, trial.table, trial.threat)
+        results.append(best_scores(*subject, own, None, ~trial.data.deserving, limit))
     lines = [
-        {"threshold": cut, "current": False, **sample.audited(partial(_cut_at, cut))}
-        for cut in cuts.tolist()
+        {"threshold": cut, "current": False, **sample.figures(map(PerRow.at, results, each))}
+        for cut, *each in zip(cuts.tolist(), *levels, strict=True)
     ]
-    own = np.nan if first.threshold is None else first.threshold
-    lines.append({"threshold": own, "current": True, **sample.as_stated})
+    stated = sample.trials[0].threshold
+    lines.append({"threshold": stated or np.nan, "current": True, **sample.figures(results)})
     order = ["deserving_rejected", "stopped_ungamed", "stopped_at_most"]
     return pd.DataFrame(lines).sort_values(order, ignore_index=True)
 
 
-def _cuts(merits: np.ndarray, sample: Sample) -> np.ndarray:
+def _thresholds(sample: Sample) -> tuple[Array, list[list[float]]]:
+    """The thresholds as a user would state them, and for each trial as acceptance scores."""
+    trials, sign = sample.trials, sample.trials[0].reader.sign
+    if hasattr(trials[0].model, "predict_proba"):
+        chances = [t.reader.ask_model("predict_proba", t.table)[:, 1] for t in trials]
+        cuts = sign * _cuts(sign * np.concatenate(chances).astype(float), sample)
+        cuts = cuts[(cuts > 0) & (cuts < 1)]
+        with suppress(NotExact):  # the probability is not known as a function of the score
+            return cuts, [[t.reader.boundary_at(cut) for cut in cuts.tolist()] for t in trials]
+    elif not hasattr(trials[0].model, "decision_function"):
+        raise InputError("The model gives no probability or scikit-learn score to cut elsewhere.")
+    cuts = _cuts(np.concatenate([t.reader.acceptance_scores(t.table) for t in trials]), sample)
+    return sign * cuts, [cuts.tolist()] * len(trials)
+
+
+def _cuts(merits: Array, sample: Sample) -> Array:
     """Halfway between neighbouring scores, so that rounding decides nobody's fate."""
     levels = np.unique(merits)
     rows = sample.deserving
@@ -53,12 +59,3 @@ def _cuts(merits: np.ndarray, sample: Sample) -> np.ndarray:
     if not len(middles):
         raise InputError("The model gives everybody the same score.")
     return np.unique(middles[np.minimum(middles.searchsorted(wanted), len(middles) - 1)])
-
-
-def _cut_at(cut: float, trial: Trial) -> Trial:
-    if hasattr(trial.model, "predict_proba"):
-        return replace(trial, threshold=cut)
-    moved = FixedThresholdClassifier(
-        FrozenEstimator(trial.model), threshold=cut, response_method="decision_function"
-    )
-    return replace(trial, model=moved.fit(trial.table.native(), trial.data.labels))

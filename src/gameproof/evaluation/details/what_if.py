@@ -1,22 +1,23 @@
 """What happens if the threat is wrong about one column."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from copy import copy
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gameproof._util.errors import InputError, listing
+from gameproof._util.errors import InputError, NotExact, listing
 from gameproof._util.threads import row_blocks
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
-from gameproof.evaluation.details.sample import Sample, scores
-from gameproof.evaluation.result import Audit, Trial
-from gameproof.evaluation.snapshot import MOST_ROWS, column_prices, model_of
+from gameproof.evaluation.details.sample import Sample, quick_limit
+from gameproof.evaluation.result import Audit
+from gameproof.evaluation.snapshot import SAMPLE_ROWS, Trial
 from gameproof.models.model import Model
+from gameproof.search.per_row import PerRow
+from gameproof.search.response import Search
 from gameproof.threat.costs import FeatureCost
 
 _MOST_COLUMNS = 8
@@ -30,16 +31,17 @@ _FIGURES = ["floor", "accuracy", "cheaters_stopped", "stopped_at_most"]
 def halved_prices(sample: Sample, result: Audit) -> pd.DataFrame:
     """The most gamed columns come first. One that nobody games may tempt at half its price."""
     _require_column_prices(sample)
-    priced = column_prices(sample.trials[0])
-    names = sorted(priced, key=lambda name: -result.gamed.get(name, 0))[:_MOST_COLUMNS]
-    figures = {name: sample.audited(partial(_repriced, name, _halved)) for name in names}
-    return _worst_first(figures, sample, result)
+    names = sorted(sample.trials[0].prices, key=lambda n: -result.gamed.get(n, 0))[:_MOST_COLUMNS]
+    try:
+        stated, *changed = _stacked(sample, names, result.exact_search)
+    except NotExact:
+        stated, *changed = (_alone(sample, name) for name in [None, *names])
+    return _worst_first(dict(zip(names, changed, strict=True)), stated, result)
 
 
 def unfrozen_columns(sample: Sample, result: Audit, omitted: dict[str, str]) -> pd.DataFrame:
     """Each influential column in turn moves for free, within the range of the sample."""
     _require_column_prices(sample)
-    figures, refused = {}, []
     text = sample.threat.text_columns()
     if frozen_text := [name for name in result.unchangeable if name in text]:
         omitted["unfrozen"] = (
@@ -47,15 +49,63 @@ def unfrozen_columns(sample: Sample, result: Audit, omitted: dict[str, str]) -> 
             "price its words with add_word and drop_word."
         )
     others = [name for name in result.unchangeable if name not in text]
-    for name in _by_influence(sample.trials[0], others)[:_MOST_COLUMNS]:
+    names = _by_influence(sample.trials[0], others)[:_MOST_COLUMNS]
+    with suppress(InputError, NotExact):  # one column must not spoil the figures of the others
+        stated, *changed = _stacked(sample, names, result.exact_search)
+        return _worst_first(dict(zip(names, changed, strict=True)), stated, result)
+    figures, refused = {}, []
+    for name in names:
         try:
-            figures[name] = sample.audited(partial(_repriced, name, _free))
+            figures[name] = _alone(sample, name)
         except InputError as refusal:
             refused.append(name)
             reason = f"{listing(refused)} could not be tried. {refusal}"
     if refused:
         omitted["unfrozen"] = f"{reason} {omitted.get('unfrozen', '')}".strip()
-    return _worst_first(figures, sample, result)
+    return _worst_first(figures, _alone(sample, None), result)
+
+
+def _stacked(sample: Sample, names: list[Hashable], is_exact: bool) -> list[dict[str, float]]:
+    """The figures as stated, then with each column eased, from one search of copies of the rows.
+
+    Raises `NotExact` if that search is less able than the audit's was.
+    """
+    results = []
+    for trial in sample.trials:
+        size, stated = len(trial.table), trial.prices
+        copies, rows = np.divmod(np.arange((len(names) + 1) * size), size)
+        freed = {name: _free(trial, name) for name in names if name not in stated}
+        factors = {
+            name: np.where(copies == own, 0.5, np.inf if name in freed else 1.0)
+            for own, name in enumerate(names, 1)
+        }
+        search = _search(trial, freed).among(rows).repriced(factors)
+        gains = _cheaters_gains(trial)[rows]
+        attacks = (search.exact_attacks if is_exact else search.attacks)(gains, with_moves=False)
+        result = PerRow.of(search, attacks, gains)
+        results.append([result.take(block) for block in row_blocks(len(rows), size)])
+    return [sample.figures(each) for each in zip(*results, strict=True)]
+
+
+def _alone(sample: Sample, name: Hashable | None) -> dict[str, float]:
+    """The figures with one column eased, or none: halved if it has prices, and otherwise free."""
+    results = []
+    for trial in sample.trials:
+        eased = _halved if name in trial.prices else _free
+        search = _search(trial, {} if name is None else {name: eased(trial, name)})
+        gains = _cheaters_gains(trial)
+        results.append(PerRow.of(search, search.attacks(gains, with_moves=False), gains))
+    return sample.figures(results)
+
+
+def _search(trial: Trial, prices: Mapping[Hashable, Mapping[str, Any]]) -> Search:
+    """With these prices in place of the stated ones, or beside them."""
+    threat = copy(trial.threat).set_params(cost=FeatureCost({**trial.prices, **prices}))
+    return Search(trial.reader, trial.table, threat, quick_limit(trial))
+
+
+def _cheaters_gains(trial: Trial) -> Array:
+    return np.asarray(trial.threat.gains(trial.table) * ~trial.data.deserving)
 
 
 def _require_column_prices(sample: Sample) -> None:
@@ -64,30 +114,22 @@ def _require_column_prices(sample: Sample) -> None:
 
 
 def _worst_first(
-    figures: Mapping[Hashable, dict[str, float]], sample: Sample, result: Audit
+    figures: Mapping[Hashable, dict[str, float]], stated: dict[str, float], result: Audit
 ) -> pd.DataFrame:
     measure = "floor" if result.exact_search else "accuracy"
     lines = [
-        (name, *(line[key] for key in _FIGURES), line[measure] - sample.as_stated[measure])
+        (name, *(line[key] for key in _FIGURES), line[measure] - stated[measure])
         for name, line in figures.items()
     ]
     table = pd.DataFrame(lines, columns=["column", *_FIGURES, "change"])
     return table.sort_values("change", kind="stable", ignore_index=True)
 
 
-def _repriced(
-    name: Hashable, price: Callable[[Trial, Hashable], dict[str, Any]], trial: Trial
-) -> Trial:
-    cost = FeatureCost({**column_prices(trial), name: price(trial, name)})
-    threat = copy(trial.threat).set_params(cost=cost)
-    return replace(trial, threat=threat)
-
-
 def _halved(trial: Trial, name: Hashable) -> dict[str, Any]:
     def half(price: Any) -> Any:
         return {k: p / 2 for k, p in price.items()} if isinstance(price, Mapping) else price / 2
 
-    stated = column_prices(trial)[name].items()
+    stated = trial.prices[name].items()
     return {key: half(v) if key in _PRICE_KEYS and v is not None else v for key, v in stated}
 
 
@@ -110,10 +152,10 @@ def _by_influence(trial: Trial, names: list[Hashable]) -> list[Hashable]:
     """By how far the scores move when a column is shuffled."""
     if len(names) <= _MOST_COLUMNS:
         return names
-    table, model = trial.table, model_of(trial)
+    table, model = trial.table, trial.reader
     if len(names) > _MOST_SHUFFLED:
         if table.is_sparse:
-            before = scores(model, table)
+            before = model.acceptance_scores(table)
             pull = np.abs((before - before.mean()) @ table.matrix(pd.Index(names)))
         else:
             few = table.take(slice(None, None, len(table) // _FEW_ROWS + 1))
@@ -128,15 +170,15 @@ def _highest_first(names: list[Hashable], values: Array) -> list[Hashable]:
 
 def _score_changes(model: Model, table: Table, names: list[Hashable]) -> Array:
     """Each column is shuffled in a copy of the rows, and one question covers several copies."""
-    before, rows = scores(model, table), np.arange(len(table))
+    before, rows = model.acceptance_scores(table), np.arange(len(table))
     order = np.random.default_rng(0).permutation(rows)
     changes = []
-    for block in row_blocks(len(names), max(1, MOST_ROWS // len(rows))):
+    for block in row_blocks(len(names), max(1, SAMPLE_ROWS // len(rows))):
         edits = [
             Edit(name, rows + place * len(rows), _cells(table, name)[order])
             for place, name in enumerate(names[block])
         ]
-        after = scores(model, table.take(np.tile(rows, len(edits))).edited(edits))
+        after = model.acceptance_scores(table.take(np.tile(rows, len(edits))).edited(edits))
         changes.append(np.abs(after.reshape(len(edits), -1) - before).mean(axis=1))
     return np.concatenate(changes)
 
