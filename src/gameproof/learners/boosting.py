@@ -5,7 +5,6 @@ from itertools import product
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, StrictFloat, StrictInt
 from scipy.special import expit
 from scipy.stats import rankdata
@@ -31,6 +30,7 @@ from gameproof.models.adapters.lightgbm import as_lightgbm_sees, read_lightgbm
 from gameproof.models.forest import Forest
 from gameproof.models.form import Codes, Linear, Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
+from gameproof.search.actions import ActionSet
 from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.threat import Label, Threat
@@ -176,11 +176,12 @@ class StrategicBoostingClassifier(StrategicClassifier):
     def _best_claims(
         self, table: Table, position: int, price: ColumnPrice, own: Array, rows: Array, gains: Array
     ) -> Array:
+        """The highest rank that each of `rows` can have in a categorical column, from its `own`."""
         name, ranks = self._features[position], self.trees_.ranks[position]
-        offers = pd.Series(price.offers(name, self.trees_.codes[position])).sort_values()
-        best = np.maximum.accumulate(np.append(0, ranks[offers.index.to_numpy(int)]))
-        stays = price.missing == "stays" and table.column(name).isna().to_numpy()[rows]
-        return np.where(stays, own, np.maximum(own, best[np.searchsorted(offers, gains)]))
+        actions = ActionSet(table, {name: price}, {name: self.trees_.codes[position]}, rows)
+        best = np.maximum.accumulate(np.append(0, ranks[actions.by_price(0)]))
+        counts = actions.affordable_claims(0, np.arange(len(rows)), gains)
+        return np.asarray(np.maximum(own, best[counts]))
 
     def _staircases(self, linear: Linear, sample: Array) -> Forest:
         """The linear acceptance score as trees, with steps where the rows of `sample` lie."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from gameproof._util.compiled import kernel
 from gameproof.data.table import Array
-from gameproof.threat.costs.rules import CATEGORICAL, DOWN, HIGH, LOW, UP
+from gameproof.threat.costs.rules import CATEGORICAL, heading
 
 
 @kernel()
@@ -50,9 +50,7 @@ def slide_rows(
         last = min(first + 256, len(budgets))
         left, rise, weight = budgets[first:last].copy(), rises[first:last], weights[first:last]
         for column in order:
-            sign = 1.0 if slopes[column] > 0 else -1.0
-            unit_price = rules[column, UP] if sign > 0 else rules[column, DOWN]
-            bound = rules[column, HIGH] if sign > 0 else -rules[column, LOW]
+            sign, unit_price, bound = heading(rules[column], slopes[column] > 0)
             per_price = 1 / unit_price if unit_price > 0 else math.inf
             slope, values = abs(slopes[column]), cells[column, start + first : start + last]
             change = unspent = 0.0

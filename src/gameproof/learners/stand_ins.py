@@ -6,7 +6,6 @@ So people claim the stand-in, a category without rows, and the solver keeps the 
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +28,7 @@ def with_stand_ins(
         if name not in prices or len(known) <= _MANY:
             continue
         claim_prices = pd.Series(prices[name].offers(name, known)).drop(len(known), errors="ignore")
-        offers: dict[Any, float] = {}
+        offers: dict[Hashable, float] = {}
         for _, group in claim_prices.groupby(_levels(claim_prices)):
             if len(group) < _SMALLEST_SET:
                 offers |= {known[code]: price for code, price in group.items()}

@@ -6,13 +6,13 @@ the sum of the k best weights gives way to Hölder's bound, k^(1 − 1/q) ‖w�
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gameproof._util.compiled import kernel
 from gameproof.data.table import Array
+from gameproof.learners.reach import ActionReach
 from gameproof.search.words import affordable_pairs
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.rules import TIE
@@ -30,9 +30,16 @@ class WordReach:
     rough = True
 
     def __init__(
-        self, others: Any, column: Hashable, price: ColumnPrice, bags: sparse.csr_array, span: slice
+        self,
+        others: "ActionReach | WordReach",
+        column: Hashable,
+        price: ColumnPrice,
+        bags: sparse.csr_array,
+        span: slice,
     ) -> None:
-        self.others, self.rows, self.gains = others, others.rows, others.gains
+        self.others = others
+        self.rows: Array = others.rows
+        self.gains: Array = others.gains
         self.bags, self.span = bags, span
         self.pairs, self.prices = affordable_pairs(column, price, bags, self.gains)
         self._searched = np.full(1, np.nan)

@@ -1,10 +1,10 @@
 """The moves open to each row under per-column prices, as arrays for the knapsack."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,14 @@ from gameproof.threat.costs.rules import (
     LOW,
     START,
     UP,
+    claim_price,
     priced_changes,
 )
 
 _FEW_FACTORS = 16  # beyond which prices are unlikely to share a useful divisor
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
+
+Solver: TypeAlias = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array, Array]]
 
 
 class RowRules(NamedTuple):
@@ -53,20 +56,32 @@ class RowRules(NamedTuple):
 class ActionSet:
     """The changeable cells of some rows of a table, and the rules for changing them.
 
-    A linear score comes as `terms`. From `offsets[j]` on, numeric column j has its slope and the
-    score of an empty cell; a categorical one has a score per category, then for an empty cell.
-    `claim_prices` holds each category's price in the same places, and infinity elsewhere.
-    `known` lists a model's categories, and `empty_cells` is `Model.empty_cells` by column.
+    `known` lists a model's categories, and `empty_cells` is `Model.empty_cells` by column. `rows`
+    index the table; the methods count them from 0.
+
+    Attributes
+    ----------
+    cells : (columns, rows)
+        Numbers as they are, and categories as their codes in `categories`.
+    rules : (columns, fields)
+        As in `threat/costs/rules.py`.
+    bounded : (some columns,), row_rules : (rows, some columns, fields)
+        The columns that `bounds` names, and the rules that replace theirs in each row.
+    offsets : (columns + 1,)
+        The layout of a linear score's `terms`. From `offsets[j]` on, numeric column j has its slope
+        and the score of an empty cell; a categorical one has a score per code, the empty one last.
+    claim_prices : (terms,)
+        Each category's listed price, and infinity elsewhere.
     """
 
     def __init__(
         self,
         table: Table,
         prices: Mapping[Hashable, ColumnPrice],
-        known: Mapping[Hashable, list[Any]],
+        known: Mapping[Hashable, list[Hashable]],
         rows: Array,
         bounds: Mapping[Hashable, RowRules] | None = None,
-        empty_cells: Mapping[Hashable, list[Any]] | None = None,
+        empty_cells: Mapping[Hashable, list[Hashable]] | None = None,
     ) -> None:
         self.table = table
         self.columns = pd.Index(list(prices))
@@ -80,10 +95,10 @@ class ActionSet:
         twice_empty = [name for name, spellings in self._empty.items() if len(spellings) > 1]
         for name in twice_empty:
             self.categories[name].append(None)
-        self.rules = np.array([self._rule(name, prices[name]) for name in prices]).reshape(
-            -1, len(FIELDS)
-        )
-        sizes = [len(self.categories.get(name, [None])) + 1 for name in prices]
+        counts = {name: len(categories) for name, categories in self.categories.items()}
+        rules = [price.rule(counts.get(name)) for name, price in prices.items()]
+        self.rules = np.reshape(rules, (-1, len(FIELDS)))
+        sizes = [counts.get(name, 1) + 1 for name in prices]
         self.offsets = np.cumsum([0, *sizes])
         self.claim_prices = np.full(self.offsets[-1], np.inf)
         for name, categories in self.categories.items():
@@ -139,6 +154,12 @@ class ActionSet:
         """The codes of a categorical column, from the cheapest to those that cannot be claimed."""
         return np.argsort(self.claim_prices_of(column), kind="stable")
 
+    def affordable_claims(self, column: int, places: Array, budgets: Array) -> Array:
+        """How many of the codes `by_price` each row can claim for less than its budget."""
+        rule, listed = self.rules[column], np.sort(self.claim_prices_of(column)).tolist()
+        counts = np.searchsorted([claim_price(rule, price) for price in listed], budgets)
+        return np.where(self.cells[column, places] == rule[START], 0, counts)
+
     def codes_in_play(self, column: int) -> Array:
         """Those of a categorical column that some row holds or can claim."""
         in_play = np.isfinite(self.claim_prices_of(column))
@@ -160,7 +181,7 @@ class ActionSet:
             rates = np.where(slopes > 0, self.rules[:, UP], self.rules[:, DOWN]) / np.abs(slopes)
         return np.argsort(rates, kind="stable"), int(np.isfinite(rates).sum())
 
-    def solver(self, terms: Array, gap: float, most_nodes: int) -> Any:
+    def solver(self, terms: Array, gap: float, most_nodes: int) -> Solver:
         """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
         fronts, counts = [np.empty((0, 2))], np.zeros(len(self.columns) + 1, int)
         for column, (codes, prices) in self._offers.items():
@@ -186,7 +207,7 @@ class ActionSet:
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""
         by_row = (self.bounded, self.row_rules)
-        actions = (
+        fixed = (
             self.rules,
             self.offsets,
             self.claim_prices,
@@ -196,9 +217,7 @@ class ActionSet:
         )
         moves = []
         for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
-            changed, new, prices = priced_changes(
-                *actions, rows, np.ascontiguousarray(cells), column
-            )
+            changed, new, prices = priced_changes(*fixed, rows, np.ascontiguousarray(cells), column)
             values = self.values[name][new.astype(int)] if name in self.values else new
             moves.append(Move(name, changed, values, prices))
         return moves
@@ -233,23 +252,6 @@ class ActionSet:
             numerator = math.gcd(numerator, fraction.numerator)
             denominator = math.lcm(denominator, fraction.denominator)
         return numerator / denominator
-
-    def _rule(self, name: Hashable, price: ColumnPrice) -> list[float]:
-        up, down, blank = (np.inf if p is None else p for p in (price.up, price.down, price.blank))
-        start = price.fill
-        if name in self.categories:
-            start = len(self.categories[name]) if price.missing == "stays" else -1
-        return [
-            up,
-            down,
-            price.min,
-            price.max,
-            price.integer,
-            start,
-            blank,
-            name in self.categories,
-            1.0,
-        ]
 
     def _narrow(self, place: int, bounds: RowRules) -> None:
         column, rules = self.bounded[place], self.row_rules[:, place]
@@ -323,7 +325,7 @@ def model_actions(
     return ActionSet(table, prices, known, rows, bounds, empty_cells)
 
 
-def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Any]:
+def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Hashable]:
     """What can be claimed where the model keeps no list. These rows may lack the best claim."""
     if table.dtype(name).kind == "b":
         return [False, True]
@@ -332,4 +334,4 @@ def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> li
             f"The model does not list the categories of column {name!r}, so one 'switch' price "
             "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
         )
-    return price.numeric_claims() if table.is_numeric(name) else []
+    return [*price.numeric_claims()] if table.is_numeric(name) else []

@@ -22,7 +22,7 @@ from gameproof.search.exact import exact_attacks
 from gameproof.search.priced import PRICE_GAP
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.feature import ColumnMoves
-from gameproof.threat.costs.rules import BLANK, CATEGORICAL, DOWN, INTEGER, START, UP
+from gameproof.threat.costs.rules import CATEGORICAL, INTEGER, START, reach
 from gameproof.threat.followers.following import Followers, cells_of, differs
 from gameproof.threat.formulas.formula import codes
 from gameproof.threat.formulas.intervals import Interval
@@ -238,12 +238,10 @@ class _BoxSearch:
         low, high, empty = np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
         for column, (name, cells) in enumerate(zip(actions.columns, actions.cells, strict=True)):
             if name in actions.categories:
-                high[column] = np.isfinite(actions.claim_prices_of(column)).sum() * (
-                    cells != actions.rules[column, START]
-                )
+                high[column] = actions.affordable_claims(column, np.arange(shape[1]), self.limits)
             else:
-                low[column], high[column], empty[column] = self.followers.prices[name].reach(
-                    cells, self.limits
+                low[column], high[column], empty[column] = reach(
+                    actions.rules[column], cells, self.limits
                 )
         picks = np.full((len(self.choices), shape[1]), np.nan)
         return _Boxes(np.arange(shape[1]), low, high, empty, np.zeros(shape, int), picks)
@@ -305,26 +303,20 @@ class _BoxSearch:
         actions, (corners, moves) = self.actions, self._corners(boxes)
         left = self.limits[boxes.places] - total_prices(moves, len(boxes.places))
         is_kept, (_, low, high, empty, *_) = left > 0, boxes
-        for column, rule in enumerate(actions.rules):
+        for column, (rule, move) in enumerate(zip(actions.rules, moves, strict=True)):
             if rule[CATEGORICAL]:
-                cheaper = np.sort(actions.claim_prices_of(column)).searchsorted(left)
+                cheaper = actions.affordable_claims(column, boxes.places, left)
                 high[column] = np.where(
                     low[column] < high[column], np.minimum(high[column], cheaper), high[column]
                 )
                 is_kept &= low[column] <= high[column]
                 continue
             near = np.clip(self._starts(boxes)[column], low[column], high[column])
-            with np.errstate(divide="ignore", invalid="ignore"):
-                ends = np.array([near - left / rule[DOWN], near + left / rule[UP]])
-            if rule[INTEGER]:
-                ends = np.array(
-                    [np.minimum(np.ceil(ends[0]), near), np.maximum(np.floor(ends[1]), near)]
-                )
-            low[column], high[column] = (
-                np.maximum(low[column], ends[0]),
-                np.minimum(high[column], ends[1]),
-            )
-            empty[column] &= np.isnan(corners[column]) | (rule[BLANK] < left)
+            spend = left + total_prices([move], len(left))  # all that the other columns leave
+            x = reach(rule, actions.cells[column, boxes.places], spend)
+            low[column] = np.maximum(low[column], np.fmin(x.low, near))
+            high[column] = np.minimum(high[column], np.fmax(x.high, near))
+            empty[column] &= np.isnan(corners[column]) | x.empty
         return boxes.take(is_kept), is_kept
 
     def _searched(self, boxes: _Boxes, is_new: Array) -> tuple[_Boxes, Array]:

@@ -17,14 +17,15 @@ from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
-    FACTOR,
-    HIGH,
     INTEGER,
-    LOW,
     START,
     TIE,
     UP,
     apply_row_rules,
+    claim_price,
+    heading,
+    number_price,
+    start_of,
 )
 
 # Kinds of item. A SLIDE can be bought in part. A STEP is a whole number of units. A JUMP sets the
@@ -94,7 +95,7 @@ def solve_rows(
                 # An offer must beat each cheaper one, and staying, with the saving spent on slides.
                 last_rise = last_price = 0.0
                 for offer in range(offer_starts[column], offer_starts[column + 1]):
-                    code, price = offers[offer, 0], offers[offer, 1] * rules[column, FACTOR]
+                    code, price = offers[offer, 0], _offer_price(rules, column, offers[offer, 1])
                     rise = terms[at + int(code)] - terms[at + int(cell)]
                     pays = price - last_price <= worst_rate * (rise - last_rise)
                     if rise > 0 and price < budget and pays:
@@ -142,6 +143,12 @@ def solve_rows(
 
 
 @inner
+def _offer_price(rules: Array, column: int, listed: float) -> float:
+    """Taking a row of `rules` in the kernel itself would count references."""
+    return claim_price(rules[column], listed)
+
+
+@inner
 def _add(
     items: Array,
     tags: Array,
@@ -175,18 +182,15 @@ def _add_numeric(
     budget: float,
     need: float,
 ) -> int:
-    is_empty = math.isnan(cell)
-    start = rules[column, START] if is_empty else cell
+    """Append the items of one numeric cell, and return how many items there now are."""
+    rule, is_empty = rules[column], math.isnan(cell)
+    start, blank = start_of(rule, cell), number_price(rule, cell, math.nan)
     if math.isnan(start):
         return count
-    if not is_empty and rules[column, BLANK] < budget and empty > slope * cell:
-        count = _add(
-            items, tags, count, _JUMP, column, empty - slope * cell, rules[column, BLANK], math.nan
-        )
+    if not is_empty and blank < budget and empty > slope * cell:
+        count = _add(items, tags, count, _JUMP, column, empty - slope * cell, blank, math.nan)
     # From here on, turn the axis so that up is the way that helps.
-    sign = 1.0 if slope > 0 else -1.0
-    unit_price = rules[column, UP] if slope > 0 else rules[column, DOWN]
-    bound = rules[column, HIGH] if slope > 0 else -rules[column, LOW]
+    sign, unit_price, bound = heading(rule, slope > 0)
     slides = slope != 0 and unit_price < math.inf and sign * start < bound
     entry = slope * start - empty if is_empty else 0.0
     if is_empty and (slides or entry > 0):
@@ -194,7 +198,7 @@ def _add_numeric(
     if not slides:
         return count
     start, slope = sign * start, abs(slope)
-    if not rules[column, INTEGER]:
+    if not rule[INTEGER]:
         count = _add(items, tags, count, _SLIDE, column, slope * (bound - start), 0.0, sign * bound)
         items[count - 1, _RATE] = unit_price / slope
         return count

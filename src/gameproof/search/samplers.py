@@ -4,23 +4,23 @@ import math
 
 import numpy as np
 
-from gameproof._util.compiled import inner, kernel
+from gameproof._util.compiled import kernel
 from gameproof.data.table import Array, Table
 from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Move
 from gameproof.search.shifts import moves_to
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
 from gameproof.threat.costs.rules import (
-    BLANK,
     CATEGORICAL,
     DOWN,
-    HIGH,
     INTEGER,
-    LOW,
     START,
     UP,
     apply_row_rules,
+    farthest,
+    number_price,
     price_of,
+    start_of,
 )
 
 _INSIDE = 1 - 1e-6  # of the limit, so that rounding a move cannot make it too dear
@@ -125,22 +125,6 @@ def _spread(values: Array) -> float:
     return float(np.ptp(filled) or np.abs(filled).max() or 1) if len(filled) else 1.0
 
 
-@inner
-def _slid(rule: Array, old: float, upward: bool, spend: float, free_step: float) -> float:
-    """Where a cell ends if this much is spent on moving it."""
-    start = rule[START] if math.isnan(old) else old
-    unit_price = rule[UP if upward else DOWN]
-    step = max(spend, 0.0) / unit_price if unit_price else free_step
-    new = (
-        min(start + step, max(start, rule[HIGH]))
-        if upward
-        else max(start - step, min(start, rule[LOW]))
-    )
-    if rule[INTEGER]:
-        new = max(np.floor(new), start) if upward else min(np.ceil(new), start)
-    return old if math.isnan(start) else float(new)
-
-
 @kernel()
 def _mutated(
     rules: Array,
@@ -178,14 +162,13 @@ def _mutated(
                     new[last] = (
                         offered[first + int(random.random() * (stop - first))] - offsets[last]
                     )
-            elif chance < 0.25 and rule[BLANK] < budget:
+            elif chance < 0.25 and number_price(rule, 0.0, math.nan) < budget:
                 new[last] = math.nan
             else:
                 upward = rule[DOWN] == math.inf or (rule[UP] < math.inf and random.random() < 0.5)
                 share = min(1.1 * random.random(), 1.0) ** (1 if chance < 0.6 else 3)
-                new[last] = _slid(
-                    rule, old[last], upward, budget * share, 2 * spreads[last] * share
-                )
+                start, free_step = start_of(rule, old[last]), 2 * spreads[last] * share
+                new[last] = farthest(rule, start, upward, budget * share, free_step)
         for column in range(width):
             paid[column] = price_of(rules, offsets, claim_prices, column, old[column], new[column])
             if not paid[column] < math.inf:
@@ -204,10 +187,9 @@ def _mutated(
                 continue
             rule = rules[column]
             if not rule[CATEGORICAL] and not math.isnan(new[column]):
-                upward = new[column] > (rule[START] if math.isnan(old[column]) else old[column])
-                new[column] = _slid(
-                    rule, old[column], upward, paid[column] - excess * (1 + 1e-9), 0.0
-                )
+                start, spend = start_of(rule, old[column]), paid[column] - excess * (1 + 1e-9)
+                step = new[column] - start
+                new[column] = farthest(rule, start, step > 0, spend, abs(step))
             elif excess > 0:
                 new[column] = old[column]
             paid[column] = price_of(rules, offsets, claim_prices, column, old[column], new[column])

@@ -1,7 +1,6 @@
 """Translate a forest's tests into cells of the raw columns, by asking the model's own pipeline."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -112,7 +111,7 @@ def _crossings(forest: Forest, splits: Crossings, low_side: Array, probe: Probe)
 
     Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding.
     """
-    tests: dict[tuple[Hashable, type], Any] = {}
+    tests: dict[tuple[Hashable, type], tuple[Array, Array, Array, Array]] = {}
     for name, nodes in splits.items():
         keys = np.column_stack([forest.feature[nodes], forest.threshold[nodes]])
         _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)

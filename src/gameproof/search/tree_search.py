@@ -15,17 +15,14 @@ from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
 from gameproof.models.forest import Forest, side_of
 from gameproof.threat.costs.rules import (
-    BLANK,
     CATEGORICAL,
-    DOWN,
-    HIGH,
     INTEGER,
-    LOW,
     START,
     TIE,
-    UP,
     apply_row_rules,
     claim_price,
+    number_price,
+    start_of,
 )
 
 _BINS = 32
@@ -160,23 +157,23 @@ def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: floa
     if rule[CATEGORICAL]:
         _allow_categories(grid, work, column, cell, budget)
         return
-    low, high, blank = rule[LOW], rule[HIGH], rule[BLANK]
-    start = rule[START] if math.isnan(cell) else cell
-    work.price[empty], work.value[empty] = 0.0 if math.isnan(cell) else blank, math.nan
+    start, blank = start_of(rule, cell), number_price(rule, cell, math.nan)
+    work.price[empty], work.value[empty] = blank, math.nan
     state[_EMPTY_OK] = math.isnan(cell) or blank < budget
     state[_FIRST], state[_LAST], state[_ORIGIN], state[_POINT] = first + 1, first, first, empty
-    if math.isnan(start):
+    entry = number_price(rule, cell, start)  # of filling an empty cell
+    if math.isnan(start) or (math.isnan(cell) and not entry < budget):
         return
     origin = state[_FIRST] = state[_LAST] = state[_ORIGIN] = _cell_of(grid, first, empty - 1, start)
-    work.price[origin], work.value[origin], work.landing[origin] = 0.0, start, origin
+    work.price[origin], work.value[origin], work.landing[origin] = entry, start, origin
     state[_POINT] = empty if math.isnan(cell) else origin
     for step in (1, -1):
         for k in range(origin + step, empty if step > 0 else first - 1, step):
             value = grid.lowest[k] if step > 0 else grid.highest[k]
             if rule[INTEGER]:
                 value = np.ceil(value) if step > 0 else np.floor(value)
-            price = (rule[UP] if step > 0 else rule[DOWN]) * abs(value - start)
-            if not price < budget or (value > high if step > 0 else value < low):
+            price = number_price(rule, cell, value)
+            if not price < budget:
                 break
             work.price[k], work.value[k] = price, value
             work.landing[k] = _cell_of(grid, first, empty - 1, value) if rule[INTEGER] else k
@@ -185,7 +182,8 @@ def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: floa
 
 @inner
 def _claim_price(grid: Grid, column: int, cell: int) -> float:
-    return claim_price(grid.rules, grid.offsets, grid.claim_prices, column, grid.lowest[cell])
+    listed = grid.claim_prices[grid.offsets[column] + int(grid.lowest[cell])]
+    return claim_price(grid.rules[column], listed)
 
 
 @inner

@@ -7,7 +7,7 @@ numbers of dropped and added words that choice is the best, so trying every pair
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -82,8 +82,7 @@ class WordActions:
             best = ranking[: adds + len(own)]
             added = best[~np.isin(best, own, assume_unique=True, kind="sort")][:adds]
             texts[place] = rewritten(texts[place], set(words[dropped]), words[added].tolist())
-        unit_prices = [self.price.drop_word or 0, self.price.add_word or 0]
-        paid = edits[changed] @ unit_prices * self._factors(rows[changed])
+        paid = self.price.word_prices(edits[changed]) * self._factors(rows[changed])
         return Move(self.column, changed, np.array(texts, object), paid)
 
     def _factors(self, rows: Array) -> Array:
@@ -91,7 +90,7 @@ class WordActions:
 
 
 def affordable_pairs(
-    column: Hashable, price: ColumnPrice, present: Any, budgets: Array
+    column: Hashable, price: ColumnPrice, present: sparse.csr_array, budgets: Array
 ) -> tuple[Array, Array]:
     """The numbers of dropped and added words that anybody can afford, by rising price."""
     budget = float(budgets.max(initial=0))
@@ -109,7 +108,7 @@ def affordable_pairs(
             f"their product is limited to {_MOST_PAIRS:,}. Raise the prices of words."
         )
     pairs = np.indices((most[0] + 1, most[1] + 1)).reshape(2, -1).T
-    prices = pairs @ np.array([price.drop_word or 0.0, price.add_word or 0.0])
+    prices = price.word_prices(pairs)
     order = np.lexsort((pairs.sum(axis=1), prices))
     order = order[prices[order] <= budget]
     return pairs[order], prices[order]
@@ -119,8 +118,8 @@ def word_options(columns: list[WordActions], rows: Array, budgets: Array) -> Opt
     """For all text columns together. Each row's first option is to change nothing."""
     zeros = np.zeros(len(rows))
     joint = Options(np.arange(len(rows)), zeros, zeros, np.zeros((len(rows), 0, 2), int))
-    for actions in columns:
-        more = actions.options(rows[joint.places], budgets[joint.places] - joint.prices)
+    for column in columns:
+        more = column.options(rows[joint.places], budgets[joint.places] - joint.prices)
         places, prices, rises, edits = (field[more.places] for field in joint)
         joint = Options(
             places, prices + more.prices, rises + more.rises, np.hstack([edits, more.edits])

@@ -11,7 +11,7 @@ from gameproof._util.errors import InputError, suggestion
 from gameproof._util.schema import Schema
 from gameproof.data.table import Array, Table
 from gameproof.data.values import as_number, value_finder
-from gameproof.threat.costs.rules import TIE
+from gameproof.threat.costs.rules import reach
 from gameproof.threat.formulas.intervals import Interval
 
 Amount = Annotated[StrictFloat, Field(ge=0)]
@@ -68,19 +68,25 @@ class ColumnPrice(Schema):
             raise ValueError("'missing' must be a whole number in an integer column")
         return self
 
+    def rule(self, categories: int | None = None) -> Array:
+        """The fields of `rules.py`, for numbers or for a column with that many categories."""
+        up, down, blank = (math.inf if p is None else p for p in (self.up, self.down, self.blank))
+        start = self.fill
+        if is_categorical := categories is not None:
+            start = categories if self.missing == "stays" else -1
+        return np.array(
+            [up, down, self.min, self.max, self.integer, start, blank, is_categorical, 1], float
+        )
+
     def reach(self, cells: Array, gains: Array) -> Interval:
         """All that each numeric cell can become if its row's whole gain is spent on it."""
         if self.switch is not None or self.rewords:
             return Interval.anything(len(cells))
-        start, ends = np.where(np.isnan(cells), self.fill, cells), []
-        for sign, unit_price, bound in ((-1, self.down, self.min), (1, self.up, self.max)):
-            step = 0.0 if unit_price is None else gains / unit_price if unit_price else np.inf
-            end = np.minimum(
-                np.maximum(sign * bound, sign * start), sign * start + step * (1 - TIE)
-            )
-            ends.append(sign * (np.maximum(np.floor(end), sign * start) if self.integer else end))
-        can_blank = self.blank is not None and self.blank < gains
-        return Interval(ends[0], ends[1], np.isnan(cells) | can_blank)
+        return reach(self.rule(), cells, gains)
+
+    def word_prices(self, edits: Array) -> Array:
+        """Of each edit of a text, given as the numbers of words dropped and added: (edits, 2)."""
+        return np.asarray(edits @ np.array([self.drop_word or 0.0, self.add_word or 0.0]))
 
     def numeric_claims(self) -> list[float]:
         """The categories named under `switch` that are numbers."""

@@ -1,14 +1,19 @@
-"""A column's prices as a row of numbers, and what they charge for changing a cell.
+"""A column's prices as a row of numbers, its rule, and all that a change of one cell costs.
 
-A category is stored as its code, and its price is `claim_prices[offsets[column] + code]`.
+Searches and learners ask these functions, inside kernels or out. `rules` has shape (columns,
+FIELDS). A category is stored as its code, and listed at `claim_prices[offsets[column] + code]`.
 """
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
+from gameproof.threat.formulas.intervals import Interval
+
+Numbers = TypeVar("Numbers", float, Array)
 
 # Scores or prices this close, relative to their size, are equal: the gap is rounding.
 TIE = 1e-12
@@ -21,41 +26,76 @@ UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL, FACTOR = FIELDS = range
 
 @inner
 def apply_row_rules(rules: Array, bounded: Array, row_rules: Array, row: int) -> None:
-    """Overwrite the rules of the `bounded` columns with those of one row."""
+    """Overwrite the rules of the `bounded` columns with those in `row_rules[row]`."""
     for place in range(len(bounded)):
         for field in range(rules.shape[1]):
             rules[bounded[place], field] = row_rules[row, place, field]
 
 
 @inner
-def claim_price(
-    rules: Array, offsets: Array, claim_prices: Array, column: int, code: float
-) -> float:
-    """Of changing to the category `code`. Infinite if it cannot be claimed."""
-    price = float(claim_prices[offsets[column] + int(code)])
-    return price * rules[column, FACTOR] if price < math.inf else price
+def start_of(rule: Array, cell: float) -> float:
+    """Where a move from a numeric cell begins. NaN for an empty one that stays."""
+    return float(rule[START]) if math.isnan(cell) else cell
+
+
+@inner
+def heading(rule: Array, upward: bool) -> tuple[float, float, float]:
+    """The sign that turns a direction into up, its price per unit, and its bound after turning."""
+    return (1.0, rule[UP], rule[HIGH]) if upward else (-1.0, rule[DOWN], -rule[LOW])
+
+
+@inner
+def claim_price(rule: Array, listed: float) -> float:
+    """Of changing to a category with this entry in `claim_prices`."""
+    return listed * rule[FACTOR] if listed < math.inf else listed
+
+
+@inner
+def number_price(rule: Array, old: float, new: float) -> float:
+    """Of changing a numeric cell, which may be empty before or after. Infinite if not allowed."""
+    if old == new or (math.isnan(old) and math.isnan(new)):
+        return 0.0
+    if math.isnan(new):
+        return float(rule[BLANK])
+    start = start_of(rule, old)
+    if math.isnan(start) or new > max(start, rule[HIGH]) or new < min(start, rule[LOW]):
+        return math.inf
+    return 0.0 if new == start else float(rule[UP if new > start else DOWN] * abs(new - start))
 
 
 @inner
 def price_of(
     rules: Array, offsets: Array, claim_prices: Array, column: int, old: float, new: float
 ) -> float:
-    """Infinite for a change that the rules do not allow."""
-    if old == new or (math.isnan(old) and math.isnan(new)):
-        return 0.0
+    """Of changing any cell. Infinite if not allowed."""
     rule = rules[column]
-    if rule[CATEGORICAL]:
-        return (
-            math.inf
-            if old == rule[START]
-            else claim_price(rules, offsets, claim_prices, column, new)
-        )
-    if math.isnan(new):
-        return float(rule[BLANK])
-    start = rule[START] if math.isnan(old) else old
-    if math.isnan(start) or new > max(start, rule[HIGH]) or new < min(start, rule[LOW]):
-        return math.inf
-    return 0.0 if new == start else float(rule[UP if new > start else DOWN] * abs(new - start))
+    if not rule[CATEGORICAL]:
+        return number_price(rule, old, new)
+    if old == new or old == rule[START]:
+        return 0.0 if old == new else math.inf
+    return claim_price(rule, claim_prices[offsets[column] + int(new)])
+
+
+@inner
+def farthest(
+    rule: Array, start: Numbers, upward: bool, spend: Numbers, free_step: float = math.inf
+) -> Numbers:
+    """Where a number ends if this much is spent on it. A direction at price 0 goes `free_step`."""
+    sign, unit_price, bound = heading(rule, upward)
+    step = np.minimum(np.fmax(spend / unit_price, 0.0), math.inf if unit_price else free_step)
+    end: Numbers = np.minimum(sign * start + step, np.maximum(sign * start, bound))
+    if rule[INTEGER]:
+        end = np.maximum(np.floor(end), sign * start)
+    return sign * end
+
+
+def reach(rule: Array, cells: Array, budgets: Array) -> Interval:
+    """All that each numeric cell can become for less than its budget. Both have shape (rows,)."""
+    is_empty = np.isnan(cells)
+    start = np.where(is_empty, rule[START], cells)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        low, high = (farthest(rule, start, up, budgets * (1 - TIE)) for up in (False, True))
+    return Interval(low, high, is_empty | (number_price(rule, 0.0, math.nan) < budgets))
 
 
 @kernel()
@@ -92,7 +132,7 @@ def priced_changes(
 @inner
 def _stored(rule: Array, old: float, new: float, is_float32: bool) -> float:
     """Round to the column's precision, without passing a bound that the move stopped at."""
-    start = rule[START] if math.isnan(old) else old
+    start = start_of(rule, old)
     low, high = np.fmin(rule[LOW], start), np.fmax(rule[HIGH], start)
     new = low if new < low else high if new > high else new
     if not is_float32:
