@@ -1,15 +1,19 @@
 """What a fitted model and an audit keep, and what they say about the rows that they are given."""
 
+import json
 import threading
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import gameproof as gp
 from gameproof._util.errors import DataWarning
+from gameproof.data.table import Table
 
 LEARNERS = [gp.StrategicLogisticRegression, gp.StrategicBoostingClassifier]
 
@@ -39,6 +43,61 @@ def test_a_model_keeps_its_threat(learner, tmp_path):
     assert (tmp_path / "after.json").read_text() == (tmp_path / "before.json").read_text()
     loaded = gp.load(tmp_path / "after.json").threat_
     assert (loaded.person, loaded.frozen, model.fit(X, y).threat_.gain) == ("who", ["b"], 7)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_state_makes_the_same_model(learner):
+    X, y = applicants()
+    model = learner(threat()).fit(X, y)
+    twin = clone(model).set_state(json.loads(json.dumps(model.get_state())))
+    assert np.array_equal(twin.acceptance_score(X), model.acceptance_score(X))
+
+
+@pytest.mark.parametrize("favorable", [0, 1])
+def test_the_form_scores_as_the_published_weights_do(favorable):
+    X, y = applicants()
+    X = X.assign(b=X["b"].mask(X.index % 7 == 0), town=np.resize(["x", "y", None], len(X)))
+    model = gp.StrategicLogisticRegression(threat().set_params(favorable=favorable)).fit(X, y)
+    w, sign = dict(zip(model.coef_names_, model.coef_[0], strict=True)), 2 * favorable - 1
+    rows = pd.DataFrame(
+        {"job": ["temp", "new"], "a": [2.0, 0.0], "b": [3.0, np.nan], "town": [None, "new"]}
+    )
+    worst_job = sign * min(sign * w["job = fixed"], sign * w["job = temp"])
+    expected = model.intercept_[0] + np.array(
+        [
+            w["job = temp"] + 2 * w["a"] + 3 * w["b"] + w["town is empty"],
+            worst_job + X["b"].mean() * w["b"] + w["b is empty"],
+        ]
+    )
+    assert model.form().margins(Table.of(rows)) == pytest.approx(sign * expected)
+
+
+def test_empty_cells_score_alike_in_dense_and_sparse_rows():
+    X, y = applicants()
+    X = X[["a", "b"]].mask(np.resize([True, False, False, False, False], (len(X), 2))).to_numpy()
+    game = threat().set_params(cost=gp.FeatureCost({0: {"up": 4, "missing": "stays"}}))
+    model = gp.StrategicLogisticRegression(game).fit(X, y)
+    assert model.acceptance_score(sparse.csr_array(X)) == pytest.approx(model.acceptance_score(X))
+
+
+@pytest.mark.parametrize(
+    ("learner", "name", "value"),
+    [
+        (gp.StrategicLogisticRegression, "alpha", 0),
+        (gp.StrategicLogisticRegression, "tol", np.inf),
+        (gp.StrategicLogisticRegression, "max_iter", 2.5),
+        (gp.StrategicBoostingClassifier, "num_leaves", 1),
+        (gp.StrategicBoostingClassifier, "learning_rate", "0.1"),
+        (gp.NashSVM, "solver", "newtn"),
+        (gp.NashSVM, "shift_radius", -1),
+        (gp.StackelbergClassifier, "fit_intercept", "yes"),
+        (gp.StackelbergClassifier, "adversary_loss", ["linear"]),
+    ],
+)
+def test_a_bad_parameter_is_named(learner, name, value):
+    game = threat() if learner in LEARNERS else threat().set_params(cost=gp.QuadraticCost({"a": 1}))
+    with pytest.raises(gp.InputError, match=f"'{name}' in {learner.__name__}"):
+        learner(game, **{name: value}).fit(*applicants())
 
 
 def test_an_audit_keeps_its_details_and_report():

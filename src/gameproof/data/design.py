@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from gameproof._util.compiled import kernel
 from gameproof._util.threads import map_threads
 from gameproof.data.table import Array
 
+Matrix: TypeAlias = Any  # a NumPy array or one of SciPy's sparse arrays, which has no types
 R = TypeVar("R")
 _BLOCK_CELLS = 2**18  # a block that is read twice in a row is still in the cache
 
@@ -22,7 +23,7 @@ class Block:
     """Some `rows` of a design."""
 
     rows: slice
-    parts: list[Any]
+    parts: list[Matrix]
     spans: list[slice]
 
     def times(self, w: Array) -> Array:
@@ -38,7 +39,7 @@ class Block:
         return np.asarray(sums[0]) if len(sums) == 1 else np.concatenate(sums)
 
     @cached_property
-    def _transposed(self) -> list[Any]:
+    def _transposed(self) -> list[Matrix]:
         return [
             _compressed(sparse.csc_array, part.shape[::-1], part.data, part.indices, part.indptr)
             if sparse.issparse(part)
@@ -51,7 +52,7 @@ class Block:
 class Design:
     """Matrices side by side: arrays or CSR, in float32 or float64. Products are in float64."""
 
-    parts: list[Any]
+    parts: list[Matrix]
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -117,7 +118,7 @@ class Design:
         return [Block(rows, [_view(part, rows) for part in self.parts], spans) for rows in slices]
 
 
-def _view(part: Any, rows: slice) -> Any:
+def _view(part: Matrix, rows: slice) -> Matrix:
     if not sparse.issparse(part):
         return part[rows]
     entries = slice(part.indptr[rows.start], part.indptr[rows.stop])
@@ -126,14 +127,16 @@ def _view(part: Any, rows: slice) -> Any:
     return _compressed(sparse.csr_array, shape, part.data[entries], part.indices[entries], starts)
 
 
-def _compressed(kind: Any, shape: Any, data: Array, indices: Array, starts: Array) -> Any:
+def _compressed(
+    kind: type, shape: tuple[int, ...], data: Array, indices: Array, starts: Array
+) -> Matrix:
     """SciPy's slices, transposes and constructors copy entries that are part of a larger array."""
     matrix = kind(shape, dtype=data.dtype)
     matrix.data, matrix.indices, matrix.indptr = data, indices, starts
     return matrix
 
 
-def _squares_about(part: Any, centers: Array, weights: Array) -> Array:
+def _squares_about(part: Matrix, centers: Array, weights: Array) -> Array:
     if not sparse.issparse(part):
         centered = part - centers
         return np.asarray(weights @ np.square(centered, out=centered))

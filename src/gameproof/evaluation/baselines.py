@@ -11,7 +11,7 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
-from gameproof.learners.logistic import plain_cases
+from gameproof.learners.logistic import plain_batch
 from gameproof.models.forest import Forest
 from gameproof.models.model import Model
 from gameproof.models.stairs import constant
@@ -28,7 +28,7 @@ class PlainLogisticRegression(StrategicLogisticRegression):
     usable_costs = (Cost,)
 
     def _fit(self, data: Dataset) -> None:
-        problem = self._problem(data, self._learn_encoding(data), plain_cases)
+        problem = self._problem(data, self._learn_encoding(data), plain_batch)
         stretch = np.where(self._unread(data.preview.table), 0, problem.stretch)
         self._keep(*self._solve(replace(problem, stretch=stretch)))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from scipy.optimize import minimize
 
 from gameproof.data.table import Array
+from gameproof.games.batch import Replies
 from gameproof.games.game import Game, State
-from gameproof.games.players import Play
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ def certify(game: Game, spokes: float) -> Certificate:
     """`spokes` sums weight · eagerness · (ℓ′ + m′)² at the rows' moved scores."""
     if game.leads or game.loss != game.adversary:
         return Certificate(holds=False)
-    ease, rows = float(game.ease.max()), game.census.rows
-    if not (worst := ease * game.census.pull):  # since |ℓ′ + m′| ≤ 2
+    ease, rows = float(game.ease.max()), game.totals.rows
+    if not (worst := ease * game.totals.pull):  # since |ℓ′ + m′| ≤ 2
         return Certificate(True, math.inf, 2 * game.alpha)
     learner, adversary = game.alpha, 1 / (ease * rows)
     spokes /= rows
@@ -52,7 +52,7 @@ def reduced_gap(game: Game, state: State) -> float:
         w, intercept = game.model(scaled * unit)
         overlap = float(state.direction @ w)
         columns, g, pull, loss = state.plays.map_reduce(
-            Play.against, game.loss, w, intercept, overlap
+            Replies.against, game.loss, w, intercept, overlap
         )
         gradient = game.centered(columns + pull * state.direction + game.alpha * w, g) * unit
         return float(loss + game.alpha / 2 * w @ w), gradient

@@ -13,7 +13,7 @@ import numpy as np
 
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array
-from gameproof.games.players import Play, Players, Sums
+from gameproof.games.batch import GameBatch, Replies, Sums
 from gameproof.solvers.losses import Loss
 from gameproof.solvers.sample import Sampled
 
@@ -27,10 +27,10 @@ class State:
     cost: float
     direction: Array  # Λw
     sums: Sums
-    plays: Partitions[Play]
+    plays: Partitions[Replies]
 
 
-class Census(NamedTuple):
+class Totals(NamedTuple):
     cells: int
     rows: int  # with a weight
     pull: float  # the weighted sum of the eagerness
@@ -41,7 +41,7 @@ class Census(NamedTuple):
 class Game:
     """`ease` is Λ, one over each column's scale."""
 
-    players: Sampled[Players]
+    batches: Sampled[GameBatch]
     center: Array
     ease: Array
     alpha: float
@@ -54,8 +54,8 @@ class Game:
         w, intercept = self.model(theta)
         direction = self.ease * w
         rules = (self.loss.code, self.adversary.code, self.adversary.spiteful, self.leads)
-        plays = self.players.all.map(Players.play, rules, w, intercept, float(direction @ w))
-        columns, totals = plays.map_reduce(Play.sums)
+        plays = self.batches.all.map(GameBatch.play, rules, w, intercept, float(direction @ w))
+        columns, totals = plays.map_reduce(Replies.sums)
         sums = Sums(*totals.tolist())
         residual = self.centered(columns + self.alpha * w + sums.kappa * direction, sums.g)
         cost = sums.loss + self.alpha / 2 * float(w @ w)
@@ -64,7 +64,9 @@ class Game:
     def jacobian(self, state: State) -> Array:
         """Of the residual, as a matrix. For a narrow game."""
         direction, last = np.append(state.direction, 0), float(self.fit_intercept)
-        matrix, by_q, kappa_by_theta = state.plays.map_reduce(Play.derivatives, self.center, last)
+        matrix, by_q, kappa_by_theta = state.plays.map_reduce(
+            Replies.derivatives, self.center, last
+        )
         matrix += np.outer(by_q + state.sums.kappa_by_q * direction, 2 * direction)
         matrix += np.outer(direction, kappa_by_theta)
         penalty = np.append(self.alpha + state.sums.kappa * self.ease, not self.fit_intercept)
@@ -75,13 +77,13 @@ class Game:
         return theta[:-1], float(theta[-1] - theta[:-1] @ self.center)
 
     @cached_property
-    def census(self) -> Census:
-        return Census(*self.players.all.map_reduce(Players.census))
+    def totals(self) -> Totals:
+        return Totals(*self.batches.all.map_reduce(GameBatch.totals))
 
     @property
-    def everybody(self) -> Players:
+    def everybody(self) -> GameBatch:
         """For the solvers that need all rows in memory."""
-        return self.players.all.single
+        return self.batches.all.single
 
     @cached_property
     def centered_rows(self) -> Array:
@@ -92,7 +94,7 @@ class Game:
         """Each column's mean square about the center, estimated if the game is large."""
         if self.sample is not self:
             return self.sample.variances
-        squares, weight = self.players.all.map_reduce(Players.squares, self.center)
+        squares, weight = self.batches.all.map_reduce(GameBatch.squares, self.center)
         return squares / weight
 
     @cached_property
@@ -111,8 +113,8 @@ class Game:
 
     @cached_property
     def sample(self) -> "Game":
-        sample = self.players.sample
-        return self if sample is None else replace(self, players=Sampled(sample))
+        sample = self.batches.sample
+        return self if sample is None else replace(self, batches=Sampled(sample))
 
     def random_theta(self, random: np.random.Generator) -> Array:
         """Scores of a few units, whatever the number and scale of the columns."""

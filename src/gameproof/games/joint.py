@@ -101,7 +101,7 @@ class JointGame:
         rows = game.centered_rows[:, :-1].copy()
         rows[self._players] += shifts * self._root_ease
         moved = replace(game.everybody, design=Design([rows])).idle()
-        fixed = replace(game, players=Sampled(InMemory(moved)), center=0 * game.center)
+        fixed = replace(game, batches=Sampled(InMemory(moved)), center=0 * game.center)
         best_theta = self._learner_reply(fixed, theta)
         saving = fixed.at(theta).cost - fixed.at(best_theta).cost
 

@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array
 from gameproof.games import newton
+from gameproof.games.batch import AMOUNT, GameBatch
 from gameproof.games.game import Game
 from gameproof.games.newton import ROUGH, Solution
-from gameproof.games.players import AMOUNT, Players
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES
 
 _MOST_SQP_UNKNOWNS = 1000
@@ -22,7 +22,7 @@ def solve(game: Game, tol: float, max_iter: int) -> Solution:
     origin = np.zeros(len(game.center) + 1)
     if game.adversary not in LOSSES.values():  # convex, or the plain model with a higher bar
         return _solve_linear(game, origin, tol, max_iter)
-    if game.census.cells <= _CHEAP_CELLS:
+    if game.totals.cells <= _CHEAP_CELLS:
         solutions = (newton.solve(game, theta, tol, max_iter) for theta in _starts(game, max_iter))
         return min(solutions, key=lambda s: (not s.converged, s.state.cost))
     if game.loss != game.adversary:
@@ -36,14 +36,14 @@ def solve(game: Game, tol: float, max_iter: int) -> Solution:
 
 
 def _solve_linear(game: Game, origin: Array, tol: float, max_iter: int) -> Solution:
-    same_shift = not game.adversary.spiteful and np.ptp(game.census.extremes) == 0
+    same_shift = not game.adversary.spiteful and np.ptp(game.totals.extremes) == 0
     if not (same_shift and game.fit_intercept):
         return newton.solve(game, origin, tol, max_iter)
     plain, steps, *_ = newton.solve(
-        replace(game, players=game.players.map(Players.idle)), origin, tol, max_iter
+        replace(game, batches=game.batches.map(GameBatch.idle)), origin, tol, max_iter
     )
     theta = plain.theta.copy()
-    theta[-1] -= game.census.extremes[0] * (plain.direction @ theta[:-1])
+    theta[-1] -= game.totals.extremes[0] * (plain.direction @ theta[:-1])
     return newton.descend(game, game.at(theta), tol, max_iter)._replace(steps=steps)
 
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from gameproof._util.compiled import kernel
 from gameproof.data.design import Block
 from gameproof.data.table import Array
+from gameproof.games.batch import BY_Q, BY_SCORE, KAPPA_BY_SCORE, Replies
 from gameproof.games.game import Game, State
-from gameproof.games.players import BY_Q, BY_SCORE, KAPPA_BY_SCORE, Play
 from gameproof.solvers.sample import WIDEST_HESSIAN
 
 _MOST_KRYLOV = 40
@@ -42,7 +42,7 @@ def _jacobian_product(
 ) -> Callable[[Array], Array]:
     """From a change in θ to the change in the damped residual, in the solver's units."""
     # Leaving out nearly flat rows costs about a hundredth of the step's accuracy.
-    flat = 0.02 * state.sums.capped_curvature / game.census.rows
+    flat = 0.02 * state.sums.capped_curvature / game.totals.rows
     diagonal = np.append(game.alpha + state.sums.kappa * game.ease, 0) + damping / unit**2
 
     def product(change: Array) -> Array:
@@ -55,7 +55,7 @@ def _jacobian_product(
     return product
 
 
-def _changes(play: Play, w: Array, intercept: float, q: float, flat: float) -> tuple[Array, ...]:
+def _changes(play: Replies, w: Array, intercept: float, q: float, flat: float) -> tuple[Array, ...]:
     """In Xᵀg, and in Σg and κ, for these changes in the model."""
 
     def sums(block: Block) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ def _changes(play: Play, w: Array, intercept: float, q: float, flat: float) -> t
         totals = _linearize(play.rows, block.rows.start, scores, intercept, q)
         return block.sum_rows(scores), totals
 
-    return play.players.design.total(sums)
+    return play.batch.design.total(sums)
 
 
 def _gmres(

@@ -1,21 +1,11 @@
 """scikit-learn classifiers that are trained for a threat."""
 
-from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.base import LEARNERS, StrategicClassifier
 from gameproof.learners.boosting import StrategicBoostingClassifier
 from gameproof.learners.cutoff import CutoffClassifier
 from gameproof.learners.logistic import StrategicLogisticRegression
 from gameproof.learners.nash import NashLogisticRegression, NashSVM
 from gameproof.learners.stackelberg import StackelbergClassifier
-
-# The names used by the command line and the model file.
-LEARNERS: dict[str, type[StrategicClassifier]] = {
-    "logistic": StrategicLogisticRegression,
-    "boosting": StrategicBoostingClassifier,
-    "cutoff": CutoffClassifier,
-    "nash": NashLogisticRegression,
-    "nash-svm": NashSVM,
-    "stackelberg": StackelbergClassifier,
-}
 
 __all__ = [
     "LEARNERS",

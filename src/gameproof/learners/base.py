@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from copy import deepcopy
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -32,6 +33,9 @@ from gameproof.threat.followers.relations import Relation
 from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.threat import Threat, checked
 
+# By the name that the command line and the model file use. Learners enter as they are defined.
+LEARNERS: dict[str, type["StrategicClassifier"]] = {}
+
 
 class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A binary classifier that is trained for a threat.
@@ -46,7 +50,12 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     threat: Threat
     _fingerprint: tuple[int, int] | None = None  # of the training rows
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def __init_subclass__(cls, name: str | None = None, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if name:
+            LEARNERS[name] = cls
+
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on raw rows.
 
         Columns that the threat sets aside are not read. Nor are identifiers and dates that it does
@@ -99,8 +108,6 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     @classmethod
     def check_cost(cls, cost: Cost) -> None:
         if not isinstance(cost, cls.usable_costs):
-            from gameproof.learners import LEARNERS
-
             able = [
                 f"{learner.__name__} (learner {name!r})"
                 for name, learner in LEARNERS.items()
@@ -163,7 +170,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         self._fingerprint, self._is_fitted = shared.fingerprint, True
         return self
 
-    def acceptance_score(self, X: Any) -> Array:
+    def acceptance_score(self, X: object) -> Array:
         """Each row's score as it stands: positive if accepted, and negative if not."""
         check_is_fitted(self)
         return map_rows(self._acceptance_score, X, np.zeros(0))
@@ -176,11 +183,11 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         scores[scores == 0] = -np.finfo(np.float64).tiny
         return scores
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """The score with scikit-learn's sign: positive means `classes_[1]`."""
         return self.acceptance_score(X) * self._sign
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """The decision on each row as it stands. No gaming is simulated."""
         check_is_fitted(self)
         return map_rows(self._predict, X, self.classes_[:0])
@@ -191,7 +198,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         return decisions
 
     @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: object) -> Array:
         """The logistic function of the score, for each class in the order of `classes_`."""
         return map_rows(self._predict_proba, X, np.zeros((0, 2)))
 
@@ -223,7 +230,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         return self.form().margins(table)
 
     def _readable(self, table: Table) -> pd.Index:
-        threat: Any = self.threat
+        threat = self.threat
         features: pd.Index = threat.features(table)
         if not self.reads_text and len(text := features.intersection(threat.text_columns())):
             raise InputError(
@@ -271,7 +278,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         return table.renamed(self._features)
 
     @property
-    def categories_(self) -> dict[Hashable, list[Any]]:
+    def categories_(self) -> dict[Hashable, list[Hashable]]:
         """The categories of each column that the model reads as categories."""
         check_is_fitted(self)
         return {}

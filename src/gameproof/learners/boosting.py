@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from itertools import product
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Field, StrictFloat, StrictInt
@@ -37,7 +37,7 @@ from gameproof.threat.threat import Label, Threat
 
 # How much of the linear score the trees start from, and how freely they grow. Small, random trees
 # suit data in which little is left for them to find.
-_Style: TypeAlias = tuple[float, dict[str, Any]]
+_Style: TypeAlias = tuple[float, Content]
 _BOLD: _Style = (
     0.5,
     {"monotone_constraints_method": "intermediate", "min_data_in_leaf": 5, "max_bin": 511},
@@ -66,7 +66,7 @@ class _Fitted(Schema):
     categories: Items[tuple[Count, Items[Label], Items[Weight]]]
 
 
-class StrategicBoostingClassifier(StrategicClassifier):
+class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
     """LightGBM's trees on top of `StrategicLogisticRegression`, trained on rows after gaming.
 
     The trees are monotone in each changeable column. They see each person who games at the corner
@@ -111,7 +111,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         self.random_state = random_state
 
     @property
-    def categories_(self) -> dict[Hashable, list[Any]]:
+    def categories_(self) -> dict[Hashable, list[Hashable]]:
         return {self._features[position]: names for position, names in self.trees_.codes.items()}
 
     def _fit(self, data: Dataset) -> None:
@@ -219,7 +219,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
 
         deserving = data.deserving[people]
         weights = weights[people] * np.count_nonzero(weights)
-        settings: dict[str, Any] = {
+        settings: Content = {
             "objective": "binary",
             "num_leaves": int(self.num_leaves),
             "learning_rate": self.learning_rate,
@@ -233,7 +233,7 @@ class StrategicBoostingClassifier(StrategicClassifier):
         if is_small := matrix.size < 10**6:
             settings["num_threads"] = 1
 
-        def train(rows: Any, share: float, style: dict[str, Any]) -> Any:
+        def train(rows: Array | slice, share: float, style: Content) -> lightgbm.Booster:
             data = lightgbm.Dataset(
                 matrix[rows], deserving[rows], weight=weights[rows], init_score=share * starts[rows]
             )

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pydantic import StrictFloat
 from sklearn.utils.validation import check_is_fitted
 
@@ -35,7 +36,7 @@ class _Fitted(Schema):
     class_sizes: tuple[Count, Count]
 
 
-class CutoffClassifier(StrategicClassifier):
+class CutoffClassifier(StrategicClassifier, name="cutoff"):
     """Accept where c2(x) ≥ `cutoff_`, with the cutoff that is most accurate after gaming.
 
     For `LinearCost`, c2(x) is direction · x. Under `MinCost` a row must meet one cutoff per piece.
@@ -244,7 +245,9 @@ class CutoffClassifier(StrategicClassifier):
         return np.asarray(scores.min(axis=0))
 
 
-def strategic_maximum(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> float:
+def strategic_maximum(
+    X: object, y: ArrayLike, threat: Threat, sample_weight: ArrayLike | None = None
+) -> float:
     """The highest accuracy that any rule reaches on this population once it is gamed.
 
     The cost is one that `CutoffClassifier` takes. A domain must hold every row.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,16 @@ from scipy import sparse
 
 from gameproof._util.errors import InputError, listing
 from gameproof.data.dataset import Dataset
-from gameproof.data.design import Design
+from gameproof.data.design import Design, Matrix
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
 from gameproof.data.values import as_number
 from gameproof.data.words import vocabulary
+from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.geometry import Ball
+
+M = TypeVar("M", bound=Moves)
 
 # In an unchangeable column with more values than this, a value seen once is as good as an
 # identifier. It teaches nothing, and would be copied into the model file.
@@ -35,7 +38,7 @@ class Encoding:
     numeric: pd.Index
     means: Array
     flagged: list[Hashable]
-    categories: dict[Hashable, list[Any]]
+    categories: dict[Hashable, list[Hashable]]
     vocabularies: dict[Hashable, pd.Index]
 
     @classmethod
@@ -91,7 +94,7 @@ class Encoding:
         categories = sum(len(known) + 1 for known in self.categories.values())
         return len(self.numeric) + len(self.flagged) + categories
 
-    def movable(self, geometry: Any) -> tuple[Any, Array]:
+    def movable(self, geometry: M) -> tuple[M, Array]:
         """A geometric cost with one column per word of its text, and where its columns are."""
         columns = geometry.columns
         is_text = columns.isin(list(self.vocabularies))
@@ -134,7 +137,7 @@ class Encoding:
             *(f"{name} has {word}" for name, words in self.vocabularies.items() for word in words),
         ]
 
-    def design(self, table: Table, numbers: Any, missing: pd.Index) -> Design:
+    def design(self, table: Table, numbers: Matrix, missing: pd.Index) -> Design:
         """`numbers` holds the numeric columns, of which `missing` have empty cells.
 
         An unknown category is read as no category.
@@ -184,7 +187,7 @@ def _survey(
     numeric: pd.Index,
     categorical: Mapping[Hashable, ColumnPrice | None],
     text: list[Hashable],
-) -> tuple[Array, dict[Hashable, dict[Any, int]], dict[Hashable, dict[str, int]]]:
+) -> tuple[Array, dict[Hashable, dict[Hashable, int]], dict[Hashable, dict[str, int]]]:
     """Each number's weighted sum and empty cells, and the rows with each category and word."""
     table, weights = rows.data.table, rows.data.fractions
     numbers = np.zeros((3, len(numeric)))
@@ -200,7 +203,7 @@ def _survey(
 
 def _repeats(
     table: Table, name: Hashable, price: ColumnPrice | None, counted: Array
-) -> dict[Any, int]:
+) -> dict[Hashable, int]:
     # A rare category with a price of its own must not look misspelt in a fold that lacks it.
     by_name = price is not None and isinstance(price.switch, dict)
     try:
@@ -220,7 +223,7 @@ def _repeats(
     return dict(zip(known, repeats.tolist(), strict=False))
 
 
-def _refuse_damaged_numbers(name: Hashable, repeats: dict[Any, int]) -> None:
+def _refuse_damaged_numbers(name: Hashable, repeats: dict[Hashable, int]) -> None:
     """One bad cell makes pandas read a whole column as text."""
     rows = pd.Series(repeats.values(), pd.Index(list(repeats), object))
     if rows.empty or np.isnan(as_number(rows.idxmax())):
@@ -233,13 +236,13 @@ def _refuse_damaged_numbers(name: Hashable, repeats: dict[Any, int]) -> None:
         )
 
 
-def _categories(repeats: dict[Any, int], can_change: bool) -> list[Any]:
+def _categories(repeats: dict[Hashable, int], can_change: bool) -> list[Hashable]:
     least = 2 if len(repeats) > _MANY_CATEGORIES and not can_change else 0
     known = (category for category, rows in repeats.items() if rows >= least)
     return sorted(known, key=lambda category: (isinstance(category, str), category))
 
 
-def _filled(numbers: Any, means: Array) -> Any:
+def _filled(numbers: Matrix, means: Array) -> Matrix:
     filled = numbers.astype(np.float64)
     if sparse.issparse(filled):
         filled.data = np.where(np.isnan(filled.data), means[filled.indices], filled.data)

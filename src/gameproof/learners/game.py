@@ -1,10 +1,12 @@
 """What the learners of a prediction game share."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import StrictBool
 from sklearn.exceptions import ConvergenceWarning
 
@@ -12,12 +14,13 @@ from gameproof._util.errors import InputError, listing
 from gameproof._util.schema import Positive, PositiveInt, Schema
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
+from gameproof.games.batch import GameBatch
 from gameproof.games.game import Game, shift_amounts
-from gameproof.games.players import Players
 from gameproof.learners.encoding import Encoded
 from gameproof.learners.linear import LinearLearner
 from gameproof.solvers.losses import Loss
 from gameproof.threat.costs import QuadraticCost
+from gameproof.threat.costs.geometry import Ball
 from gameproof.threat.threat import Threat
 
 _SAMPLED_PER_COLUMN = 150
@@ -33,7 +36,7 @@ class Shift:
     amounts: Array
     direction: Array
     distances: Array
-    mean_distance: dict[Any, float]
+    mean_distance: dict[Hashable, float]
 
     def toarray(self) -> Array:
         """All moves as a matrix, which is dense even if the rows are sparse."""
@@ -56,7 +59,7 @@ class GameLearner(LinearLearner):
     max_iter: int | None
     fit_intercept: bool
 
-    def shift(self, X: Any, y: Any) -> Shift:
+    def shift(self, X: object, y: ArrayLike) -> Shift:
         """How the game's players among these rows answer the fitted model."""
         self._check_parameters()
         table, scores = Table.of(X), self.acceptance_score(X)
@@ -84,7 +87,7 @@ class GameLearner(LinearLearner):
     def _game(self, data: Dataset, leads: bool) -> Game:
         rows, center = self._encode(data, self._learn_encoding(data), _SAMPLED_PER_COLUMN)
         game = Game(
-            rows.map(_players, self.threat_),
+            rows.map(_game_batch, self.threat_),
             center * bool(self.fit_intercept),
             self._ease(data.preview.table),
             float(self.alpha),
@@ -103,7 +106,7 @@ class GameLearner(LinearLearner):
         if not (table.has_names and hasattr(self, "feature_names_in_")):
             table = self.select_features(table)
         (ball, positions), ease = self._geometry(table), np.zeros(self.encoding_.width)
-        ease[positions] = ball.scale**-2
+        ease[positions] = cast(Ball, ball).scale ** -2
         return ease
 
     def _warn_unconverged(self, what_is_left: str) -> None:
@@ -115,10 +118,10 @@ class GameLearner(LinearLearner):
         )
 
 
-def _players(rows: Encoded, threat: Threat) -> Players:
+def _game_batch(rows: Encoded, threat: Threat) -> GameBatch:
     data, design = rows
     eagerness = _eagerness(threat, data.table, data.deserving)
-    return Players(design, data.deserving, data.weights, eagerness)
+    return GameBatch(design, data.deserving, data.weights, eagerness)
 
 
 def _eagerness(threat: Threat, table: Table, deserving: Array) -> Array:

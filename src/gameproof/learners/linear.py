@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable
 from dataclasses import asdict
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,7 @@ from gameproof.models.form import Linear
 from gameproof.search.shifts import require_filled
 from gameproof.solvers.sample import Sampled, sample_size
 from gameproof.threat.costs import FeatureCost, GeometricCost
+from gameproof.threat.costs.geometry import Geometry, Halfspaces
 from gameproof.threat.threat import Label
 
 _Figure: TypeAlias = Literal["objective", "n_iter", "equilibrium_gap"]
@@ -59,7 +60,7 @@ class LinearLearner(StrategicClassifier):
     reads_text = True
 
     @property
-    def categories_(self) -> dict[Hashable, list[Any]]:
+    def categories_(self) -> dict[Hashable, list[Hashable]]:
         return dict(self.encoding_.categories)
 
     @property
@@ -102,9 +103,9 @@ class LinearLearner(StrategicClassifier):
         sample = with_numbers(data.sample(size), self.encoding_.numeric)
         return Sampled(parts, InMemory(encoded(sample, self.encoding_))), center
 
-    def _geometry(self, table: Table) -> tuple[Any, Array]:
+    def _geometry(self, table: Table) -> tuple[Geometry, Array]:
         """The geometric cost, and where its columns are among the encoded ones."""
-        geometry = self.threat_.bind(table, self._features)
+        geometry = cast(Geometry, self.threat_.bind(table, self._features))
         if self.encoding_.flagged:
             require_filled(geometry.columns.intersection(self.encoding_.flagged))
         return self.encoding_.movable(geometry)
@@ -133,7 +134,7 @@ class LinearLearner(StrategicClassifier):
             for name, span in encoding.word_spans.items()
         }
 
-        def in_bags(cost: Any) -> tuple[Any, Array]:
+        def in_bags(cost: Geometry | Halfspaces) -> tuple[Geometry | Halfspaces, Array]:
             cost, positions = encoding.movable(cost)
             return cost, w[positions]
 

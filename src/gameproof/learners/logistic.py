@@ -22,11 +22,11 @@ from gameproof.learners.stand_ins import with_stand_ins
 from gameproof.learners.word_reach import WordReach
 from gameproof.search.actions import ActionSet
 from gameproof.search.words import WordActions, word_options
-from gameproof.solvers.cases import Cases
+from gameproof.solvers.batch import Batch
 from gameproof.solvers.strategic import Problem
 from gameproof.threat.costs import Cost, FeatureCost, GeometricCost
 from gameproof.threat.costs.column import ColumnPrice
-from gameproof.threat.costs.geometry import Ball, Halfspace
+from gameproof.threat.costs.geometry import Ball, Geometry, Halfspace
 from gameproof.threat.threat import Threat
 
 # The spread that stands in for a word's own, which would leave rare words next to no penalty.
@@ -40,7 +40,7 @@ class _Parameters(Schema):
     max_iter: PositiveInt
 
 
-class StrategicLogisticRegression(LinearLearner):
+class StrategicLogisticRegression(LinearLearner, name="logistic"):
     """Logistic regression that is judged on the scores that people reach by gaming.
 
     With `who="cheaters"` the problem is convex and the fit finds its optimum. With "everyone" it
@@ -114,14 +114,14 @@ class StrategicLogisticRegression(LinearLearner):
         if games:
             self._fit_shifts(pose, geometry, positions)
         else:
-            self._keep(*self._solve(pose(plain_cases)))
+            self._keep(*self._solve(pose(plain_batch)))
 
     def _fit_priced(self, pose: Callable[..., Problem], table: Table, games: bool) -> None:
         prices, own = self._prices(table), self.encoding_
         reworded = {name: prices.pop(name) for name in list(prices) if prices[name].rewords}
         prices, self.encoding_, caps = with_stand_ins(prices, own)
         problem = replace(
-            pose(_priced_cases, self.threat_, prices, reworded, self.encoding_), caps=caps
+            pose(_priced_batch, self.threat_, prices, reworded, self.encoding_), caps=caps
         )
         if games:
             # A weight that rewards a free and endless move would let everybody in.
@@ -135,7 +135,9 @@ class StrategicLogisticRegression(LinearLearner):
         (w, intercept), self.encoding_ = self._solve(problem), own
         self._keep(np.delete(w, [cap.top for cap in caps]), intercept)
 
-    def _fit_shifts(self, pose: Callable[..., Problem], geometry: Any, positions: Array) -> None:
+    def _fit_shifts(
+        self, pose: Callable[..., Problem], geometry: Geometry, positions: Array
+    ) -> None:
         if isinstance(geometry, Halfspace):
             self._fit_along(pose, geometry.direction, positions)
         elif isinstance(geometry, Ball) and geometry.p == 1 and len(positions) > MOST_KINKS:
@@ -144,13 +146,13 @@ class StrategicLogisticRegression(LinearLearner):
                 f"not {len(positions):,}. Use p=2, or select fewer columns."
             )
         else:
-            self._keep(*self._solve(pose(_shifted_cases, self.threat_, geometry, positions)))
+            self._keep(*self._solve(pose(_shifted_batch, self.threat_, geometry, positions)))
 
     def _fit_along(self, pose: Callable[..., Problem], direction: Array, positions: Array) -> None:
         """Only weights along the direction have finite reach, so it becomes one more column."""
         along = np.zeros(self.encoding_.width)
         along[positions] = direction
-        problem = pose(_cases_along, self.threat_, along)
+        problem = pose(_batch_along, self.threat_, along)
         stretch = problem.stretch.copy()
         length = np.linalg.norm(np.divide(along, stretch, np.zeros_like(along), where=stretch > 0))
         stretch[positions] = 0
@@ -168,10 +170,10 @@ class StrategicLogisticRegression(LinearLearner):
         self,
         data: Dataset,
         numbers: Partitions[Encoded],
-        as_cases: Callable[..., Cases],
-        *args: Any,
+        as_batch: Callable[..., Batch],
+        *args: object,
     ) -> Problem:
-        """The fit on standardized columns. `as_cases` gives each part of the rows its reach."""
+        """The fit on standardized columns. `as_batch` gives each part of the rows its reach."""
         rows, center = self._encode(data, numbers, _SAMPLED_PER_COLUMN)
         variances = rows.all.map_reduce(_variances, center)
         scale = np.ones(len(center))
@@ -184,17 +186,17 @@ class StrategicLogisticRegression(LinearLearner):
         varies = scale > 1e-11 * np.abs(center)
         stretch = np.divide(1, scale, np.zeros_like(scale), where=varies)
         spread, forbidden = variances * stretch**2, np.zeros(len(center))
-        cases = rows.map(as_cases, *args)
-        return Problem(cases, data.shares[1], center, stretch, spread, forbidden, self.alpha)
+        batches = rows.map(as_batch, *args)
+        return Problem(batches, data.shares[1], center, stretch, spread, forbidden, self.alpha)
 
     def _solve(self, problem: Problem) -> tuple[Array, float]:
         w, intercept, self.objective_, self.n_iter_ = problem.solve(self.tol, self.max_iter)
         return w, intercept
 
 
-def plain_cases(rows: Encoded) -> Cases:
+def plain_batch(rows: Encoded) -> Batch:
     """As if nobody gamed."""
-    return Cases(rows.design, rows.data.deserving, rows.data.weights)
+    return Batch(rows.design, rows.data.deserving, rows.data.weights)
 
 
 def _count_players(data: Dataset, threat: Threat) -> int:
@@ -205,31 +207,31 @@ def _variances(rows: Encoded, center: Array) -> Array:
     return rows.design.variances(rows.data.fractions, center)
 
 
-def _priced_cases(
+def _priced_batch(
     rows: Encoded,
     threat: Threat,
     prices: dict[Hashable, ColumnPrice],
     reworded: dict[Hashable, ColumnPrice],
     encoding: Encoding,
-) -> Cases:
+) -> Batch:
     table, (gaming, gains) = rows.data.table, threat.players(rows.data)
     actions = ActionSet(table, prices, encoding.categories, gaming)
     if not len(gaming):
-        return plain_cases(rows)
+        return plain_batch(rows)
     reach: Any = ActionReach(actions, encoding, gaming, gains)
     for name, price in reworded.items():
         bags = table.bag(name).take(gaming).unit_rows(encoding.vocabularies[name])
         reach = WordReach(reach, name, price, bags, encoding.word_spans[name])
-    return replace(plain_cases(rows), reach=reach)
+    return replace(plain_batch(rows), reach=reach)
 
 
-def _shifted_cases(rows: Encoded, threat: Threat, geometry: Any, positions: Array) -> Cases:
+def _shifted_batch(rows: Encoded, threat: Threat, geometry: Geometry, positions: Array) -> Batch:
     gaming, gains = threat.players(rows.data)
     reach = ShiftReach(geometry, positions, gaming, gains) if len(gaming) else None
-    return replace(plain_cases(rows), reach=reach)
+    return replace(plain_batch(rows), reach=reach)
 
 
-def _cases_along(rows: Encoded, threat: Threat, along: Array) -> Cases:
+def _batch_along(rows: Encoded, threat: Threat, along: Array) -> Batch:
     design = Design([*rows.design.parts, rows.design.times(along)[:, None]])
     one_column = Halfspace(pd.Index([0]), np.ones(1))
-    return _shifted_cases(rows._replace(design=design), threat, one_column, np.array([len(along)]))
+    return _shifted_batch(rows._replace(design=design), threat, one_column, np.array([len(along)]))

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import StrictInt
 from scipy.spatial.distance import pdist
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from gameproof._util.errors import InputError
 from gameproof._util.schema import Positive
@@ -117,7 +118,7 @@ class _NashLearner(GameLearner):
         return self._loss == "logistic"
 
 
-class NashLogisticRegression(_NashLearner):
+class NashLogisticRegression(_NashLearner, name="nash"):
     """The Nash equilibrium between a logistic learner and people who shift toward acceptance.
 
     Parameters
@@ -160,7 +161,7 @@ class NashLogisticRegression(_NashLearner):
     _loss = "logistic"
 
 
-class NashSVM(_NashLearner):
+class NashSVM(_NashLearner, name="nash-svm"):
     """`NashLogisticRegression` with the smoothed hinge as both players' loss."""
 
     _loss = "trigonometric"
@@ -177,7 +178,11 @@ class Agreement:
 
 
 def start_agreement(
-    estimator: Any, X: Any, y: Any, starts: int = 5, sample_weight: Any = None
+    estimator: BaseEstimator,
+    X: object,
+    y: ArrayLike,
+    starts: int = 5,
+    sample_weight: ArrayLike | None = None,
 ) -> Agreement:
     """Fit a Nash estimator from random starts. Agreement is evidence of uniqueness, not proof.
 

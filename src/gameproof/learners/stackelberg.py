@@ -16,7 +16,7 @@ class _Parameters(GameParameters):
     solver: Literal["newton", "sqp"]
 
 
-class StackelbergClassifier(GameLearner):
+class StackelbergClassifier(GameLearner, name="stackelberg"):
     """The linear model that does best once people have shifted in answer to it.
 
     With a logistic or trigonometric adversary there can be several local minima. The fit tries

@@ -1,15 +1,16 @@
 """What an adapter says about a classifier, or about a wrapper around one."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable
+from typing import TypeAlias
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, NotExact, listing
-from gameproof.models.form import Codes, Score
+from gameproof.models.form import Codes, Inputs, Score
 
 # The distinct values that a table holds in the column at a position. Finding them may be slow.
-Values: TypeAlias = Callable[[int], list[Any]]
+Values: TypeAlias = Callable[[int], list[Hashable]]
 
 
 class ClassifierAdapter:
@@ -20,15 +21,15 @@ class ClassifierAdapter:
     needs_category_dtype = False  # for its categories, and it takes only numbers beside them
     drops_spaces = False  # it stores a space in a column's name as an underscore
 
-    def score(self, model: Any, X: Any) -> Score:
+    def score(self, model: BaseEstimator, X: Inputs) -> Score:
         """Its score for the second class, given a sample `X` of its input. Or raises `NotExact`."""
         raise NotExact(f"{type(model).__name__} is neither linear nor a readable tree ensemble")
 
-    def categories(self, model: Any, values: Values) -> Codes:
+    def categories(self, model: BaseEstimator, values: Values) -> Codes:
         """The categories that it stores, by input column, for typing a table that has no types."""
         return {}
 
-    def from_file(self, model: Any) -> Any:
+    def from_file(self, model: BaseEstimator) -> BaseEstimator:
         """An object from a file as a scikit-learn classifier. Damage in it should fail here."""
         return model
 
@@ -38,20 +39,20 @@ class WrapperAdapter:
 
     changes_decision = False
 
-    def inner(self, wrapper: Any) -> Any:
+    def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
         """The fitted estimator inside, or None if there is none yet."""
         raise NotImplementedError
 
-    def steps(self, wrapper: Any) -> list[Any]:
+    def steps(self, wrapper: BaseEstimator) -> list[BaseEstimator]:
         """The transformers that rows pass on their way to it."""
         return []
 
-    def around(self, wrapper: Any, stand_in: Any) -> Any:
+    def around(self, wrapper: BaseEstimator, stand_in: BaseEstimator) -> BaseEstimator:
         """An estimator that treats `stand_in` as the wrapper treats the estimator inside."""
         return stand_in
 
 
-def category_columns(X: Any, expected: int) -> list[int]:
+def category_columns(X: Inputs, expected: int) -> list[int]:
     """The positions of a frame's columns of the type 'category', of which some are `expected`."""
     if not isinstance(X, pd.DataFrame):
         return []

@@ -1,7 +1,7 @@
 """Find the score at which a classifier's decision changes, behind thresholds and calibration."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -31,7 +31,7 @@ def lowest_score(says_last: Callable[[Array], Array], is_probability: bool) -> f
 class StandIn(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Has just the methods of `classifier`, but its one input column is that one's score."""
 
-    def __init__(self, classifier: Any, chances: Callable[[Array], Array] | None) -> None:
+    def __init__(self, classifier: BaseEstimator, chances: Callable[[Array], Array] | None) -> None:
         self.classifier = classifier
         self.chances = chances
         self.classes_ = classifier.classes_

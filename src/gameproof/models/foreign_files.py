@@ -6,9 +6,10 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, cast
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, listing
 from gameproof.models.adapter import ClassifierAdapter
@@ -81,7 +82,7 @@ def format_of(path: Path) -> Format | None:
     return "pickle" if _PICKLE_SUFFIXES.intersection(path.suffixes) else None
 
 
-def load_foreign(path: Path, kind: Format) -> Any:
+def load_foreign(path: Path, kind: Format) -> BaseEstimator:
     """A fitted binary classifier. Loading a pickle runs whatever code it holds."""
     if kind != "pickle":
         _rehearse(path, kind)
@@ -107,7 +108,7 @@ def _rehearse(path: Path, kind: Format) -> None:
         raise _damaged(path, kind, "reading it crashes the library")
 
 
-def _load(path: Path, kind: Format) -> Any:
+def _load(path: Path, kind: Format) -> object:
     try:
         return _classifier(_READERS[kind](path))
     except InputError as error:
@@ -129,18 +130,18 @@ def _damaged(path: Path, kind: Format, reason: str) -> InputError:
     )
 
 
-def _read_lightgbm(path: Path) -> Any:
+def _read_lightgbm(path: Path) -> object:
     text = path.read_text("utf-8-sig")
     if "\nend of parameters" not in text:  # LightGBM would go on without the categories
         raise ValueError("its end is missing")
     return import_module("lightgbm").Booster(model_str=text)
 
 
-def _read_xgboost(path: Path) -> Any:
+def _read_xgboost(path: Path) -> object:
     return import_module("xgboost").Booster(model_file=bytearray(path.read_bytes()))
 
 
-def _read_skops(path: Path) -> Any:
+def _read_skops(path: Path) -> object:
     skops = import_module("skops.io")
     needed = skops.get_untrusted_types(file=path)
     if others := sorted(set(needed) - _TRUSTED):
@@ -151,7 +152,7 @@ def _read_skops(path: Path) -> Any:
     return skops.load(path, trusted=needed)
 
 
-_READERS: dict[Format, Callable[[Path], Any]] = {
+_READERS: dict[Format, Callable[[Path], object]] = {
     "LightGBM": _read_lightgbm,
     "XGBoost": _read_xgboost,
     "skops": _read_skops,
@@ -159,7 +160,7 @@ _READERS: dict[Format, Callable[[Path], Any]] = {
 }
 
 
-def _classifier(loaded: Any) -> Any:
+def _classifier(loaded: object) -> BaseEstimator:
     model = (adapter_of(loaded, ClassifierAdapter) or ClassifierAdapter()).from_file(loaded)
     if not (hasattr(model, "predict") and hasattr(model, "classes_")):
         name = type(model).__name__

@@ -1,9 +1,10 @@
 """A tree ensemble as flat arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from gameproof._util.compiled import inner, kernel
 from gameproof._util.errors import NotExact
@@ -80,7 +81,7 @@ class Forest(NamedTuple):
         """Their sum."""
         starts = np.cumsum([0, *(len(forest.feature) for forest in forests)])
 
-        def chained(parts: Any, dtype: Any) -> Array:
+        def chained(parts: Iterable[ArrayLike], dtype: DTypeLike) -> Array:
             return np.concatenate([np.zeros(0, dtype), *map(np.ravel, parts)]).astype(dtype)
 
         return cls(
@@ -103,7 +104,7 @@ class Forest(NamedTuple):
 
 
 def _tree(tree: Any) -> Forest:
-    def field(name: str, dtype: Any) -> Array:
+    def field(name: str, dtype: DTypeLike) -> Array:
         return np.array(tree.get_field(name), dtype)
 
     kinds, comparison = field("node_type", int), field("cmp", int)

@@ -1,6 +1,6 @@
 """The model form: all there is to know of a classifier's decision, whichever library made it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
@@ -14,9 +14,12 @@ from sklearn.base import BaseEstimator
 from gameproof.data.design import Design
 from gameproof.data.table import Array, Table
 from gameproof.models.forest import Forest
+from gameproof.threat.costs.geometry import Geometry, Halfspaces
 
+# Rows as another library's estimator takes them: an array, a sparse matrix, a frame or texts.
+Inputs: TypeAlias = Any
 # The categories of each input column, by position, that a classifier reads as categories.
-Codes: TypeAlias = dict[int, list[Any]]
+Codes: TypeAlias = dict[int, list[Hashable]]
 
 
 class Linear(NamedTuple):
@@ -39,7 +42,7 @@ class Linear(NamedTuple):
     empty: Array | None = None
     terms: Mapping[int, Array] = MappingProxyType({})
     words: Mapping[int, pd.Series] = MappingProxyType({})
-    in_bags: Callable[[Any], tuple[Any, Array]] | None = None
+    in_bags: Callable[[Geometry | Halfspaces], tuple[Geometry | Halfspaces, Array]] | None = None
 
     def scores(self, table: Table) -> Array:
         """The score of each row of a table of the inputs, of shape (n_rows,)."""
@@ -74,7 +77,7 @@ class Trees(NamedTuple):
     steepness: float = 1.0
     rounding: float = 1e-12  # in the library's own sum of the leaves
     ranks: Mapping[int, Array] = MappingProxyType({})
-    encode: Callable[[Any], Array] | None = None
+    encode: Callable[[Inputs], Array] | None = None
 
     def chances(self, scores: Array) -> Array:
         return np.asarray(expit(self.steepness * scores) if self.steepness else scores)
@@ -84,7 +87,7 @@ class Trees(NamedTuple):
         table.with_missing(table.names[_numeric(table, list(self.codes))])  # refuses infinity
         return self.forest.scores(self.matrix(table.data))
 
-    def matrix(self, X: Any) -> Array:
+    def matrix(self, X: Inputs) -> Array:
         """The classifier's input as floats of shape (n_rows, n_inputs), with NaN for empty."""
         if sparse.issparse(X):
             X = X.toarray()

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import NotExact
 from gameproof.models.adapter import ClassifierAdapter, WrapperAdapter
@@ -16,8 +17,8 @@ class Layers:
     """Sees through subclasses too, which take the same rows. `doubt` says if they may differ."""
 
     def __init__(self, estimator: Any) -> None:
-        self.transformers: list[Any] = []
-        self._wrappers: list[tuple[Any, WrapperAdapter]] = []  # from the outermost
+        self.transformers: list[BaseEstimator] = []
+        self._wrappers: list[tuple[BaseEstimator, WrapperAdapter]] = []  # from the outermost
         layer = estimator
         while (wrapper := adapter_of(layer, WrapperAdapter)) and wrapper.inner(layer) is not None:
             self._wrappers.append((layer, wrapper))
@@ -44,15 +45,15 @@ class Layers:
             return str(reason)
         return None
 
-    def around(self, stand_in: Any) -> Any:
+    def around(self, stand_in: BaseEstimator) -> BaseEstimator:
         """The wrappers' own logic, with `stand_in` in place of the transformers and classifier."""
         for wrapper, adapter in reversed(self._wrappers):
             stand_in = adapter.around(wrapper, stand_in)
         return stand_in
 
     def categories(
-        self, features: pd.Index, values: Callable[[Hashable], list[Any]] | None = None
-    ) -> tuple[dict[Hashable, list[Any]], list[Hashable]]:
+        self, features: pd.Index, values: Callable[[Hashable], list[Hashable]] | None = None
+    ) -> tuple[dict[Hashable, list[Hashable]], list[Hashable]]:
         """What the estimator lists for each raw column, and which need the type 'category'.
 
         The lists include the empty cells that it knows. `values` gives those that a table holds
@@ -71,7 +72,7 @@ class Layers:
         return {name: list(dict.fromkeys(known)) for name, known in walk.categories.items()}, typed
 
 
-def stored_names(model: Any) -> list[str]:
+def stored_names(model: BaseEstimator) -> list[str]:
     """The names of its columns in training. LightGBM makes some up if there were none."""
     names = list(getattr(model, "feature_names_in_", []))
     return [] if names == [f"Column_{k}" for k in range(len(names))] else names

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,7 +21,7 @@ from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.models.adapter import require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
-from gameproof.models.form import Faces, Form, Linear, Score, Trees
+from gameproof.models.form import Faces, Form, Inputs, Linear, Score, Trees
 from gameproof.models.layers import Layers, stored_names
 from gameproof.models.steps import Walk
 from gameproof.threat.threat import Threat
@@ -123,7 +124,7 @@ class Model:
             raise NotExact(walk.doubt)
         return walk
 
-    def empty_cells(self, table: Table, name: Hashable) -> list[Any]:
+    def empty_cells(self, table: Table, name: Hashable) -> list[Hashable]:
         """Which of NaN and None the estimator knows in a categorical column, or is given there.
 
         scikit-learn's encoders take them for two categories.
@@ -175,7 +176,7 @@ class Model:
         scores = self.ask_bare("decision_function", table)
         return self.sign * scores.astype(np.float64, copy=False).ravel()
 
-    def transformed(self, X: Any) -> Any:
+    def transformed(self, X: Inputs) -> Inputs:
         for step in self.transformers:
             X = step.transform(X)
         return X
@@ -191,13 +192,15 @@ class Model:
         question = getattr(self.classifier, method)
         return self._ask_once(("bare", method), lambda X: question(self.transformed(X)), table)
 
-    def _ask_once(self, key: Hashable, question: Callable[[Any], Any], table: Table) -> Array:
+    def _ask_once(
+        self, key: Hashable, question: Callable[[Inputs], ArrayLike], table: Table
+    ) -> Array:
         """Answers about the model's own table are kept, so callers must not write to them."""
         if table is not self._table:
             return self.ask(question, table)
         return self.remember(key, lambda: self.ask(question, table))
 
-    def ask(self, question: Callable[[Any], Any], table: Table) -> Array:
+    def ask(self, question: Callable[[Inputs], ArrayLike], table: Table) -> Array:
         """In blocks of rows, because a pipeline may copy its input several times over."""
         size = len(table) if table.is_sparse else max(256, 2**20 // len(self.features))
         rows = table.select(self.features)
@@ -207,7 +210,7 @@ class Model:
             blocks = row_blocks(len(rows), size)
             return np.concatenate([question(self._input(rows.take(block))) for block in blocks])
 
-    def _input(self, rows: Table) -> Any:
+    def _input(self, rows: Table) -> Inputs:
         """Rows of just the `features`, as the estimator takes them."""
         if self.layers.takes_table:
             return rows
@@ -222,18 +225,18 @@ class Model:
         return X
 
     @cached_property
-    def categories(self) -> dict[Hashable, list[Any]]:
+    def categories(self) -> dict[Hashable, list[Hashable]]:
         """What its encoders list for each column of a frame, with the empty cells they know."""
         if not self._table.is_frame:
             return {}
         return self.remember("categories", lambda: self.layers.categories(self.features)[0])
 
     @cached_property
-    def _spellings(self) -> dict[Hashable, Any]:
+    def _spellings(self) -> dict[Hashable, object]:
         """What stands for pandas' NA, as in Dask's text, or for an empty number, by column."""
         if not self._table.is_frame:
             return {}
-        spellings: dict[Hashable, Any] = {
+        spellings: dict[Hashable, object] = {
             name: np.nan for name in self.features if self._table.dtype(name).kind in "OU"
         }
         for name, listed in self.categories.items():
@@ -256,7 +259,7 @@ class Model:
         decide = getattr(self.layers.around(StandIn(self.classifier, score.chances)), self._method)
         return lowest_score(lambda scores: self._says_last(decide(scores)), is_probability)
 
-    def _says_last(self, answers: Any) -> Array:
+    def _says_last(self, answers: Array) -> Array:
         """Which of the model's answers are for the last class."""
         columns = np.asarray(answers).reshape(len(answers), -1)
         # Some give a column per class, but those never add up to more than one.
@@ -280,7 +283,7 @@ def trying_values(columns: Iterable[Hashable]) -> Iterator[None]:
         ) from error
 
 
-def _features(model: Any, table: Table, threat: Threat) -> pd.Index:
+def _features(model: BaseEstimator, table: Table, threat: Threat) -> pd.Index:
     """The columns that the model reads, in its order."""
     if table.has_names and (names := stored_names(model)):
         spelt = {name.replace(" ", "_"): name for name in table.names}  # as LightGBM stores them

@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import NotExact
 from gameproof.models.form import Codes
@@ -39,7 +40,7 @@ class StepAdapter:
 
     takes_texts = False  # a column of them, and not a table
 
-    def follow(self, step: Any, traces: Traces, walk: "Walk") -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: "Walk") -> Traces:
         """The traces of the step's output, given those of its input. Tells `walk` what it meets."""
         raise NotImplementedError
 
@@ -62,16 +63,16 @@ class Walk:
     ) -> None:
         self.for_trees = for_trees
         self.doubt: str | None = None
-        self.categories: dict[Hashable, list[Any]] = defaultdict(list)
-        self.readers: dict[Hashable, list[Any]] = defaultdict(list)
+        self.categories: dict[Hashable, list[Hashable]] = defaultdict(list)
+        self.readers: dict[Hashable, list[BaseEstimator]] = defaultdict(list)
         self._features, self._is_category = features, is_category
         self._open: set[Hashable] = set()
 
-    def to_classifier(self, steps: list[Any], classifier: Any) -> Traces:
+    def to_classifier(self, steps: list[BaseEstimator], classifier: BaseEstimator) -> Traces:
         """The traces of the classifier's input."""
         return self._spread(self.through(steps, self._raw(self._features)), classifier)
 
-    def through(self, steps: Iterable[Any], traces: Traces) -> Traces:
+    def through(self, steps: Iterable[BaseEstimator], traces: Traces) -> Traces:
         for step in steps:
             if not traces or step == "drop":
                 return {}
@@ -79,7 +80,7 @@ class Walk:
                 traces = self._follow(step, self._spread(traces, step))
         return traces
 
-    def passes(self, step: Any, traces: Traces) -> Traces:
+    def passes(self, step: BaseEstimator, traces: Traces) -> Traces:
         """Record a step that no search can see through."""
         column, name = blend(traces.values()).column, type(step).__name__
         self.doubt = self.doubt or f"column {column!r} can change, and passes through {name}"
@@ -96,16 +97,17 @@ class Walk:
                 self.categories[trace.column] += codes[position]
                 self._open |= {trace.column} if takes_unknown else set()
 
-    def claims(self, column: Hashable) -> list[Any]:
+    def claims(self, column: Hashable) -> list[Hashable]:
         """The listed categories, and a made-up one if that gets a decision. It may score best."""
         names = [name for name in self.categories[column] if not pd.isna(name)]
         if not names or column not in self._open:
             return names
         if all(isinstance(name, bool) for name in names):
             return [False, True]
-        return [*names, max(names) + 1 if all(isinstance(n, Real) for n in names) else _MADE_UP]
+        are_numbers = all(isinstance(name, Real) for name in names)
+        return [*names, max(cast(list[float], names)) + 1 if are_numbers else _MADE_UP]
 
-    def _follow(self, step: Any, traces: Traces) -> Traces:
+    def _follow(self, step: BaseEstimator, traces: Traces) -> Traces:
         if (adapter := adapter_of(step, StepAdapter)) is None:
             return self.passes(step, traces)
         try:
@@ -121,7 +123,7 @@ class Walk:
             if name in self._is_category
         }
 
-    def _spread(self, traces: Traces, reader: Any) -> Traces:
+    def _spread(self, traces: Traces, reader: BaseEstimator) -> Traces:
         """With a trace for each input of `reader` in place of one for all."""
         if ALL not in traces:
             return traces

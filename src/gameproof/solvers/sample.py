@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from gameproof.data.partitions import Partitions
 
@@ -19,7 +19,7 @@ class Sampled(Generic[T]):
     all: Partitions[T]
     sample: Partitions[T] | None = None
 
-    def map(self, work: Callable[..., R], *args: Any) -> "Sampled[R]":
+    def map(self, work: Callable[..., R], *args: object) -> "Sampled[R]":
         sample = None if self.sample is None else self.sample.map(work, *args)
         return Sampled(self.all.map(work, *args).persist(), sample)
 

@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array
+from gameproof.solvers.batch import Batch, BatchLoss
 from gameproof.solvers.bundle import Step, kinked_step
 from gameproof.solvers.caps import Cap, clipped, pressing
-from gameproof.solvers.cases import Cases, Losses
 from gameproof.solvers.metric import Metric
 from gameproof.solvers.sample import WIDEST_HESSIAN, Sampled
 
@@ -24,7 +24,7 @@ class _Point:
     theta: Array
     value: float
     gradient: Array  # of all but the reach
-    losses: Partitions[Losses]
+    losses: Partitions[BatchLoss]
 
 
 class _Descent(NamedTuple):
@@ -43,7 +43,7 @@ class Problem:
     of each of `caps` only stands for the largest weight below it, and has no penalty.
     """
 
-    cases: Sampled[Cases]
+    batches: Sampled[Batch]
     share: float  # of the weights, that rests on the deserving
     center: Array
     stretch: Array
@@ -56,7 +56,7 @@ class Problem:
 
     def solve(self, tol: float, max_iter: int) -> tuple[Array, float, float, int]:
         """The raw weights, the intercept, the objective and the number of steps."""
-        gamed, deserving_game, is_wide, rough = self.cases.all.map_reduce(Cases.traits).tolist()
+        gamed, deserving_game, is_wide, rough = self.batches.all.map_reduce(Batch.traits).tolist()
         game = replace(self, gamed=gamed, deserving_game=deserving_game)
         share = self.share
         constant = np.append(np.zeros(len(self.center)), np.log(share / (1 - share)))
@@ -64,7 +64,7 @@ class Problem:
         if deserving_game:
             # Not convex. If all reach equally far, the plain fit with a higher bar is optimal.
             point, steps, *_ = self._descend(constant, tol, max_iter)
-            mean, extremes = self.cases.all.map_reduce(Cases.rises, self._raw(point.theta))
+            mean, extremes = self.batches.all.map_reduce(Batch.rises, self._raw(point.theta))
             start = point.theta.copy()
             start[-1] -= mean
             if np.ptp(extremes) <= 1e-12 * mean:
@@ -72,7 +72,7 @@ class Problem:
         if is_wide:
             if start is constant:  # any start will do but this one, which is a kink
                 start = self._descend(constant, 1e-2, max_iter).point.theta
-            game = replace(game, cases=Sampled(self.cases.all))
+            game = replace(game, batches=Sampled(self.batches.all))
             point, steps = game._glide(start, max(tol, 1e-5 * rough), max_iter)
         else:
             point, steps, *_ = game._descend(start, tol, max_iter)
@@ -156,8 +156,8 @@ class Problem:
         return None
 
     def _at(self, theta: Array) -> _Point:
-        losses = self.cases.all.map(Cases.at, *self._unscaled(theta), self.gamed)
-        totals = losses.map_reduce(Losses.sums)
+        losses = self.batches.all.map(Batch.at, *self._unscaled(theta), self.gamed)
+        totals = losses.map_reduce(BatchLoss.sums)
         gradient = totals[:-1].copy()
         gradient[:-1] = (gradient[:-1] - gradient[-1] * self.center) * self.stretch
         penalized = theta[:-1].copy()
@@ -185,7 +185,7 @@ class Problem:
     ) -> Callable[[Array], Array]:
         if not self.gamed:
             return np.zeros_like
-        moves = point.losses.map(Losses.moves, cheaters, deserving)
+        moves = point.losses.map(BatchLoss.moves, cheaters, deserving)
         return lambda theta: np.append(moves.map_reduce(call, self._raw(theta)) * self.stretch, 0)
 
     def _metric(self, point: _Point) -> Metric:
@@ -195,22 +195,22 @@ class Problem:
         if len(self.center) >= WIDEST_HESSIAN:
             return Metric(self._diagonal(point))
         move = np.zeros_like(point.theta)
-        if self.gamed and (extent := point.losses.map_reduce(Losses.extent)) > 0:
+        if self.gamed and (extent := point.losses.map_reduce(BatchLoss.extent)) > 0:
             move = self._moves(point, 1, -1)(point.theta) / extent
-        hessian = point.losses.map_reduce(Losses.hessian, self.center, self.stretch, move)
+        hessian = point.losses.map_reduce(BatchLoss.hessian, self.center, self.stretch, move)
         return Metric(hessian + np.diag(np.append(np.full(len(self.center), self.alpha), 0)))
 
     def _diagonal(self, point: _Point, w: Array | None = None) -> Array:
         """The Hessian's, if all rows had the average curvature. Given `w`, with the reach's."""
-        curvature, bends = point.losses.map_reduce(Losses.bends, w)
+        curvature, bends = point.losses.map_reduce(BatchLoss.bends, w)
         in_weights = curvature * self.spread + self.alpha + bends * self.stretch**2
         return np.append(in_weights, curvature + 1e-14)
 
     @cached_property
     def _sample(self) -> "Problem":
         """A smaller problem, if this one is large: it gives the start, curvature and kinks."""
-        sample = self.cases.sample
-        return self if sample is None else replace(self, cases=Sampled(sample))
+        sample = self.batches.sample
+        return self if sample is None else replace(self, batches=Sampled(sample))
 
     def _raw(self, theta: Array) -> Array:
         w: Array = theta[:-1] * self.stretch

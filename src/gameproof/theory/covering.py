@@ -6,7 +6,6 @@ Accepting a point serves the deserving people who can reach it, and lets in the 
 import math
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +13,7 @@ from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 from scipy.sparse.csgraph import connected_components
 
 from gameproof._util.compiled import kernel
+from gameproof.data.design import Matrix
 from gameproof.data.table import Array
 
 _BATCH_OPTIONS = 200  # tiny components share one call of the solver
@@ -109,7 +109,7 @@ def _solve(cover: _Cover, deadline: float) -> tuple[Array, float]:
     """The best points found, and a bound on their value."""
     candidates, bound = [np.zeros(len(cover.points), bool)], float(cover.worth.sum())
 
-    def seconds(share: float) -> dict[str, Any]:
+    def seconds(share: float) -> dict[str, float]:
         return {"time_limit": max(share * (deadline - time.monotonic()), 0.0)}
 
     # The solver's tolerances are absolute, and whole numbers let it round its bounds.
@@ -144,7 +144,7 @@ def _solve(cover: _Cover, deadline: float) -> tuple[Array, float]:
     return max(candidates, key=cover.value), bound
 
 
-def _program(cover: _Cover) -> tuple[Array, Any, Array]:
+def _program(cover: _Cover) -> tuple[Array, Matrix, Array]:
     """Minimize costs · x subject to matrix x ≤ limits. x begins with which cheaters get in."""
     (people, points), options = cover.options.shape, cover.options.tocoo()
     if np.diff(cover.admits.indptr)[options.col].sum() > _MOST_ENTRIES:

@@ -5,14 +5,16 @@ import time
 import warnings
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from gameproof._util.errors import InputError
+from gameproof.data.design import Matrix
 from gameproof.data.labels import non_negative
 from gameproof.data.table import Array
 from gameproof.solvers.closure import heaviest_closure
@@ -33,11 +35,11 @@ class FiniteSolution:
 
 
 def solve_finite_game(
-    costs: Any,
-    deserving: Any,
-    weights: Any = None,
+    costs: Matrix,
+    deserving: ArrayLike,
+    weights: ArrayLike | None = None,
     *,
-    gain: Any,
+    gain: ArrayLike,
     who: Literal["cheaters", "everyone"] = "cheaters",
     time_limit: float | None = 60,
 ) -> FiniteSolution:
@@ -107,21 +109,21 @@ def warn_out_of_time(accuracy: float, bound: float) -> None:
     )
 
 
-def _array(name: str, values: Any) -> Array:
+def _array(name: str, values: ArrayLike) -> Array:
     try:
         return np.asarray(values)
     except ValueError:
         raise InputError(f"The rows of {name} differ in length.") from None
 
 
-def _per_point(name: str, values: Any, points: int) -> Array:
+def _per_point(name: str, values: ArrayLike, points: int) -> Array:
     array = _array(name, values)
     if array.dtype.kind not in "biuf" or array.shape not in ((), (points,)):
         raise InputError(f"{name} must be one number, or one for each of the {points:,} points.")
     return non_negative(np.broadcast_to(array.astype(np.float64), points), name, None)
 
 
-def _reach(costs: Any, gains: Array) -> sparse.csr_array:
+def _reach(costs: Matrix, gains: Array) -> sparse.csr_array:
     """Who can afford which point, their own included."""
     if isinstance(costs, pd.DataFrame) and set(costs.index) == set(costs.columns):
         costs = costs[costs.index]

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from gameproof._util.errors import InputError, listing, quoted, suggestion
 from gameproof._util.files import read_text
-from gameproof._util.schema import TOO_DEEP, TOO_LONG_A_NUMBER, require_modest, validated
+from gameproof._util.schema import TOO_DEEP, TOO_LONG_A_NUMBER, Content, require_modest, validated
 from gameproof.threat.costs import (
     Cost,
     FeatureCost,
@@ -65,7 +65,7 @@ _LONGEST_EXPLAINED_LINE = 1000
 
 class _ThreatFile(Settings):
     features: dict[Any, Any] | None = Field(None, description="a table with one table per column")
-    cost: dict[str, Any] | None = Field(None, description="a table with 'kind' and its arguments")
+    cost: Content | None = Field(None, description="a table with 'kind' and its arguments")
 
 
 def read_threat(path: str | PathLike[str]) -> Threat:
@@ -86,7 +86,7 @@ def read_threat(path: str | PathLike[str]) -> Threat:
     return threat
 
 
-def threat_from_dict(content: dict[str, Any]) -> Threat:
+def threat_from_dict(content: Content) -> Threat:
     file = validated(_ThreatFile, content, "the threat")
     if file.features is not None and file.cost is not None:
         raise InputError("The threat has both [features] and [cost]. Keep one.")
@@ -95,14 +95,14 @@ def threat_from_dict(content: dict[str, Any]) -> Threat:
     return Threat(cost, **{key: content[key] for key in Settings.model_fields if key in content})
 
 
-def threat_to_dict(threat: Threat) -> dict[str, Any]:
+def threat_to_dict(threat: Threat) -> Content:
     content = threat.settings().model_dump(exclude_none=True)
     if isinstance(threat.cost, FeatureCost):
         return content | {"features": threat.cost.prices}
     return content | {"cost": _cost_to_dict(threat.cost)}
 
 
-def _parsed(text: str) -> dict[str, Any]:
+def _parsed(text: str) -> Content:
     bare = _STRING_OR_COMMENT.sub(lambda match: "x" + "\n" * match[0].count("\n"), text)
     for pattern, reason in _NEVER_PARSED.items():
         if found := re.search(pattern, bare):
@@ -147,7 +147,7 @@ def _limit_derived(texts: dict[str | int, str]) -> None:
         )
 
 
-def _cost_from_dict(content: dict[str, Any]) -> Any:
+def _cost_from_dict(content: Content) -> Any:
     arguments = dict(content)
     kind = arguments.pop("kind", None)
     if kind is None:
@@ -181,7 +181,7 @@ def _cost_from_dict(content: dict[str, Any]) -> Any:
     return COST_KINDS[kind](**arguments)
 
 
-def _cost_to_dict(cost: Cost) -> dict[str, Any]:
+def _cost_to_dict(cost: Cost) -> Content:
     if isinstance(cost, MinCost):
         return {"kind": "min", "pieces": [_cost_to_dict(piece) for piece in cost.pieces]}
     for kind, cost_type in COST_KINDS.items():

@@ -2,16 +2,15 @@
 
 from sklearn.base import BaseEstimator
 
-from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values
-from gameproof.models.form import Codes, Score
+from gameproof.models.form import Codes, Inputs, Score
 from gameproof.models.registry import register
 
 
 class _Learner(ClassifierAdapter):
     takes_unknown = True
 
-    def score(self, model: BaseEstimator, X: Array) -> Score:
+    def score(self, model: BaseEstimator, X: Inputs) -> Score:
         score: Score = model.form().score
         return score
 

@@ -1,18 +1,19 @@
 """LightGBM's classifier and booster."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, NotExact
 from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values, category_columns, require_objective
 from gameproof.models.forest import Forest
-from gameproof.models.form import Codes, Trees
+from gameproof.models.form import Codes, Inputs, Trees
 from gameproof.models.registry import register, require_known
 
 _ZERO = float(np.float32(1e-35))
@@ -28,18 +29,18 @@ class BoosterClassifier:
         self.n_features_in_ = booster.num_feature()
         self.feature_names_in_ = np.array(booster.feature_name(), object)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Inputs) -> Array:
         chance = self.booster_.predict(X)
         return np.column_stack([1 - chance, chance])
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Inputs) -> Array:
         return np.asarray(self.predict_proba(X).argmax(axis=1))
 
 
 class _Classifier(ClassifierAdapter):
     takes_unknown = needs_category_dtype = drops_spaces = True
 
-    def score(self, model: Any, X: Any) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         require_known(booster := model.booster_)
         stored = booster.pandas_categorical or []
         codes = dict(zip(category_columns(X, len(stored)), stored, strict=False))
@@ -52,7 +53,7 @@ class _Classifier(ClassifierAdapter):
         forest = read_lightgbm(text)
         return Trees(forest, codes, as_lightgbm_sees, float(steepness[1]) if steepness else 1)
 
-    def categories(self, model: Any, values: Values) -> Codes:
+    def categories(self, model: BaseEstimator, values: Values) -> Codes:
         """LightGBM lists the categories of a frame's columns in order, but not the columns."""
         booster = model.booster_
         stored = booster.pandas_categorical or []
@@ -61,17 +62,17 @@ class _Classifier(ClassifierAdapter):
         # Not the same: ordered categories count as numbers, and codes may count as categories.
         declared = booster.params.get("categorical_feature") or []
 
-        def has_codes(position: int, known: list[Any]) -> bool:
+        def has_codes(position: int, known: list[Hashable]) -> bool:
             low, high = (seen[position].get(end, 0) for end in ("min_value", "max_value"))
             return bool(low >= -1 and high < len(known) and low % 1 == high % 1 == 0)
 
-        def shares_values(position: int, known: list[Any]) -> bool:
+        def shares_values(position: int, known: list[Hashable]) -> bool:
             return has_codes(position, known) and not set(values(position)).isdisjoint(known)
 
-        def has_no_others(position: int, known: list[Any]) -> bool:
+        def has_no_others(position: int, known: list[Hashable]) -> bool:
             return shares_values(position, known) and set(values(position)) <= set(known)
 
-        def is_declared(position: int, known: list[Any]) -> bool:
+        def is_declared(position: int, known: list[Hashable]) -> bool:
             return position in declared and has_codes(position, known)
 
         # Text in a column that is taken for numbers is an error, so with text no guess goes unseen.
@@ -86,13 +87,13 @@ class _Classifier(ClassifierAdapter):
             "was trained on."
         )
 
-    def from_file(self, model: Any) -> Any:
+    def from_file(self, model: BaseEstimator) -> BaseEstimator:
         model.booster_.dump_model()  # LightGBM does not check the trees' links when it loads them
         return model
 
 
 class _Booster(ClassifierAdapter):
-    def from_file(self, model: Any) -> Any:
+    def from_file(self, model: BaseEstimator) -> BaseEstimator:
         require_objective(_objective(model.model_to_string(1)), *_BINARY)
         return _Classifier().from_file(BoosterClassifier(model))
 
@@ -118,7 +119,7 @@ def _objective(text: str) -> str:
 
 
 def _only_match(
-    lists: list[list[Any]], width: int, fits: Callable[[int, list[Any]], bool]
+    lists: list[list[Hashable]], width: int, fits: Callable[[int, list[Hashable]], bool]
 ) -> list[int] | None:
     """Rising positions below `width` that fit the lists in turn, if only one choice does."""
 

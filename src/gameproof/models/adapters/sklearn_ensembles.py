@@ -1,8 +1,7 @@
 """scikit-learn's AdaBoost and Bagging, over decision trees."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.tree import DecisionTreeClassifier
 
 from gameproof._util.errors import NotExact
@@ -10,11 +9,11 @@ from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter
 from gameproof.models.adapters.sklearn_trees import read_tree
 from gameproof.models.forest import Forest
-from gameproof.models.form import Trees, in_float32
+from gameproof.models.form import Inputs, Trees, in_float32
 from gameproof.models.registry import register
 
 
-def _second_class_shares(member: Any) -> Array:
+def _second_class_shares(member: BaseEstimator) -> Array:
     """At each of a member's nodes."""
     if not isinstance(member, DecisionTreeClassifier):
         raise NotExact(f"it is made of {type(member).__name__}, and not of single trees")
@@ -26,7 +25,7 @@ def _second_class_shares(member: Any) -> Array:
 class _AdaBoost(ClassifierAdapter):
     """A weighted vote, from −2 to 2."""
 
-    def score(self, model: Any, X: Any) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         weights = 2 * model.estimator_weights_ / model.estimator_weights_.sum()
         trees = []
         for member, weight in zip(model.estimators_, weights, strict=False):  # it may stop early
@@ -38,7 +37,7 @@ class _AdaBoost(ClassifierAdapter):
 class _Bagging(ClassifierAdapter):
     """The mean probability of trees that each see some of the columns."""
 
-    def score(self, model: Any, X: Any) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         trees = []
         for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
             tree = read_tree(member, _second_class_shares(member) / len(model.estimators_))

@@ -1,18 +1,17 @@
 """scikit-learn's linear classifiers."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 
 from gameproof.models.adapter import ClassifierAdapter, require_one_output
-from gameproof.models.form import Linear, Score
+from gameproof.models.form import Inputs, Linear, Score
 from gameproof.models.registry import register
 
 
 class _Linear(ClassifierAdapter):
-    def score(self, model: Any, X: Any) -> Score:
+    def score(self, model: BaseEstimator, X: Inputs) -> Score:
         if getattr(model, "kernel", "linear") != "linear":
             return super().score(model, X)
         weights = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_

@@ -1,10 +1,10 @@
 """scikit-learn's transformers."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
 from gameproof.models.registry import register
@@ -12,23 +12,23 @@ from gameproof.models.steps import ALL, StepAdapter, Traces, Walk, blend
 
 
 class _Pipeline(StepAdapter):
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         return walk.through([inner for _, inner in step.steps], traces)
 
 
 class _Frozen(StepAdapter):
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         return walk.through([step.estimator], traces)
 
 
 class _Union(StepAdapter):
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         branches = [walk.through([branch], traces) for _, branch in step.transformer_list]
         return {ALL: blend([t for branch in branches for t in branch.values()] or traces.values())}
 
 
 class _Columns(StepAdapter):
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         positions = pd.DataFrame([range(step.n_features_in_)], columns=_input_names(step))
         output: Traces = {}
         for name, branch, columns in step.transformers_:
@@ -43,7 +43,7 @@ class _Columns(StepAdapter):
 
 
 class _Function(StepAdapter):
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         return traces if step.func is None else walk.passes(step, traces)
 
 
@@ -52,7 +52,7 @@ class _Vectorizer(StepAdapter):
 
     takes_texts = True
 
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         for trace in traces.values():
             walk.readers[trace.column].append(step)
         return {ALL: blend(traces.values())}
@@ -68,7 +68,7 @@ class _Transformer(StepAdapter):
     keeps_names: bool = True  # an output named as an input comes from that one
     mixes: bool = False
 
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         for trace in traces.values():
             if trace.is_raw:
                 walk.readers[trace.column].append(step)
@@ -93,7 +93,7 @@ class _Transformer(StepAdapter):
 
 
 class _Imputer(_Transformer):
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         if step.missing_values is None:
             walk.encodes(
                 traces, {p: [None] for p, trace in traces.items() if not trace.is_number}, False
@@ -102,14 +102,14 @@ class _Imputer(_Transformer):
 
 
 class _Encoder(_Transformer):
-    def follow(self, step: Any, traces: Traces, walk: Walk) -> Traces:
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         output = super().follow(step, traces, walk)
         codes = {p: known.tolist() for p, known in enumerate(step.categories_) if p in traces}
         walk.encodes(traces, codes, getattr(step, "handle_unknown", "") != "error")
         return output
 
 
-def _input_names(step: Any) -> list[str]:
+def _input_names(step: BaseEstimator) -> list[str]:
     if hasattr(step, "feature_names_in_"):
         return list(step.feature_names_in_)
     return [f"x{position}" for position in range(step.n_features_in_)]

@@ -1,22 +1,21 @@
 """scikit-learn's decision trees, forests and gradient boosting."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 
 from gameproof._util.errors import NotExact
 from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values
 from gameproof.models.forest import Forest
-from gameproof.models.form import Codes, Trees, in_float32
+from gameproof.models.form import Codes, Inputs, Trees, in_float32
 from gameproof.models.registry import register, require_known
 from gameproof.models.stairs import constant
 
 _BY_BITS, _BY_HASH = 1, 2  # the kinds of categorical split, from scikit-learn 1.10 on
 
 
-def read_tree(member: Any, values: Array) -> Forest:
+def read_tree(member: BaseEstimator, values: Array) -> Forest:
     """A fitted decision tree, with these `values` of shape (n_nodes,) at its leaves."""
     require_known(member)
     tree, categories = member.tree_, {}
@@ -50,7 +49,7 @@ def _hashed_left(seed: np.uint32, count: int) -> Array:
     return np.flatnonzero(mixed & 1)
 
 
-def _categories(model: Any) -> Codes:
+def _categories(model: BaseEstimator) -> Codes:
     if getattr(model, "is_categorical_", None) is None:
         return {}
     encoder = model._preprocessor.transformers_[0][1]
@@ -63,19 +62,19 @@ class _Forest(ClassifierAdapter):
 
     takes_unknown = True
 
-    def score(self, model: Any, X: Any) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         members = getattr(model, "estimators_", [model])
         trees = [read_tree(m, m.tree_.value[:, 0, 1] / len(members)) for m in members]
         codes = _categories(model)
         encode = (lambda X: model._preprocess_X(X, reset=False)) if codes else None
         return Trees(Forest.joined(trees), codes, in_float32, steepness=0, encode=encode)
 
-    def categories(self, model: Any, values: Values) -> Codes:
+    def categories(self, model: BaseEstimator, values: Values) -> Codes:
         return _categories(model)
 
 
 class _Boosting(ClassifierAdapter):
-    def score(self, model: Any, X: Any) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         if (start := model.init_) != "zero":
             if type(start) is not DummyClassifier or start.strategy == "stratified":
                 raise NotExact(f"it starts from the scores of a {type(start).__name__}")
@@ -88,7 +87,7 @@ class _Boosting(ClassifierAdapter):
 
 
 class _HistogramBoosting(_Forest):
-    def score(self, model: Any, X: Any) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         codes = _categories(model)
         # Its trees see the categorical columns first.
         order = np.argsort([p not in codes for p in range(model.n_features_in_)], kind="stable")
@@ -106,7 +105,7 @@ class _HistogramBoosting(_Forest):
             )
             trees.append(tree)
 
-        def encode(X: Any) -> Array:
+        def encode(X: Inputs) -> Array:
             return np.asarray(model._preprocess_X(X, reset=False)[:, order.argsort()])
 
         return Trees(Forest.joined(trees), codes, np.asarray, encode=encode if codes else None)

@@ -1,7 +1,8 @@
 """scikit-learn's pipelines, searches, thresholds and calibration."""
 
 from copy import copy
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import NotExact
 from gameproof.models.adapter import WrapperAdapter
@@ -9,10 +10,10 @@ from gameproof.models.registry import register, require_known
 
 
 class Pipeline(WrapperAdapter):
-    def inner(self, wrapper: Any) -> Any:
+    def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
         return wrapper.steps[-1][1]
 
-    def steps(self, wrapper: Any) -> list[Any]:
+    def steps(self, wrapper: BaseEstimator) -> list[BaseEstimator]:
         return [step for _, step in wrapper.steps[:-1] if step not in (None, "passthrough")]
 
 
@@ -20,17 +21,17 @@ class _Holder(WrapperAdapter):
     def __init__(self, attribute: str) -> None:
         self.attribute = attribute
 
-    def inner(self, wrapper: Any) -> Any:
+    def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
         return getattr(wrapper, self.attribute, None)
 
 
 class _Threshold(WrapperAdapter):
     changes_decision = True
 
-    def inner(self, wrapper: Any) -> Any:
+    def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
         return getattr(wrapper, "estimator_", wrapper.estimator)
 
-    def around(self, wrapper: Any, stand_in: Any) -> Any:
+    def around(self, wrapper: BaseEstimator, stand_in: BaseEstimator) -> BaseEstimator:
         wrapper = copy(wrapper)
         wrapper.estimator = wrapper.estimator_ = stand_in
         return wrapper
@@ -39,11 +40,11 @@ class _Threshold(WrapperAdapter):
 class _Calibration(WrapperAdapter):
     changes_decision = True
 
-    def inner(self, wrapper: Any) -> Any:
+    def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
         members = getattr(wrapper, "calibrated_classifiers_", None)
         return members[0].estimator if members else None
 
-    def around(self, wrapper: Any, stand_in: Any) -> Any:
+    def around(self, wrapper: BaseEstimator, stand_in: BaseEstimator) -> BaseEstimator:
         member, *others = wrapper.calibrated_classifiers_
         if others:
             raise NotExact(f"it averages {len(others) + 1} calibrated models")

@@ -1,7 +1,7 @@
 """XGBoost's classifiers and booster."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, NotExact
+from gameproof._util.schema import Content
 from gameproof.models.adapter import (
     ClassifierAdapter,
     Values,
@@ -19,14 +21,14 @@ from gameproof.models.adapter import (
     require_one_output,
 )
 from gameproof.models.forest import Forest
-from gameproof.models.form import Codes, Trees, in_float32
+from gameproof.models.form import Codes, Inputs, Trees, in_float32
 from gameproof.models.registry import register, require_known
 
 
 class _Classifier(ClassifierAdapter):
     needs_category_dtype = True
 
-    def score(self, model: Any, X: Any) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         import treelite
 
         if sparse.issparse(X) or not pd.isna(model.missing):
@@ -57,7 +59,7 @@ class _Classifier(ClassifierAdapter):
         )
         return Trees(forest, codes, in_float32, rounding=2e-6, ranks=ranks)
 
-    def categories(self, model: Any, values: Values) -> Codes:
+    def categories(self, model: BaseEstimator, values: Values) -> Codes:
         """None are stored before XGBoost 3.1, or for codes: then the table must hold the codes."""
         if "c" not in (model.get_booster().feature_types or ()):
             return {}
@@ -67,13 +69,13 @@ class _Classifier(ClassifierAdapter):
             for position, names in stored.items()
         }
 
-    def from_file(self, model: Any) -> Any:
+    def from_file(self, model: BaseEstimator) -> BaseEstimator:
         model.get_booster().get_dump()  # XGBoost does not check the trees' links when it loads them
         return model
 
 
 class _Booster(ClassifierAdapter):
-    def from_file(self, model: Any) -> Any:
+    def from_file(self, model: BaseEstimator) -> BaseEstimator:
         from xgboost import XGBClassifier
 
         objective = json.loads(model.save_config())["learner"]["objective"]["name"]
@@ -89,10 +91,10 @@ class _Booster(ClassifierAdapter):
 class _Names(list[Any]):
     """A column's categories as stored: numbers or bytes. XGBoost looks them up in sorted order."""
 
-    in_search_order: list[tuple[int, Any]]  # with their codes
+    in_search_order: list[tuple[int, Hashable]]  # with their codes
 
 
-def _take_categories(content: dict[str, Any]) -> dict[int, _Names]:
+def _take_categories(content: Content) -> dict[int, _Names]:
     """Remove the categories from a model's JSON, with which Treelite would refuse it."""
     boosted = content["learner"]["gradient_booster"]
     listed = boosted.get("gbtree", boosted)["model"].pop("cats", {})
@@ -108,11 +110,11 @@ def _take_categories(content: dict[str, Any]) -> dict[int, _Names]:
     return stored
 
 
-def _is_plain(names: list[Any]) -> bool:
+def _is_plain(names: _Names) -> bool:
     return all(not isinstance(name, bytes) or name.isascii() for name in names)
 
 
-def _decoded(names: list[Any]) -> list[Any]:
+def _decoded(names: Iterable[Hashable]) -> list[Hashable]:
     return [name.decode() if isinstance(name, bytes) else name for name in names]
 
 
@@ -120,14 +122,14 @@ def _cut(joined: bytes, offsets: Iterable[int]) -> list[bytes]:
     return [joined[start:stop] for start, stop in pairwise(offsets)]
 
 
-def _is_stored_as(stored: list[bytes], names: list[Any]) -> bool:
+def _is_stored_as(stored: list[bytes], names: list[Hashable]) -> bool:
     """XGBoost 3.2 joins names as UTF-8, but cuts them apart by their lengths in characters."""
     texts = [str(name) for name in names]
     garbled = _cut("".join(texts).encode(), accumulate(map(len, texts), initial=0))
     return stored in (garbled, [text.encode() for text in texts])
 
 
-def _require_same(stored: list[bytes], names: list[Any]) -> None:
+def _require_same(stored: list[bytes], names: list[Hashable]) -> None:
     if not _is_stored_as(stored, names):
         raise InputError(
             "XGBoost garbles categories that are not ASCII, and finds them again only if a column "
@@ -136,14 +138,14 @@ def _require_same(stored: list[bytes], names: list[Any]) -> None:
         )
 
 
-def _restored(stored: list[bytes], seen: list[Any]) -> list[str]:
+def _restored(stored: list[bytes], seen: list[Hashable]) -> list[Hashable]:
     """The names that were garbled. The last are lost, so they come from `seen`, in sorted order."""
     with suppress(UnicodeDecodeError):
         if set(seen) <= set(intact := _decoded(stored)):
             return intact
     text = b"".join(stored).decode(errors="ignore")
     offsets = pairwise(accumulate(map(len, stored), initial=0))
-    names = [text[start:stop] for start, stop in offsets if stop <= len(text)]
+    names: list[Hashable] = [text[start:stop] for start, stop in offsets if stop <= len(text)]
     names += sorted(set(map(str, seen)).difference(names))
     _require_same(stored, names)
     return names

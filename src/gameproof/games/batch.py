@@ -30,7 +30,7 @@ class Sums(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Players:
+class GameBatch:
     """Encoded rows. `eagerness` is half of each player's gain, and zero for who does not play."""
 
     design: Design
@@ -42,10 +42,10 @@ class Players:
     def signs(self) -> Array:
         return 2.0 * self.deserving - 1
 
-    def idle(self) -> "Players":
+    def idle(self) -> "GameBatch":
         return replace(self, eagerness=0 * self.eagerness)
 
-    def census(self) -> tuple[int, int, float, list[float]]:
+    def totals(self) -> tuple[int, int, float, list[float]]:
         """The stored cells, the rows that count, the weighted eagerness, and its least and most."""
         counted, pull = int(np.count_nonzero(self.weights)), float(self.weights @ self.eagerness)
         return self.design.cells, counted, pull, [self.eagerness.min(), self.eagerness.max()]
@@ -55,7 +55,7 @@ class Players:
 
     def play(
         self, rules: tuple[int, int, bool, bool], w: Array, intercept: float, q: float
-    ) -> "Play":
+    ) -> "Replies":
         rows = np.empty((4, len(self.weights)))
 
         def sums(block: Block) -> tuple[Array, Array]:
@@ -64,14 +64,14 @@ class Players:
             totals = _play(*rules, *people, block.rows.start, scores, intercept, q, rows)
             return block.sum_rows(scores), totals
 
-        return Play(self, rows, self.design.total(sums))
+        return Replies(self, rows, self.design.total(sums))
 
 
 @dataclass(frozen=True)
-class Play:
-    """Players who have answered one model."""
+class Replies:
+    """A batch's best replies to one model. `rows` has the shape (4, n_rows); see `BY_SCORE`."""
 
-    players: Players
+    batch: GameBatch
     rows: Array
     _sums: tuple[Array, ...]
 
@@ -81,7 +81,7 @@ class Play:
 
     def derivatives(self, center: Array, last: float) -> tuple[Array, Array, Array]:
         """The centered rows' part of the Jacobian: in θ, in q, and κ's in θ."""
-        rows = self.players.design.centered(center, last)
+        rows = self.batch.design.centered(center, last)
         by_score, by_q, kappa_by_score, _ = self.rows
         return (rows.T * by_score) @ rows, by_q @ rows, kappa_by_score @ rows
 
@@ -92,11 +92,11 @@ class Play:
 
         `overlap` is the product of its weights and the direction of the shifts.
         """
-        players, amounts = self.players, self.rows[AMOUNT]
-        scores = players.design.times(w) + intercept + amounts * overlap
-        values, slopes, _ = loss(players.signs * scores)
-        g = players.weights * players.signs * slopes
-        return players.design.sum_rows(g), g.sum(), g @ amounts, players.weights @ values
+        batch, amounts = self.batch, self.rows[AMOUNT]
+        scores = batch.design.times(w) + intercept + amounts * overlap
+        values, slopes, _ = loss(batch.signs * scores)
+        g = batch.weights * batch.signs * slopes
+        return batch.design.sum_rows(g), g.sum(), g @ amounts, batch.weights @ values
 
 
 @kernel()

@@ -26,7 +26,7 @@ class Reach(Protocol):
 
 
 @dataclass(frozen=True)
-class Cases:
+class Batch:
     """Encoded rows. `reach` is None if none of them games."""
 
     design: Design
@@ -47,7 +47,7 @@ class Cases:
             rises[self.reach.rows] = self.reach.rises(w)
         return float(rises @ self.weights), [rises.min(), rises.max()]
 
-    def at(self, w: Array, intercept: float, gamed: bool) -> "Losses":
+    def at(self, w: Array, intercept: float, gamed: bool) -> "BatchLoss":
         reach = self.reach if gamed else None
         slopes = np.zeros(len(self.weights))  # holds each row's reach until its block is done
         rises = np.zeros(0)
@@ -64,14 +64,14 @@ class Cases:
             loss = (np.maximum(wrong, 0) + np.log(total)) @ weights
             return np.append(block.sum_rows(slope), [slope.sum(), loss])
 
-        return Losses(self, reach, slopes, rises, np.sum(self.design.map(sums), axis=0))
+        return BatchLoss(self, reach, slopes, rises, np.sum(self.design.map(sums), axis=0))
 
 
 @dataclass(frozen=True)
-class Losses:
-    """Cases under one model. `slopes` are those of the objective in each row's score."""
+class BatchLoss:
+    """A batch under one model. `slopes` are those of the objective in each row's score."""
 
-    cases: Cases
+    batch: Batch
     reach: Reach | None
     slopes: Array
     rises: Array
@@ -101,11 +101,11 @@ class Losses:
 
     def hessian(self, center: Array, stretch: Array, move: Array) -> Array:
         """Of the loss in the scaled columns, with each row moved by its rise times `move`."""
-        rows = self.cases.design.centered(center, 1.0) * np.append(stretch, 1)
+        rows = self.batch.design.centered(center, 1.0) * np.append(stretch, 1)
         if self.reach is not None:
             rows[self.reach.rows] += np.outer(self.rises, move)
         return np.asarray((rows.T * self._curvatures()) @ rows)
 
     def _curvatures(self) -> Array:
-        pulls, weights = np.abs(self.slopes), self.cases.weights
+        pulls, weights = np.abs(self.slopes), self.batch.weights
         return np.asarray(pulls * np.maximum(1 - pulls / np.maximum(weights, 1e-300), 0))
