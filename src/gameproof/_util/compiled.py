@@ -10,13 +10,13 @@ from functools import cached_property, update_wrapper
 from threading import Lock, current_thread, main_thread
 from typing import Any, TypeVar, cast
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
-_unregistered: list[Callable[..., Any]] = []
+_unregistered: list[Callable[..., object]] = []
 _lock = Lock()
 
 
-def kernel(**options: Any) -> Callable[[F], F]:
+def kernel(**options: object) -> Callable[[F], F]:
     """Compile once, and cache on disk where possible.
 
     Kernels release the GIL, so `map_blocks` can share them. Ctrl-C takes effect when one returns.
@@ -35,11 +35,11 @@ def inner(function: F) -> F:
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., object], options: dict[str, object]) -> None:
         self._function, self._options = function, options
         update_wrapper(self, function)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> object:
         with _signals_deferred():
             return self._compiled(*arguments)
 
@@ -47,7 +47,7 @@ class _Kernel:
         return self._function.__qualname__
 
     @property
-    def _numba_type_(self) -> Any:
+    def _numba_type_(self) -> object:
         """Lets one kernel call another."""
         return self._compiled._numba_type_
 
@@ -75,7 +75,7 @@ class _OptionalCache:
     def __init__(self, cache: Any) -> None:
         self._cache = cache
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._cache, name)
 
     def load_overload(self, *key: object) -> object:
