@@ -146,6 +146,14 @@ PRICES = {
         "count": {"up": 0.3, "integer": True},
         "kind": {"switch": {"x": 0.8, "y": 0.25}},
     },
+    "fees": {
+        "a": {"up": 0.5, "fee": 0.3},
+        "b": {"down": 0, "min": 2.6, "fee": 0.55},
+        "count": {"up": 0.2, "integer": True, "fee": 0.25},
+        "gappy": {"up": 0.8, "missing": 0.5, "blank": 0.1, "fee": 0.4},
+        "kind": {"switch": {"x": 0.3}, "fee": 0.35},
+    },
+    "fees-on-slides": {"a": {"up": 0.5, "fee": 0.6}, "d": {"up": 0.3, "fee": 0.1}},
     "empty-cells": {
         "gappy": {"up": 0.8, "max": 2, "missing": -0.5, "blank": 0.3},
         "a": {"up": 1.5, "blank": 0.6},

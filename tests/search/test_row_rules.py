@@ -20,10 +20,10 @@ from gameproof.search.exact import exact_attacks
 
 PRICES = {
     "income": {"up": 1.1, "max": 5.0, "missing": 1.0, "blank": 0.9},
-    "debt": {"down": 1.7, "min": 0.0},
+    "debt": {"down": 1.7, "min": 0.0, "fee": 0.3},
     "savings": {"up": 2.3, "max": 6.0},
     "years": {"up": 0.5, "integer": True, "max": 6.0},
-    "job": {"switch": {"b": 0.75, "c": 1.5}},
+    "job": {"switch": {"b": 0.75, "c": 1.5}, "fee": 0.125},
 }
 
 
@@ -31,7 +31,7 @@ def scaled(rule, factor):
     def times(price):
         return {k: p * factor for k, p in price.items()} if type(price) is dict else price * factor
 
-    keys = ("up", "down", "blank", "switch", "add_word", "drop_word")
+    keys = ("up", "down", "blank", "switch", "add_word", "drop_word", "fee")
     return {key: times(value) if key in keys else value for key, value in rule.items()}
 
 
@@ -48,7 +48,7 @@ def test_price_factors_equal_separate_threats(kind):
     prices = dict(PRICES)
     if kind == "text":
         steps.append((TfidfVectorizer(binary=True, use_idf=False), "note"))
-        prices["note"] = {"add_word": 0.4, "drop_word": 0.3}
+        prices["note"] = {"add_word": 0.4, "drop_word": 0.3, "fee": 0.2}
     last = RandomForestClassifier(5, max_depth=5) if kind == "trees" else LogisticRegression()
     model = make_pipeline(make_column_transformer(*steps), last).fit(X, y)
 

@@ -4,7 +4,7 @@ They follow from the definitions and general solvers, and import nothing from ga
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import cvxpy as cp
@@ -51,10 +51,14 @@ def row_weights(deserving, sample_weight, stakes):
 
 def cell_price(old, new, rule):
     """What it costs to turn one cell from `old` to `new`; infinite if the rule forbids it."""
-    if pd.isna(new):
-        return 0.0 if pd.isna(old) else rule.get("blank", math.inf)
-    if not pd.isna(old) and old == new:
+    if pd.isna(new) if pd.isna(old) else not pd.isna(new) and old == new:
         return 0.0
+    return rule.get("fee", 0.0) + _change_price(old, new, rule)
+
+
+def _change_price(old, new, rule):
+    if pd.isna(new):
+        return rule.get("blank", math.inf)
     if pd.isna(old) and rule.get("missing") == "stays":
         return math.inf
     if isinstance(new, str):
@@ -112,7 +116,7 @@ def cell_options(column, old, rule, limit):
             length = math.floor(length) if integer else length
             entry = rate * abs(start - float(old))
             options.append(Option(column, start, entry, sign, length, rate, integer))
-    return options
+    return [replace(o, entry=o.entry + rule.get("fee", 0.0)) for o in options]
 
 
 def row_options(row, prices, limit):

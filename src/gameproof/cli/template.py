@@ -51,6 +51,7 @@ text = [{text}]
 #   blank      price of emptying the cell
 #   switch     price of claiming a category: one number for all, or {{ "name" = price, ... }}
 #   add_word, drop_word   price of adding one word to free text, or of removing one
+#   fee        paid once for any change to the column, on top of the other prices
 """
 
 _DERIVED = """\

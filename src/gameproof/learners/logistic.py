@@ -27,6 +27,7 @@ from gameproof.solvers.strategic import Problem
 from gameproof.threat.costs import Cost, FeatureCost, GeometricCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.geometry import Ball, Geometry, Halfspace
+from gameproof.threat.costs.rules import TIE
 from gameproof.threat.threat import Threat
 
 # The spread that stands in for a word's own, which would leave rare words next to no penalty.
@@ -128,7 +129,9 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
             actions = ActionSet(
                 table.take(slice(1)), prices, self.encoding_.categories, np.zeros(0, int)
             )
-            for sign, is_free in zip((1, -1), actions.free_directions(), strict=True):
+            gain = self.threat_.gain
+            free = actions.free_directions(math.inf if isinstance(gain, str) else gain * (1 - TIE))
+            for sign, is_free in zip((1, -1), free, strict=True):
                 positions = own.numeric.get_indexer(actions.columns[is_free])
                 problem.stretch[positions[problem.forbidden[positions] != 0]] = 0
                 problem.forbidden[positions] = sign

@@ -109,6 +109,8 @@ def prices(stated: Mapping[str, Any]) -> str:
         parts.append(f"an empty cell is priced from {number(price.missing)}")
     if price.blank is not None:
         parts.append(f"empty it for {number(price.blank)}")
+    if price.fee:
+        parts.append(f"a fee of {number(price.fee)} for any change")
     return "; ".join(parts) or "no moves"
 
 

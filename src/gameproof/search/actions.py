@@ -22,6 +22,7 @@ from gameproof.threat.costs.rules import (
     CATEGORICAL,
     DOWN,
     FACTOR,
+    FEE,
     FIELDS,
     HIGH,
     INTEGER,
@@ -44,6 +45,7 @@ class RowRules(NamedTuple):
     A number stays from `low` to `high`. An empty cell can be filled from `fill`, unless that is
     NaN, and a cell can be emptied only where `may_blank`. A category stays where `low == high`.
     `price_factor` multiplies every price of the column, words included; infinity freezes the cell.
+    Where `fee_paid`, the cell has been changed before, and changing it further takes no fee.
     """
 
     low: Array | None = None
@@ -51,6 +53,7 @@ class RowRules(NamedTuple):
     fill: Array | None = None
     may_blank: Array | None = None
     price_factor: Array | None = None
+    fee_paid: Array | None = None
 
 
 class ActionSet:
@@ -136,7 +139,7 @@ class ActionSet:
         rules = self.rules
         fills = self.has_empty & ~np.isnan(rules[:, START])
         return not (
-            rules[:, [INTEGER, CATEGORICAL]].any() or fills.any() or len(self.bounded)
+            rules[:, [INTEGER, CATEGORICAL, FEE]].any() or fills.any() or len(self.bounded)
         ) and bool(np.isinf(rules[:, BLANK]).all())
 
     @cached_property
@@ -166,12 +169,12 @@ class ActionSet:
         in_play[self.cells[column].astype(int)] = True
         return np.flatnonzero(in_play)
 
-    def free_directions(self) -> tuple[Array, Array]:
-        """Which columns can rise, and which can fall, without price or limit."""
-        rules = self.rules
+    def free_directions(self, highest_fee: float = 0.0) -> tuple[Array, Array]:
+        """Which columns can rise, and which can fall, without limit for at most such a fee."""
+        rules, is_open = self.rules, self.rules[:, FEE] <= highest_fee
         return (
-            (rules[:, UP] == 0) & np.isinf(rules[:, HIGH]),
-            (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW]),
+            is_open & (rules[:, UP] == 0) & np.isinf(rules[:, HIGH]),
+            is_open & (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW]),
         )
 
     def by_rate(self, terms: Array) -> tuple[Array, int]:
@@ -240,7 +243,8 @@ class ActionSet:
     def _grid(self) -> float:
         """A number that divides the price of every whole step and claim, or zero."""
         steps = self.rules[self.rules[:, INTEGER] > 0][:, [UP, DOWN]]
-        prices = np.append(steps, self.claim_prices)
+        fees = self.rules[self.rules[:, CATEGORICAL] > 0, FEE]
+        prices = np.concatenate([steps.ravel(), self.claim_prices, fees])
         factors = np.unique(np.append(1.0, self.row_rules[:, :, FACTOR]))
         if len(factors) > _FEW_FACTORS:
             return 0.0
@@ -258,6 +262,9 @@ class ActionSet:
         factors = np.ones(len(rules)) if bounds.price_factor is None else bounds.price_factor
         stays = np.isinf(factors)
         rules[~stays, FACTOR] = factors[~stays]
+        rules[:, FEE] *= rules[:, FACTOR]
+        if bounds.fee_paid is not None:
+            rules[bounds.fee_paid, FEE] = 0
         if self.rules[column, CATEGORICAL]:
             if bounds.low is not None:
                 stays |= bounds.low == bounds.high

@@ -384,6 +384,7 @@ class _BoxSearch:
         edits: list[Edit] = [move for move in moves if move.column not in self.read]
         limits = self.limits[boxes.places] - total_prices(moves, len(everybody))
         bounds, prices, is_refused = {}, dict(self.prices), np.zeros(len(everybody), bool)
+        touched = {move.column: move.rows for move in moves}
         for name in dict.fromkeys([*self.actions.columns, *self.read]):
             x = intervals[name]
             low, high = np.minimum(x.low, _FAR), np.maximum(x.high, -_FAR)
@@ -417,6 +418,7 @@ class _BoxSearch:
                 np.where(x.has_numbers, high, 1.0 * ~x.is_known),
                 fill,
                 x.empty,
+                fee_paid=np.isin(everybody, touched.get(name, [])),
             )
         relaxed = rows.edited(edits).with_context(self.context)
         found = exact_attacks(

@@ -17,6 +17,7 @@ from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
     DOWN,
+    FEE,
     INTEGER,
     START,
     TIE,
@@ -40,7 +41,7 @@ _MEMO_SLOTS = 1 << 14
 _PLAN_SLOTS, _PLAN_ITEMS = 512, 256
 _SCRAMBLE = 0x2545F4914F6CDD1D
 _MOST_STEPS = 2.0**52
-STEP_ITEMS = 56  # room for the powers of two that make up _MOST_STEPS, a gate and a blank
+STEP_ITEMS = 56  # room for the powers of two that make up _MOST_STEPS, two gates and a blank
 
 
 @kernel()
@@ -185,7 +186,7 @@ def _add_numeric(
     """Append the items of one numeric cell, and return how many items there now are."""
     rule, is_empty = rules[column], math.isnan(cell)
     start, blank = start_of(rule, cell), number_price(rule, cell, math.nan)
-    if math.isnan(start):
+    if math.isnan(start) or rule[FEE] > budget:
         return count
     if not is_empty and blank < budget and empty > slope * cell:
         count = _add(items, tags, count, _JUMP, column, empty - slope * cell, blank, math.nan)
@@ -193,8 +194,8 @@ def _add_numeric(
     sign, unit_price, bound = heading(rule, slope > 0)
     slides = slope != 0 and unit_price < math.inf and sign * start < bound
     entry = slope * start - empty if is_empty else 0.0
-    if is_empty and (slides or entry > 0):
-        count = _add(items, tags, count, _GATE, column, entry, 0.0, start)
+    if (is_empty or rule[FEE]) and (slides or entry > 0):
+        count = _add(items, tags, count, _GATE, column, entry, rule[FEE], start)
     if not slides:
         return count
     start, slope = sign * start, abs(slope)

@@ -24,7 +24,7 @@ _MOST_COLUMNS = 8
 _MOST_SHUFFLED = 50  # in all rows. A wider table is screened first
 _FEW_ROWS = 100
 _MOST_CLAIMS = 100
-_PRICE_KEYS = ("up", "down", "blank", "switch", "add_word", "drop_word")
+_PRICE_KEYS = ("up", "down", "blank", "switch", "add_word", "drop_word", "fee")
 _FIGURES = ["floor", "accuracy", "cheaters_stopped", "stopped_at_most"]
 
 

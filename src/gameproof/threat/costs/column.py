@@ -28,6 +28,7 @@ class ColumnPrice(Schema):
     integer: StrictBool = Field(False, description="true or false")
     missing: StrictFloat | Literal["stays"] | None = Field(None, description='a number or "stays"')
     blank: Amount | None = Field(None, description=_PRICE)
+    fee: Amount = Field(0.0, description=_PRICE)
     add_word: Amount | None = Field(None, description=_PRICE)
     drop_word: Amount | None = Field(None, description=_PRICE)
     switch: Amount | dict[Any, Amount] | None = Field(
@@ -50,7 +51,7 @@ class ColumnPrice(Schema):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.rewords:
-            if others := self.model_fields_set - {"add_word", "drop_word"}:
+            if others := self.model_fields_set - {"add_word", "drop_word", "fee"}:
                 raise ValueError(f"{min(others)!r} does not go with prices of words")
             return self
         fills = not math.isnan(self.fill)
@@ -74,9 +75,8 @@ class ColumnPrice(Schema):
         start = self.fill
         if is_categorical := categories is not None:
             start = categories if self.missing == "stays" else -1
-        return np.array(
-            [up, down, self.min, self.max, self.integer, start, blank, is_categorical, 1], float
-        )
+        limits = [self.min, self.max, self.integer, start]
+        return np.array([up, down, *limits, blank, is_categorical, 1, self.fee], float)
 
     def reach(self, cells: Array, gains: Array) -> Interval:
         """All that each numeric cell can become if its row's whole gain is spent on it."""
@@ -86,7 +86,8 @@ class ColumnPrice(Schema):
 
     def word_prices(self, edits: Array) -> Array:
         """Of each edit of a text, given as the numbers of words dropped and added: (edits, 2)."""
-        return np.asarray(edits @ np.array([self.drop_word or 0.0, self.add_word or 0.0]))
+        per_word = np.array([self.drop_word or 0.0, self.add_word or 0.0])
+        return np.asarray(edits @ per_word + self.fee * edits.any(axis=1))
 
     def numeric_claims(self) -> list[float]:
         """The categories named under `switch` that are numbers."""
@@ -94,7 +95,7 @@ class ColumnPrice(Schema):
         return [number for number in numbers if not math.isnan(number)]
 
     def offers(self, column: Hashable, categories: list[Any]) -> dict[int, float]:
-        """The price of claiming each category, by position. One past the last is the empty cell."""
+        """Each claim's price before the fee, by position. One past the last is the empty cell."""
         offers = {} if self.blank is None else {len(categories): self.blank}
         if isinstance(self.switch, float):
             return offers | dict.fromkeys(range(len(categories)), self.switch)

@@ -38,7 +38,7 @@ class FeatureCost(Cost):
     prices : dict
         Maps a column's name or position to the keys of its table in the threat file:
         `up`, `down`, `min`, `max`, `integer`, `missing`, `blank`, `switch`,
-        `add_word` and `drop_word`.
+        `add_word`, `drop_word` and `fee`.
 
     Examples
     --------

@@ -20,8 +20,8 @@ TIE = 1e-12
 
 # Fields of a column's rule. A price is infinite where the move is impossible. START is where a
 # move from an empty numeric cell begins (NaN if it stays); for categories, the code that stays.
-# FACTOR multiplies the prices of categories, which all rows share.
-UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL, FACTOR = FIELDS = range(9)
+# FACTOR multiplies the prices of categories, which all rows share. FEE is added to any change.
+UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL, FACTOR, FEE = FIELDS = range(10)
 
 
 @inner
@@ -47,7 +47,7 @@ def heading(rule: Array, upward: bool) -> tuple[float, float, float]:
 @inner
 def claim_price(rule: Array, listed: float) -> float:
     """Of changing to a category with this entry in `claim_prices`."""
-    return listed * rule[FACTOR] if listed < math.inf else listed
+    return listed * rule[FACTOR] + rule[FEE] if listed < math.inf else listed
 
 
 @inner
@@ -56,11 +56,12 @@ def number_price(rule: Array, old: float, new: float) -> float:
     if old == new or (math.isnan(old) and math.isnan(new)):
         return 0.0
     if math.isnan(new):
-        return float(rule[BLANK])
+        return float(rule[FEE] + rule[BLANK])
     start = start_of(rule, old)
     if math.isnan(start) or new > max(start, rule[HIGH]) or new < min(start, rule[LOW]):
         return math.inf
-    return 0.0 if new == start else float(rule[UP if new > start else DOWN] * abs(new - start))
+    slide = 0.0 if new == start else rule[UP if new > start else DOWN] * abs(new - start)
+    return float(rule[FEE] + slide)
 
 
 @inner
@@ -82,7 +83,8 @@ def farthest(
 ) -> Numbers:
     """Where a number ends if this much is spent on it. A direction at price 0 goes `free_step`."""
     sign, unit_price, bound = heading(rule, upward)
-    step = np.minimum(np.fmax(spend / unit_price, 0.0), math.inf if unit_price else free_step)
+    step = np.fmax((spend - rule[FEE]) / unit_price, 0.0)
+    step = np.minimum(step, math.inf if unit_price else free_step)
     end: Numbers = np.minimum(sign * start + step, np.maximum(sign * start, bound))
     if rule[INTEGER]:
         end = np.maximum(np.floor(end), sign * start)
@@ -92,7 +94,7 @@ def farthest(
 def reach(rule: Array, cells: Array, budgets: Array) -> Interval:
     """All that each numeric cell can become for less than its budget. Both have shape (rows,)."""
     is_empty = np.isnan(cells)
-    start = np.where(is_empty, rule[START], cells)
+    start = np.where(is_empty & (rule[FEE] < budgets), rule[START], cells)
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = (farthest(rule, start, up, budgets * (1 - TIE)) for up in (False, True))
     return Interval(low, high, is_empty | (number_price(rule, 0.0, math.nan) < budgets))
