@@ -62,15 +62,15 @@ def test_linear_model(seed):
 
 def test_many_columns_with_fees():
     rng = np.random.default_rng(0)
-    w, X = rng.uniform(0.5, 1.5, 24), rng.uniform(0, 1, (25, 24))
-    prices = {j: {"up": rng.uniform(0.5, 2), "max": 1, "fee": rng.uniform(0, 1)} for j in range(24)}
-    model = linear_model(w, -0.7 * w.sum())
-    response = gp.best_response(model, X, threat_of(prices, gain=9))
+    w, X = rng.uniform(0.5, 1.5, 80), rng.uniform(0, 1, (8, 80))
+    prices = {j: {"up": rng.uniform(0.5, 2), "max": 1, "fee": rng.uniform(0, 1)} for j in range(80)}
+    model = linear_model(w, -0.65 * w.sum())
+    response = gp.best_response(model, X, threat_of(prices, gain=15))
 
     def score_of(rows):
         return model.decision_function(pd.DataFrame(rows).to_numpy())
 
-    expected = cheapest_prices(score_of, pd.DataFrame(X).to_dict("records"), prices, 9)
+    expected = cheapest_prices(score_of, pd.DataFrame(X).to_dict("records"), prices, 15)
     assert_allclose(response.price, expected, atol=1e-5)
     assert response.exact.all()
 

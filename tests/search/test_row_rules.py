@@ -15,8 +15,9 @@ from sklearn.preprocessing import OneHotEncoder
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.models.model import Model
-from gameproof.search.actions import RowRules
+from gameproof.search.actions import ActionSet, RowRules
 from gameproof.search.exact import exact_attacks
+from gameproof.threat.costs.column import ColumnPrice
 
 PRICES = {
     "income": {"up": 1.1, "max": 5.0, "missing": 1.0, "blank": 0.9},
@@ -71,3 +72,12 @@ def test_price_factors_equal_separate_threats(kind):
     found = exact_attacks(asked, table, cost, limits, None, True, by_row)
     assert found.exact.all()
     assert_allclose(found.price, np.concatenate(expected), atol=1e-5)
+
+
+def test_equal_rows_at_different_prices_do_not_share_a_plan():
+    prices = {0: ColumnPrice(up=1.0, max=1.0), 1: ColumnPrice(up=1.0)}
+    rows, unlimited = np.arange(2), np.full(2, np.inf)
+    by_row = {0: RowRules(price_factor=np.array([1, 0.5]))}
+    actions = ActionSet(Table.of(np.zeros((2, 2))), prices, {}, rows, by_row)
+    solve = actions.solver(np.array([3.0, 0, 1, 0]), 1e-9, 100)
+    assert_allclose(solve(rows, np.full(2, 2.0), unlimited, unlimited)[1], [4, 4.5])

@@ -31,10 +31,12 @@ from gameproof.threat.costs.rules import (
 
 # Kinds of item. A SLIDE can be bought in part. A STEP is a whole number of units. A JUMP sets the
 # cell and rules out the column's other items. A GATE must be passed before the column's others.
-_SLIDE, _STEP, _JUMP, _GATE = range(4)
+# A HULL is never bought: until a fee's gate is settled, it bounds that gate and its slide together.
+_SLIDE, _STEP, _JUMP, _GATE, _HULL = range(5)
 # Fields of an item. VALUE is a target for jumps and gates, a change for steps, a bound for slides.
 _RATE, _RISE, _PRICE, _VALUE = range(4)
-_KIND, _COLUMN, _DEPTH, _BEST = range(4)
+# The search's bound counts an item from the depth SINCE to DEPTH, at which it is settled.
+_KIND, _COLUMN, _SINCE, _DEPTH, _BEST = range(5)
 
 _MEMO_AFTER = 64
 _MEMO_SLOTS = 1 << 14
@@ -71,7 +73,7 @@ def solve_rows(
     width, rules = len(rules), rules.copy()
     room = STEP_ITEMS * width + len(offers)
     items = np.empty((room, 4))
-    tags = np.empty((room, 4), np.int64)
+    tags = np.empty((room, 5), np.int64)
     work = np.empty((3, room + 1), np.int64)
     path = np.empty((2, room + 1))
     closed = np.zeros((2, width), np.int64)
@@ -200,6 +202,10 @@ def _add_numeric(
         return count
     start, slope = sign * start, abs(slope)
     if not rule[INTEGER]:
+        most = min(slope * (bound - start), need, slope * (budget - rule[FEE]) / unit_price)
+        if rule[FEE] and not is_empty and most > 0:
+            count = _add(items, tags, count, _HULL, column, most, 0.0, 0.0)
+            items[count - 1, _RATE] = unit_price / slope + rule[FEE] / most
         count = _add(items, tags, count, _SLIDE, column, slope * (bound - start), 0.0, sign * bound)
         items[count - 1, _RATE] = unit_price / slope
         return count
@@ -246,8 +252,9 @@ def _fingerprint(items: Array, tags: Array, count: int, budget: float) -> int:
     key = _mixed(count, budget)
     for item in range(count):
         kind, rate, rise = tags[item, _KIND], items[item, _RATE], items[item, _RISE]
-        key = _mixed(key + 4 * tags[item, _COLUMN] + kind, items[item, _PRICE])
-        key = _mixed(key, -rate if kind == _SLIDE and rise * rate > budget else rise)
+        key = _mixed(key + 8 * tags[item, _COLUMN] + kind, items[item, _PRICE])
+        is_endless = kind == _SLIDE and rise * rate > budget
+        key = _mixed(_mixed(key, rate), math.inf if is_endless else rise)
     return key
 
 
@@ -279,7 +286,7 @@ def _relax(
     before, after, rate, part, spent = 0.0, math.inf, 0.0, 0.0, price
     for rank in range(count):
         item = work[0, rank]
-        if tags[item, _DEPTH] < depth or closed[0, tags[item, _COLUMN]]:
+        if not tags[item, _SINCE] <= depth <= tags[item, _DEPTH] or closed[0, tags[item, _COLUMN]]:
             continue
         slides = tags[item, _KIND] == _SLIDE
         if not (slides or spent + items[item, _PRICE] < budget):
@@ -327,13 +334,15 @@ def _search(
     `closed` holds which columns are ruled out, and which have several items.
     """
     for item in range(count):
-        tags[item, _DEPTH] = count + 1
+        tags[item, _SINCE], tags[item, _DEPTH] = 0, count + 1
     # Gates and emptied numeric cells decide which slides exist, so they are settled first.
     choices = 0
     for item in range(count):
         if tags[item, _KIND] == _GATE or math.isnan(items[item, _VALUE]):
             work[1, choices], tags[item, _DEPTH] = item, choices
             choices += 1
+        elif tags[item, _KIND] == _HULL:  # it comes between its gate and its slide
+            tags[item, _DEPTH], tags[item + 1, _SINCE] = choices - 1, choices
     gates = choices
     for rank in range(count):
         item = work[0, rank]
