@@ -41,7 +41,8 @@ class Dataset:
         The labels, sorted.
     target : Target
     parent_totals, rows_before : pairs
-        For a partition: the `totals` of all partitions, and the `sizes` of the earlier ones.
+        For a partition or a sample of a larger dataset: its `totals`, and the `sizes` of the
+        earlier partitions.
     positions : int array of shape (rows,), or None
         For the result of `take`: where these rows were.
     """

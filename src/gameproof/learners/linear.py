@@ -1,7 +1,7 @@
 """What the learners of a linear score on encoded columns share."""
 
 from collections.abc import Collection, Hashable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
@@ -100,7 +100,8 @@ class LinearLearner(StrategicClassifier):
         size = sample_size(data.size, len(center), per_column)
         if size is None:
             return Sampled(parts), center
-        sample = with_numbers(data.sample(size), self.encoding_.numeric)
+        drawn = replace(data.sample(size), parent_totals=data.totals)  # weighed as among all rows
+        sample = with_numbers(drawn, self.encoding_.numeric)
         return Sampled(parts, InMemory(encoded(sample, self.encoding_))), center
 
     def _geometry(self, table: Table) -> tuple[Geometry, Array]:
