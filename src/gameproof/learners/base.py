@@ -119,7 +119,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
 
     def form(self) -> Form:
         """The whole decision in raw columns. Raises `NotExact` if it rests on Python functions."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # quicker, and every prediction comes here
+            check_is_fitted(self)
         return Form(self._features, [], self.score_form(), self._sign, 0.0)
 
     def get_state(self) -> Content:

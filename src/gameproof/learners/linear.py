@@ -118,10 +118,12 @@ class LinearLearner(StrategicClassifier):
     def score_form(self) -> Linear:
         encoding, inputs, w = self.encoding_, self._features, self.coef_[0]
         slopes, empty = np.zeros((2, len(inputs)))
-        numeric = inputs.get_indexer(encoding.numeric)
-        slopes[numeric] = w[: len(numeric)]
+        count = len(encoding.numeric)
+        numeric = slice(None) if count == len(inputs) else inputs.get_indexer(encoding.numeric)
+        slopes[numeric] = w[:count]
         empty[numeric] = slopes[numeric] * encoding.means
-        empty[inputs.get_indexer(encoding.flagged)] += w[len(numeric) :][: len(encoding.flagged)]
+        for name in encoding.flagged:
+            empty[inputs.get_loc(name)] += w[encoding.starts[name]]
         codes, terms, claimable = {}, {}, self._priced_columns() if encoding.categories else set()
         for name, known in encoding.categories.items():
             weights = w[encoding.starts[name] :][: len(known) + 1]

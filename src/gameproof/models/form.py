@@ -49,12 +49,11 @@ class Linear(NamedTuple):
         is_number = _numeric(table, [*self.codes, *self.words])
         numeric = table.names if is_number.all() else table.names[is_number]
         numbers, missing = table.matrix(numeric), table.with_missing(numeric)
-        scores = np.full(len(table), float(self.intercept))
+        parts, weights = [numbers], self.slopes[is_number]
         if self.empty is not None and len(missing):
-            numbers, is_empty = _split_empty(numbers)
-            scores += Design([is_empty]).times(self.empty[is_number])
-        if len(numeric):
-            scores += Design([numbers]).times(self.slopes[is_number])
+            parts, weights = list(_split_empty(numbers)), np.append(weights, self.empty[is_number])
+        scores = Design(parts).times(weights) if len(numeric) else np.zeros(len(table))
+        scores += self.intercept
         for position, known in self.codes.items():
             scores += self.terms[position][table.codes(table.names[position], known)]
         for position, weights in self.words.items():
@@ -139,9 +138,9 @@ class Form:
         if self.steps or isinstance(self.score, Faces):
             raise TypeError("Only a sum of terms or of leaves in raw columns has margins.")
         margins = self.score.scores(table)
-        margins *= self.sign
-        margins -= self.boundary
-        return margins
+        if self.sign < 0:
+            return np.subtract(-self.boundary, margins, out=margins)
+        return margins - self.boundary if self.boundary else margins
 
 
 def in_float32(numbers: Array) -> Array:
