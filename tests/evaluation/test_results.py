@@ -135,3 +135,14 @@ def test_any_classifier_can_be_the_learner():
         gp.compare(X, y, threat, LinearRegression)
     with pytest.raises(gp.InputError, match="takes no sample_weight"):
         gp.compare(X, y, threat, KNeighborsClassifier, sample_weight=1 + y)
+
+
+def test_partitions_give_the_same_figures_but_no_frame_of_rows():
+    array = pytest.importorskip("dask.array")
+    X, y = people(40_000)
+    threat = gp.Threat(gp.NormCost(), favorable=1, gain=0.5)
+    model = LogisticRegression().fit(X := X.to_numpy(), y)
+    result = gp.audit(model, array.from_array(X, (10_000, 7)), array.from_array(y, 10_000), threat)
+    assert result.floor == pytest.approx(gp.audit(model, X, y, threat).floor)
+    with pytest.raises(gp.InputError, match="keeps only sums"):
+        result.per_row  # noqa: B018

@@ -29,7 +29,8 @@ class Attacks:
     """Per row: whether it is accepted as it stands, the price of acceptance, and if that is proven.
 
     `free_entry` says why the model lets everybody in for nothing, where the cost knows a reason.
-    `not_exact` says why the model could only be probed, if so.
+    `not_exact` says why the model could only be probed, if so. `score` holds the rows' acceptance
+    scores, if the search had them anyway.
     """
 
     accepted: Array
@@ -38,6 +39,7 @@ class Attacks:
     moves: list[Move] = field(default_factory=list)
     free_entry: str | None = None
     not_exact: str | None = None
+    score: Array | None = None
 
     @classmethod
     def none_yet(cls, accepted: Array) -> Self:

@@ -148,10 +148,11 @@ def forest_attacks(
     search: ForestSearch, limits: Array, most_nodes: int | None, with_moves: bool
 ) -> Attacks:
     attacks, rejected = Attacks.none_yet(search.accepted), search.rows
+    attacks.score = search.scores(search.table)
     if not len(rejected):
         return attacks
     most_nodes = most_nodes or MOST_NODES
-    scores = search.scores(search.table.take(rejected))
+    scores = attacks.score[rejected]
     needs = np.maximum(search.boundary - scores, 0)
     tie = np.full(len(needs), search.trees.rounding)
     effort = most_nodes, most_nodes if with_moves else _POLISH_NODES

@@ -47,7 +47,8 @@ class PerRow:
             moved = table.edited(followed(search.read_followers, table, attacks.moves))
             reach = Reach(np.full(len(table), -np.inf), np.full(len(table), np.inf))
             reach.low[rows] = model.acceptance_scores(moved.take(rows))
-        score, proven = model.acceptance_scores(table), attacks.exact | has_way
+        score = model.acceptance_scores(table) if attacks.score is None else attacks.score
+        proven = attacks.exact | has_way
         return cls(score, attacks.accepted, attacks.price, proven, gains > 0, model.boundary, reach)
 
     @property
