@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gameproof._util.errors import DataWarning, InputError, NotInMemory, listing
 from gameproof.data.dataset import Dataset
@@ -29,11 +29,11 @@ from gameproof.threat.threat import Threat, checked
 
 
 def audit(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: object,
+    X: object,
+    y: ArrayLike,
     threat: Threat,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     threshold: float | None = None,
     *,
     search_limit: int | None = None,
@@ -74,14 +74,16 @@ def audit(
     return result
 
 
-def audited_rows(X: Any, y: Any, threat: Threat, sample_weight: Any = None) -> Dataset:
+def audited_rows(
+    X: object, y: ArrayLike, threat: Threat, sample_weight: ArrayLike | None = None
+) -> Dataset:
     """Each partition must be judged as it would be among all rows."""
     data = dataset_of(X, y, threat, sample_weight)
     return data if data.preview.table.context else with_context(data, threat)
 
 
 def audit_each(
-    pairs: list[tuple[Any, Dataset]],
+    pairs: list[tuple[object, Dataset]],
     threat: Threat,
     threshold: float | None = None,
     search_limit: int | None = None,
@@ -114,7 +116,9 @@ class _FloorScorer:
     threat: Threat
     threshold: float | None
 
-    def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(
+        self, model: object, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         data = audited_rows(X, y, checked(self.threat), sample_weight)
         return audit_each([(model, data)], self.threat, self.threshold).floor
 
@@ -125,7 +129,7 @@ class _FloorScorer:
 
 def _play_out(
     data: Dataset,
-    estimator: Any,
+    estimator: object,
     threat: Threat,
     threshold: float | None,
     limit: int | None,

@@ -106,7 +106,9 @@ class UnchangeableBoosting(PlainBoosting):
         return forest
 
 
-def fit_baselines(hardened: Any, data: Dataset, tuning: Dataset, threat: Threat) -> dict[str, Any]:
+def fit_baselines(
+    hardened: object, data: Dataset, tuning: Dataset, threat: Threat
+) -> dict[str, object]:
     """Of the same family as the hardened model, and with its settings where they carry over."""
     kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
     options = {"threat": threat}

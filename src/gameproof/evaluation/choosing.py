@@ -1,7 +1,6 @@
 """Which learner to use, judged within the training rows."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ _MOST_VALIDATED = 5_000
 _MARGIN = 0.005  # by which a later, more complex learner must win
 
 
-def candidates(learner: Any, threat: Threat, only_linear: bool = False) -> list[BaseEstimator]:
+def candidates(learner: object, threat: Threat, only_linear: bool = False) -> list[BaseEstimator]:
     """The learner given by name, class or example; or if None, all that can use the cost."""
     if learner is None:
         able = [kind for kind in LEARNERS.values() if isinstance(threat.cost, kind.usable_costs)]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
 from gameproof._util.errors import InputError, NotInMemory
@@ -92,12 +93,12 @@ class Comparison:
 
 
 def compare(
-    X: Any,
-    y: Any,
+    X: object,
+    y: ArrayLike,
     threat: Threat,
     learner: str | BaseEstimator | type[BaseEstimator] | None = None,
     test: tuple[Any, ...] | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     order_by: str | None = None,
     *,
     cv: int | Splitter | None = None,
@@ -148,7 +149,7 @@ def compare(
         data.preview.table.require(threat.person, "the threat names as person")
     data.map_reduce(_check_numbers, threat)
     data = with_context(data, threat, left_out_columns(data, threat))  # the same in every fold
-    trials: dict[str, list[tuple[Any, Dataset]]] = defaultdict(list)
+    trials: dict[str, list[tuple[BaseEstimator, Dataset]]] = defaultdict(list)
 
     def train_and_test(
         estimator: BaseEstimator, train: Dataset, tune: Dataset, unseen: Dataset

@@ -123,5 +123,5 @@ def stakes(threat: Assumptions) -> str:
     return f"accepting a cheater costs {accept}, and rejecting a deserving person {reject}"
 
 
-def _is_amount(value: Any) -> bool:
+def _is_amount(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool | np.bool_) and value == value

@@ -1,10 +1,8 @@
 """The cheapest way into an intersection of halfspaces, under linear costs."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from scipy.optimize import linprog
+from scipy.optimize import OptimizeResult, linprog
 
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array, Table
@@ -99,7 +97,7 @@ class _Entry:
         return np.asarray(after)
 
 
-def _solved(costs: Array, matrix: Array, limits: Array, bounds: Any) -> Any:
+def _solved(costs: Array, matrix: Array, limits: Array, bounds: object) -> OptimizeResult:
     result = linprog(costs, matrix, limits, bounds=bounds)
     if result.x is None:
         raise RuntimeError(f"A linear program over the rule's faces failed: {result.message}")

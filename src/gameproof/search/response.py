@@ -70,8 +70,8 @@ class Response:
 
 
 def best_response(
-    model: Any,
-    X: Any,
+    model: object,
+    X: object,
     threat: Threat,
     max_price: float | None = None,
     *,
