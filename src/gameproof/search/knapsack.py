@@ -106,9 +106,10 @@ def solve_rows(
                         last_rise, last_price = rise, price
             elif not rules[column, CATEGORICAL]:
                 plain = not math.isnan(cell) and rules[column, BLANK] == math.inf
-                unit_price = rules[column, UP if terms[at] > 0 else DOWN]
-                if plain and unit_price >= worst_rate * abs(terms[at]):
-                    continue
+                if plain and worst_rate < math.inf:
+                    way = UP if terms[at] > 0 else DOWN  # a row's own prices may not be in order
+                    if not len(bounded) or rules[column, way] >= worst_rate * abs(terms[at]):
+                        continue
                 count = _add_numeric(
                     items, tags, count, rules, column, cell, terms[at], terms[at + 1], budget, aim
                 )
@@ -116,7 +117,7 @@ def solve_rows(
                     slid_rise += items[first, _RISE]
                     if items[first, _RATE] > 0:
                         slid_price += items[first, _RISE] * items[first, _RATE]
-                    slid_rate = max(slid_rate, items[first, _RATE])  # a row's order may differ
+                    slid_rate = max(slid_rate, items[first, _RATE])
                     if slid_rise >= aim or slid_price >= budget:
                         worst_rate = slid_rate
             closed[0, column] = 0
@@ -188,7 +189,7 @@ def _add_numeric(
     """Append the items of one numeric cell, and return how many items there now are."""
     rule, is_empty = rules[column], math.isnan(cell)
     start, blank = start_of(rule, cell), number_price(rule, cell, math.nan)
-    if math.isnan(start) or rule[FEE] > budget:
+    if math.isnan(start) or (rule[FEE] and rule[FEE] >= budget):
         return count
     if not is_empty and blank < budget and empty > slope * cell:
         count = _add(items, tags, count, _JUMP, column, empty - slope * cell, blank, math.nan)
@@ -202,8 +203,8 @@ def _add_numeric(
         return count
     start, slope = sign * start, abs(slope)
     if not rule[INTEGER]:
-        most = min(slope * (bound - start), need, slope * (budget - rule[FEE]) / unit_price)
-        if rule[FEE] and not is_empty and most > 0:
+        if rule[FEE] and not is_empty and need > 0:
+            most = min(slope * (bound - start), need, slope * (budget - rule[FEE]) / unit_price)
             count = _add(items, tags, count, _HULL, column, most, 0.0, 0.0)
             items[count - 1, _RATE] = unit_price / slope + rule[FEE] / most
         count = _add(items, tags, count, _SLIDE, column, slope * (bound - start), 0.0, sign * bound)
@@ -252,9 +253,10 @@ def _fingerprint(items: Array, tags: Array, count: int, budget: float) -> int:
     key = _mixed(count, budget)
     for item in range(count):
         kind, rate, rise = tags[item, _KIND], items[item, _RATE], items[item, _RISE]
-        key = _mixed(key + 8 * tags[item, _COLUMN] + kind, items[item, _PRICE])
-        is_endless = kind == _SLIDE and rise * rate > budget
-        key = _mixed(_mixed(key, rate), math.inf if is_endless else rise)
+        # A slide has a rate and no price, and its length is no limit if the budget ends first.
+        slides = kind == _SLIDE
+        key = _mixed(key + 8 * tags[item, _COLUMN] + kind, rate if slides else items[item, _PRICE])
+        key = _mixed(key, math.inf if slides and rise * rate > budget else rise)
     return key
 
 
