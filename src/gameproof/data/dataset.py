@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gameproof._util.errors import InputError
-from gameproof.data.labels import Target, class_shares, favorable_position, sorted_labels
+from gameproof.data.labels import MISTAKES, Target, class_shares, favorable_position, sorted_labels
 from gameproof.data.partitions import InMemory, Partitions
 from gameproof.data.table import Array, Context, Table
 from gameproof.data.values import find_value
@@ -40,9 +40,11 @@ class Dataset:
     classes : array of shape (2,)
         The labels, sorted.
     target : Target
-    parent_totals, rows_before : pairs
-        For a partition or a sample of a larger dataset: its `totals`, and the `sizes` of the
-        earlier partitions.
+    row_stakes : float array of shape (rows,), or None unless the stakes are formulas
+        Their values, worked out while the table still had all its columns.
+    parent_totals, parent_staked, rows_before : pairs
+        For a partition or a sample of a larger dataset: its `totals` and `staked`, and the `sizes`
+        of the earlier partitions.
     positions : int array of shape (rows,), or None
         For the result of `take`: where these rows were.
     """
@@ -52,7 +54,9 @@ class Dataset:
     sample_weight: Array | None
     classes: Array
     target: Target
+    row_stakes: Array | None = None
     parent_totals: tuple[float, float] | None = None
+    parent_staked: tuple[float, float] | None = None
     rows_before: tuple[int, int] = (0, 0)
     positions: Array | None = None
 
@@ -64,7 +68,9 @@ class Dataset:
             raise InputError(f"There are {len(table):,} rows but {len(is_last):,} labels.")
         favors_last = find_value(target.favorable, classes.tolist()) == len(classes) - 1
         deserving = is_last if favors_last else ~is_last
-        return Dataset(table, deserving, target.sample_weight(table, weights), classes, target)
+        counts = target.sample_weight(table, weights)
+        stakes = None if target.row_stakes is None else target.row_stakes(table, deserving)
+        return Dataset(table, deserving, counts, classes, target, stakes)
 
     @cached_property
     def sizes(self) -> tuple[int, int]:
@@ -84,17 +90,45 @@ class Dataset:
         cheaters, deserving = np.bincount(self.deserving, self.sample_weight, minlength=2)
         return float(cheaters), float(deserving)
 
+    @property
+    def money(self) -> Array | None:
+        """Shape (rows,): what a mistake on each row costs, or None unless the stakes state it.
+
+        Neither sample weights nor a tilt are in it.
+        """
+        stakes = self.target.stakes
+        if isinstance(stakes, str) or self.row_stakes is not None:
+            return self.row_stakes
+        by_class = np.array([stakes[mistake] for mistake in MISTAKES], float)
+        return np.asarray(by_class[self.deserving.view(np.uint8)])
+
+    @property
+    def relative_weights(self) -> Array | None:
+        """Shape (rows,): each row's weight in accuracy within its class, or None if all are 1."""
+        if self.row_stakes is None or self.sample_weight is None:
+            return self.sample_weight if self.row_stakes is None else self.row_stakes
+        return np.asarray(self.sample_weight * self.row_stakes)
+
+    @cached_property
+    def staked(self) -> tuple[float, float]:
+        """The summed `relative_weights` of each class."""
+        if self.row_stakes is None:
+            return self.totals
+        cheaters, deserving = np.bincount(self.deserving, self.relative_weights, minlength=2)
+        return float(cheaters), float(deserving)
+
     @cached_property
     def shares(self) -> tuple[float, float]:
         """The share of accuracy that rests on each class, under the stakes."""
-        return class_shares(self.target.stakes, self.parent_totals or self.totals)
+        return class_shares(self.target.stakes, self.parent_staked or self.staked, self.target.tilt)
 
     @cached_property
     def weights(self) -> Array:
         """Shape (rows,): sample weights times stakes, which sum to 1 over all partitions."""
-        per_unit = np.divide(self.shares, self.parent_totals or self.totals)
+        per_unit = np.divide(self.shares, self.parent_staked or self.staked)
         weights: Array = per_unit[self.deserving.view(np.uint8)]
-        return weights if self.sample_weight is None else weights * self.sample_weight
+        relative = self.relative_weights
+        return weights if relative is None else weights * relative
 
     @property
     def fractions(self) -> Array:
@@ -151,6 +185,10 @@ class Dataset:
         """The same labels and weights, with `change(table, *args)` for each partition's cells."""
         return replace(self, table=change(self.table, *args))
 
+    def tilted(self, factor: float) -> "Dataset":
+        """The same rows, with the deserving's stakes times `factor` in `weights` and `shares`."""
+        return replace(self, target=self.target._replace(tilt=self.target.tilt * factor))
+
     def with_context(self, context: Context) -> "Dataset":
         """The same rows, with `context` on the table of every partition and subset."""
         return self.map_tables(Table.with_context, context)
@@ -163,8 +201,9 @@ class Dataset:
     def take(self, rows: Array) -> "Dataset":
         """The rows at these positions, as a dataset of their own."""
         weights = None if self.sample_weight is None else self.sample_weight[rows]
+        stakes = None if self.row_stakes is None else self.row_stakes[rows]
         table, deserving = self.table.take(rows), self.deserving[rows]
-        return Dataset(table, deserving, weights, self.classes, self.target, positions=rows)
+        return Dataset(table, deserving, weights, self.classes, self.target, stakes, positions=rows)
 
     def filter(self, mask: Callable[["Dataset"], Array]) -> "Dataset":
         """The rows that `mask` marks in each partition, as a dataset of their own."""
@@ -172,14 +211,16 @@ class Dataset:
 
     def sample(self, per_class: int, columns: pd.Index | None = None) -> "Dataset":
         """About so many rows of each class, in memory, with weights that stand for all rows."""
-        drawn = self._draw(np.divide(per_class, [self.sizes, self.totals]), columns)
+        drawn = self._draw(np.divide(per_class, [self.sizes, self.totals, self.staked]), columns)
         weights = np.concatenate([np.asarray(each.sample_weight) for each in drawn])
+        stakes = [each.row_stakes for each in drawn if each.row_stakes is not None]
         return Dataset(
             Table.joined([each.table for each in drawn]).with_context(drawn[0].table.context),
             np.concatenate([each.deserving for each in drawn]),
             None if (weights == 1).all() else weights,
             self.classes,
             self.target,
+            np.concatenate(stakes) if stakes else None,
         )
 
     def collect(self, rows: int, nbytes: int) -> "Dataset":
@@ -193,13 +234,14 @@ class Dataset:
     def _draw(self, rates: Array, columns: pd.Index | None) -> list["Dataset"]:
         """The drawn rows of each partition that has any.
 
-        `rates` of shape (2, 2) holds each class's chance per row, and per unit of weight. Drawing
-        by the larger keeps a rare class and heavy rows.
+        `rates` of shape (3, 2) holds each class's chance per row, per unit of sample weight, and
+        per unit of relative weight. Drawing by the largest keeps a rare class and heavy rows.
         """
         sides = self.deserving.view(np.uint8)
         chances = rates[0][sides]
-        if self.sample_weight is not None:
-            chances = np.maximum(chances, rates[1][sides] * self.sample_weight)
+        for rate, sizes in zip(rates[1:], (self.sample_weight, self.relative_weights), strict=True):
+            if sizes is not None:
+                chances = np.maximum(chances, rate[sides] * sizes)
         # One stream of numbers runs through all partitions, with one draw per row.
         random = np.random.Generator(np.random.PCG64(_SEED).advance(sum(self.rows_before)))
         rows = np.flatnonzero(random.random(self.size) < chances)

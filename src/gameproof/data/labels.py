@@ -1,7 +1,7 @@
 """Check labels and sample weights, and weigh the two classes by the stakes."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,15 +15,22 @@ from gameproof.data.table import Array, Table
 from gameproof.data.values import find_value
 
 _HEAVIEST, _LIGHTEST = 1e100, 1e-100  # so that sums of squared weights are still numbers
-Stakes: TypeAlias = Literal["balanced", "equal"] | Mapping[str, float]
+Stakes: TypeAlias = Literal["balanced", "equal"] | Mapping[str, float | str]
+MISTAKES = "false_accept", "false_reject"  # on a cheater, and on a deserving row
 
 
 class Target(NamedTuple):
-    """What makes labels into a goal: the label that people want, and what each row counts for."""
+    """What makes labels into a goal: the label that people want, and what each row counts for.
+
+    Where the stakes are formulas, `row_stakes(table, deserving)` gives the money on each row. It
+    must pickle. `tilt` multiplies the stakes of the deserving.
+    """
 
     favorable: object
     stakes: Stakes = "balanced"
     weight_column: Hashable = None
+    row_stakes: Callable[[Table, Array], Array] | None = None
+    tilt: float = 1.0
 
     def sample_weight(self, table: Table, given: ArrayLike | None) -> Array | None:
         """Shape (rows,): the `given` weights, or else the weight column. None without either."""
@@ -35,17 +42,26 @@ class Target(NamedTuple):
         return _summable(table.numbers(name), f"The weight in column {name!r}", name)
 
 
-def class_shares(stakes: Stakes, totals: Iterable[float]) -> tuple[float, float]:
-    """The shares of accuracy that rest on cheaters and deserving, given their summed weights."""
-    if stakes == "balanced":
-        return 0.5, 0.5
-    cheaters, deserving = map(float, totals)
+def differ_by_row(stakes: Stakes) -> bool:
+    """Whether any of the stakes is a formula."""
+    return not isinstance(stakes, str) and any(isinstance(each, str) for each in stakes.values())
+
+
+def class_shares(stakes: Stakes, totals: Iterable[float], tilt: float = 1) -> tuple[float, float]:
+    """The shares of accuracy that rest on cheaters and deserving, given their summed weights.
+
+    Where the stakes differ by row, those weights must have each row's money in them.
+    """
+    cheaters, deserving = (1.0, 1.0) if stakes == "balanced" else map(float, totals)
     if not isinstance(stakes, str):
-        exponent = math.frexp(max(stakes.values()))[1]  # scaling by a power of two is exact
-        cheaters *= math.ldexp(stakes["false_accept"], -exponent)
-        deserving *= math.ldexp(stakes["false_reject"], -exponent)
-        if min(cheaters, deserving) < _LIGHTEST * max(cheaters, deserving):
+        if not differ_by_row(stakes):
+            accept, reject = (float(stakes[mistake]) for mistake in MISTAKES)
+            exponent = math.frexp(max(accept, reject))[1]  # scaling by a power of two is exact
+            cheaters *= math.ldexp(accept, -exponent)
+            deserving *= math.ldexp(reject, -exponent)
+        if min(cheaters, deserving) <= _LIGHTEST * max(cheaters, deserving):
             raise InputError("The stakes leave one class no weight. Bring them closer together.")
+    deserving *= tilt
     return cheaters / (cheaters + deserving), deserving / (cheaters + deserving)
 
 

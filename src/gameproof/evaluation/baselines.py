@@ -61,9 +61,7 @@ class PlainBoosting(StrategicBoostingClassifier):
     """LightGBM with the same columns, stakes and settings, trained as if nobody gamed."""
 
     def _linear(self, data: Dataset) -> StrategicLogisticRegression:
-        return PlainLogisticRegression(self.threat_).fit(
-            data.table, data.labels, data.sample_weight
-        )
+        return PlainLogisticRegression(self.threat_).fit_dataset(data)
 
     def _grow(
         self,
@@ -132,7 +130,7 @@ def retuned(
     if isinstance(plain, PlainBoosting):  # the best attacks take too long: good ones, on a sample
         sample, gap, steps = data.take(class_sample(data, np.arange(data.size), 1000)), math.inf, 30
         # The sample keeps the classes' shares of the whole.
-        scale = np.divide(data.totals, sample.totals)[sample.deserving.view(np.uint8)]
+        scale = np.divide(data.staked, sample.staked)[sample.deserving.view(np.uint8)]
         weights = scale if sample.sample_weight is None else scale * sample.sample_weight
         data = replace(sample, sample_weight=weights)
     model, players = Model(plain, data.table, threat), threat.gaming(data.deserving)

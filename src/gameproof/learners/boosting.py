@@ -123,9 +123,7 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         self.trees_ = self.trees_._replace(forest=forest._replace(value=self._sign * forest.value))
 
     def _linear(self, data: Dataset) -> StrategicLogisticRegression:
-        return StrategicLogisticRegression(self.threat_).fit(
-            data.table, data.labels, data.sample_weight
-        )
+        return StrategicLogisticRegression(self.threat_).fit_dataset(data)
 
     def _coding(self, linear: Linear) -> Trees:
         """Categories become ranks of their linear terms: LightGBM constrains only numbers."""

@@ -100,7 +100,8 @@ class LinearLearner(StrategicClassifier):
         size = sample_size(data.size, len(center), per_column)
         if size is None:
             return Sampled(parts), center
-        drawn = replace(data.sample(size), parent_totals=data.totals)  # weighed as among all rows
+        # Weighed as among all rows.
+        drawn = replace(data.sample(size), parent_totals=data.totals, parent_staked=data.staked)
         sample = with_numbers(drawn, self.encoding_.numeric)
         return Sampled(parts, InMemory(encoded(sample, self.encoding_))), center
 

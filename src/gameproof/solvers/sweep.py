@@ -17,16 +17,17 @@ def best_cutoff(levels: Array, data: Dataset, slack: float = 0.0) -> tuple[float
     the threshold plus `slack` is at least its level. `high` is the lowest deserving level that
     stays accepted, and `low` the highest stopped cheater's; either is infinite if there is none.
     """
+    relative, units = data.relative_weights, np.divide(data.shares, data.staked)
 
     def ordered(side: int) -> tuple[Array, Array]:
         members = data.deserving if side else ~data.deserving
-        unit = data.shares[side] / data.totals[side]
-        if data.sample_weight is None:
+        unit = units[side]
+        if relative is None:
             values = _members(levels, members)
             values.sort()
             return values, np.broadcast_to(unit, len(values))
-        members = members & (data.sample_weight > 0)
-        values, weights = _members(levels, members), _members(data.sample_weight, members)
+        members = members & (relative > 0)
+        values, weights = _members(levels, members), _members(relative, members)
         order, values = quick_sorted(values)
         return values, np.broadcast_to(weights[order] * unit, len(values))
 

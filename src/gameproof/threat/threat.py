@@ -42,6 +42,7 @@ class Settings(Schema):
     stakes: Literal["balanced", "equal"] | dict[str, Any] = Field(
         "balanced", description='"balanced", "equal", or a table of false_accept and false_reject'
     )
+    share: StrictFloat = Field(1.0, ge=0, le=1, description="a number from 0 to 1")
     label: StrictStr | None = Field(None, description="a column's name")
     ignore: list[StrictStr] = Field([], description="a list of column names")
     keep: list[StrictStr] = Field([], description="a list of column names")
@@ -71,6 +72,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
     stakes : "balanced", "equal" or dict
         The weight of each kind of mistake: `{"false_accept": 2.5, "false_reject": 1}`.
         "balanced" gives both classes the same total weight; "equal" is plain accuracy.
+    share : float
+        Learners train for this share of those in `who` gaming. The floor assumes that all do.
     label, ignore, weight : column names
         The true labels, columns to leave out, and row weights. No learner reads these.
     text : column names
@@ -100,6 +103,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         gain: float | str,
         who: Literal["cheaters", "everyone"] = "cheaters",
         stakes: Literal["balanced", "equal"] | Mapping[str, float] = "balanced",
+        share: float = 1.0,
         label: str | None = None,
         ignore: Sequence[str] = (),
         weight: str | None = None,
@@ -114,6 +118,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         self.gain = gain
         self.who = who
         self.stakes = stakes
+        self.share = share
         self.label = label
         self.ignore = ignore
         self.weight = weight
@@ -157,6 +162,11 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         if both := set(self.frozen).intersection(self.derived or ()):
             raise InputError(f"Column {min(both)!r} is both derived and frozen. Keep one.")
         return settings
+
+    @property
+    def states_stakes(self) -> bool:
+        """Whether the stakes are money, so that a loss can be given."""
+        return not isinstance(self.stakes, str)
 
     def text_columns(self) -> list[Hashable]:
         return list(dict.fromkeys([*self.text, *self.cost.reworded_columns()]))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from gameproof.data.dask.partitions import DaskPartitions, not_in_memory
 from gameproof.data.dataset import Dataset
 from gameproof.data.labels import Target, require_both, sorted_labels
 from gameproof.data.table import Array, Context, Table
+
+_Pair: TypeAlias = tuple[float, float]
 
 _PREVIEW = 2000  # rows of each class
 # A table this small costs less to collect than a solver's round trips to it.
@@ -39,17 +42,19 @@ class DaskDataset(Dataset):
         summaries = partitions.gather(_summary)
         if not summaries:
             raise InputError("The data has no rows.")
-        sizes, totals, labels, nbytes = zip(*summaries.values(), strict=True)
+        sizes, totals, staked, labels, nbytes = zip(*summaries.values(), strict=True)
         ends = [tuple(end) for end in np.cumsum([(0, 0), *sizes], axis=0).tolist()]
         self.target, self.classes = target, sorted_labels(np.concatenate(labels))[0]
         self.sizes, self.totals = ends[-1], tuple(np.sum(totals, axis=0).tolist())
+        self.staked = tuple(np.sum(staked, axis=0).tolist())
         require_both(target.favorable, self.classes, self.totals)
         self._nbytes, self._context = sum(nbytes), context
         before = dict(zip(summaries, ends, strict=False))
         held = partitions.held_if_room(self._nbytes)
-        self._partitions = held.map_each(_placed, before, self.classes, self.totals).persist()
+        whole = self.classes, self.totals, self.staked
+        self._partitions = held.map_each(_placed, before, *whole).persist()
 
-    table = deserving = sample_weight = property(not_in_memory)
+    table = deserving = sample_weight = row_stakes = property(not_in_memory)
 
     @property
     def partitions(self) -> DaskPartitions:
@@ -63,6 +68,14 @@ class DaskDataset(Dataset):
         changed = copy(self)
         changed._partitions = self._partitions.map(Dataset.map_tables, change, *args)
         changed.preview = self.preview.map_tables(change, *args)
+        return changed
+
+    def tilted(self, factor: float) -> Dataset:
+        changed = copy(self)
+        vars(changed).pop("shares", None)
+        changed.preview = self.preview.tilted(factor)
+        changed.target = changed.preview.target
+        changed._partitions = self._partitions.map(Dataset.tilted, factor)
         return changed
 
     def with_context(self, context: Context) -> Dataset:
@@ -106,14 +119,16 @@ def _is_reordered(rows: pd.Index, labels: pd.Index) -> bool:
     return not rows.equals(labels) and bool(rows.isin(labels).all() and labels.isin(rows).all())
 
 
-def _summary(data: Dataset) -> tuple[tuple[int, int], tuple[float, float], Array, int]:
-    return data.sizes, data.totals, data.classes, data.table.nbytes
+def _summary(data: Dataset) -> tuple[tuple[int, int], _Pair, _Pair, Array, int]:
+    return data.sizes, data.totals, data.staked, data.classes, data.table.nbytes
 
 
 def _placed(
-    data: Dataset, before: tuple[int, int], classes: Array, totals: tuple[float, float]
+    data: Dataset, before: tuple[int, int], classes: Array, totals: _Pair, staked: _Pair
 ) -> Dataset:
-    return replace(data, classes=classes, parent_totals=totals, rows_before=before)
+    return replace(
+        data, classes=classes, parent_totals=totals, parent_staked=staked, rows_before=before
+    )
 
 
 def _filtered(data: Dataset, mask: Callable[[Dataset], Array]) -> Dataset | None:
