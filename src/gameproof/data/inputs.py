@@ -5,9 +5,9 @@ from typing import cast
 
 from numpy.typing import ArrayLike
 
-from gameproof.data.dask import is_dask
 from gameproof.data.dataset import Dataset
 from gameproof.data.labels import Target, require_both
+from gameproof.data.partitions import is_dask
 from gameproof.data.table import Array, Table
 
 

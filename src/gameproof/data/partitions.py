@@ -44,6 +44,11 @@ class InMemory(Generic[T]):
         return self
 
 
+def is_dask(X: object) -> bool:
+    """Whether this is a Dask collection, without loading Dask."""
+    return hasattr(type(X), "__dask_graph__") and hasattr(X, "npartitions")
+
+
 def added(left: Any, right: Any) -> Any:
     """Tuples add by place and dictionaries by key. Lists join."""
     if isinstance(left, tuple):

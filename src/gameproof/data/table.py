@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gameproof._util.errors import ROW, InputError, quoted, suggestion
-from gameproof.data.dask import is_dask
 from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt
+from gameproof.data.partitions import is_dask
 from gameproof.data.words import Bag
 
 Array: TypeAlias = NDArray[Any]

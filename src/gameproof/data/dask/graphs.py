@@ -12,7 +12,7 @@ from dask.optimization import cull
 from distributed import Client, futures_of
 
 from gameproof._util.errors import InputError
-from gameproof.data.dask import is_dask
+from gameproof.data.partitions import is_dask
 
 # What users pass, with no common type: a Dask array, frame or series, or labels in memory.
 Collection: TypeAlias = Any
