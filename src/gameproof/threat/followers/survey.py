@@ -12,6 +12,7 @@ from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.followers.discovery import find_relations
 from gameproof.threat.followers.following import Followers
+from gameproof.threat.followers.propagation import propagate
 from gameproof.threat.followers.relations import Relation
 from gameproof.threat.followers.rule import FEWEST_ROWS
 from gameproof.threat.followers.sample import Sample, as_numbers, sampled
@@ -38,7 +39,7 @@ def followers_in(
     coded = [name for name, price in prices.items() if price.switch is not None]
     found = relations_in(rows, threat, coded)
     relations = [*found, *(each for each in learned if not _is_among(each, found))]
-    return Followers.of(threat, rows, moves, relations, trust_doubts), relations
+    return propagate(threat, rows, moves, relations, trust_doubts), relations
 
 
 def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:
