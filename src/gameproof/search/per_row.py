@@ -11,7 +11,7 @@ from gameproof._util.errors import NotExact
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Reach
-from gameproof.search.branching import followed
+from gameproof.search.recomputing import followed
 from gameproof.search.response import Search
 from gameproof.threat.threat import Threat
 

@@ -10,7 +10,7 @@ from gameproof._util.threads import row_blocks
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Move, total_prices
-from gameproof.search.branching import allowed, followed
+from gameproof.search.recomputing import allowed, followed
 from gameproof.threat.followers.following import Followers
 
 TRIES = 2000

@@ -15,9 +15,10 @@ from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.search.actions import ActionSet, RowRules
 from gameproof.search.attacks import Attacks, Move, Reach
-from gameproof.search.branching import branching_attacks, followed
+from gameproof.search.branching import branching_attacks
 from gameproof.search.exact import exact_attacks, exact_reach
 from gameproof.search.probing import Sampler, probe_attacks, probe_scores
+from gameproof.search.recomputing import followed
 from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
 from gameproof.threat.costs.column import holds_categories

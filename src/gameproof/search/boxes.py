@@ -1,0 +1,144 @@
+"""Boxes of the cells that people can move their priced columns to, for branch and bound."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from gameproof.data.table import Array
+from gameproof.search.actions import ActionSet
+from gameproof.search.attacks import Move, total_prices
+from gameproof.threat.costs.rules import CATEGORICAL, INTEGER, START, reach
+from gameproof.threat.formulas.formula import codes
+from gameproof.threat.formulas.intervals import Interval
+
+
+class Boxes(NamedTuple):
+    """`places` says whose each box is. The other fields have a row per variable.
+
+    A numeric variable lies from `low` to `high`, or is `empty`. For a categorical one those count
+    its options: 0 is to stay, and its claims follow by price. `cuts` counts its halvings.
+    `picks` has a row per follower of few categories: the code of the one that it takes, or NaN.
+    """
+
+    places: Array
+    low: Array
+    high: Array
+    empty: Array
+    cuts: Array
+    picks: Array
+
+    def take(self, boxes: Array) -> "Boxes":
+        return Boxes._make(field[..., boxes] for field in self)
+
+    def joined(self, other: "Boxes") -> "Boxes":
+        return Boxes._make(np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True))
+
+
+class BoxSpace:
+    """Makes, prices and halves boxes. The variables are the columns of `actions`.
+
+    `texts` are the priced inputs that hold free text, which no box limits.
+    """
+
+    def __init__(self, actions: ActionSet, texts: list[Hashable]) -> None:
+        self.actions, self.texts = actions, texts
+
+    def whole(self, limits: Array, n_picks: int) -> Boxes:
+        """A box for each row, with all that it can afford. `limits` has shape (n_rows,)."""
+        actions, shape = self.actions, self.actions.cells.shape
+        low, high, empty = np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
+        for column, (name, cells) in enumerate(zip(actions.columns, actions.cells, strict=True)):
+            if name in actions.categories:
+                high[column] = actions.affordable_claims(column, np.arange(shape[1]), limits)
+            else:
+                low[column], high[column], empty[column] = reach(
+                    actions.rules[column], cells, limits
+                )
+        picks = np.full((n_picks, shape[1]), np.nan)
+        return Boxes(np.arange(shape[1]), low, high, empty, np.zeros(shape, int), picks)
+
+    def corners(self, boxes: Boxes) -> tuple[Array, list[Move]]:
+        """The cheapest cells of each box, shape (n_variables, n_boxes), and the moves to them."""
+        actions = self.actions
+        cells = actions.cells[:, boxes.places]
+        corners = np.clip(self._starts(boxes), boxes.low, boxes.high)
+        corners[np.isnan(cells) & boxes.empty] = np.nan
+        for column in np.flatnonzero(actions.rules[:, CATEGORICAL]).tolist():
+            option = boxes.low[column].astype(int)
+            is_claimed = (option > 0) & (option == boxes.high[column])
+            corners[column] = np.where(
+                is_claimed, actions.by_price(column)[option - 1], cells[column]
+            )
+        return corners, actions.moves(boxes.places, corners)
+
+    def _starts(self, boxes: Boxes) -> Array:
+        cells = self.actions.cells[:, boxes.places]
+        return np.where(np.isnan(cells), self.actions.rules[:, [START]], cells)
+
+    def affordable(self, boxes: Boxes, limits: Array) -> tuple[Boxes, Array]:
+        """The boxes cut down to what each row can pay, and which of them are left."""
+        actions, (corners, moves) = self.actions, self.corners(boxes)
+        left = limits[boxes.places] - total_prices(moves, len(boxes.places))
+        is_kept, (_, low, high, empty, *_) = left > 0, boxes
+        for column, (rule, move) in enumerate(zip(actions.rules, moves, strict=True)):
+            if rule[CATEGORICAL]:
+                cheaper = actions.affordable_claims(column, boxes.places, left)
+                high[column] = np.where(
+                    low[column] < high[column], np.minimum(high[column], cheaper), high[column]
+                )
+                is_kept &= low[column] <= high[column]
+                continue
+            near = np.clip(self._starts(boxes)[column], low[column], high[column])
+            spend = left + total_prices([move], len(left))  # all that the other columns leave
+            x = reach(rule, actions.cells[column, boxes.places], spend)
+            low[column] = np.maximum(low[column], np.fmin(x.low, near))
+            high[column] = np.minimum(high[column], np.fmax(x.high, near))
+            empty[column] &= np.isnan(corners[column]) | x.empty
+        return boxes.take(is_kept), is_kept
+
+    def intervals(self, boxes: Boxes, corners: Array) -> dict[Hashable, Interval]:
+        """Where people's own moves can take each priced input."""
+        anything = Interval.anything(len(boxes.places))
+        own: dict[Hashable, Interval] = dict.fromkeys(self.texts, anything)
+        for column, name in enumerate(self.actions.columns):
+            own[name] = Interval(boxes.low[column], boxes.high[column], boxes.empty[column])
+            if name in self.actions.categories:
+                is_known = boxes.low[column] == boxes.high[column]
+                claimed = codes(self.actions.values[name])[corners[column].astype(int)]
+                own[name] = Interval.of(claimed).only(is_known).hull(anything.only(~is_known))
+        return own
+
+    def halved(self, boxes: Boxes, variables: Array) -> Boxes:
+        """The halves that hold each box's corner, and then the others."""
+        at, rules = (variables, np.arange(len(variables))), self.actions.rules[variables]
+        low, high, empty = boxes.low[at], boxes.high[at], boxes.empty[at]
+        start = np.where(rules[:, CATEGORICAL], 0, self._starts(boxes)[at])
+        corner = np.clip(start, low, high)
+        goes_up = high > corner
+        far, sign = np.where(goes_up, high, low), np.where(goes_up, 1, -1)
+        # A free move has no end, so its halves grow from the corner outward.
+        step = np.minimum(
+            np.abs(far - corner) / 2,
+            3 * np.abs(corner) + 4.0 ** boxes.cuts[at] + np.where(np.isinf(far), 0, np.inf),
+        )
+        middle = np.where((low < corner) & goes_up, corner, corner + sign * step)
+        is_whole = rules[:, [INTEGER, CATEGORICAL]].any(axis=1)
+        inner = np.where(
+            is_whole, sign * np.maximum(np.floor(sign * middle), sign * corner), middle
+        )
+        outer = np.where(is_whole, sign * (np.floor(sign * middle) + 1), middle)
+        near, beyond = (Boxes._make(field.copy() for field in boxes) for _ in range(2))
+        near.low[at], near.high[at] = np.where(goes_up, low, inner), np.where(goes_up, inner, high)
+        beyond.low[at], beyond.high[at] = (
+            np.where(goes_up, outer, low),
+            np.where(goes_up, high, outer),
+        )
+        # An empty cell is set apart from the numbers first.
+        was_empty = np.isnan(self.actions.cells[:, boxes.places][at])
+        for half, is_empty in ((near, was_empty), (beyond, ~was_empty)):
+            half.low[at] = np.where(empty, np.where(is_empty, np.nan, low), half.low[at])
+            half.high[at] = np.where(empty, np.where(is_empty, np.nan, high), half.high[at])
+            half.empty[at] = empty & is_empty
+            half.cuts[at] += 1
+        return near.joined(beyond)

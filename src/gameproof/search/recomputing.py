@@ -1,0 +1,48 @@
+"""Carry people's own moves on to the columns that follow from them."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from gameproof.data.table import Array, Table
+from gameproof.search.attacks import Move
+from gameproof.threat.followers.following import Followers, cells_of, differs
+from gameproof.threat.formulas.formula import codes
+
+
+def followed(followers: Followers, table: Table, moves: list[Move]) -> list[Move]:
+    """People's own moves, with the changes that they cause in the followers."""
+    causes = [move for move in moves if move.column in followers.columns and len(move.rows)]
+    if not causes:
+        return moves
+    cells = cells_of(table, followers.columns)
+    moved: dict[Hashable, Array] = {}
+    paid = {name: np.zeros(len(table)) for name in followers.columns}
+    for move in causes:
+        moved.setdefault(move.column, cells[move.column].copy())[move.rows] = codes(move.values)
+        paid[move.column][move.rows] += move.prices
+    values = followers.values(cells, moved)
+    result = [move for move in moves if move.column not in values]
+    for name, after in values.items():
+        rows = np.flatnonzero(differs(after, cells[name]) | (paid[name] > 0))
+        claimed = [
+            each for move in causes if move.column == name for each in pd.unique(move.values)
+        ]
+        stored = followers.stored(table, name, after[rows], claimed)
+        result.append(Move(name, rows, stored, paid[name][rows]))
+    return result
+
+
+def allowed(table: Table, own: list[Move], moves: list[Move]) -> Array:
+    """Which rows a model can be asked about after `followed` has made `moves` of their `own`.
+
+    A model need not take what a division by zero gives.
+    """
+    has_blank, valid = np.zeros(len(table), bool), np.ones(len(table), bool)
+    for move in own:
+        has_blank[move.rows] |= pd.isna(move.values)
+    for move in (move for move in moves if pd.isna(move.values).any()):
+        was_empty = table.column(move.column).isna().to_numpy()
+        valid[move.rows] &= ~pd.isna(move.values) | (has_blank | was_empty)[move.rows]
+    return valid

@@ -1,0 +1,142 @@
+"""The exact search within a box, with the followers free inside their intervals."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from gameproof.data.edits import Edit
+from gameproof.data.table import Array, Context, Table
+from gameproof.models.model import Model
+from gameproof.search.actions import RowRules, model_actions
+from gameproof.search.attacks import Attacks, Move, total_prices
+from gameproof.search.boxes import Boxes
+from gameproof.search.exact import exact_attacks
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
+from gameproof.threat.costs.feature import ColumnMoves
+from gameproof.threat.followers.following import Followers, differs
+from gameproof.threat.formulas.intervals import Interval
+
+_FAR = 1e30  # beyond any real value, and still within float32
+_ANY_NUMBER = {"up": 0.0, "down": 0.0, "missing": 0.0}
+
+
+class Relaxation:
+    """For some `rows` of a table, which `self.table` holds. No way in here means none in the box.
+
+    `actions` are the moves of the priced columns that the followers depend on, or that follow
+    themselves. `read` names the followers that the model reads. `effort` is the `most_nodes` and
+    `with_moves` of `exact_attacks`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        rows: Array,
+        prices: Mapping[Hashable, ColumnPrice],
+        followers: Followers,
+        effort: tuple[int | None, bool],
+    ) -> None:
+        self.model, self.followers, self.effort = model, followers, effort
+        moving = [name for name in followers.columns if name in prices]
+        self.texts = [name for name in moving if prices[name].rewords]
+        varied = {name: prices[name] for name in moving if name not in self.texts}
+        # A box may hold an emptied cell, though the table has none.
+        stays = {
+            n: p.model_copy(update={"missing": "stays"})
+            for n, p in varied.items()
+            if p.missing is None and p.slides
+        }
+        self.prices = {**prices, **stays}
+        self.read = [name for name in followers.names if name in model.features]
+        self.prices |= {name: self._free(table, name) for name in self.read}
+        is_category = {n: holds_categories(table, n, p) for n, p in self.prices.items()}
+        self.actions = model_actions(model, model.walk(is_category), table, varied, rows, {})
+        categories = {
+            name: table.categories(name)
+            for name, is_one in is_category.items()
+            if is_one and name not in self.texts
+        }
+        self.categorical = [name for name in self.read if is_category[name]]
+        self.context = Context(categories, None, None)
+        self.table = table.take(rows).with_context(self.context)
+
+    def solve(
+        self,
+        boxes: Boxes,
+        limits: Array,
+        moves: list[Move],
+        intervals: Mapping[Hashable, Interval],
+        cells: Mapping[Hashable, Array],
+    ) -> tuple[Table, Attacks]:
+        """Each box as a row at its corner, and the exact search from there.
+
+        `limits` has shape (n_rows,). The `moves` lead to the corners, `intervals` bound the
+        variables and the followers, and `cells` are those before any move, all by box.
+        """
+        rows, everybody = self.table.take(boxes.places), np.arange(len(boxes.places))
+        edits: list[Edit] = [move for move in moves if move.column not in self.read]
+        limits = limits[boxes.places] - total_prices(moves, len(everybody))
+        bounds, prices, is_refused = {}, dict(self.prices), np.zeros(len(everybody), bool)
+        touched = {move.column: move.rows for move in moves}
+        for name in dict.fromkeys([*self.actions.columns, *self.read]):
+            x = intervals[name]
+            low, high = np.minimum(x.low, _FAR), np.maximum(x.high, -_FAR)
+            fill = np.where(x.has_numbers, prices[name].fill, np.nan)
+            if name in self.read:
+                is_refused |= ~(x.has_numbers | (x.empty & (prices[name].blank is not None)))
+                if prices[name].blank is None:
+                    x = x._replace(empty=~x.has_numbers)
+                start, fill = (
+                    np.clip(x.nearest(cells[name]), -_FAR * 1e9, _FAR * 1e9),
+                    np.clip(0, low, high),
+                )
+                is_set = differs(start, cells[name]) & ~is_refused
+                if prices[name].switch is not None:
+                    is_set &= x.is_known
+                elif rows.is_numeric(name):
+                    start = np.clip(start, -_FAR, _FAR)
+                edits.append(
+                    Edit(
+                        name,
+                        everybody[is_set],
+                        self.followers.stored(
+                            rows, name, start[is_set], self.actions.categories.get(name, [])
+                        ),
+                    )
+                )
+            if holds_categories(rows, name, prices[name]):
+                low, high = np.zeros(len(everybody)), 1.0 * ~x.is_known
+            bounds[name] = RowRules(
+                np.where(x.has_numbers, low, 0),
+                np.where(x.has_numbers, high, 1.0 * ~x.is_known),
+                fill,
+                x.empty,
+                fee_paid=np.isin(everybody, touched.get(name, [])),
+            )
+        relaxed = rows.edited(edits).with_context(self.context)
+        found = exact_attacks(
+            self.model,
+            relaxed,
+            ColumnMoves.of(prices),
+            np.where(is_refused, 0, limits),
+            *self.effort,
+            bounds,
+        )
+        found.price[is_refused], found.exact[is_refused] = np.inf, True
+        return relaxed, found
+
+    def _free(self, table: Table, name: Hashable) -> ColumnPrice:
+        """The prices under which the exact search moves a follower within its bounds."""
+        rules = (each.rule for each in self.followers.members if each.name == name)
+        is_category = not table.is_numeric(name) or name in self.model.categories
+        free = {"switch": 0.0} if is_category else _ANY_NUMBER
+        if any(rule.unknown.empty for rule in rules):
+            try:
+                self.model.accepts(
+                    table.take(slice(1)).edited([Edit(name, np.zeros(1, int), np.array([np.nan]))])
+                )
+                free = {**free, "blank": 0.0}
+            except ValueError:  # a model that refuses an empty cell does not accept it
+                pass
+        return ColumnPrice.model_validate(free)
