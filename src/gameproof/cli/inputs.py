@@ -21,6 +21,7 @@ from gameproof.data.readers.parquet import Parquet
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.learners import StrategicClassifier
 from gameproof.threat.costs import FeatureCost
+from gameproof.threat.stakes import stake_formulas
 from gameproof.threat.threat import Threat
 
 if TYPE_CHECKING:
@@ -173,7 +174,12 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
             elif not {"up", "down"} & set(price):
                 kinds[name] = "anything"
     numbers: list[object] = [threat.gain, threat.weight]
-    for derived, formula in threat.formulas(_named_in_formulas(threat, path)).items():
+    columns = _named_in_formulas(threat, path)
+    for formula in stake_formulas(threat.stakes, columns).values():
+        for name in _names(formula.inputs):
+            kinds.setdefault(name, "anything")
+        numbers += formula.numeric if formula.literals else formula.inputs
+    for derived, formula in threat.formulas(columns).items():
         for name in _names([derived, *formula.inputs]):
             kinds.setdefault(name, "anything")
         numbers += [*formula.numeric, *[derived] * (not (formula.literals or formula.is_lookup))]
@@ -184,7 +190,8 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
 
 def _named_in_formulas(threat: Threat, path: Path) -> list[str]:
     """The file's columns that the formulas may mean, in the letter case that those use."""
-    if not (text := "\n".join((threat.derived or {}).values())):
+    stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
+    if not (text := "\n".join([*(threat.derived or {}).values(), *stakes])):
         return []
     found = (re.findall(re.escape(name), text, re.IGNORECASE) for name in DataFile(path).columns)
     return list({spelling for spellings in found for spelling in spellings})

@@ -18,7 +18,7 @@ def as_dataset(X: object, y: ArrayLike, target: Target, weights: ArrayLike | Non
 
         return from_dask(X, y, target, weights)
     data = Dataset.of(Table.of(X), y, target, weights)
-    require_both(target.favorable, data.classes, data.totals)
+    require_both(target.favorable, data.classes, data.totals, data.staked)
     return data
 
 

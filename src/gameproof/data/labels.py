@@ -65,7 +65,10 @@ def class_shares(stakes: Stakes, totals: Iterable[float], tilt: float = 1) -> tu
     return cheaters / (cheaters + deserving), deserving / (cheaters + deserving)
 
 
-def require_both(favorable: object, classes: Array, totals: tuple[float, float]) -> None:
+def require_both(
+    favorable: object, classes: Array, totals: tuple[float, float], staked: tuple[float, float]
+) -> None:
+    """Each class needs rows, some weight in `totals`, and some money in `staked`."""
     if len(classes) == 1:
         raise InputError(f"The labels hold one class, {classes.tolist()[0]!r}; two are needed.")
     favorable_position(favorable, classes)
@@ -73,6 +76,9 @@ def require_both(favorable: object, classes: Array, totals: tuple[float, float])
         raise InputError("The row weights are zero for all of one class; both must count.")
     if min(totals) < _LIGHTEST:
         raise InputError(f"The row weights of one class sum to under {_LIGHTEST:g}. Scale them up.")
+    for mistake, money in zip(MISTAKES, staked, strict=True):
+        if money < _LIGHTEST:
+            raise InputError(f"The stake {mistake} is zero in all rows; both mistakes must count.")
 
 
 def favorable_position(favorable: object, classes: Array) -> int:

@@ -25,6 +25,7 @@ from gameproof.models.model import Model
 from gameproof.search.per_row import PerRow
 from gameproof.search.response import Search
 from gameproof.threat.datasets import dataset_of, with_context
+from gameproof.threat.followers.survey import require_fixed_stakes
 from gameproof.threat.threat import Threat, checked
 
 
@@ -141,6 +142,7 @@ def _play_out(
     model = Model(estimator, table, threat, threshold)
     _require_same_units(model)
     _require_same_labels(model, data)
+    require_fixed_stakes(table, threat, model.features, getattr(model.classifier, "relations_", []))
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
         search = Search(model, table, threat, limit)
         attacks = search.attacks(gains, with_moves=False)

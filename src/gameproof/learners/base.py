@@ -30,7 +30,7 @@ from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.datasets import dataset_of, left_out_columns
 from gameproof.threat.followers.relations import Relation
-from gameproof.threat.followers.survey import followers_in
+from gameproof.threat.followers.survey import followers_in, require_fixed_stakes
 from gameproof.threat.threat import Threat, checked
 
 # By the name that the command line and the model file use. Learners enter as they are defined.
@@ -87,6 +87,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             if name in features
         }
         features = features.drop(list(left_out))
+        require_fixed_stakes(table, self.threat, features)
         moves = self.threat.bind(table, features)
         followers, relations = followers_in(table, self.threat, moves)
         # No floor on a follower is tight, and a learner would lean on just that column.

@@ -2,10 +2,10 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
 from numbers import Integral, Real
 
 from gameproof._util.errors import InputError
+from gameproof.data.labels import Stakes, differ_by_row
 
 _MOST_ROWS = 2**62
 
@@ -80,17 +80,19 @@ def sample_size(
 
 
 def accuracy_error(
-    sizes: tuple[int, int], stakes: str | Mapping[str, float], pieces: int, delta: float
+    sizes: tuple[int, int], stakes: Stakes, pieces: int, delta: float, mixed: bool = False
 ) -> float:
     """The same gap for accuracy weighted by the stakes, from the numbers of cheaters and deserving.
 
     Given those numbers, each class's rate is a distribution function of its own sample. Unless the
-    stakes are balanced, the classes' shares are estimates too, and take a third of `delta`.
+    stakes are balanced, the classes' shares are estimates too, and take a third of `delta`. A
+    `mixed` accuracy averages one with gaming and one without, and each takes half. Nothing bounds
+    the weight of a row under stakes that differ by row, so the gap is then 1.
     """
     _check_delta(delta)
-    if not all(sizes):
+    if not all(sizes) or differ_by_row(stakes):
         return 1.0
-    spread = math.log(2 * (2 if stakes == "balanced" else 3) / delta) / 2
+    spread = math.log(2 * (2 if stakes == "balanced" else 3) * (1 + mixed) / delta) / 2
     # One piece: Dvoretzky, Kiefer and Wolfowitz. More: Massart's lemma and McDiarmid's inequality.
     errors = [
         math.sqrt(spread / size) + (pieces > 1) * math.sqrt(2 * pieces * math.log(size + 1) / size)
@@ -98,7 +100,11 @@ def accuracy_error(
     ]
     if stakes == "balanced":
         return min(sum(errors) / 2, 1.0)
-    ratio = 1.0 if isinstance(stakes, str) else stakes["false_accept"] / stakes["false_reject"]
+    ratio = (
+        1.0
+        if isinstance(stakes, str)
+        else float(stakes["false_accept"]) / float(stakes["false_reject"])
+    )
     seen, doubt = sizes[0] / sum(sizes), math.sqrt(spread / sum(sizes))
     rates = (max(seen - doubt, 0), seen, min(seen + doubt, 1))
     low, share, high = (ratio * rate / (ratio * rate + 1 - rate) for rate in rates)

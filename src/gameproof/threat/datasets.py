@@ -1,17 +1,19 @@
 """Read rows as a threat sees them."""
 
 from collections.abc import Hashable
+from functools import partial
 
 from numpy.typing import ArrayLike
 
 from gameproof.data.dataset import Dataset
 from gameproof.data.inputs import as_dataset
-from gameproof.data.labels import Target
+from gameproof.data.labels import Target, differ_by_row
 from gameproof.data.roles import identifiers_and_dates
 from gameproof.data.table import Context
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.base import priced_column
 from gameproof.threat.followers.sample import sampled
+from gameproof.threat.stakes import row_stakes
 from gameproof.threat.threat import Threat
 
 
@@ -19,7 +21,10 @@ def dataset_of(
     X: object, y: ArrayLike, threat: Threat, sample_weight: ArrayLike | None = None
 ) -> Dataset:
     """The user's rows and labels, with the threat's favorable label, stakes and weight column."""
-    return as_dataset(X, y, Target(threat.favorable, threat.stakes, threat.weight), sample_weight)
+    target = Target(threat.favorable, threat.stakes, threat.weight)
+    if not isinstance(threat.stakes, str) and differ_by_row(threat.stakes):
+        target = target._replace(row_stakes=partial(row_stakes, dict(threat.stakes)))
+    return as_dataset(X, y, target, sample_weight)
 
 
 def with_context(

@@ -13,22 +13,16 @@ from sklearn.base import BaseEstimator, clone
 from gameproof._util.errors import InputError, nearest, quoted
 from gameproof._util.schema import Schema, validated
 from gameproof.data.dataset import Dataset
-from gameproof.data.labels import non_negative
+from gameproof.data.labels import Stakes, non_negative
 from gameproof.data.table import Array, Table
 from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.formulas.formula import Formula, spelt
+from gameproof.threat.stakes import StatedStakes, stake_formulas
 
 Scenario: TypeAlias = Literal["nobody", "cheaters", "everyone"]
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
 Label: TypeAlias = StrictStr | StrictBool | StrictInt | StrictFloat
-
-
-class Stakes(Schema):
-    """What each kind of mistake costs."""
-
-    false_accept: StrictFloat = Field(gt=0, description="a positive number")
-    false_reject: StrictFloat = Field(gt=0, description="a positive number")
 
 
 class Settings(Schema):
@@ -70,7 +64,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
     who : "cheaters" or "everyone"
         The scenario that learners train for.
     stakes : "balanced", "equal" or dict
-        The weight of each kind of mistake: `{"false_accept": 2.5, "false_reject": 1}`.
+        What each kind of mistake costs, as a number or a formula of columns that cannot change:
+        `{"false_accept": "0.6 * Amount", "false_reject": 40}`.
         "balanced" gives both classes the same total weight; "equal" is plain accuracy.
     share : float
         Learners train for this share of those in `who` gaming. The floor assumes that all do.
@@ -102,7 +97,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         favorable: Any,
         gain: float | str,
         who: Literal["cheaters", "everyone"] = "cheaters",
-        stakes: Literal["balanced", "equal"] | Mapping[str, float] = "balanced",
+        stakes: Stakes = "balanced",
         share: float = 1.0,
         label: str | None = None,
         ignore: Sequence[str] = (),
@@ -144,7 +139,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
         settings = validated(Settings, plain, "the threat")
         if isinstance(settings.stakes, dict):
-            validated(Stakes, settings.stakes, "the stakes")
+            validated(StatedStakes, settings.stakes, "the stakes")
         for role in ("label", "weight", "person"):
             if plain[role] is not None and plain[role] in self.cost.named_columns():
                 raise InputError(
@@ -197,11 +192,18 @@ class Threat(BaseEstimator):  # type: ignore[misc]
             ) from None
         return formulas
 
+    def stake_columns(self, names: Collection[Hashable]) -> list[Hashable]:
+        """The columns that the stakes read, for a table with the columns `names`."""
+        return [
+            name for each in stake_formulas(self.stakes, names).values() for name in each.inputs
+        ]
+
     def named_columns(self, names: Collection[Hashable]) -> list[Hashable]:
         """Every column that the threat names, for a table with the columns `names`."""
         gain = [self.gain] if isinstance(self.gain, str) else []
         derived = [c for name, f in self.formulas(names).items() for c in (name, *f.inputs)]
         named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
+        named += self.stake_columns(names)
         return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen]))
 
     def goes_by_name(self) -> bool:

@@ -47,7 +47,7 @@ class DaskDataset(Dataset):
         self.target, self.classes = target, sorted_labels(np.concatenate(labels))[0]
         self.sizes, self.totals = ends[-1], tuple(np.sum(totals, axis=0).tolist())
         self.staked = tuple(np.sum(staked, axis=0).tolist())
-        require_both(target.favorable, self.classes, self.totals)
+        require_both(target.favorable, self.classes, self.totals, self.staked)
         self._nbytes, self._context = sum(nbytes), context
         before = dict(zip(summaries, ends, strict=False))
         held = partitions.held_if_room(self._nbytes)

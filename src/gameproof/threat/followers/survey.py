@@ -7,6 +7,7 @@ from threading import Lock
 
 import pandas as pd
 
+from gameproof._util.errors import InputError
 from gameproof._util.threads import serial_blas
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
@@ -35,8 +36,41 @@ def followers_in(
     prices, moving = moves.prices, len(moves.columns)
     if not moving or not (prices or moving < len(threat.features(table))):
         return Followers(), []  # nothing moves, or all columns do
+    return _surveyed(table, threat, moves, learned, trust_doubts)
+
+
+def require_fixed_stakes(
+    table: Table, threat: Threat, features: pd.Index, learned: Sequence[Relation] = ()
+) -> None:
+    """Refuse stakes that read a column which gaming can change, since they would change too."""
+    if not (read := threat.stake_columns(table.names)):
+        return
+    moves = threat.bind(table, features)
+    for name in moves.columns.intersection(read):
+        remedy = "take away its price" if moves.prices else "leave it out of the cost"
+        raise InputError(
+            f"The stakes read column {name!r}, which the threat lets people change. Use a column "
+            f"that nobody can change, or {remedy} if this is one."
+        )
+    following = _surveyed(table, threat, moves, learned)[0].formulas
+    for name in following.keys() & read:
+        is_declared = name in (threat.derived or ())
+        remedy = "" if is_declared else ", or list it under 'frozen' in the threat if this is one"
+        raise InputError(
+            f"The stakes read column {name!r}, which changes when people game, as "
+            f"{following[name]}. Use a column that nobody can change{remedy}."
+        )
+
+
+def _surveyed(
+    table: Table,
+    threat: Threat,
+    moves: Moves,
+    learned: Sequence[Relation],
+    trust_doubts: bool = False,
+) -> tuple[Followers, list[Relation]]:
     rows = evidence(table, threat)
-    coded = [name for name, price in prices.items() if price.switch is not None]
+    coded = [name for name, price in moves.prices.items() if price.switch is not None]
     found = relations_in(rows, threat, coded)
     relations = [*found, *(each for each in learned if not _is_among(each, found))]
     return propagate(threat, rows, moves, relations, trust_doubts), relations
