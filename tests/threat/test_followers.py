@@ -118,6 +118,27 @@ def test_each_kind_is_found_and_its_printed_line_is_accepted(kind, stale):
     assert list(declared.followers_) == ["twin"]
 
 
+@pytest.mark.parametrize("kind", ["difference", "scorecard"])
+@pytest.mark.parametrize("name", ["", " ", "-", "`", "a + -b", "{0}"])
+def test_the_name_of_an_input_changes_no_formula(kind, name):
+    X, y = people()
+    X = X.assign(twin=FOLLOWERS[kind][0]).drop(columns="degree")
+    usual = gp.StrategicLogisticRegression(threat_of({"income": {"up": 1}})).fit(X, y)
+    X, prices = X.rename(columns={"income": name}), {name: {"up": 1}}
+    formula = gp.StrategicLogisticRegression(threat_of(prices)).fit(X, y).followers_["twin"]
+    assert formula == usual.followers_["twin"].replace("income", f"`{name.replace('`', '``')}`")
+    declared = gp.StrategicLogisticRegression(threat_of(prices, derived={"twin": formula}))
+    assert declared.fit(X, y).followers_ == {"twin": formula}
+
+
+def test_two_names_that_a_formula_spells_alike_are_refused():
+    X, y = people()
+    with pytest.raises(gp.InputError, match="two columns named '1'"):
+        gp.StrategicLogisticRegression(threat_of()).fit(
+            X.rename(columns={"age": 1, "rent": "1"}), y
+        )
+
+
 MODELS = [
     lambda threat: encoded(LogisticRegression(C=100, max_iter=2000)),
     lambda threat: encoded(LGBMClassifier(n_estimators=15, num_leaves=8, verbose=-1, n_jobs=1)),

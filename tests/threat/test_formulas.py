@@ -5,11 +5,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from gameproof import InputError
 from gameproof.threat.followers.rule import evaluated
-from gameproof.threat.formulas.formula import Formula, codes
+from gameproof.threat.formulas.formula import Formula, codes, spelt
 from gameproof.threat.formulas.intervals import Interval
 
 
@@ -95,6 +97,26 @@ def test_an_interval_is_tight_where_each_column_comes_once():
 )
 def test_names(text, names, inputs):
     assert list(Formula.parse(text, names).inputs) == inputs
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text("a_ `'\"\\\n-+()é"), min_size=2, max_size=2, unique=True))
+@example(["", "a"])
+@example(["`a b`", "a b"])
+@example([" ", "-"])
+@example([0, ("a", 1)])
+def test_every_name_is_read_back_as_it_is_spelt(names):
+    first, second = names
+    formula = Formula.parse(f"({spelt(first)}) - 2 * {spelt(second)}", names)
+    cells = {first: Interval.of(np.array([7.0])), second: Interval.of(np.array([3.0]))}
+    for each in (formula, pickle.loads(pickle.dumps(formula))):
+        assert each.inputs == (first, second)
+        assert each.interval(cells).low.item() == 1
+
+
+def test_pickling_turns_no_number_into_a_column():
+    formula = pickle.loads(pickle.dumps(Formula.parse("`12` * 12")))
+    assert formula.interval({"12": Interval.of(np.array([2.0]))}).low.item() == 24
 
 
 def test_text():

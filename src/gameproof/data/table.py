@@ -75,8 +75,10 @@ class Table:
             return cls(data, pd.RangeIndex(data.shape[1]), X)
         if not len(data):
             raise InputError("The data has no rows.")
-        if data.columns.has_duplicates:
-            name = data.columns[data.columns.duplicated()][0]
+        # Formulas and threat files spell 1 and "1" alike.
+        names = data.columns.map(str) if "mixed" in data.columns.inferred_type else data.columns
+        if names.has_duplicates:
+            name = names[names.duplicated()][0]
             raise InputError(f"The data has two columns named {name!r}. Rename one.")
         boxed = [
             name

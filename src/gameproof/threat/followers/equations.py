@@ -96,11 +96,17 @@ def sums(cells: Array, terms: Sequence[str], inputs: Array, slopes: Array) -> It
     options = []
     for rounded in _roundings(slopes):
         parts = [_times(slope, term) for slope, term in zip(rounded, terms, strict=True)]
-        body = " + ".join(sorted(parts, key=lambda part: part.startswith("-")))
+        body = summed(sorted(parts, key=lambda part: part.startswith("-")))
         rest = np.median(cells - (values := inputs @ rounded), keepdims=True)
         options.append((body, values))
-        options += [(f"{body} + {number(c[0])}", values + c) for c in _roundings(rest) if c[0]]
-    return (text.replace(" + -", " - ") for text in _closest(cells, options))
+        options += [(summed([body, number(c[0])]), values + c) for c in _roundings(rest) if c[0]]
+    return _closest(cells, options)
+
+
+def summed(parts: Sequence[str]) -> str:
+    """The parts as a sum, in which one that starts with a minus is subtracted."""
+    first, *rest = parts
+    return first + "".join(f" - {p[1:]}" if p.startswith("-") else f" + {p}" for p in rest)
 
 
 def products(cells: Array, terms: Sequence[str], inputs: Array, powers: Array) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gameproof.data.table import Array
-from gameproof.threat.followers.equations import number
+from gameproof.threat.followers.equations import number, summed
 
 _MOST_POINTS = 24  # cuts of a scorecard
 
@@ -96,7 +96,7 @@ def fitted_points(cells: Array, terms: Sequence[str], inputs: Array, ranks: Arra
             design[:, place] = ranks[:, cut.column] > better[0].rank
     used = [(each, cut) for each, cut in zip(points[1:], cuts, strict=True) if each]
     parts = [f"{number(each)} * ({cut.test(terms, inputs, ranks)})" for each, cut in used]
-    text = " + ".join([*parts, number(points[0])]).replace("+ -", "- ").removesuffix(" + 0")
+    text = summed([*parts, number(points[0])]).removesuffix(" + 0")
     predicted = np.where(np.isclose(design @ points, cells), cells, design @ points)
     return _steps(text, predicted, [cut for _, cut in used], cells, inputs, ranks)
 

@@ -58,7 +58,10 @@ _FUNCTIONS: dict[str, tuple[_Operation, int, float]] = {
     "max": (partial(iv.extreme, np.maximum), 2, math.inf),
     "where": (iv.where, 3, 3),
 }
-_QUOTED = r"""`(?P<ticked>(?:[^`]|``)+)`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_TICKED = r"`(?P<ticked>(?:[^`]|``)*)`"
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+# A name of nothing but the language's own signs, such as "-" or " ", counts only in backticks.
+_SIGNS = re.compile(r"""[-+*/<>=!(),\[\]"'\s]*""")
 _PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
@@ -78,6 +81,8 @@ class Formula:
     # In postfix order: a column, a constant, an operation with its number of arguments, or the mark
     # of a value that can be the result.
     _steps: tuple[tuple[str, object, int], ...] = field(repr=False, compare=False)
+    # The names that it takes to read the text again. With more, a number might become a column.
+    _names: tuple[Hashable, ...] = field(repr=False, compare=False)
 
     @classmethod
     def parse(cls, text: str, names: Iterable[Hashable] = ()) -> "Formula":
@@ -95,13 +100,13 @@ class Formula:
                 "columns, and put odd names in backticks."
             ) from None
         facts = tuple(reader.inputs), frozenset(reader.numeric), tuple(reader.literals)
-        return cls(text, *facts, is_lookup, tuple(reader.steps))
+        return cls(text, *facts, is_lookup, tuple(reader.steps), tuple(reader.matched))
 
     def __str__(self) -> str:
         return self.text
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Formula.parse, (self.text, self.inputs)
+        return Formula.parse, (self.text, self._names)
 
     def interval(
         self, columns: Mapping[Hashable, Interval], wanted: Array | None = None
@@ -158,19 +163,24 @@ class _Reader:
         self.inputs: dict[Hashable, None] = {}
         self.numeric: set[Hashable] = set()
         self.literals: list[str] = []
+        self.matched: list[Hashable] = []
         self._placeholders: dict[str, Hashable] = {}
         present = {str(name): name for name in names if str(name).replace("`", "``") in text}
-        odd = [n for n in present.values() if isinstance(n, str) and n and not _is_plain(n)]
+        odd = [n for n in present.values() if isinstance(n, str) and not _is_plain(n)]
+        odd = [name for name in odd if not _SIGNS.fullmatch(name)]
         choices = "|".join(map(re.escape, sorted(odd, key=len, reverse=True))) or "(?!)"
 
         def placeholder(match: re.Match[str]) -> str:
-            if not (name := match["odd"] or (match["ticked"] or "").replace("``", "`")):
+            if match.lastgroup is None:  # quoted text
                 return match[0]
+            name = match["odd"] or match["ticked"].replace("``", "`")
             key = f"_{len(self._placeholders)}_"
-            self._placeholders[key] = present.get(name, name)
+            self._placeholders[key] = column = present.get(name, name)
+            if match["odd"] or not isinstance(column, str):
+                self.matched.append(column)
             return f" {key} "
 
-        pattern = rf"(?<![\w.])(?P<odd>{choices})(?![\w.])|{_QUOTED}"
+        pattern = rf"{_TICKED}|(?<![\w.])(?P<odd>{choices})(?![\w.])|{_QUOTED}"
         self.source = re.sub(pattern, placeholder, text).replace("\n", " ").strip()
 
     def read_formula(self, tree: ast.expr) -> bool:
