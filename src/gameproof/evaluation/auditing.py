@@ -14,9 +14,12 @@ from gameproof.data.labels import favorable_position
 from gameproof.data.partitions import added
 from gameproof.data.table import Array
 from gameproof.data.values import find_value
-from gameproof.evaluation.figures import Sums, by_class, sums_of
-from gameproof.evaluation.notes import TRAINING_ROWS, Findings
-from gameproof.evaluation.result import Audit, TestedRows
+from gameproof.evaluation.figures import outcomes, people_and_stakes, sums_of
+from gameproof.evaluation.groups import group_sums, groups_in
+from gameproof.evaluation.money import charges
+from gameproof.evaluation.notes import TRAINING_ROWS, Findings, on_limit
+from gameproof.evaluation.operating_point import cut_for
+from gameproof.evaluation.result import Audit, Tally, TestedRows
 from gameproof.evaluation.snapshot import Trial
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.unfamiliar import warn_of_damage
@@ -38,6 +41,8 @@ def audit(
     threshold: float | None = None,
     *,
     search_limit: int | None = None,
+    max_rejected: float | None = None,
+    by: Hashable = None,
 ) -> Audit:
     """Measure how much of a model's accuracy survives gaming.
 
@@ -55,6 +60,11 @@ def audit(
         The probability of `classes_[1]` at which the model decides for that class.
     search_limit : int, optional
         As in `best_response`.
+    max_rejected : float, optional
+        In place of `threshold`: the strictest one that rejects at most this share of the deserving
+        among these rows.
+    by : column name, optional
+        Gives `Audit.by_group`, with a group for each value. The model need not read the column.
 
     Examples
     --------
@@ -67,7 +77,8 @@ def audit(
     (1.0, 0.75)
     """
     data = audited_rows(X, y, checked(threat), sample_weight)
-    result = audit_each([(model, data)], threat, threshold, search_limit, in_full=True)
+    settings = (threat, threshold, search_limit)
+    result = audit_each([(model, data)], *settings, in_full=True, max_rejected=max_rejected, by=by)
     if isinstance(own := Layers(model).classifier, StrategicClassifier):
         warn_of_damage(own.select_features(data.preview.table), own.categories_)
         if own.was_trained_on(data):
@@ -89,22 +100,31 @@ def audit_each(
     threshold: float | None = None,
     search_limit: int | None = None,
     in_full: bool = False,
+    *,
+    max_rejected: float | None = None,
+    by: Hashable = None,
 ) -> Audit:
-    """One audit of several models, each on rows of its own.
+    """One audit of several models, each on rows of its own, where `max_rejected` is met too.
 
     Only one `in_full` has details and `per_row`, and searches again if followers are in doubt.
     """
-    settings, outcomes = (threat, threshold, search_limit), []
+    if threshold is not None and max_rejected is not None:
+        raise InputError("max_rejected sets the threshold, so give only one of the two.")
+    trials, tallies = [], []
     for model, data in pairs:
         try:
             keeps_rows = in_full and bool(len(data.table))
         except NotInMemory:  # a result per row need not fit into one machine
             keeps_rows = False
-        outcomes.append(data.map_reduce(_play_out, model, *settings, in_full, keeps_rows))
-    sums, blame, found, tested = reduce(added, outcomes)
-    trials = [Trial(model, data.preview, *settings) for model, data in pairs]
+        cut = None if max_rejected is None else cut_for(model, data, threat, max_rejected)
+        settings = (threat, threshold, search_limit, cut)
+        tallies.append(data.map_reduce(_play_out, model, *settings, by, in_full, keeps_rows))
+        trials.append(Trial(model, data.preview, *settings))
     copies = [trial.snapshot(len(trials)) for trial in trials] if in_full else []
-    return Audit.of(sums, blame, found, threat, copies, tested)
+    result = Audit.of(reduce(added, tallies), threat, by, copies)
+    if max_rejected is not None:
+        result.notes.append(on_limit(max_rejected, trials))
+    return result
 
 
 def scorer(threat: Threat, threshold: float | None = None) -> "_FloorScorer":
@@ -134,12 +154,15 @@ def _play_out(
     threat: Threat,
     threshold: float | None,
     limit: int | None,
+    cut: float | None,
+    by: Hashable,
     weighs_doubts: bool,
     keeps_rows: bool,
-) -> tuple[Sums, dict[Hashable, float], Findings, list[TestedRows]]:
-    """Let every row respond to the model. What comes back adds up over partitions and folds."""
+) -> Tally:
+    """Let every row respond to the model."""
     table, gains = data.table, threat.gains(data.table)
-    model = Model(estimator, table, threat, threshold)
+    groups = {} if by is None else groups_in(table, by)
+    model = Trial(estimator, data, threat, threshold, limit, cut).reader
     _require_same_units(model)
     _require_same_labels(model, data)
     require_fixed_stakes(table, threat, model.features, getattr(model.classifier, "relations_", []))
@@ -152,11 +175,16 @@ def _play_out(
             doubted = Search(model, table, threat, limit, trust_doubts=True)
             again = doubted.attacks(gains * ~(may_get_in | data.deserving), with_moves=False)
             may_get_in = may_get_in | ~again.exact | np.isfinite(again.price)
-    sums = sums_of(rows, data) | {"may_get_in_if_doubtful": by_class(may_get_in, data)}
+    values = outcomes(rows)
+    people, staked = people_and_stakes(values | {"may_get_in_if_doubtful": may_get_in}, data)
+    if (money := data.money) is not None:
+        costs = charges(rows, data.deserving, money)
+        people = people | sums_of(costs, data.deserving, data.sample_weight)
     weights = 1.0 if data.sample_weight is None else data.sample_weight
     blame = attacks.blame(weights * (rows.gets_in & ~rows.accepted & ~data.deserving)).to_dict()
     tested = TestedRows(rows, table.data.index if table.is_frame else None, data.positions)
-    return sums, blame, found, [tested] if keeps_rows else []
+    by_group = group_sums(values, data, groups)
+    return Tally(people, staked, by_group, blame, found, [tested] if keeps_rows else [])
 
 
 def _require_same_units(model: Model) -> None:

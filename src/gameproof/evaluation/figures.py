@@ -1,6 +1,7 @@
 """Figures as sums over the per-row result, which add up over partitions and folds."""
 
 import math
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -16,24 +17,44 @@ _Z = 1.959963984540054  # two-sided 95% point of the normal distribution
 Sums: TypeAlias = dict[str, Array]
 
 
-def sums_of(rows: PerRow, data: Dataset) -> Sums:
-    """All that the figures are made of, for the per-row result of `data`."""
-    values = {
-        "everybody": np.ones(data.size, bool),
+def outcomes(rows: PerRow) -> dict[str, Array]:
+    """What befalls each row, as masks of shape (n_rows,)."""
+    nobody, checked = np.zeros(len(rows.accepted), bool), getattr(rows, "checked", None)
+    return {
+        "everybody": ~nobody,
         "accepted": rows.accepted,
         "gets_in": rows.gets_in,
         "may_get_in": rows.may_get_in,
+        "checked": nobody if checked is None else checked.honest,
+        "checked_gaming": nobody if checked is None else checked.gaming,
     }
-    return {name: by_class(each, data) for name, each in values.items()} | {"squares": data.squares}
 
 
-def by_class(values: Array, data: Dataset) -> Array:
-    """The sum of `values`, of shape (n_rows,), in each class, under the sample weights."""
-    if data.sample_weight is None and values.dtype == bool:  # counting is much quicker
-        deserving = np.count_nonzero(values & data.deserving)
-        return np.array([np.count_nonzero(values) - deserving, deserving], float)
-    weighted = values if data.sample_weight is None else values * data.sample_weight
-    return np.bincount(data.deserving, weighted, minlength=2)
+def sums_of(values: Mapping[str, Array], deserving: Array, weights: Array | None) -> Sums:
+    """The weighted sums of `values` in each class, and the weights' "squares". All (n_rows,)."""
+    values = {**values, "squares": np.ones(len(deserving), bool) if weights is None else weights}
+    return {name: by_class(each, deserving, weights) for name, each in values.items()}
+
+
+def people_and_stakes(values: Mapping[str, Array], data: Dataset) -> tuple[Sums, Sums]:
+    """The sums behind shares of people, and those behind accuracy, in which rows count by money."""
+    people = sums_of(values, data.deserving, data.sample_weight)
+    if data.row_stakes is None:
+        return people, people
+    return people, sums_of(values, data.deserving, data.relative_weights)
+
+
+def by_class(values: Array, deserving: Array, weights: Array | None) -> Array:
+    """Shape (2,): the weighted sum of `values` over the cheaters, and over the deserving."""
+    if weights is None and values.dtype == bool:  # counting is much quicker
+        count = np.count_nonzero(values & deserving)
+        return np.array([np.count_nonzero(values) - count, count], float)
+    return np.bincount(deserving, values if weights is None else values * weights, minlength=2)
+
+
+def in_scenario(who: Scenario, honest: Array, gaming: Array) -> Array:
+    """Of two sums of shape (2,), that for `gaming` in each class that games."""
+    return np.where([who != "nobody", who == "everyone"], gaming, honest)
 
 
 def right_decisions(sums: Sums, who: Scenario) -> tuple[Array, Array, Array]:
@@ -41,13 +62,26 @@ def right_decisions(sums: Sums, who: Scenario) -> tuple[Array, Array, Array]:
 
     The three pairs are: at worst, under the attacks found, and at best.
     """
-    games = [who != "nobody", who == "everyone"]
     found, most = (
-        np.where(games, sums[name], sums["accepted"]) / sums["everybody"]
+        in_scenario(who, sums["accepted"], sums[name]) / sums["everybody"]
         for name in ("gets_in", "may_get_in")
     )
     pairs = [[1 - most[0], found[1]], [1 - found[0], found[1]], [1 - found[0], most[1]]]
     return tuple(np.array(pairs))
+
+
+def deserving_rejected(sums: Sums, who: Scenario) -> float:
+    """Not one less the share accepted, which can round to just over a limit that is met."""
+    accepted = in_scenario(who, sums["accepted"], sums["gets_in"])
+    return float((sums["everybody"][1] - accepted[1]) / sums["everybody"][1])
+
+
+def wilson(rates: Array, sums: Sums) -> tuple[Array, Array]:
+    """The ends of a 95% interval around a rate in each class. All have the shape (2,)."""
+    pad = _Z**2 * sums["squares"] / sums["everybody"] ** 2
+    center = (rates + pad / 2) / (1 + pad)
+    half = np.sqrt(pad * rates * (1 - rates) + pad**2 / 4) / (1 + pad)
+    return np.clip(center - half, 0, rates), np.clip(center + half, rates, 1)
 
 
 def interval(right: Array, sums: Sums, shares: Array, is_balanced: bool) -> tuple[float, float]:
@@ -55,14 +89,10 @@ def interval(right: Array, sums: Sums, shares: Array, is_balanced: bool) -> tupl
 
     One interval over all rows would be too narrow when one class is rare.
     """
-    sizes = sums["everybody"] ** 2 / sums["squares"]
-    pad = _Z**2 / sizes
-    center = (right + pad / 2) / (1 + pad)
-    half = np.sqrt(pad * right * (1 - right) + pad**2 / 4) / (1 + pad)
-    mix = 0.0
+    (low, high), mix = wilson(right, sums), 0.0
     if not is_balanced:  # the classes' shares are estimates too
-        mix = _Z * (right[0] - right[1]) * shares.prod() * math.sqrt((1 / sizes).sum())
-    below = math.hypot(*shares * (right - center + half), mix)
-    above = math.hypot(*shares * (center + half - right), mix)
+        spread = math.sqrt((sums["squares"] / sums["everybody"] ** 2).sum())
+        mix = _Z * (right[0] - right[1]) * shares.prod() * spread
+    below, above = (math.hypot(*shares * gap, mix) for gap in (right - low, high - right))
     accuracy = float(shares @ right)
     return max(accuracy - below, 0.0), min(accuracy + above, 1.0)

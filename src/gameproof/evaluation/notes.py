@@ -9,6 +9,7 @@ import pandas as pd
 from gameproof._util.errors import listing
 from gameproof.data.partitions import added
 from gameproof.data.table import Array
+from gameproof.evaluation.snapshot import Trial
 from gameproof.learners.unfamiliar import empty_columns
 from gameproof.search.attacks import Attacks
 from gameproof.search.per_row import PerRow
@@ -33,6 +34,7 @@ class Findings:
     """About the model's columns and the search. Those of folds and partitions add up."""
 
     counts: dict[str, int]  # of rows, whatever their weight and class
+    inputs: list[Hashable]  # the columns that reach the model
     unchangeable: list[Hashable]
     unread: list[Hashable]  # priced columns that the model does not read
     all_empty: list[Hashable]  # priced columns without a value
@@ -40,6 +42,7 @@ class Findings:
     followers: dict[Hashable, str]  # with their formulas
     undeclared: dict[Hashable, tuple[str, str]]  # with their formulas, and lines to declare them
     doubtful: dict[Hashable, str]  # with those lines
+    checks: dict[str, dict[str, object]]  # of a policy, as `Audit.checks`
     has_looked: bool  # for followers
     free_entry: str | None
     not_exact: str | None
@@ -51,7 +54,7 @@ class Findings:
         """From a search, the attacks that it found within the `gains`, and its per-row result."""
         model, table, changeable = search.model, search.table, search.changeable
         read, dropped = search.read_followers, getattr(model.classifier, "followers_", {})
-        formulas = search.followers.formulas
+        left_out, formulas = getattr(model.classifier, "left_out_", {}), search.followers.formulas
         moving = changeable.append(pd.Index(read.names))
         unchangeable = model.features.difference(moving, sort=False).tolist()
         used = [*model.features, *read.columns, *dropped]
@@ -64,10 +67,11 @@ class Findings:
         }
         return cls(
             counts={"rows": len(table)} | {k: int(np.count_nonzero(v)) for k, v in marked.items()},
+            inputs=model.features.difference([*left_out, *dropped], sort=False).tolist(),
             unchangeable=unchangeable,
             unread=changeable.difference(used, sort=False).tolist(),
             all_empty=[name for name in empty if name in changeable and name in model.features],
-            left_out=getattr(model.classifier, "left_out_", {}),
+            left_out=left_out,
             followers={n: f for n, f in formulas.items() if n in model.features or n in dropped},
             undeclared={
                 name: (text, declaration(name, text, table.names))
@@ -79,6 +83,7 @@ class Findings:
                 for each in search.followers.doubtful
                 if each.name in model.features
             },
+            checks={},
             has_looked=search.followers.has_looked or not unchangeable,
             free_entry=attacks.free_entry,
             not_exact=attacks.not_exact,
@@ -93,13 +98,31 @@ class Findings:
             followers=self.followers | other.followers,
             undeclared=self.undeclared | other.undeclared,
             doubtful=self.doubtful | other.doubtful,
+            checks=self.checks | other.checks,
             free_entry=self.free_entry or other.free_entry,
             not_exact=self.not_exact or other.not_exact,
         )
 
-    def notes(self, floor_if_doubtful: float, gamed: list[Hashable]) -> list[str]:
-        """What a reader must know. `gamed` names the columns that cheaters change."""
-        return _on_followers(self, floor_if_doubtful) + _caveats(self) + _on_extremes(self, gamed)
+    def notes(self, floor_if_doubtful: float, gamed: list[Hashable], by: Hashable) -> list[str]:
+        """What a reader must know. Cheaters change the columns `gamed`, and `by` names groups."""
+        notes = _on_followers(self, floor_if_doubtful) + _caveats(self) + _on_extremes(self, gamed)
+        if by is not None and by in self.inputs:
+            notes.append(
+                f"The groups come from {by!r}, which is also an input of the model. To keep it out "
+                "of the decision, list it under 'ignore' in the threat, and train again."
+            )
+        return notes
+
+
+def on_limit(max_rejected: float, trials: list[Trial]) -> str:
+    """That a limit on rejections set the threshold, and to what, if there is just one."""
+    note = (
+        f"The threshold was set on the audited rows, to reject at most {100 * max_rejected:g}% of "
+        "the deserving. On new rows it may reject more."
+    )
+    if len(trials) == 1 and (chance := trials[0].probability) is not None:
+        note += f" It is a probability of {chance:.6g} for {trials[0].data.classes.tolist()[1]!r}."
+    return note
 
 
 def _on_followers(found: Findings, floor_if_doubtful: float) -> list[str]:

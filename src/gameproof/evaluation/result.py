@@ -12,9 +12,19 @@ import pandas as pd
 
 from gameproof._util.errors import InputError
 from gameproof.data.labels import class_shares
+from gameproof.data.partitions import added
 from gameproof.data.table import Array
-from gameproof.evaluation.figures import Sums, interval, right_decisions
+from gameproof.evaluation.figures import (
+    Sums,
+    deserving_rejected,
+    in_scenario,
+    interval,
+    right_decisions,
+)
+from gameproof.evaluation.groups import group_frame
+from gameproof.evaluation.money import loss_parts
 from gameproof.evaluation.notes import Findings
+from gameproof.evaluation.plain_values import plain
 from gameproof.evaluation.snapshot import Assumptions, Trial
 from gameproof.search.per_row import PerRow
 from gameproof.threat.threat import SCENARIOS, Scenario, Threat
@@ -32,6 +42,25 @@ class TestedRows(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Tally:
+    """All that an audit is made of. Those of partitions and folds add up.
+
+    `people` counts rows by their sample weights, and `staked` by their weights in accuracy.
+    `blame` is each column's weight of cheaters who get in.
+    """
+
+    people: Sums
+    staked: Sums
+    groups: dict[Hashable, Sums]
+    blame: dict[Hashable, float]
+    found: Findings
+    tested: list[TestedRows]
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**added(vars(self), vars(other)))
+
+
+@dataclass(frozen=True)
 class Audit:
     """How a model fares when nobody, the cheaters or everyone games it.
 
@@ -39,6 +68,8 @@ class Audit:
     ----------
     floor
         The proven least accuracy on these rows when the cheaters game.
+    expected
+        The proven least accuracy when only the threat's `share` of the cheaters game.
     accuracy
         By scenario, weighted by the stakes, under the attacks found.
     bounds
@@ -49,6 +80,22 @@ class Audit:
         By scenario. An unproven row counts against the model in both.
     stopped_at_most
         By scenario, the share of cheaters for whom no way in was found.
+    checks
+        By name, what each check of a policy `verifies`, its `cost`, and its price to `forge`.
+    deserving_checked, all_checked
+        By scenario, the shares of the deserving, and of all rows, that are asked for proof.
+    loss, loss_parts
+        By scenario, the most money lost per row, and its parts: `cheaters_let_in`,
+        `deserving_lost` and `checks`. Like the next two, None unless the stakes are money.
+    loss_at_least
+        By scenario, the loss under the attacks found.
+    expected_loss
+        The loss when only `share` of the cheaters game.
+    by_group
+        With `by`, one line for each value of that column, and one for its empty cells. It counts
+        `rows`, `cheaters` and `deserving`, and gives `deserving_rejected`, `deserving_checked`,
+        `stopped_ungamed` and `cheaters_stopped`, each with the ends of a 95% interval in `_low`
+        and `_high`, and `stopped_at_most`.
     accept_all, reject_all
         The accuracy of deciding the same for everybody.
     gamed
@@ -71,12 +118,21 @@ class Audit:
     """
 
     floor: float
+    expected: float
+    share: float
     accuracy: dict[Scenario, float]
     bounds: dict[Scenario, tuple[float, float]]
     intervals: dict[Scenario, tuple[float, float]]
     cheaters_stopped: dict[Scenario, float]
     deserving_rejected: dict[Scenario, float]
     stopped_at_most: dict[Scenario, float]
+    checks: dict[str, dict[str, object]]
+    deserving_checked: dict[Scenario, float]
+    all_checked: dict[Scenario, float]
+    loss: dict[Scenario, float] | None
+    loss_parts: dict[Scenario, dict[str, float]] | None
+    loss_at_least: dict[Scenario, float] | None
+    expected_loss: float | None
     accept_all: float
     reject_all: float
     gamed: dict[Hashable, float]
@@ -88,46 +144,56 @@ class Audit:
     unproven: int
     notes: list[str]
     exact_search: bool
+    by_group: pd.DataFrame | None = field(repr=False, compare=False)
     trials: list[Trial] = field(repr=False, compare=False)
     tested: list[TestedRows] = field(repr=False, compare=False)
     on_training_rows: bool = False
 
     @classmethod
-    def of(
-        cls,
-        sums: Sums,
-        blame: dict[Hashable, float],
-        found: Findings,
-        threat: Threat,
-        trials: list[Trial],
-        tested: list[TestedRows],
-    ) -> "Audit":
-        """From the sums over all rows. `blame` is each column's weight of cheaters who get in."""
-        shares = np.array(class_shares(threat.stakes, tuple(sums["everybody"])))
-        accuracy, bounds, intervals, stopped, rejected, at_most = {}, {}, {}, {}, {}, {}
+    def of(cls, tally: Tally, threat: Threat, by: Hashable, trials: list[Trial]) -> "Audit":
+        """From the tally of all rows, whose groups are the values of column `by`."""
+        people, staked, blame, found = tally.people, tally.staked, tally.blame, tally.found
+        shares = np.array(class_shares(threat.stakes, tuple(staked["everybody"])))
+        accuracy, bounds, intervals, stopped, at_most, checked = {}, {}, {}, {}, {}, {}
         for who in SCENARIOS:
-            worst, attacked, best = right_decisions(sums, who)
+            worst, attacked, best = right_decisions(staked, who)
             accuracy[who] = float(shares @ attacked)
             bounds[who] = float(shares @ worst), float(shares @ best)
             lower, upper = (
-                interval(right, sums, shares, threat.stakes == "balanced")
+                interval(right, staked, shares, threat.stakes == "balanced")
                 for right in (worst, best)
             )
             intervals[who] = lower[0], upper[1]
-            stopped[who], rejected[who] = float(worst[0]), float(1 - worst[1])
-            at_most[who] = float(best[0])
-        doubted = sums | {"may_get_in": sums["may_get_in_if_doubtful"]}
+            stopped[who], _, at_most[who] = (float(r[0]) for r in right_decisions(people, who))
+            checked[who] = in_scenario(who, people["checked"], people["checked_gaming"])
+        doubted = staked | {"may_get_in": staked["may_get_in_if_doubtful"]}
         floor_if_doubtful = float(shares @ right_decisions(doubted, "cheaters")[0])
+        floor, share, everybody = bounds["cheaters"][0], float(threat.share), people["everybody"]
+        loss = parts = least_loss = expected_loss = None
+        if threat.states_stakes:
+            parts = {who: loss_parts(people, who, "worst") for who in SCENARIOS}
+            loss = {who: sum(each.values()) for who, each in parts.items()}
+            least_loss = {who: sum(loss_parts(people, who, "found").values()) for who in SCENARIOS}
+            expected_loss = (1 - share) * loss["nobody"] + share * loss["cheaters"]
         used = [name for name in blame if blame[name] > 0]
         total = sum(blame.values())
         return cls(
-            floor=bounds["cheaters"][0],
+            floor=floor,
+            expected=(1 - share) * accuracy["nobody"] + share * floor,
+            share=share,
             accuracy=accuracy,
             bounds=bounds,
             intervals=intervals,
             cheaters_stopped=stopped,
-            deserving_rejected=rejected,
+            deserving_rejected={who: deserving_rejected(people, who) for who in SCENARIOS},
             stopped_at_most=at_most,
+            checks=found.checks,
+            deserving_checked={who: float(n[1] / everybody[1]) for who, n in checked.items()},
+            all_checked={who: float(n.sum() / everybody.sum()) for who, n in checked.items()},
+            loss=loss,
+            loss_parts=parts,
+            loss_at_least=least_loss,
+            expected_loss=expected_loss,
             accept_all=float(shares[1]),
             reject_all=float(shares[0]),
             gamed={name: blame[name] / total for name in sorted(used, key=lambda n: -blame[n])},
@@ -137,10 +203,11 @@ class Audit:
             floor_if_doubtful=floor_if_doubtful,
             rows=found.counts["rows"],
             unproven=found.counts["unproven"],
-            notes=found.notes(floor_if_doubtful, used),
+            notes=found.notes(floor_if_doubtful, used, by),
             exact_search=found.not_exact is None,
+            by_group=None if by is None else group_frame(tally.groups, by),
             trials=trials,
-            tested=tested,
+            tested=tally.tested,
         )
 
     @property
@@ -168,7 +235,9 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
-        return {f.name: deepcopy(getattr(self, f.name)) for f in fields(self) if f.compare}
+        figures = {f.name: deepcopy(getattr(self, f.name)) for f in fields(self) if f.compare}
+        groups = None if self.by_group is None else self.by_group.reset_index(names="group")
+        return figures | {"by_group": plain(groups)}
 
     @cached_property
     def details(self) -> "Details":
@@ -198,9 +267,14 @@ class Audit:
         return inline(self)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per scenario."""
-        figures = ("accuracy", "bounds", "intervals", "cheaters_stopped", "deserving_rejected")
-        return pd.DataFrame({name: getattr(self, name) for name in figures}).rename_axis("scenario")
+        """One row per scenario. Checks and money have columns only where there are any."""
+        names = ["accuracy", "bounds", "intervals", "cheaters_stopped", "deserving_rejected"]
+        names += ["deserving_checked", "all_checked"] if self.checks else []
+        frame = pd.DataFrame({name: getattr(self, name) for name in names})
+        if self.loss_parts is not None:
+            parts = pd.DataFrame(self.loss_parts).T.add_prefix("loss_")
+            frame = frame.assign(loss=pd.Series(self.loss)).join(parts)
+        return frame.rename_axis("scenario")
 
     def __str__(self) -> str:
         from gameproof.report.terminal import as_text

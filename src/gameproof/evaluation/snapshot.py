@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof.data.dataset import Dataset
+from gameproof.data.labels import Stakes
 from gameproof.data.table import Context, Table
 from gameproof.models.model import Model
 from gameproof.threat.costs import FeatureCost
@@ -26,13 +27,17 @@ _MOST_CATEGORIES = 200
 
 @dataclass(frozen=True)
 class Trial:
-    """A model, and the unseen rows on which it was audited, or a sample of them."""
+    """A model, and the unseen rows on which it was audited, or a sample of them.
+
+    `cut` is the acceptance score that a limit on rejections put in the place of `threshold`.
+    """
 
     model: Any
     data: Dataset
     threat: Threat
     threshold: float | None = None
     search_limit: int | None = None
+    cut: float | None = None
 
     @property
     def table(self) -> Table:
@@ -41,7 +46,13 @@ class Trial:
     @cached_property
     def reader(self) -> Model:
         """One for all searches, so that the model is read once."""
-        return Model(self.model, self.table, self.threat, self.threshold)
+        model = Model(self.model, self.table, self.threat, self.threshold)
+        return model if self.cut is None else model.cut_at(self.cut)
+
+    @cached_property
+    def probability(self) -> float | None:
+        """That of `classes_[1]` at which the audit had the model decide, if it set one."""
+        return self.threshold if self.cut is None else self.reader.probability_at(self.cut)
 
     @property
     def prices(self) -> dict[Hashable, Mapping[str, Any]]:
@@ -93,7 +104,7 @@ class Assumptions:
     favorable: object
     gain: float | str
     weight: str | None
-    stakes: str | Mapping[str, float]
+    stakes: Stakes
     cost: str
     prices: dict[Hashable, Mapping[str, Any]]
     text_columns: list[Hashable]
@@ -105,4 +116,4 @@ class Assumptions:
         threat = trial.threat
         settings = (threat.favorable, threat.gain, threat.weight, threat.stakes)
         cost = ("" if trial.prices else str(threat.cost), trial.prices, threat.text_columns())
-        return cls(*settings, *cost, trial.threshold, trial.data.classes[1])
+        return cls(*settings, *cost, trial.probability, trial.data.classes[1])

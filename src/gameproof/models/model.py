@@ -75,6 +75,8 @@ class Model:
         if self.layers.doubt:
             raise NotExact(self.layers.doubt)
         score = self.remember("score", self._read_score)
+        if self._cut is not None:  # `cut_at` sets the form, where there is one
+            raise NotExact("its threshold is on a score whose parts are not known")
         boundary = self.sign * self._threshold_on(score)
         return Form(self.features, self.transformers, score, self.sign, boundary)
 
@@ -87,11 +89,35 @@ class Model:
             return None
 
     def cut_at(self, boundary: float) -> "Model":
-        """The same model, accepting from this acceptance score on. It must have a `boundary`."""
-        model = copy(self)
-        model.form, model.boundary = replace(self.form, boundary=boundary), boundary
+        """The same model, accepting from this acceptance score on."""
+        has_form, model = self.boundary is not None, copy(self)
+        if has_form:
+            model.form, model.boundary = replace(self.form, boundary=boundary), boundary
+        else:
+            vars(model).pop("form", None)
         model._cut, model.is_plain = boundary, False
         return model
+
+    @property
+    def has_score(self) -> bool:
+        """Whether `acceptance_scores` says more than the decision."""
+        methods = ("predict_proba", "decision_function")
+        return self.boundary is not None or any(hasattr(self.estimator, m) for m in methods)
+
+    def probability_at(self, boundary: float) -> float | None:
+        """The `threshold` that decides as `cut_at(boundary)` does, if there is one."""
+        if not hasattr(self.estimator, "predict_proba"):
+            return None
+        chance = boundary if self.favors_last else 1 - boundary
+        try:
+            if self.boundary is not None and not isinstance(score := self.form.score, Faces):
+                wrapped = self.layers.around(StandIn(self.classifier, score.chances))
+                chance = float(wrapped.predict_proba(np.array([[self.sign * boundary]]))[0, 1])
+            # A calibration can be flat, and a probability can round to 0 or 1.
+            is_same = 0 < chance < 1 and np.isclose(self.boundary_at(chance), boundary, 0, 1e-6)
+        except NotExact:
+            return None
+        return chance if is_same else None
 
     def boundary_at(self, probability: float) -> float:
         """The acceptance score at which `classes_[1]` has this probability, or `NotExact`."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gameproof.data.labels import MISTAKES
 from gameproof.evaluation import Audit
 from gameproof.evaluation.snapshot import Assumptions
 from gameproof.threat.costs.column import ColumnPrice
@@ -119,7 +120,8 @@ def stakes(threat: Assumptions) -> str:
         return "cheaters and deserving people each make up half of it"
     if isinstance(threat.stakes, str):
         return "every mistake counts the same"
-    accept, reject = (number(threat.stakes[key]) for key in ("false_accept", "false_reject"))
+    stated = (threat.stakes[mistake] for mistake in MISTAKES)
+    accept, reject = (each if isinstance(each, str) else number(each) for each in stated)
     return f"accepting a cheater costs {accept}, and rejecting a deserving person {reject}"
 
 

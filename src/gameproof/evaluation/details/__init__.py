@@ -1,13 +1,11 @@
 """The figures of the report, beyond those of the audit itself."""
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import DataWarning, InputError
@@ -16,6 +14,7 @@ from gameproof.evaluation.details.prices import Prices
 from gameproof.evaluation.details.sample import Sample
 from gameproof.evaluation.details.thresholds import threshold_curve
 from gameproof.evaluation.details.what_if import halved_prices, unfrozen_columns
+from gameproof.evaluation.plain_values import plain
 from gameproof.evaluation.result import Audit
 
 
@@ -60,7 +59,7 @@ class Details:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for strict JSON: a frame is a list of rows, and an empty cell is None."""
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
 
 def details_of(audit: Audit) -> Details:
@@ -88,15 +87,3 @@ def details_of(audit: Audit) -> Details:
             advance(1)
     gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
     return Details(rows=sample.rows, gamed=gamed, omitted=omitted, **frames)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame):
-        return [_plain(row) for row in value.to_dict("records")]
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, np.generic):
-        value = value.item()
-    if pd.isna(value) is True or (isinstance(value, float) and math.isinf(value)):
-        return None
-    return value if isinstance(value, str | int | float) else str(value)

@@ -1,5 +1,6 @@
 """What follows from each row's price of acceptance."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -38,11 +39,12 @@ class Prices:
 
     def gain_curve(self) -> pd.DataFrame:
         shares, stated = self.sample.shares, self.sample.threat.gain
-        _, honest = self.sample.class_shares(self.accepted)
+        staked = partial(self.sample.class_shares, by_stakes=True)
+        _, honest = staked(self.accepted)
         lines = []
         for multiple in _MULTIPLES:
-            cheaters_in, deserving_in = self.sample.class_shares(self._pay(self.found, multiple))
-            most_in, _ = self.sample.class_shares(self._pay(self.least, multiple))
+            cheaters_in, deserving_in = staked(self._pay(self.found, multiple))
+            most_in, _ = staked(self._pay(self.least, multiple))
             lines.append(
                 {
                     "multiple": multiple,

@@ -27,7 +27,7 @@ def threshold_curve(sample: Sample, is_exact: bool) -> pd.DataFrame:
         {"threshold": cut, "current": False, **sample.figures(map(PerRow.at, results, each))}
         for cut, *each in zip(cuts.tolist(), *levels, strict=True)
     ]
-    stated = sample.trials[0].threshold
+    stated = sample.trials[0].probability
     lines.append({"threshold": stated or np.nan, "current": True, **sample.figures(results)})
     order = ["deserving_rejected", "stopped_ungamed", "stopped_at_most"]
     return pd.DataFrame(lines).sort_values(order, ignore_index=True)
