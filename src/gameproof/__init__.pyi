@@ -14,10 +14,12 @@ from .learners import (
 from .learners.cutoff import strategic_maximum
 from .learners.model_file import load, save
 from .learners.nash import start_agreement
+from .learners.policy import Policy
 from .search.response import Response, best_response
 from .theory.bounds import sample_error, sample_size
 from .theory.finite import solve_finite_game
 from .theory.sat import sat_game
+from .threat.checks import Check
 from .threat.costs import (
     FeatureCost,
     LinearCost,
@@ -33,6 +35,7 @@ __version__: str
 
 __all__ = [
     "Audit",
+    "Check",
     "Comparison",
     "CutoffClassifier",
     "FeatureCost",
@@ -43,6 +46,7 @@ __all__ = [
     "NashLogisticRegression",
     "NashSVM",
     "NormCost",
+    "Policy",
     "QuadraticCost",
     "Response",
     "SeparableCost",

@@ -332,7 +332,7 @@ def test_a_derived_column_is_noticed_in_short_partitions():
 
 
 def test_compare_and_its_report(client, monkeypatch):
-    for module in (gp.evaluation.splitting, gp.evaluation.comparing):
+    for module in (gp.learners.splitting, gp.evaluation.comparing):
         monkeypatch.setattr(module, "MANAGEABLE_ROWS", 8000)
     monkeypatch.setattr(gp.evaluation.comparing, "_FOLDS", 2)
     table = applicants(100_000)

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import gameproof as gp
 from gameproof.evaluation.details import sample, thresholds
-from gameproof.search.response import Search
+from gameproof.search.search import Search
 
 THREAT = gp.Threat(gp.FeatureCost({c: {"up": 1} for c in "abcd"}), favorable=1, gain=0.6)
 

@@ -26,7 +26,7 @@ from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.models.layers import Layers
 from gameproof.models.model import Model
 from gameproof.search.per_row import PerRow
-from gameproof.search.response import Search
+from gameproof.search.routes import search_for
 from gameproof.threat.datasets import dataset_of, with_context
 from gameproof.threat.followers.survey import require_fixed_stakes
 from gameproof.threat.threat import Threat, checked
@@ -167,12 +167,12 @@ def _play_out(
     _require_same_labels(model, data)
     require_fixed_stakes(table, threat, model.features, getattr(model.classifier, "relations_", []))
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
-        search = Search(model, table, threat, limit)
+        search = search_for(model, table, threat, limit)
         attacks = search.attacks(gains, with_moves=False)
         rows = PerRow.of(search, attacks, gains)
         found, may_get_in = Findings.of(search, threat, attacks, rows, gains), rows.may_get_in
         if weighs_doubts and found.doubtful and not may_get_in.all():
-            doubted = Search(model, table, threat, limit, trust_doubts=True)
+            doubted = search_for(model, table, threat, limit, trust_doubts=True)
             again = doubted.attacks(gains * ~(may_get_in | data.deserving), with_moves=False)
             may_get_in = may_get_in | ~again.exact | np.isfinite(again.price)
     values = outcomes(rows)

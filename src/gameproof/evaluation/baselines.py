@@ -1,9 +1,8 @@
 """The shortcuts that a hardened model must beat."""
 
 import math
-from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -35,14 +34,11 @@ class PlainLogisticRegression(StrategicLogisticRegression):
     def _unread(self, table: Table) -> Array:
         return np.zeros(self.encoding_.width, bool)
 
-    def shifted(self, cutoff: float) -> Self:
-        """A copy that accepts from this score on."""
-        model = copy(self)
-        if abs(cutoff) < 1e200:
-            model.intercept_ = self.intercept_ - self._sign * cutoff
+    def _lower_score(self, amount: float) -> None:
+        if abs(amount) < 1e200:
+            super()._lower_score(amount)
         else:
-            model._keep(np.zeros(self.encoding_.width), -math.copysign(1, cutoff))
-        return model
+            self._keep(np.zeros(self.encoding_.width), -math.copysign(1, amount))
 
 
 class UnchangeableLogisticRegression(PlainLogisticRegression):
@@ -75,12 +71,6 @@ class PlainBoosting(StrategicBoostingClassifier):
         return self._boost(
             data.table, matrix, people, data, data.weights, constant(intercept), starts, free
         )
-
-    def shifted(self, cutoff: float) -> Self:
-        """A copy that accepts from this score on."""
-        model, shift = copy(self), constant(-self._sign * np.clip(cutoff, -1e6, 1e6))
-        model.trees_ = self.trees_._replace(forest=Forest.joined([self.trees_.forest, shift]))
-        return model
 
 
 class UnchangeableBoosting(PlainBoosting):

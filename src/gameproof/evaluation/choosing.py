@@ -12,9 +12,9 @@ from gameproof._util.errors import ROW, InputError, NotInMemory, suggestion
 from gameproof.data.dataset import MANAGEABLE_ROWS, Dataset
 from gameproof.data.table import Array
 from gameproof.evaluation.auditing import audit_each
-from gameproof.evaluation.splitting import fewest, folds
 from gameproof.learners import LEARNERS, StrategicClassifier
 from gameproof.learners.linear import LinearLearner
+from gameproof.learners.splitting import fewest, folds
 from gameproof.threat.threat import Threat
 
 _MOST_VALIDATED = 5_000

@@ -24,7 +24,7 @@ from gameproof.evaluation.choosing import (
     tuned,
 )
 from gameproof.evaluation.result import Audit
-from gameproof.evaluation.splitting import (
+from gameproof.learners.splitting import (
     Split,
     Splitter,
     folds,

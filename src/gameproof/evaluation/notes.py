@@ -13,7 +13,7 @@ from gameproof.evaluation.snapshot import Trial
 from gameproof.learners.unfamiliar import empty_columns
 from gameproof.search.attacks import Attacks
 from gameproof.search.per_row import PerRow
-from gameproof.search.response import Search
+from gameproof.search.search import Search
 from gameproof.threat.followers.declaring import declaration
 from gameproof.threat.followers.rule import ENOUGH_ROWS
 from gameproof.threat.threat import Threat

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from copy import deepcopy
+from copy import copy, deepcopy
+from inspect import signature
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, quoted, suggestion
 from gameproof._util.schema import Content, Schema, validated
 from gameproof._util.threads import serial_blas
 from gameproof.data.dataset import Dataset
@@ -23,7 +24,7 @@ from gameproof.data.inputs import map_rows
 from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import fingerprint
-from gameproof.learners.state import SharedState, require_distinct
+from gameproof.learners.state import SharedState, from_plain, require_distinct, to_plain
 from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.models.form import Form, Score
 from gameproof.threat.costs import Cost, FeatureCost
@@ -124,6 +125,29 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             check_is_fitted(self)
         return Form(self._features, [], self.score_form(), self._sign, 0.0)
 
+    def shifted(self, cutoff: float) -> Self:
+        """A copy that accepts from this acceptance score on, where its own score is then zero."""
+        model = copy(self)
+        model._lower_score(cutoff)
+        return model
+
+    def get_settings(self) -> Content:
+        """The parameters beside the threat, as values that JSON can hold."""
+        return {k: to_plain(v) for k, v in self.get_params(deep=False).items() if k != "threat"}
+
+    @classmethod
+    def from_settings(cls, threat: Threat, settings: Content) -> Self:
+        """The unfitted model whose `get_settings` these are. Damaged ones raise `InputError`."""
+        known = [name for name in signature(cls).parameters if name != "threat"]
+        parameters = {name: from_plain(value) for name, value in settings.items()}
+        for name, value in parameters.items():
+            if name not in known:
+                raise InputError(f"Unknown parameter {quoted(name)}. {suggestion(name, known)}")
+            if isinstance(value, list | dict):
+                raise InputError(f"The parameter {name!r} must be one value, not {quoted(value)}.")
+        cls.check_cost(threat.cost)
+        return cls(threat, **parameters)
+
     def get_state(self) -> Content:
         """All that `fit` has learnt, as values that JSON can hold."""
         check_is_fitted(self)
@@ -219,6 +243,10 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
     def score_form(self) -> Score:
         """The fitted score, rising toward `classes_[1]`, with zero as its threshold."""
 
+    def _lower_score(self, amount: float) -> None:
+        """Take this from every acceptance score, without writing into what a copy shares."""
+        raise InputError(f"{type(self).__name__} has no threshold that can be moved.")
+
     @abstractmethod
     def _get_fitted(self) -> Content:
         """What `_fit` has learnt, as plain values."""
@@ -278,6 +306,12 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
                 f"{self.n_features_in_} features as input."
             )
         return table.renamed(self._features)
+
+    @property
+    def features_(self) -> pd.Index:
+        """The columns that the model reads: their names, or else their positions."""
+        check_is_fitted(self)
+        return self._features
 
     @property
     def categories_(self) -> dict[Hashable, list[Hashable]]:

@@ -266,6 +266,10 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         trees = read_lightgbm(train(slice(None), share, style).model_to_string())
         return Forest.joined([base._replace(value=share * base.value), trees])
 
+    def _lower_score(self, amount: float) -> None:
+        shift = constant(-self._sign * float(np.clip(amount, -1e6, 1e6)))
+        self.trees_ = self.trees_._replace(forest=Forest.joined([self.trees_.forest, shift]))
+
     def score_form(self) -> Trees:
         return self.trees_
 

@@ -179,6 +179,10 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
         self.coef_ = self._sign * finite * faces.to_numpy() + 0.0
         self.intercept_ = -self._sign * (values if finite else np.sign(values))
 
+    def _lower_score(self, amount: float) -> None:
+        # An infinite cutoff leaves no score to move, so the levels themselves take its place.
+        self._publish(np.nan_to_num(np.ravel(self.cutoff_), posinf=0, neginf=0) + amount)
+
     def _weights(self) -> Array:
         """Each piece's direction over all of the model's columns."""
         directions = np.atleast_2d(self._bound.direction)

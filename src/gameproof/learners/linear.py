@@ -116,6 +116,9 @@ class LinearLearner(StrategicClassifier):
         self.coef_ = self._sign * w[None] + 0.0
         self.intercept_ = np.array([self._sign * intercept])
 
+    def _lower_score(self, amount: float) -> None:
+        self.intercept_ = self.intercept_ - self._sign * amount
+
     def score_form(self) -> Linear:
         encoding, inputs, w = self.encoding_, self._features, self.coef_[0]
         slopes, empty = np.zeros((2, len(inputs)))

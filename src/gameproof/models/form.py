@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from gameproof.data.design import Design
 from gameproof.data.table import Array, Table
 from gameproof.models.forest import Forest
+from gameproof.models.routes import Routes, Scored
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
 
 # Rows as another library's estimator takes them: an array, a sparse matrix, a frame or texts.
@@ -54,11 +55,29 @@ class Linear(NamedTuple):
             parts, weights = list(_split_empty(numbers)), np.append(weights, self.empty[is_number])
         scores = Design(parts).times(weights) if len(numeric) else np.zeros(len(table))
         scores += self.intercept
-        for position, known in self.codes.items():
-            scores += self.terms[position][table.codes(table.names[position], known)]
-        for position, weights in self.words.items():
-            scores += table.bag(table.names[position]).unit_rows(weights.index) @ weights.to_numpy()
+        for position in [*self.codes, *self.words]:
+            scores += self._term(table, position)
         return scores
+
+    def terms_of(self, table: Table) -> Array:
+        """What each input adds to each row's score, of shape (n_rows, n_inputs)."""
+        is_number, terms = _numeric(table, [*self.codes, *self.words]), np.zeros((len(table), 0))
+        if is_number.any():
+            terms = table.dense(table.names[is_number]) * self.slopes[is_number]
+        all_terms = np.zeros((len(table), len(table.names)))
+        empty = 0.0 if self.empty is None else self.empty[is_number]
+        all_terms[:, is_number] = np.where(np.isnan(terms), empty, terms)
+        for position in [*self.codes, *self.words]:
+            all_terms[:, position] = self._term(table, position)
+        return all_terms
+
+    def _term(self, table: Table, position: int) -> Array:
+        """That of an input of categories or of words, of shape (n_rows,)."""
+        name = table.names[position]
+        if position in self.codes:
+            return np.asarray(self.terms[position][table.codes(name, self.codes[position])])
+        weights = self.words[position]
+        return np.asarray(table.bag(name).unit_rows(weights.index) @ weights.to_numpy())
 
 
 class Trees(NamedTuple):
@@ -112,7 +131,7 @@ class Faces(NamedTuple):
     cutoffs: Array
 
 
-Score: TypeAlias = Linear | Trees | Faces
+Score: TypeAlias = Linear | Trees | Faces | Routes[Scored]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +140,8 @@ class Form:
 
     That rises toward the second class, and `sign` is 1 if that class is the favorable one, or else
     −1. A row is accepted if `sign` times its score is above `boundary`, which takes in every
-    threshold and calibration around the classifier. `Faces` carry their own cutoffs and direction.
+    threshold and calibration around the classifier. `Faces` and `Routes` carry their own cutoffs
+    and direction.
     """
 
     features: pd.Index
@@ -136,7 +156,9 @@ class Form:
         `table` holds just the `features`, in their order.
         """
         if self.steps or isinstance(self.score, Faces):
-            raise TypeError("Only a sum of terms or of leaves in raw columns has margins.")
+            raise TypeError("Only a score of raw columns has margins.")
+        if isinstance(self.score, Routes):
+            return self.score.margins(table)
         margins = self.score.scores(table)
         if self.sign < 0:
             return np.subtract(-self.boundary, margins, out=margins)

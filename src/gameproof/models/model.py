@@ -23,6 +23,7 @@ from gameproof.models.adapter import require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
 from gameproof.models.form import Faces, Form, Inputs, Linear, Score, Trees
 from gameproof.models.layers import Layers, stored_names
+from gameproof.models.routes import Routes
 from gameproof.models.steps import Walk
 from gameproof.threat.threat import Threat
 
@@ -141,7 +142,7 @@ class Model:
         def walked() -> Walk:
             walk = Walk(self.features, is_category, isinstance(score, Trees))
             traces = walk.to_classifier(steps, self.classifier)
-            if not isinstance(score, Faces):
+            if isinstance(score, Linear | Trees):
                 walk.encodes(traces, score.codes, self.layers.adapter.takes_unknown)
             return walk
 
@@ -180,7 +181,7 @@ class Model:
                 return chances if self.favors_last else 1 - chances
             leanings = self.leanings(table)
             return (self.accepts(table) if leanings is None else leanings).astype(float)
-        if isinstance(score := self.form.score, Linear):
+        if isinstance(score := self.form.score, Linear | Routes):
             return self.scores(table)
         chances = self.ask_bare("predict_proba", table).astype(float)
         if not (isinstance(score, Trees) and score.steepness):
@@ -280,7 +281,7 @@ class Model:
         is_probability = isinstance(score, Trees) and not score.steepness
         if self.is_plain:
             return 0.5 * is_probability
-        if isinstance(score, Faces):
+        if isinstance(score, Faces | Routes):
             raise NotExact("its rule has several cutoffs, and something else decides on them")
         decide = getattr(self.layers.around(StandIn(self.classifier, score.chances)), self._method)
         return lowest_score(lambda scores: self._says_last(decide(scores)), is_probability)

@@ -24,13 +24,29 @@ class Move(Edit):
         return Move(self.column, self.rows[keep], self.values[keep], self.prices[keep])
 
 
+class Checked(NamedTuple):
+    """How each row meets a policy's checks. Every array has the shape (n_rows,).
+
+    `honest` marks who is checked as they stand, and `gaming` who is checked on the way in that was
+    found, or else as they stand. Each has its cost to the decision maker. No way in passes a check
+    that costs more than `dearest_in`, and no move at all leads to one over `dearest_out`.
+    """
+
+    honest: Array
+    gaming: Array
+    honest_cost: Array
+    gaming_cost: Array
+    dearest_in: Array
+    dearest_out: Array
+
+
 @dataclass
 class Attacks:
     """Per row: whether it is accepted as it stands, the price of acceptance, and if that is proven.
 
     `free_entry` says why the model lets everybody in for nothing, where the cost knows a reason.
     `not_exact` says why the model could only be probed, if so. `score` holds the rows' acceptance
-    scores, if the search had them anyway.
+    scores, if the search had them anyway. `checked` is for a policy with checks.
     """
 
     accepted: Array
@@ -40,6 +56,7 @@ class Attacks:
     free_entry: str | None = None
     not_exact: str | None = None
     score: Array | None = None
+    checked: Checked | None = None
 
     @classmethod
     def none_yet(cls, accepted: Array) -> Self:

@@ -10,9 +10,10 @@ import pandas as pd
 from gameproof._util.errors import NotExact
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
-from gameproof.search.attacks import Attacks, Reach
+from gameproof.search.attacks import Attacks, Checked, Reach
 from gameproof.search.recomputing import followed
-from gameproof.search.response import Search
+from gameproof.search.routes import search_for
+from gameproof.search.search import Search
 from gameproof.threat.threat import Threat
 
 _QUICK_CLIMB = 30  # steps: enough for a good attack, above which one threshold is left to prove
@@ -27,7 +28,8 @@ class PerRow:
     concern the model's own decision, which changes at the score `boundary` if that is known.
     `price` is that of the way in found: 0 if none is needed, and infinite if none is affordable.
     `proven` says that the row gets in, or cannot. `reach` holds what else is known of the best
-    affordable score, and `can_pay` marks the rows that have a gain.
+    affordable score, and `can_pay` marks the rows that have a gain. A policy with checks
+    adds `checked`.
     """
 
     score: Array
@@ -37,6 +39,7 @@ class PerRow:
     can_pay: Array
     boundary: float | None
     reach: Reach | None = None
+    checked: Checked | None = None
 
     @classmethod
     def of(cls, search: Search, attacks: Attacks, gains: Array) -> "PerRow":
@@ -49,7 +52,8 @@ class PerRow:
             reach.low[rows] = model.acceptance_scores(moved.take(rows))
         score = model.acceptance_scores(table) if attacks.score is None else attacks.score
         proven = attacks.exact | has_way
-        return cls(score, attacks.accepted, attacks.price, proven, gains > 0, model.boundary, reach)
+        decision = attacks.accepted, attacks.price, proven
+        return cls(score, *decision, gains > 0, model.boundary, reach, attacks.checked)
 
     @property
     def gets_in(self) -> Array:
@@ -85,7 +89,9 @@ class PerRow:
     def take(self, rows: slice) -> "PerRow":
         reach = self.reach and Reach(self.reach.low[rows], self.reach.high[rows])
         arrays = ("score", "accepted", "price", "proven", "can_pay")
-        return replace(self, reach=reach, **{name: getattr(self, name)[rows] for name in arrays})
+        checked = self.checked and Checked._make(each[rows] for each in self.checked)
+        taken = {name: getattr(self, name)[rows] for name in arrays}
+        return replace(self, reach=reach, checked=checked, **taken)
 
     def to_frame(self) -> pd.DataFrame:
         """As `Audit.per_row` shows it."""
@@ -111,7 +117,7 @@ def best_scores(
     row that needs more than `search_limit` steps, and a probed model has no upper bounds.
     `players`, of shape (n_rows,), marks the rows that game. By default all do.
     """
-    search = Search(model, table, threat, search_limit)
+    search = search_for(model, table, threat, search_limit)
     gains = threat.gains(table) if players is None else threat.gains(table) * players
     attacks = search.attacks(gains, with_moves=False)
     result, rows = PerRow.of(search, attacks, gains), np.flatnonzero(gains > 0)
@@ -140,8 +146,7 @@ def _narrow(
     # From the lowest up, so that a row's first proof settles all the thresholds above.
     for threshold, wanted in _levels(known, thresholds, gap):
         if len(rows := np.flatnonzero(wanted & (low < threshold) & (threshold <= high))):
-            stricter = search.among(rows)
-            stricter.model = search.model.cut_at(threshold)
+            stricter = search.among(rows).cut_at(threshold)
             attacks = stricter.exact_attacks(gains[rows], with_moves=False)
             gets_in = np.isfinite(attacks.price)
             low[rows[gets_in]] = threshold

@@ -5,13 +5,14 @@ import tomllib
 from inspect import signature
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from gameproof._util.errors import InputError, listing, quoted, suggestion
 from gameproof._util.files import read_text
 from gameproof._util.schema import TOO_DEEP, TOO_LONG_A_NUMBER, Content, require_modest, validated
+from gameproof.threat.checks import Check, Limits, checks_from_dict
 from gameproof.threat.costs import (
     Cost,
     FeatureCost,
@@ -66,9 +67,23 @@ _LONGEST_EXPLAINED_LINE = 1000
 class _ThreatFile(Settings):
     features: dict[Any, Any] | None = Field(None, description="a table with one table per column")
     cost: Content | None = Field(None, description="a table with 'kind' and its arguments")
+    policy: Content = Field({}, description="a table with max_rejected and max_checked")
+    checks: Content = Field({}, description="a table with one table per check")
+
+
+class ThreatFile(NamedTuple):
+    """A threat, with the limits and checks of a policy against it."""
+
+    threat: Threat
+    limits: Limits
+    checks: list[Check]
 
 
 def read_threat(path: str | PathLike[str]) -> Threat:
+    return read_threat_file(path).threat
+
+
+def read_threat_file(path: str | PathLike[str]) -> ThreatFile:
     try:
         content = _parsed(read_text(Path(path), MOST_MEGABYTES))
         if not content:
@@ -79,11 +94,13 @@ def read_threat(path: str | PathLike[str]) -> Threat:
                 "The threat prices nothing. Give each column that can be faked a table such as "
                 "[features.Income] with up = 1.0, or add a [cost] table."
             )
+        limits = validated(Limits, content.get("policy", {}), "[policy]")
+        checks = checks_from_dict(content.get("checks", {}))
     except UnicodeError:
         raise InputError(f"{path}: A threat file is UTF-8 text. Save it as UTF-8.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return threat
+    return ThreatFile(threat, limits, checks)
 
 
 def threat_from_dict(content: Content) -> Threat:

@@ -11,7 +11,9 @@ from gameproof.data.table import Array
 from gameproof.data.words import Bag
 from gameproof.evaluation.details.sample import Sample, quick_limit
 from gameproof.evaluation.snapshot import Trial
-from gameproof.search.response import Response, Search
+from gameproof.search.response import Response, response_of
+from gameproof.search.routes import search_for
+from gameproof.search.search import Search
 
 # Both in multiples of the gain.
 _MULTIPLES = np.arange(33) / 8
@@ -104,16 +106,19 @@ class Prices:
 
 def _priced(trial: Trial, is_exact: bool) -> tuple[Response, Array, Array]:
     """The response to the stated gain, and each row's price: at least, and as found."""
-    search = Search(trial.reader, trial.table, trial.threat, quick_limit(trial))
+    search = search_for(trial.reader, trial.table, trial.threat, quick_limit(trial))
     gains = trial.threat.gains(trial.table)
-    near, widest = search.response(gains, gains), _MULTIPLES[-1] * gains
+    near, widest = response_of(search, gains, gains), _MULTIPLES[-1] * gains
     far = search.attacks(widest, with_moves=True)
     found = np.minimum(near.price, far.price)
     proven = np.maximum(near.exact * np.minimum(near.price, gains), far.exact * widest)
     least = np.minimum(proven, found)
     if is_exact:
         _prove(
-            Search(trial.reader, trial.table, trial.threat, trial.search_limit), gains, least, found
+            search_for(trial.reader, trial.table, trial.threat, trial.search_limit),
+            gains,
+            least,
+            found,
         )
     return near, np.minimum(least, found), found
 

@@ -17,7 +17,8 @@ from gameproof.evaluation.result import Audit
 from gameproof.evaluation.snapshot import SAMPLE_ROWS, Trial
 from gameproof.models.model import Model
 from gameproof.search.per_row import PerRow
-from gameproof.search.response import Search
+from gameproof.search.routes import search_for
+from gameproof.search.search import Search
 from gameproof.threat.costs import FeatureCost
 
 _MOST_COLUMNS = 8
@@ -101,7 +102,7 @@ def _alone(sample: Sample, name: Hashable | None) -> dict[str, float]:
 def _search(trial: Trial, prices: Mapping[Hashable, Mapping[str, Any]]) -> Search:
     """With these prices in place of the stated ones, or beside them."""
     threat = copy(trial.threat).set_params(cost=FeatureCost({**trial.prices, **prices}))
-    return Search(trial.reader, trial.table, threat, quick_limit(trial))
+    return search_for(trial.reader, trial.table, threat, quick_limit(trial))
 
 
 def _cheaters_gains(trial: Trial) -> Array:

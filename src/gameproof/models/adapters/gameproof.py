@@ -25,5 +25,11 @@ class _Linear(_Learner):
     takes_table = True
 
 
+class _Policy(_Linear):
+    def categories(self, model: BaseEstimator, values: Values) -> Codes:
+        return {model.features_.get_loc(name): known for name, known in model.categories_.items()}
+
+
+register(_Policy(), "gameproof", "Policy")
 register(_Linear(), "gameproof", "LinearLearner")
 register(_Learner(), "gameproof", "StrategicBoostingClassifier", "CutoffClassifier")

@@ -1,0 +1,78 @@
+"""What each column adds to a person's score, against a typical deserving person."""
+
+from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from gameproof._util.errors import NotExact
+from gameproof._util.threads import row_blocks
+from gameproof.data.dataset import Dataset
+from gameproof.data.edits import Edit
+from gameproof.data.table import Array, Table
+from gameproof.learners.base import StrategicClassifier
+from gameproof.models.form import Linear
+
+MOST_REASONS = 4
+_SAMPLE = 2000
+
+
+def typical_row(
+    data: Dataset, features: pd.Index, categorical: Collection[Hashable], text: Collection[Hashable]
+) -> dict[Hashable, object]:
+    """The median number and the commonest category of the deserving, and no text. None is empty."""
+    sample = data.sample(max(min(_SAMPLE, 2**22 // len(features)), 20), features)
+    table = sample.table.take(np.flatnonzero(sample.deserving))
+    row: dict[Hashable, object] = {name: "" for name in features if name in text}
+    for name in features.intersection(list(categorical)):
+        counts = table.column(name).value_counts()
+        row[name] = counts.index[:1].tolist()[0] if counts.any() else None
+    if len(numeric := features.difference(list(row), sort=False)):
+        cells = np.sort(table.dense(numeric), axis=0)  # empty cells go last
+        middle = np.maximum((~np.isnan(cells)).sum(axis=0) - 1, 0) // 2
+        medians = cells[middle, np.arange(len(numeric))].tolist()
+        row |= {name: None if x != x else x for name, x in zip(numeric, medians, strict=True)}
+    return {name: row[name] for name in features}
+
+
+def contributions(
+    model: StrategicClassifier, table: Table, typical: Mapping[Hashable, object]
+) -> Array:
+    """Shape (n_rows, n_columns): the score that each cell adds, against the typical one.
+
+    `table` has the columns of `typical`. For a linear model they add up, with the typical row's
+    score, to the row's own.
+    """
+    result = np.zeros((len(table), len(table.names)))
+    own = model.select_features(table)
+    places = table.names.get_indexer(own.names)
+    with suppress(NotExact):
+        if isinstance((form := model.form()).score, Linear):
+            base = form.score.terms_of(_replaced(own.take(slice(1)), typical, own.names))
+            result[:, places] = form.sign * (form.score.terms_of(own) - base)
+            return result
+    scores = model.acceptance_score(own)
+    for place, name in zip(places, own.names, strict=True):
+        result[:, place] = scores - model.acceptance_score(_replaced(own, typical, [name]))
+    return result
+
+
+def reasons(
+    model: StrategicClassifier, table: Table, typical: Mapping[Hashable, object]
+) -> list[list[Hashable]]:
+    """For each row, the columns that cost it most score, the dearest first."""
+    found, names = [], table.names.to_numpy(object)
+    for block in row_blocks(len(table), max(2**22 // len(names), 1)):
+        added = contributions(model, table.take(block), typical)
+        order = np.argsort(added, axis=1, kind="stable")[:, :MOST_REASONS]
+        counts = (np.take_along_axis(added, order, axis=1) < -1e-9).sum(axis=1)
+        found += [row[:n] for row, n in zip(names[order].tolist(), counts.tolist(), strict=True)]
+    return found
+
+
+def _replaced(table: Table, row: Mapping[Hashable, object], names: Collection[Hashable]) -> Table:
+    """With the cells of `row` throughout these columns."""
+    rows = np.arange(len(table))
+    cells = {name: np.nan if row[name] is None else row[name] for name in names}
+    return table.edited(Edit(n, rows, np.full(len(rows), x, object)) for n, x in cells.items())

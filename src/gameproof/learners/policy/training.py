@@ -1,0 +1,248 @@
+"""Fit a policy's models for its limits, and set their thresholds on rows that they did not see."""
+
+import math
+from copy import copy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gameproof._util.errors import InputError, NotExact
+from gameproof.data.dataset import Dataset
+from gameproof.data.table import Array
+from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.policy.risk import Risk
+from gameproof.learners.policy.thresholds import FAR, VETO, HeldOut, Tuner, allowance
+from gameproof.learners.splitting import folds
+from gameproof.models.model import Model
+from gameproof.models.routes import Routes
+from gameproof.search.search import Search
+from gameproof.threat.checks import Check, Limits
+from gameproof.threat.followers.survey import followers_in
+from gameproof.threat.threat import Threat
+
+FRONTIER = ["deserving_checked", "all_checked", "cheaters_stopped"]
+_FOLDS = 3
+_MANY_ROWS, _MANY_PER_CLASS = 100_000, 2_000  # from here, a fifth of the rows is held out for good
+_SAMPLE = 20_000  # rows of each class to set thresholds on, unless a small limit needs more
+_PILOT = 5_000  # rows of each class
+_LARGEST_TILT = math.log(1000)
+_STEPS = 30  # of the search for a row's best score, which need not be proven here
+
+
+class Trained(NamedTuple):
+    routes: Routes[StrategicClassifier]
+    risk: Risk
+    frontier: pd.DataFrame
+
+
+class _Stage(NamedTuple):
+    """A model to fit: against which threat, and how much more the deserving weigh."""
+
+    threat: Threat
+    tilt: float = 1.0
+
+
+class _Design(NamedTuple):
+    """One way to build the policy, with its models' scores on held-out rows."""
+
+    stages: list[_Stage]  # of the routes, and then of the veto if there is one
+    models: list[StrategicClassifier]  # from the last split
+    tuner: Tuner
+    thresholds: Array
+
+    @property
+    def loss(self) -> float:
+        return float(self.tuner.at(self.thresholds).loss)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """`learner` is unfitted, and the `checks` are in the order in which they are asked for."""
+
+    learner: StrategicClassifier
+    threat: Threat
+    checks: list[Check]
+    limits: Limits
+    seed: int | None
+
+    def train(self, data: Dataset) -> Trained:
+        is_large = data.size >= _MANY_ROWS and min(data.sizes) >= _MANY_PER_CLASS
+        most, enough = (5, 0) if is_large else (_FOLDS, data.size)
+        splits = [split() for split in folds(data, self.threat, most, enough, self.seed)]
+        if not splits:
+            raise InputError(
+                "A policy sets its thresholds on rows that it holds out, so it needs at least two "
+                "different rows, or people, of each class."
+            )
+        splits = [(train, self._sampled(test)) for train, test in splits]
+        weights = np.concatenate([_weights(test)[test.deserving] for _, test in splits])
+        allowance(self.limits.max_rejected, weights, "max_rejected")  # before the work, if too few
+        designs = [self._design(each, splits) for each in self._candidates(data, *splits[0])]
+        stages, models, tuner, thresholds = min(designs, key=lambda design: design.loss)
+        if not is_large:
+            models = [self._fitted(stage, data) for stage in stages]
+            tuner, thresholds = self._repaired(tuner, thresholds, stages, models, data)
+        shifted = [model.shifted(float(t)) for model, t in zip(models, thresholds, strict=False)]
+        count = len(self.checks) + 1
+        routes = Routes(
+            shifted[0],
+            tuple(zip(self.checks, shifted[1:count], strict=True)),
+            shifted[count] if shifted[count:] and thresholds[VETO] > -FAR else None,
+        )
+        used = count + (routes.veto is not None)
+        return Trained(routes, Risk.of(tuner.rows, thresholds, used), _frontier(tuner))
+
+    def _candidates(self, data: Dataset, train: Dataset, test: Dataset) -> list[list[_Stage]]:
+        """The stages of each design to try. `train` and `test` serve to find their tilts."""
+        table = data.preview.table
+        features = self.threat.features(table)
+        followers = followers_in(table, self.threat, self.threat.bind(table, features))[0].names
+        left = [check.leaves(self.threat, table, features, followers) for check in self.checks]
+        rejected, checked = self.limits.max_rejected, self.limits.max_checked
+        refused = rejected  # by the first model, which leaves the rest to the checks
+        if self.checks:
+            refused = None if checked is None or rejected is None else min(rejected + checked, 1)
+        train = train if train.size <= 4 * _PILOT else train.sample(_PILOT)
+        stages = [self._tilted(self.threat, refused, train, test)]
+        stages += [self._tilted(threat, rejected, train, test) for threat in left]
+        if not 0 < self.threat.share < 1:
+            return [stages]
+        # Or the models expect everybody to game, and a plain one catches those who do not.
+        hardened = [stage._replace(threat=_with_share(stage.threat, 1)) for stage in stages]
+        return [stages, [*hardened, _Stage(_with_share(self.threat, 0))]]
+
+    def _tilted(self, threat: Threat, limit: float | None, train: Dataset, test: Dataset) -> _Stage:
+        """With the stakes at which the model would reject about this share of the deserving.
+
+        Weighing them k times as much adds log k to a score that is a log-odds.
+        """
+        if limit is None or not hasattr(self.learner, "predict_proba"):
+            return _Stage(threat)
+        scores = self._fitted(_Stage(threat), train).acceptance_score(test.table)[test.deserving]
+        weights = _weights(test)[test.deserving]
+        score = float(np.quantile(scores, limit, weights=weights, method="inverted_cdf"))
+        return _Stage(threat, math.exp(min(max(-score, 0), _LARGEST_TILT)))
+
+    def _design(self, stages: list[_Stage], splits: list[tuple[Dataset, Dataset]]) -> _Design:
+        parts = []
+        for train, test in splits:
+            models = [self._fitted(stage, train) for stage in stages]
+            parts.append(self._scored(stages, models, test))
+        rows = HeldOut._make(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        tuner = self._tuner(rows)
+        return _Design(stages, models, tuner, tuner.best())
+
+    def _repaired(
+        self,
+        tuner: Tuner,
+        thresholds: Array,
+        stages: list[_Stage],
+        models: list[StrategicClassifier],
+        data: Dataset,
+    ) -> tuple[Tuner, Array]:
+        """The thresholds, set anew if the final models break a limit even on their own rows.
+
+        Where many rows share a score, the least change of a model can tip them all over.
+        """
+        data = self._sampled(data)
+        own = self._tuner(self._scored(stages, models, data, searches=False))
+        found, total, size = own.at(thresholds), data.totals[1], data.effective_sizes[1]
+        limits = self.limits.max_rejected, self.limits.max_checked
+        for limit, weight in zip(limits, (found.rejected, found.checked), strict=True):
+            if limit is not None and weight / total > limit + math.sqrt(limit * (1 - limit) / size):
+                own = self._tuner(self._scored(stages, models, data))
+                return own, own.best()
+        return tuner, thresholds
+
+    def _fitted(self, stage: _Stage, data: Dataset) -> StrategicClassifier:
+        model = type(self.learner)(**self.learner.get_params(deep=False) | {"threat": stage.threat})
+        return model.fit_dataset(data.tilted(stage.tilt)).shifted(0.0)
+
+    def _scored(
+        self,
+        stages: list[_Stage],
+        models: list[StrategicClassifier],
+        data: Dataset,
+        searches: bool = True,
+    ) -> HeldOut:
+        """Without `searches`, nobody games."""
+        honest = np.full((len(self.checks) + 2, data.size), np.inf)
+        honest[: len(models)] = [model.acceptance_score(data.table) for model in models]
+        rows, gains = self.threat.players(data)
+        if not (searches and self.threat.share):
+            rows, gains = rows[:0], gains[:0]
+        best, claimed, share = honest.copy(), honest.copy(), np.zeros(data.size)
+        share[rows], best[VETO, rows] = self.threat.share, np.inf
+
+        def raise_to(scores: Array, route: int, threat: Threat, budgets: Array) -> None:
+            if len(able := rows[budgets > 0]):
+                reached = _best_scores(models[route], data, threat, able, budgets[budgets > 0])
+                scores[route, able] = np.maximum(scores[route, able], reached)
+
+        raise_to(best, 0, self.threat, gains)
+        for route, check in enumerate(self.checks, 1):
+            raise_to(best, route, stages[route].threat, gains)
+            if check.forge is not None:
+                raise_to(best, route, self.threat, gains - check.forge)
+            if check.cost:
+                raise_to(claimed, route, self.threat, gains)
+        weights = _weights(data)
+        # Without money, a mistake's weight in accuracy stands for it.
+        stakes = data.money
+        if stakes is None:
+            stakes = np.divide(data.weights, weights, np.zeros(data.size), where=weights > 0)
+            stakes = stakes * weights.sum()
+        return HeldOut(data.deserving, weights, stakes, share, honest, best, np.fmax(best, claimed))
+
+    def _tuner(self, rows: HeldOut) -> Tuner:
+        return Tuner(rows, np.array([0, *(check.cost for check in self.checks), 0.0]), self.limits)
+
+    def _sampled(self, data: Dataset) -> Dataset:
+        """In memory, with enough rows to tell the limit on rejections within a tenth."""
+        per_class = max(_SAMPLE, int(100 / max(self.limits.max_rejected or 1, 1e-5)))
+        data = data if data.size <= 2 * per_class else data.sample(per_class)
+        return data.collect(data.size, 2**40)
+
+
+def _best_scores(
+    model: StrategicClassifier, data: Dataset, threat: Threat, rows: Array, gains: Array
+) -> Array:
+    """The best score that a short search finds for each of `rows` within its gain."""
+    search = Search(Model(model, data.table, threat), data.table, threat, None).among(rows)
+    if not len(search.changeable):
+        return np.full(len(rows), -np.inf)
+    try:
+        if not search.read_followers.names:
+            return np.minimum(search.exact_reach(gains, _STEPS).low, 2 * FAR)
+    except NotExact:
+        pass
+    return search.probed_scores(gains)
+
+
+def _frontier(tuner: Tuner) -> pd.DataFrame:
+    """Empty without checks. Each line stops more cheaters than those that check fewer people."""
+    rows = tuner.rows
+    cheaters, deserving = np.bincount(rows.deserving, rows.weights, minlength=2)
+    points = [
+        (
+            each.checked / deserving,
+            (each.checked + each.cheaters_checked) / (cheaters + deserving),
+            each.stopped / cheaters,
+        )
+        for each in (tuner.frontier() if len(tuner.costs) > 2 else [])
+    ]
+    frame = pd.DataFrame(sorted(points), columns=FRONTIER, dtype=float)
+    stopped = frame["cheaters_stopped"]
+    return frame[stopped > stopped.cummax().shift(fill_value=-1)].reset_index(drop=True)
+
+
+def _weights(data: Dataset) -> Array:
+    return np.ones(data.size) if data.sample_weight is None else data.sample_weight
+
+
+def _with_share(threat: Threat, share: float) -> Threat:
+    changed = copy(threat)
+    changed.share = share
+    return changed

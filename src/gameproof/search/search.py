@@ -1,0 +1,144 @@
+"""Choose the search that suits a model and a cost."""
+
+from collections.abc import Hashable, Mapping
+from copy import copy
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gameproof._util.errors import InputError, NotExact, nearest
+from gameproof.data.table import Array, Context, Table
+from gameproof.models.model import Model
+from gameproof.search.actions import ActionSet, RowRules
+from gameproof.search.attacks import Attacks, Reach
+from gameproof.search.branching import branching_attacks
+from gameproof.search.exact import exact_attacks, exact_reach
+from gameproof.search.probing import Sampler, probe_attacks, probe_scores
+from gameproof.search.samplers import ActionSampler, ShiftSampler
+from gameproof.search.shifts import require_filled
+from gameproof.threat.costs.column import holds_categories
+from gameproof.threat.costs.geometry import Geometry, Halfspaces
+from gameproof.threat.followers.survey import followers_in
+from gameproof.threat.threat import Threat
+
+_MOST_PROBED_COLUMNS = 2000
+_MOST_SPELLINGS = 100_000  # pairs of names to compare; with more, every named category counts
+
+
+class Search:
+    """The exact search that suits a model and a cost, then probing for the rows that it leaves.
+
+    `limit` is the most steps spent on one row. With `trust_doubts`, doubtful followers move too.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        threat: Threat,
+        limit: int | None,
+        trust_doubts: bool = False,
+    ) -> None:
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+            raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
+        self.model, self.table, self.limit = model, table, limit and min(int(limit), 2**53)
+        self.cost = threat.bind(table, model.features)
+        self.changeable = self.cost.columns
+        learned = getattr(model.classifier, "relations_", [])
+        self.followers, _ = followers_in(table, threat, self.cost, learned, trust_doubts)
+        self.read_followers = self.followers.behind(model.features)
+        self.bounds: dict[Hashable, RowRules] = {}
+
+    def among(self, rows: Array) -> "Search":
+        """The same search for these rows, which may repeat. They keep what all rows can claim."""
+        table, search = self.table, copy(self)
+        categories = {
+            name: table.categories(name)
+            for name, price in self.cost.prices.items()
+            if not price.rewords and holds_categories(table, name, price)
+        }
+        search.table = table.take(rows).with_context(Context(categories, None, None))
+        return search
+
+    def repriced(self, factors: Mapping[Hashable, Array]) -> "Search":
+        """With some columns' prices multiplied row by row. An infinite factor freezes the cell."""
+        if self.read_followers.names:
+            raise NotExact("its followers cannot be searched under prices that differ by row")
+        search = copy(self)
+        search.bounds = {name: RowRules(price_factor=each) for name, each in factors.items()}
+        return search
+
+    def cut_at(self, boundary: float) -> "Search":
+        """The same search if acceptance began at this score."""
+        search = copy(self)
+        search.model = self.model.cut_at(boundary)
+        return search
+
+    def attacks(self, limits: Array, with_moves: bool) -> Attacks:
+        """Each row's cheapest way in below its limit. `with_moves` asks for the moved cells too."""
+        try:
+            attacks = self.exact_attacks(limits, with_moves)
+        except NotExact as reason:
+            attacks = Attacks.none_yet(self.model.accepts(self.table))
+            attacks.exact, attacks.not_exact = attacks.accepted | (limits == 0), str(reason)
+        if attacks.not_exact and not attacks.exact.all():
+            return self.probed(attacks, limits)
+        return attacks
+
+    def probed(self, attacks: Attacks, limits: Array) -> Attacks:
+        """`attacks`, with the ways in that probing finds for the rows that they leave open."""
+        question = (self.model, self.table, attacks, self._sampler, self.read_followers, limits)
+        return probe_attacks(*question, self.limit)
+
+    def exact_reach(self, gains: Array, most_nodes: int | None) -> Reach:
+        """Bounds on each row's best score within its positive gain, or `NotExact`."""
+        if self.read_followers.names:  # their search only tells whether a threshold is reached
+            return Reach(np.full(len(gains), -np.inf), np.full(len(gains), np.inf))
+        return exact_reach(self.model, self.table, self.cost, gains, most_nodes)
+
+    def probed_scores(self, gains: Array) -> Array:
+        """The best score within its gain that probing finds for each row."""
+        sampler = self._sampler(np.arange(len(gains)))
+        return probe_scores(self.model, self.table, sampler, self.read_followers, gains, self.limit)
+
+    def exact_attacks(self, limits: Array, with_moves: bool) -> Attacks:
+        """As `attacks`, but raises `NotExact` rather than probe."""
+        model, table, effort = self.model, self.table, (limits, self.limit, with_moves)
+        if not (names := self.read_followers.names):
+            return exact_attacks(model, table, self.cost, *effort, self.bounds)
+        if not self.cost.prices:
+            raise NotExact(f"{names[0]!r} follows columns that move, which takes per-column prices")
+        return branching_attacks(model, table, self.cost.prices, self.read_followers, *effort)
+
+    def _sampler(self, rows: Array) -> Sampler:
+        table, prices = self.table, self.cost.prices
+        if not isinstance(self.cost, Geometry | Halfspaces):
+            if any(price.rewords for price in prices.values()):
+                raise InputError(
+                    "Prices of words need a linear model on a binary bag of words of unit length."
+                )
+            known = {name: self._named_categories(name) for name in prices}
+            categorical = [n for n, price in prices.items() if holds_categories(table, n, price)]
+            empty_cells = {name: self.model.empty_cells(table, name) for name in categorical}
+            return ActionSampler(ActionSet(table, prices, known, rows, self.bounds, empty_cells))
+        if len(self.cost.columns) > _MOST_PROBED_COLUMNS:
+            raise InputError(
+                f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "
+                f"changeable columns, not {len(self.cost.columns):,}."
+            )
+        require_filled(table.with_missing(self.cost.columns))
+        return ShiftSampler(table, self.cost, rows)
+
+    def _named_categories(self, name: Hashable) -> list[Any]:
+        """A probed model lists none, so the threat's own count, unless they look misspelt."""
+        table, switch = self.table, self.cost.prices[name].switch
+        if table.dtype(name).kind == "b":
+            return [False, True]
+        if table.is_numeric(name):
+            return list(self.cost.prices[name].numeric_claims())
+        shown = set(table.categories(name))
+        absent = [key for key in (switch if isinstance(switch, dict) else ()) if key not in shown]
+        if len(absent) * len(shown) > _MOST_SPELLINGS:
+            return absent
+        return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]

@@ -1,0 +1,133 @@
+"""Requests for proof, and the limits of a policy."""
+
+from collections.abc import Collection, Hashable, Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, StrictFloat, StrictInt, StrictStr
+
+from gameproof._util.errors import InputError, quoted
+from gameproof._util.schema import Content, Schema, validated
+from gameproof.data.table import Table
+from gameproof.threat.costs import FeatureCost
+from gameproof.threat.costs.base import priced_column
+from gameproof.threat.threat import Threat
+
+MOST_CHECKS = 12
+_SHARE = "a share from 0 to 1, such as 0.05 for 5%"
+
+
+class Limits(Schema):
+    """The most deserving people that a policy may reject, and may check."""
+
+    max_rejected: StrictFloat | None = Field(None, ge=0, le=1, description=_SHARE)
+    max_checked: StrictFloat | None = Field(None, ge=0, le=1, description=_SHARE)
+
+
+class _Terms(Schema):
+    verifies: list[StrictStr | StrictInt] = Field(min_length=1, description="a list of columns")
+    cost: StrictFloat = Field(0.0, ge=0, description="an amount of zero or more")
+    forge: StrictFloat | None = Field(None, ge=0, description="a price of zero or more")
+
+
+@dataclass(frozen=True)
+class Check:
+    """A request for proof, such as a payslip, which shows the true values of some columns.
+
+    Parameters
+    ----------
+    name : str
+    verifies : column names
+        Columns that the threat prices.
+    cost : float
+        What one use costs you, in the unit of the threat's stakes.
+    forge : float, optional
+        What it costs a cheater to pass with false values. By default nobody can.
+
+    Examples
+    --------
+    >>> Check("payslip", verifies=["Income", "Job"], cost=8)
+    Check(name='payslip', verifies=['Income', 'Job'], cost=8.0, forge=None)
+    """
+
+    name: str
+    verifies: Sequence[Hashable]
+    cost: float = 0.0
+    forge: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.strip()):
+            raise InputError(f"A check needs a name such as 'payslip', not {quoted(self.name)}.")
+        given = {key: getattr(self, key) for key in _Terms.model_fields}
+        plain = {k: v.tolist() if isinstance(v, np.generic) else v for k, v in given.items()}
+        for key, value in validated(_Terms, plain, f"the check {quoted(self.name)}"):
+            object.__setattr__(self, key, value)
+
+    def columns(self, table: Table, features: pd.Index) -> list[Hashable]:
+        """The names of the columns that it verifies, some of which it may give by position."""
+        for key in self.verifies:
+            if isinstance(key, str):
+                table.require(key, f"the check {quoted(self.name)} verifies")
+        return [priced_column(key, table, features) for key in self.verifies]
+
+    def leaves(
+        self, threat: Threat, table: Table, features: pd.Index, followers: Collection[Hashable]
+    ) -> Threat:
+        """The threat to a verified row. The `followers` still change with unverified columns."""
+        if not isinstance(threat.cost, FeatureCost):
+            return threat  # such a cost cannot spare single columns, so all of it may remain
+        verified, left = self.columns(table, features), copy(threat)
+        prices = threat.cost.prices.items()
+        left.cost = FeatureCost(
+            {k: price for k, price in prices if priced_column(k, table, features) not in verified}
+        )
+        text = [name for name in threat.cost.reworded_columns() if name in verified]
+        # Or a column that has lost its price could be taken for a follower of one that has not.
+        computed = {*followers, *(threat.derived or ())}
+        frozen = [name for name in verified if name not in computed]
+        left.set_params(text=[*threat.text, *text], frozen=[*threat.frozen, *frozen])
+        return left
+
+
+def checks_from_dict(content: Content) -> list[Check]:
+    """From a table for each check, by name."""
+    if len(content) > MOST_CHECKS:
+        raise InputError(f"There are {len(content):,} checks; the limit is {MOST_CHECKS}.")
+    return [
+        Check(name, **dict(validated(_Terms, terms, f"the check {quoted(name)}")))
+        for name, terms in content.items()
+    ]
+
+
+def checks_to_dict(checks: Sequence[Check]) -> Content:
+    return {each.name: {k: getattr(each, k) for k in _Terms.model_fields} for each in checks}
+
+
+def require_usable(checks: Sequence[Check], threat: Threat, table: Table) -> None:
+    """Raises `InputError` unless each check can take something from this threat."""
+    if not isinstance(checks, list | tuple) or not all(isinstance(c, Check) for c in checks):
+        raise InputError(f"checks must be a list of Check, not {quoted(checks)}.")
+    if len(checks_from_dict(checks_to_dict(checks))) < len(checks):
+        raise InputError("Two checks have the same name. Give each its own.")
+    features = threat.features(table)
+    for check in checks:
+        if not isinstance(threat.cost, FeatureCost):
+            raise InputError(
+                f"Checks need a price for each column, which {type(threat.cost).__name__} does "
+                "not give. Use FeatureCost, or [features] in the threat file."
+            )
+        priced = threat.bind(table, features).columns
+        for name in check.columns(table, features):
+            if name not in priced:
+                raise InputError(
+                    f"The check {quoted(check.name)} verifies {quoted(name)}, which has no price, "
+                    "so nobody can fake it. Price it in the threat, or take it out of the check."
+                )
+        if check.cost and not threat.states_stakes:
+            raise InputError(
+                f"The check {quoted(check.name)} has a cost, but the threat does not say what "
+                "mistakes cost. State its stakes in the same unit, such as "
+                "stakes = { false_accept = 500, false_reject = 40 }."
+            )
