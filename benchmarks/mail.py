@@ -1,6 +1,7 @@
 """Real mail through the command line: how well it is filtered, and how fast."""
 
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -61,7 +62,7 @@ def spamassassin(settings):
             yield {
                 "stakes": stakes,
                 "messages read": f"{audit['rows']:,}",
-                "reported as damaged": done.stderr.count("is read as far as possible"),
+                "reported as damaged": _damaged(done.stderr),
                 "spam stopped": recall,
                 "ham rejected": lost,
                 "F1": 2 * recall * spam / (spam + recall * spam + lost * ham),
@@ -95,6 +96,16 @@ def text_fit(settings):
                 "scikit-learn": duration(theirs),
                 "time / peer": times(ours / theirs),
             }
+
+
+def _damaged(messages):
+    """The count in the reader's summary, which describes one, quotes a few and counts the rest."""
+    if "is read as far as possible" not in messages:
+        return 0
+    others = re.search(r"Also damaged, and kept: (.*?)(?: and ([\d,]+) more)?\.$", messages, re.M)
+    if not others:
+        return 1
+    return 1 + len(others[1].split(", ")) + int((others[2] or "0").replace(",", ""))
 
 
 def _fit(data, threat, folder):
