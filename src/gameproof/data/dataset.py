@@ -205,6 +205,22 @@ class Dataset:
         table, deserving = self.table.take(rows), self.deserving[rows]
         return Dataset(table, deserving, weights, self.classes, self.target, stakes, positions=rows)
 
+    def split(self, rows: Array, share: float) -> "Dataset":
+        """All rows, followed by a copy of each of `rows`.
+
+        Such a row keeps `share` of its weight, and its copy gets the rest. The weights still
+        count as they do among all partitions.
+        """
+        parts = np.append(np.ones(self.size), np.full(len(rows), 1 - share))
+        parts[rows] = share
+        both = self.take(np.append(np.arange(self.size), rows))
+        return replace(
+            both,
+            sample_weight=parts if both.sample_weight is None else parts * both.sample_weight,
+            parent_totals=self.parent_totals or self.totals,
+            parent_staked=self.parent_staked or self.staked,
+        )
+
     def filter(self, mask: Callable[["Dataset"], Array]) -> "Dataset":
         """The rows that `mask` marks in each partition, as a dataset of their own."""
         return self.take(np.flatnonzero(mask(self)))

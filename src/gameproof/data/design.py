@@ -85,6 +85,10 @@ class Design:
         """Xᵀ weights."""
         return np.asarray(sum(self.map(lambda block: block.sum_rows(weights[block.rows]))))
 
+    def take(self, rows: Array) -> "Design":
+        """The rows at these positions."""
+        return Design([part[rows] for part in self.parts])
+
     def centered(self, center: Array, last: float) -> Array:
         """The rows less `center` as a new dense matrix, with one more column that holds `last`."""
         parts = [part.toarray() if sparse.issparse(part) else part for part in self.parts]

@@ -144,7 +144,8 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         }
         some = slice(None, None, len(matrix) // _SAMPLE + 1)
         signs = np.zeros(matrix.shape[1], int)
-        corners, emptied = matrix.copy(), {}
+        played, origins = self.threat_.with_idle_copies(data)
+        corners, emptied = matrix[origins].copy(), {}
         for position, price in prices.items():
             if position in self.trees_.codes:
                 signs[position] = 1
@@ -159,17 +160,20 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
             corners[rows, position] = np.clip(reach[int(signs[position] > 0)], -1e18, 1e18)
             if (either := reach.empty & reach.has_numbers).any():
                 emptied[position] = rows[either]
-        base = self._staircases(linear.score_form(), np.vstack([matrix[some], corners[some]]))
-        starts = base.scores(matrix)
+        base = self._staircases(
+            linear.score_form(), np.vstack([matrix[some], corners[: len(matrix)][some]])
+        )
+        starts = base.scores(matrix)[origins]
         starts[rows] += linear.best_rises(table, rows, gains)
         # Whether an empty cell beats the best number is unknown, so such rows count half as each.
         twins = np.unique(np.concatenate([np.zeros(0, int), *emptied.values()]))
-        people, weights = np.append(np.arange(len(matrix)), twins), data.weights.copy()
+        both, weights = np.append(np.arange(played.size), twins), played.weights.copy()
         if len(twins):
-            corners, weights[twins] = corners[people], weights[twins] / 2
+            corners, weights[twins] = corners[both], weights[twins] / 2
             for position, members in emptied.items():
-                corners[len(matrix) + np.searchsorted(twins, members), position] = np.nan
-        return self._boost(table, corners, people, data, weights, base, starts[people], signs)
+                corners[played.size + np.searchsorted(twins, members), position] = np.nan
+        people = np.arange(data.size)[origins][both]
+        return self._boost(table, corners, people, data, weights[both], base, starts[both], signs)
 
     def _best_claims(
         self, table: Table, position: int, price: ColumnPrice, own: Array, rows: Array, gains: Array
@@ -211,12 +215,12 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
     ) -> Forest:
         """Add trees to `base`, which scores `starts`.
 
-        `people` gives, for each row of `matrix`, its row in `table`.
+        `people` gives, for each row of `matrix`, its row in `table`, and `weights` its weight.
         """
         import lightgbm
 
         deserving = data.deserving[people]
-        weights = weights[people] * np.count_nonzero(weights)
+        weights = weights * np.count_nonzero(data.weights)
         settings: Content = {
             "objective": "binary",
             "num_leaves": int(self.num_leaves),

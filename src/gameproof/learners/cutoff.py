@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import StrictFloat
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof._util.errors import ROW, InputError, NotExact
@@ -24,7 +25,7 @@ from gameproof.theory.finite import deadline_after, warn_out_of_time
 from gameproof.threat.costs import LinearCost, MinCost, SeparableCost
 from gameproof.threat.costs.rules import TIE
 from gameproof.threat.costs.separable import Claims
-from gameproof.threat.threat import Threat
+from gameproof.threat.threat import Threat, checked
 
 MOST_WEIGHTS = 10_000_000  # pieces times columns, which a small file can make huge
 
@@ -41,12 +42,12 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
 
     For `LinearCost`, c2(x) is direction · x. Under `MinCost` a row must meet one cutoff per piece.
     Where every column can change, and every row is in the domain if there is one, no other rule
-    does better on the training rows.
+    does better on the training rows. If only a `share` of people game, no other cutoff does.
 
     Parameters
     ----------
     threat : Threat
-        With a linear, separable or min cost.
+        With a linear, separable or min cost. Several pieces need a `share` of 1.
     time_limit : float, optional
         Seconds for the search that several pieces can need when everyone games.
 
@@ -78,11 +79,11 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
         """How far `accuracy_` can be from the true accuracy, with probability 1 − delta.
 
         Holds for independently drawn rows, under the threat's stakes. Unequal row weights say
-        nothing of how rows were drawn, so the bound is then 1.
+        nothing of how rows were drawn, so the bound is then 1, as it is for stakes by row.
         """
         check_is_fitted(self)
-        stakes = self.threat_.stakes
-        return accuracy_error(self.class_sizes_, stakes, np.size(self.cutoff_), delta)
+        stakes, mixed = self.threat_.stakes, 0 < self.threat_.share < 1
+        return accuracy_error(self.class_sizes_, stakes, np.size(self.cutoff_), delta, mixed)
 
     def _is_logistic(self) -> bool:
         return False
@@ -93,12 +94,14 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
         self._aim(table)
         gains = self.threat_.gains(table)
         levels = self._levels(table)
+        if len(levels) > 1 and self.threat_.share < 1:
+            raise InputError("With several pieces, the best cutoffs are known only for share = 1.")
         if len(levels) > 1 and not gains[self.threat_.gaming(data.deserving)].all():
             raise InputError("With several pieces, everybody who games must have a positive gain.")
-        if isinstance(self._bound, Claims):
-            found = self._on_domain(table, data, levels, gains, deadline)
-        else:
-            found = self._in_space(data, levels, gains, deadline)
+        played, origins = self.threat_.with_idle_copies(data)
+        gaming = np.pad(self.threat_.gaming(data.deserving), (0, played.size - data.size))
+        solve = self._on_domain if isinstance(self._bound, Claims) else self._in_space
+        found = solve(played, levels[:, origins], gains[origins], gaming, deadline)
         self._publish(found.cutoffs)
         self.accuracy_ = data.shares[1] + found.gain
         self.upper_bound_ = data.shares[1] + found.bound
@@ -110,15 +113,19 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
             warn_out_of_time(self.accuracy_, self.upper_bound_)
 
     def _in_space(
-        self, data: Dataset, levels: Array, gains: Array, deadline: float
+        self, data: Dataset, levels: Array, gains: Array, gaming: Array, deadline: float
     ) -> cutoffs.Found:
         # A deserving person who must pay the whole gain stays out, but one who is already on the
         # cutoff is in. Levels that differ only by rounding count as equal.
         some = slice(None, None, len(gains) // 1024 + 1)
         typical = np.median(np.abs(levels[:, some]) + gains[some], axis=1, keepdims=True)
         slack = TIE / 4 * typical + 1e-300
-        everyone = self.threat_.who == "everyone" and gains.any()
-        levels += gains if everyone else gains * ~data.deserving
+        moves = gaming & (gains > 0)
+        everyone = bool(moves.all())
+        levels += gains * moves
+        if not everyone and (loses_ties := moves == data.deserving).any():
+            # The deserving who game must clear the cutoff, and cheaters who stay must miss it.
+            levels += 2 * slack * np.sign(data.signed_weights) * loses_ties
         if len(levels) == 1:
             low, high, gain = best_cutoff(levels[0], data, slack.item() * (-1 if everyone else 1))
             return cutoffs.Found(np.array([between(low, high)]), gain, gain)
@@ -131,9 +138,9 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
         return cutoffs.widened(found, levels, attain, float(gains.max()))
 
     def _on_domain(
-        self, table: Table, data: Dataset, own: Array, gains: Array, deadline: float
+        self, data: Dataset, own: Array, gains: Array, gaming: Array, deadline: float
     ) -> cutoffs.Found:
-        claims, matrix = self._bound, table.dense(self._features)
+        claims, matrix = self._bound, data.table.dense(self._features)
         if (stuck := (own - claims.starts(matrix) >= gains).all(axis=0) & (gains > 0)).any():
             raise InputError(
                 f"In row {ROW}, c2(x) is not below c1(x) + gain. A cutoff is the "
@@ -142,7 +149,6 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
             )
         domain, reaches = claims.levels(claims.points), claims.reaches(matrix, gains)
         if len(own) == 1:
-            gaming = self.threat_.gaming(data.deserving)
             return cutoffs.one_on_domain(domain[0], own[0], reaches[0], data, gaming)
         values = data.signed_weights
         if self.threat_.who == "cheaters":
@@ -254,8 +260,10 @@ def strategic_maximum(
 ) -> float:
     """The highest accuracy that any rule reaches on this population once it is gamed.
 
-    The cost is one that `CutoffClassifier` takes. A domain must hold every row.
+    The cost is one that `CutoffClassifier` takes. A domain must hold every row. As for a floor,
+    all game whatever the threat's `share`.
     """
+    threat = clone(checked(threat)).set_params(share=1.0)
     model = CutoffClassifier(threat, time_limit=None).fit(X, y, sample_weight)
     if isinstance(claims := model._bound, Claims):
         points = np.concatenate([claims.points, Table.of(X).dense(claims.columns)])

@@ -19,6 +19,7 @@ from gameproof.data.words import vocabulary
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.geometry import Ball
+from gameproof.threat.threat import Threat
 
 M = TypeVar("M", bound=Moves)
 
@@ -170,6 +171,11 @@ class Encoded(NamedTuple):
 
     data: Dataset
     design: Design
+
+    def with_idle_copies(self, threat: Threat) -> "Encoded":
+        """See `Threat.with_idle_copies`. They come after encoding, which counts repeated values."""
+        data, origins = threat.with_idle_copies(self.data)
+        return self if isinstance(origins, slice) else Encoded(data, self.design.take(origins))
 
 
 def with_numbers(data: Dataset, numeric: pd.Index) -> Encoded:

@@ -119,10 +119,11 @@ class GameLearner(LinearLearner):
 
 
 def _game_batch(rows: Encoded, threat: Threat) -> GameBatch:
-    data, design = rows
-    eagerness = _eagerness(threat, data.table, data.deserving)
+    data, design = rows.with_idle_copies(threat)
+    eagerness = _eagerness(threat, rows.data.table, rows.data.deserving)
+    eagerness = np.pad(eagerness, (0, data.size - rows.data.size))
     return GameBatch(design, data.deserving, data.weights, eagerness)
 
 
 def _eagerness(threat: Threat, table: Table, deserving: Array) -> Array:
-    return np.asarray(threat.gains(table) / 2 * (~deserving | (threat.who == "everyone")))
+    return np.asarray(threat.gains(table) / 2 * threat.gaming(deserving))

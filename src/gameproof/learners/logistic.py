@@ -105,7 +105,7 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
     def _fit(self, data: Dataset) -> None:
         pose = partial(self._problem, data, self._learn_encoding(data))
         table, gain = data.preview.table, self.threat_.gain
-        games = bool(
+        games = bool(self.threat_.share) and bool(
             data.map_reduce(_count_players, self.threat_) if isinstance(gain, str) else gain
         )
         if not isinstance(self.threat_.cost, GeometricCost):
@@ -225,13 +225,13 @@ def _priced_batch(
     for name, price in reworded.items():
         bags = table.bag(name).take(gaming).unit_rows(encoding.vocabularies[name])
         reach = WordReach(reach, name, price, bags, encoding.word_spans[name])
-    return replace(plain_batch(rows), reach=reach)
+    return replace(plain_batch(rows.with_idle_copies(threat)), reach=reach)
 
 
 def _shifted_batch(rows: Encoded, threat: Threat, geometry: Geometry, positions: Array) -> Batch:
     gaming, gains = threat.players(rows.data)
     reach = ShiftReach(geometry, positions, gaming, gains) if len(gaming) else None
-    return replace(plain_batch(rows), reach=reach)
+    return replace(plain_batch(rows.with_idle_copies(threat)), reach=reach)
 
 
 def _batch_along(rows: Encoded, threat: Threat, along: Array) -> Batch:

@@ -236,6 +236,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
 
     def gaming(self, deserving: Array) -> Array:
         """Shape (rows,): which rows a learner expects to game, if they gain by it."""
+        if not self.share:
+            return np.zeros_like(deserving)
         return ~deserving if self.who == "cheaters" else np.ones_like(deserving)
 
     def players(self, data: Dataset) -> tuple[Array, Array]:
@@ -243,6 +245,17 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         gains = self.gains(data.table)
         rows = np.flatnonzero(self.gaming(data.deserving) & (gains > 0))
         return rows, gains[rows]
+
+    def with_idle_copies(self, data: Dataset) -> tuple[Dataset, Array | slice]:
+        """The rows that a learner's loss runs over, and where in `data` each of them is.
+
+        The `players` keep their positions, and `share` of their weight. The rest of it goes to
+        copies of them at the end, which do not game.
+        """
+        if self.share in (0, 1):
+            return data, slice(None)
+        split = data.split(self.players(data)[0], self.share)
+        return split, np.asarray(split.positions)
 
     def _has_one_scale(self) -> bool:
         return isinstance(self.cost, NormCost | QuadraticCost) and np.isscalar(self.cost.scale)
