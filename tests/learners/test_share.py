@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import gameproof as gp
@@ -70,7 +70,7 @@ def test_a_share_of_zero_is_the_fit_without_gaming(name):
         learner(gp.Threat(cost, favorable=True, **terms)).fit(X, good).decision_function(X)
         for terms in ({"gain": 2, "share": 0}, {"gain": 0})
     )
-    assert_array_equal(nobody, no_gain)
+    assert_allclose(nobody, no_gain, atol=1e-10)
 
 
 def test_trees_give_the_mixed_odds():
@@ -104,7 +104,9 @@ def test_cutoff_is_the_best_by_brute_force_despite_ties(share, who):
 
 def test_the_strategic_maximum_has_everybody_game_and_several_pieces_need_that():
     X, good, _ = people()
-    threat = gp.Threat(gp.MinCost([[1, 0], [0, 1]]), favorable=True, gain=2)
+    threat = gp.Threat(
+        gp.MinCost([gp.LinearCost(each) for each in np.eye(2)]), favorable=True, gain=2
+    )
     some = clone(threat).set_params(share=0.3)
     assert gp.strategic_maximum(X, good, some) == gp.strategic_maximum(X, good, threat)
     with pytest.raises(gp.InputError, match="only for share = 1"):

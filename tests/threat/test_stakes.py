@@ -97,7 +97,7 @@ def test_accuracy_counts_money_and_rates_count_people():
     assert result.floor == pytest.approx(np.average(right, weights=money))
     assert result.cheaters_stopped["cheaters"] == pytest.approx(right[~good].mean())
     assert result.accept_all == pytest.approx(money[good].sum() / money.sum())
-    for curve in (result.details.gain_curve, result.details.threshold_curve):
+    for curve in (result.details.gains, result.details.thresholds):
         assert np.isclose(curve["floor"], result.floor).any()
     assert "0.6 * Loan amount" in result.to_html()
 
