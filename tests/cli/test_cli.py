@@ -76,7 +76,7 @@ def test_a_cutoff_works_beside_text_columns(run, rows):
     printed = pd.read_csv(io.StringIO(run("predict model.json data.csv").out))
     wanted = rows["income"] - gp.load("model.json").cutoff_
     assert list(printed["score"]) == pytest.approx(list(wanted))
-    assert "Gamed columns: income 100%" in run("audit model.json data.csv").out
+    assert "Simulated attacks, by column: income 100%" in run("audit model.json data.csv").out
 
 
 def test_audit_matches_python(run, rows, model):
@@ -86,7 +86,7 @@ def test_audit_matches_python(run, rows, model):
     text = run("audit model.json data.csv --threshold 0.7").out
     assert text.startswith("These are the very rows")
     assert text.split("\n\n")[1].startswith(f"Floor: {wanted.floor:.1%}")
-    assert "Gamed columns: income 100%" in text
+    assert "Simulated attacks, by column: income 100%" in text
     assert "Assumed unchangeable: years, branch." in text
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gameproof.evaluation import Audit
-from gameproof.report.phrases import MODELS, number
+from gameproof.report.phrases import MODELS, by_share, number
 
 Point = tuple[float, float]
 
@@ -78,6 +78,34 @@ def gain_chart(audits: Mapping[str, Audit]) -> Chart:
     return Chart(x, _shares("Accuracy", min(lowest, 0.8)), lines)
 
 
+def share_chart(audits: Mapping[str, Audit]) -> Chart:
+    """The loss, or without stated stakes the accuracy, against the share of cheaters who game."""
+    lines = []
+    for name, audit in audits.items():
+        points = []
+        for share in (0.0, audit.share, 1.0):  # each cheater adds the same, so the line is straight
+            accuracy, loss = by_share(audit, share)
+            points.append((share, accuracy if loss is None else loss))
+        label = "proven" if audit.exact_search else "attacks found"
+        lines.append(Line(_label(name, label), f"{name} solid", points, points[1]))
+    heights = [y for line in lines for _, y in line.points]
+    if next(iter(audits.values())).loss is None:
+        y = _shares("Accuracy", min(*heights, 0.8))
+    else:
+        y = _amounts("Loss per applicant", max(heights))
+    return Chart(_shares("Cheaters who game"), y, lines)
+
+
+def frontier_chart(audit: Audit) -> Chart:
+    """The curve comes from a policy's training, so the audited point need not lie on it."""
+    curve = audit.details.frontier
+    points = sorted(zip(curve["deserving_checked"], curve["cheaters_stopped"], strict=True))
+    stopped = audit.cheaters_stopped if audit.exact_search else audit.stopped_at_most
+    mark = audit.deserving_checked["cheaters"], stopped["cheaters"]
+    line = Line("Cheaters game, on rows held out in training", "model solid", points, mark)
+    return Chart(_shares("Deserving people checked"), _shares("Cheaters stopped"), [line])
+
+
 def _gamed(audit: Audit, curve: pd.DataFrame, proven: str, found: str) -> list[tuple[str, ...]]:
     """The figure, label and style of each line that shows the cheaters gaming."""
     if not audit.exact_search:
@@ -95,3 +123,12 @@ def _shares(title: str, lowest: float = 0) -> Axis:
     step = 20 if lowest < 0.4 else 10
     start = step * math.floor(100 * lowest / step)
     return Axis(title, {tick / 100: f"{tick}%" for tick in range(start, 101, step)})
+
+
+def _amounts(title: str, highest: float) -> Axis:
+    """From zero, in at most five round steps."""
+    highest = highest or 1.0
+    unit = 10.0 ** math.floor(math.log10(highest) - math.log10(5))
+    step = next(size * unit for size in (1, 2, 5, 10, 20) if 5 * size * unit >= highest)
+    ticks = (count * step for count in range(math.ceil(highest / step) + 1))
+    return Axis(title, {tick: number(tick) for tick in ticks})

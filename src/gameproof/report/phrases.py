@@ -12,6 +12,7 @@ from gameproof.data.labels import MISTAKES
 from gameproof.evaluation import Audit
 from gameproof.evaluation.snapshot import Assumptions
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.threat import Scenario
 
 MODELS = {
     "model": "This model",
@@ -20,6 +21,15 @@ MODELS = {
     "retuned": "Plain, threshold retuned",
     "unchangeable": "Unchangeable columns only",
 }
+LOSS_PARTS = {
+    "cheaters_let_in": "cheaters let in",
+    "deserving_lost": "good customers lost",
+    "checks": "checks paid for",
+}
+GAMED_MEANING = (
+    "Simulated attacks show neither who games you today nor what is worth "
+    "verifying: when one column is closed, cheaters turn to the next."
+)
 
 
 def percent(share: float) -> str:
@@ -37,6 +47,73 @@ def number(value: float, digits: int = 4) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:,.{digits}g}"
+
+
+def expected(audit: Audit) -> str:
+    """The figures if only the stated share of the cheaters game. Empty if all do."""
+    if audit.share == 1:
+        return ""
+    start = f"If only {100 * audit.share:g}% of the cheaters game, accuracy is"
+    accuracy, loss = by_share(audit, audit.share)
+    gain, cost = ("at least", "at most") if audit.exact_search else ("at most", "at least")
+    money = "" if loss is None else f", and the loss {cost} {number(loss)} per applicant"
+    return f"{start} {gain} {percent(accuracy)}{money}."
+
+
+def by_share(audit: Audit, share: float) -> tuple[float, float | None]:
+    """Accuracy and loss if this share of the cheaters game: proven, or as probing found them."""
+    gamed = audit.floor if audit.exact_search else audit.accuracy["cheaters"]
+    accuracy = (1 - share) * audit.accuracy["nobody"] + share * gamed
+    loss = losses(audit)
+    return accuracy, None if loss is None else (1 - share) * loss["nobody"] + share * loss[
+        "cheaters"
+    ]
+
+
+def losses(audit: Audit) -> dict[Scenario, float] | None:
+    return audit.loss if audit.exact_search else audit.loss_at_least
+
+
+def loss_parts(audit: Audit) -> dict[str, str]:
+    """The parts worth showing, with their headings. A probed model's are only upper bounds."""
+    parts = LOSS_PARTS.items() if audit.exact_search else ()
+    return {part: heading for part, heading in parts if audit.checks or part != "checks"}
+
+
+def unforgeable(audit: Audit) -> list[str]:
+    """The checks that are assumed to be beyond forging."""
+    return [name for name, terms in audit.checks.items() if terms["forge"] is None]
+
+
+def group_lines(audit: Audit) -> tuple[list[str], list[tuple[str, int, list[tuple[str, str]]]]]:
+    """The headings of `by_group`, and each group's name, rows, and figures with their intervals."""
+    assert audit.by_group is not None
+    gaming = "cheaters_stopped" if audit.exact_search else "stopped_at_most"
+    headings = {
+        "deserving_rejected": "deserving rejected",
+        **({"deserving_checked": "deserving checked"} if audit.checks else {}),
+        "stopped_ungamed": "cheaters stopped, not gaming",
+        gaming: "cheaters stopped, gaming" + ("" if audit.exact_search else ", at most"),
+    }
+
+    def cell(line: pd.Series, name: str) -> tuple[str, str]:
+        if math.isnan(line[name]):
+            return "-", ""
+        if name == "stopped_at_most":  # the interval lies around bounds that say nothing here
+            return percent(line[name]), ""
+        low, high = (f"{100 * line[f'{name}_{end}']:.1f}" for end in ("low", "high"))
+        return percent(line[name]), f"{low} to {high}"
+
+    return list(headings.values()), [
+        (_group_name(group), int(line["rows"]), [cell(line, name) for name in headings])
+        for group, line in audit.by_group.iterrows()
+    ]
+
+
+def _group_name(group: object) -> str:
+    if group is None:
+        return "(empty)"
+    return str(group) if str(group).strip() else repr(group)
 
 
 def notes(audit: Audit) -> list[str]:

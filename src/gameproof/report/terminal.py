@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
@@ -11,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gameproof._util.errors import printable
+from gameproof.report import phrases
 
 if TYPE_CHECKING:
     from gameproof.evaluation import Audit, Comparison
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 WIDTH = 80
 _MOST_GAMED = 8
 _MOST_UNCHANGEABLE = 40
+_NO_ATTACK = "none found that pays at the stated prices"
 _MODELS = {
     "hardened": "hardened",
     "plain": "plain",
@@ -51,6 +54,8 @@ def _audit(audit: Audit) -> Iterator[RenderableType]:
     yield from (_words(note, "bold") for note in audit.notes[:urgent])
     yield _headline(audit)
     yield from map(_words, audit.notes[urgent:])
+    checked = {"deserving\nchecked": audit.deserving_checked, "all\nchecked": audit.all_checked}
+    checked = checked if audit.checks else {}
     yield _table(
         [
             "who games",
@@ -58,6 +63,7 @@ def _audit(audit: Audit) -> Iterator[RenderableType]:
             "95% sampling\ninterval",
             "cheaters\nstopped",
             "deserving\nrejected",
+            *checked,
         ],
         (
             [
@@ -66,13 +72,16 @@ def _audit(audit: Audit) -> Iterator[RenderableType]:
                 _interval(audit, who),
                 _percent(_stopped(audit, who)),
                 _percent(audit.deserving_rejected[who]),
+                *(_percent(shares[who]) for shares in checked.values()),
             ]
             for who, accuracy in audit.accuracy.items()
         ),
     )
+    yield from _losses(audit)
     yield _words(f"Measured on {audit.rows:,} rows. {_yardsticks(audit)}")
+    yield from _groups(audit)
     yield from map(_words, _doubts(audit))
-    yield _gamed("Gamed columns", audit)
+    yield Group(_gamed("Simulated attacks, by column", audit), _words(phrases.GAMED_MEANING))
     yield _unchangeable(audit)
 
 
@@ -120,7 +129,9 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
     for note, models in models_by_note.items():
         yield _words(f"Note ({'; '.join(models)}): {note}")
     yield Group(
-        _gamed("Gamed in the plain model", plain), _gamed("Gamed in the hardened model", hardened)
+        _gamed("Simulated attacks on the plain model", plain),
+        _gamed("Simulated attacks on the hardened model", hardened),
+        _words(phrases.GAMED_MEANING),
     )
     yield _unchangeable(hardened)
 
@@ -131,13 +142,57 @@ def _headline(audit: Audit, whose: str = "") -> Group:
         title = f"Floor{whose}: {figure} accuracy when the cheaters game it"
     else:
         title = f"Accuracy{whose} under the attacks found: {figure} when the cheaters game it"
-    return Group(
-        _words(title, "bold"),
-        _words(f"{_percent(_stopped(audit, 'cheaters')):>8} of cheaters are stopped"),
-        _words(
-            f"{_percent(audit.deserving_rejected['cheaters']):>8} of deserving people are rejected"
+    lines = [
+        (
+            _percent(_stopped(audit, "cheaters")),
+            f"of cheaters are stopped if they game, and {_percent(_stopped(audit, 'nobody'))} if "
+            "they do not",
+        ),
+        (_percent(audit.deserving_rejected["cheaters"]), "of deserving people are rejected"),
+    ]
+    if audit.checks:
+        queue = f"are checked, and {_percent(audit.all_checked['cheaters'])} of all applicants"
+        lines.append(
+            (_percent(audit.deserving_checked["cheaters"]), f"of deserving people {queue}")
+        )
+    if (loss := phrases.losses(audit)) is not None:
+        calm = f"and {phrases.number(loss['nobody'])} if they do not"
+        lines.append(
+            (phrases.number(loss["cheaters"]), f"is lost per applicant if they game, {calm}")
+        )
+    figures = (_words(f"{figure:>8} {meaning}") for figure, meaning in lines)
+    expected = [_words(sentence)] if (sentence := phrases.expected(audit)) else []
+    return Group(_words(title, "bold"), *figures, *expected)
+
+
+def _losses(audit: Audit) -> Iterator[Table]:
+    if (losses := phrases.losses(audit)) is None or audit.loss_parts is None:
+        return
+    parts = phrases.loss_parts(audit)
+    bound = "at most" if audit.exact_search else "at least"
+    yield _table(
+        ["who games", f"loss per applicant,\n{bound}", *map(_wrapped, parts.values())],
+        (
+            [who, *map(phrases.number, [loss, *(audit.loss_parts[who][part] for part in parts)])]
+            for who, loss in losses.items()
         ),
     )
+
+
+def _groups(audit: Audit, whose: str = "") -> Iterator[Group]:
+    if audit.by_group is None:
+        return
+    headings, groups = phrases.group_lines(audit)
+    lines = []
+    for name, rows, cells in groups:
+        figures, intervals = zip(*cells, strict=True)
+        lines += [[name, f"{rows:,}", *figures], ["", "", *intervals]]
+    title = f"By {audit.by_group.index.name}{whose}, with 95% sampling intervals"
+    yield Group(_words(title, "bold"), _table(["group", "rows", *map(_wrapped, headings)], lines))
+
+
+def _wrapped(heading: str) -> str:
+    return fill(heading, 14)
 
 
 def _leading(audit: Audit) -> float:
@@ -184,15 +239,18 @@ def _doubts(audit: Audit) -> Iterator[str]:
 
 def _gamed(title: str, audit: Audit) -> Text:
     shares = [f"{name} {share:.0%}".replace(" 0%", " <1%") for name, share in audit.gamed.items()]
-    return _labelled(title, _some(shares, _MOST_GAMED) or "none")
+    return _labelled(title, _some(shares, _MOST_GAMED) or _NO_ATTACK)
 
 
-def _unchangeable(audit: Audit) -> Text:
-    if not audit.unchangeable:
-        return _labelled("Assumed unchangeable", "none")
-    names = _some([str(name) for name in audit.unchangeable], _MOST_UNCHANGEABLE)
+def _unchangeable(audit: Audit) -> Group:
     claim = "The floor holds" if audit.exact_search else "These figures hold"
-    return _labelled("Assumed unchangeable", f"{names}. {claim} only if nobody can fake them.")
+    names = _some([str(name) for name in audit.unchangeable], _MOST_UNCHANGEABLE)
+    columns = f"{names}. {claim} only if nobody can fake them." if audit.unchangeable else "none"
+    lines = [_labelled("Assumed unchangeable", columns)]
+    if checks := ", ".join(phrases.unforgeable(audit)):
+        advice = f"{claim} only if nobody can pass these checks with false values."
+        lines.append(_labelled("Assumed unforgeable", f"{checks}. {advice}"))
+    return Group(*lines)
 
 
 def _some(items: Sequence[str], most: int) -> str:

@@ -29,8 +29,13 @@ class Details:
     ----------
     rows
         The size of the sample.
+    folds
+        How many models were audited, each on its own rows.
     thresholds
         The model at its own threshold (`current`) and at others.
+    frontier
+        For a policy with checks, its `frontier_`: the cheaters stopped against the people checked,
+        on the rows that it held out in training. Of several folds, that of the first.
     gains
         Accuracy as the gain runs from zero to four times the stated one.
     prices
@@ -39,7 +44,8 @@ class Details:
         Each column's share of the cheaters' gaming.
     attacks
         A few cheaters' ways in, one line per changed cell. For free text, `from` lists the first
-        words dropped and `to` the first words added.
+        words dropped and `to` the first words added. A line without a column is the price of
+        forging a check.
     half_price, unfrozen
         The figures if one column's prices are halved, or an unchangeable column is free to fake.
         `change` is what that does to the floor, or to `accuracy` if the model can only be probed.
@@ -48,7 +54,9 @@ class Details:
     """
 
     rows: int
+    folds: int
     thresholds: pd.DataFrame
+    frontier: pd.DataFrame
     gains: pd.DataFrame
     prices: pd.DataFrame
     gamed: pd.DataFrame
@@ -86,4 +94,9 @@ def details_of(audit: Audit) -> Details:
                 frames[name], omitted[name] = pd.DataFrame(), str(refusal)
             advance(1)
     gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
-    return Details(rows=sample.rows, gamed=gamed, omitted=omitted, **frames)
+    frames["frontier"] = pd.DataFrame(
+        columns=["deserving_checked", "all_checked", "cheaters_stopped"]
+    )
+    if audit.checks:
+        frames["frontier"] = audit.trials[0].reader.classifier.frontier_.copy()
+    return Details(sample.rows, len(audit.trials), gamed=gamed, omitted=omitted, **frames)

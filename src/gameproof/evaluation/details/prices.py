@@ -94,6 +94,8 @@ class Prices:
             for _, column, old, new, price in cells.itertuples(index=False):
                 shown = _dropped_and_added(old, new) if column in text else (old, new)
                 lines.append((attack, column, *shown, price))
+            if not np.isclose(moves := cells["price"].sum(), paid[row]):  # a check was forged
+                lines.append((attack, None, None, None, paid[row] - moves))
         table = pd.DataFrame(
             lines, columns=["attack", "column", "from", "to", "price"], dtype=object
         )
