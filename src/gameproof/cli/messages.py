@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import gameproof as gp
 from gameproof._util.errors import printable
 from gameproof._util.progress import progress
-from gameproof.report.terminal import show
 
 if TYPE_CHECKING:
     from gameproof import Audit, Comparison
@@ -38,6 +37,8 @@ def deliver(result: "Audit | Comparison", as_json: bool, report: Path | None) ->
             figures = result.to_dict() | {"details": audit.details.to_dict()}
         print(json.dumps(figures, indent=2), flush=True)
     else:
+        from gameproof.report.terminal import show
+
         show(result)
     if report is not None:
         say("", f"Wrote the report to {report}.")

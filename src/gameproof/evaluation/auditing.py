@@ -22,6 +22,7 @@ from gameproof.evaluation.operating_point import cut_for
 from gameproof.evaluation.result import Audit, Tally, TestedRows
 from gameproof.evaluation.snapshot import Trial
 from gameproof.learners import StrategicClassifier
+from gameproof.learners.policy import Policy
 from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.models.layers import Layers
 from gameproof.models.model import Model
@@ -165,6 +166,7 @@ def _play_out(
     model = Trial(estimator, data, threat, threshold, limit, cut).reader
     _require_same_units(model)
     _require_same_labels(model, data)
+    _require_known_routes(model)
     require_fixed_stakes(table, threat, model.features, getattr(model.classifier, "relations_", []))
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
         search = search_for(model, table, threat, limit)
@@ -194,6 +196,16 @@ def _require_same_units(model: Model) -> None:
             f"{type(model.transformers[-1]).__name__} puts out, but this audit would read them in "
             "the units of the raw columns. Fit it on the raw columns, or audit the last step alone "
             "on transformed rows."
+        )
+
+
+def _require_known_routes(model: Model) -> None:
+    """Probing sees only the outcome for true rows, and would miss forgeries and checks' costs."""
+    policy = model.classifier
+    if isinstance(policy, Policy) and policy.routes_.checks and model.boundary is None:
+        raise InputError(
+            "A policy with checks cannot be audited as a subclass, or behind something that "
+            "changes its decisions. Audit the Policy itself."
         )
 
 

@@ -19,7 +19,7 @@ Sums: TypeAlias = dict[str, Array]
 
 def outcomes(rows: PerRow) -> dict[str, Array]:
     """What befalls each row, as masks of shape (n_rows,)."""
-    nobody, checked = np.zeros(len(rows.accepted), bool), getattr(rows, "checked", None)
+    nobody, checked = np.zeros(len(rows.accepted), bool), rows.checked
     return {
         "everybody": ~nobody,
         "accepted": rows.accepted,

@@ -14,7 +14,7 @@ def charges(rows: PerRow, deserving: Array, money: Array) -> dict[str, Array]:
     There are three cases: as it stands, on the way in that was found, and at worst. At worst a
     cheater gets in through the dearest check, or sets off a dearer one in vain. All (n_rows,).
     """
-    free, checked = np.zeros(len(money)), getattr(rows, "checked", None)
+    free, checked = np.zeros(len(money)), rows.checked
     honest, found, dearest_in, dearest_out = (
         (free, free, free, free)
         if checked is None

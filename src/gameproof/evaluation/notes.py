@@ -13,6 +13,7 @@ from gameproof.evaluation.snapshot import Trial
 from gameproof.learners.unfamiliar import empty_columns
 from gameproof.search.attacks import Attacks
 from gameproof.search.per_row import PerRow
+from gameproof.search.routes import RoutedSearch
 from gameproof.search.search import Search
 from gameproof.threat.followers.declaring import declaration
 from gameproof.threat.followers.rule import ENOUGH_ROWS
@@ -83,7 +84,7 @@ class Findings:
                 for each in search.followers.doubtful
                 if each.name in model.features
             },
-            checks={},
+            checks=_checks(search),
             has_looked=search.followers.has_looked or not unchangeable,
             free_entry=attacks.free_entry,
             not_exact=attacks.not_exact,
@@ -112,6 +113,16 @@ class Findings:
                 "of the decision, list it under 'ignore' in the threat, and train again."
             )
         return notes
+
+
+def _checks(search: Search) -> dict[str, dict[str, object]]:
+    checks = (
+        [check for check, _ in search.routes.checks] if isinstance(search, RoutedSearch) else []
+    )
+    return {
+        check.name: {"verifies": list(check.verifies), "cost": check.cost, "forge": check.forge}
+        for check in checks
+    }
 
 
 def on_limit(max_rejected: float, trials: list[Trial]) -> str:

@@ -10,6 +10,7 @@ from gameproof._util.errors import InputError
 from gameproof.data.dataset import Dataset
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array
+from gameproof.learners.policy import Policy
 from gameproof.models.model import Model
 from gameproof.threat.threat import Threat
 
@@ -68,6 +69,11 @@ def _lowest_accepted(scores: Partitions[_Scores], limit: float, total: float) ->
 
 def _scores(data: Dataset, estimator: object, threat: Threat) -> _Scores:
     model = Model(estimator, data.table, threat)
+    if isinstance(model.classifier, Policy):
+        raise InputError(
+            "A policy sets its own thresholds in training. Leave max_rejected out of the audit, or "
+            "give it to Policy and fit again."
+        )
     if not model.has_score:
         raise InputError(
             f"max_rejected moves the threshold on a score, and {type(estimator).__name__} gives "

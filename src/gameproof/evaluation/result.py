@@ -217,7 +217,8 @@ class Audit:
         `score` is high for accepted rows, and the best score that the row can afford lies from
         `best_at_least` to `best_at_most`. `accepted` is the decision as the row stands. `gets_in`
         adds the ways in that were found, and `price` is theirs. `proven` is false if the row may
-        have one that was not found.
+        have one that was not found. A policy with checks adds `checked` and `checked_gaming`: who
+        is asked for proof as they stand, and on that way in.
         """
         if not self.tested:
             raise InputError(

@@ -1,22 +1,17 @@
 """Audits and comparisons as text of at most 80 columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
 from textwrap import fill
-from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from gameproof._util.errors import printable
+from gameproof.evaluation import Audit, Comparison
 from gameproof.report import phrases
-
-if TYPE_CHECKING:
-    from gameproof.evaluation import Audit, Comparison
-    from gameproof.threat.threat import Scenario
+from gameproof.threat.threat import Scenario
 
 WIDTH = 80
 _MOST_GAMED = 8
@@ -43,8 +38,6 @@ def as_text(result: Audit | Comparison) -> str:
 
 
 def _rendered(result: Audit | Comparison) -> Group:
-    from gameproof.evaluation import Audit
-
     first, *rest = _audit(result) if isinstance(result, Audit) else _comparison(result)
     return Group(first, *(part for block in rest for part in (Text(), block)))
 

@@ -98,7 +98,10 @@ class PerRow:
         low, high = self.best
         scores = {"score": self.score, "best_at_least": low, "best_at_most": high}
         decision = {"accepted": self.accepted, "gets_in": self.gets_in, "price": self.price}
-        return pd.DataFrame({**scores, **decision, "proven": self.proven})
+        frame = pd.DataFrame({**scores, **decision, "proven": self.proven})
+        if self.checked is None:
+            return frame
+        return frame.assign(checked=self.checked.honest, checked_gaming=self.checked.gaming)
 
 
 def best_scores(

@@ -8,6 +8,7 @@ import pandas as pd
 from gameproof._util.errors import InputError, NotExact
 from gameproof.data.table import Array
 from gameproof.evaluation.details.sample import Sample, quick_limit
+from gameproof.learners.policy import Policy
 from gameproof.search.per_row import PerRow, best_scores
 
 # The shares of deserving people to reject: dense at the low end, where models are run.
@@ -16,6 +17,11 @@ _REJECTED = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.45, 0.6, 
 
 def threshold_curve(sample: Sample, is_exact: bool) -> pd.DataFrame:
     """From lenient to strict. The current line has no threshold if the model chose its own."""
+    if any(_has_several(trial.reader.classifier) for trial in sample.trials):
+        raise InputError(
+            "A policy with checks or a veto has several thresholds, which are set together. Fit "
+            "it with another max_rejected to see what that would stop."
+        )
     cuts, levels = _thresholds(sample)
     results = []
     for trial, own in zip(sample.trials, levels, strict=True):
@@ -31,6 +37,12 @@ def threshold_curve(sample: Sample, is_exact: bool) -> pd.DataFrame:
     lines.append({"threshold": stated or np.nan, "current": True, **sample.figures(results)})
     order = ["deserving_rejected", "stopped_ungamed", "stopped_at_most"]
     return pd.DataFrame(lines).sort_values(order, ignore_index=True)
+
+
+def _has_several(model: object) -> bool:
+    return isinstance(model, Policy) and bool(
+        model.routes_.checks or model.routes_.veto is not None
+    )
 
 
 def _thresholds(sample: Sample) -> tuple[Array, list[list[float]]]:
