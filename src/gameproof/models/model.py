@@ -111,7 +111,7 @@ class Model:
             return None
         chance = boundary if self.favors_last else 1 - boundary
         try:
-            if self.boundary is not None and not isinstance(score := self.form.score, Faces):
+            if self.boundary is not None and isinstance(score := self.form.score, Linear | Trees):
                 wrapped = self.layers.around(StandIn(self.classifier, score.chances))
                 chance = float(wrapped.predict_proba(np.array([[self.sign * boundary]]))[0, 1])
             # A calibration can be flat, and a probability can round to 0 or 1.
