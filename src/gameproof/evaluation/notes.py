@@ -132,7 +132,9 @@ def on_limit(max_rejected: float, trials: list[Trial]) -> str:
         "the deserving. On new rows it may reject more."
     )
     if len(trials) == 1 and (chance := trials[0].probability) is not None:
-        note += f" It is a probability of {chance:.6g} for {trials[0].data.classes.tolist()[1]!r}."
+        digits = 6 - int(np.log10(1 - chance))  # so that one near 1 does not round to it
+        label = trials[0].data.classes.tolist()[1]
+        note += f" It is a probability of {chance:.{digits}g} for {label!r}."
     return note
 
 

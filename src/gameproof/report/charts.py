@@ -4,7 +4,7 @@ The template draws them as SVG that stretches to any width while its text keeps 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -92,7 +92,7 @@ def share_chart(audits: Mapping[str, Audit]) -> Chart:
     if next(iter(audits.values())).loss is None:
         y = _shares("Accuracy", min(*heights, 0.8))
     else:
-        y = _amounts("Loss per applicant", max(heights))
+        y = _from_zero("Loss per applicant", max(heights), number)
     return Chart(_shares("Cheaters who game"), y, lines)
 
 
@@ -103,7 +103,9 @@ def frontier_chart(audit: Audit) -> Chart:
     stopped = audit.cheaters_stopped if audit.exact_search else audit.stopped_at_most
     mark = audit.deserving_checked["cheaters"], stopped["cheaters"]
     line = Line("Cheaters game, on rows held out in training", "model solid", points, mark)
-    return Chart(_shares("Deserving people checked"), _shares("Cheaters stopped"), [line])
+    across, heights = zip(*points, mark, strict=True)
+    x = _from_zero("Deserving people checked", max(*across, 0.05), "{:.0%}".format)
+    return Chart(x, _shares("Cheaters stopped", min(*heights, 0.8)), [line])
 
 
 def _gamed(audit: Audit, curve: pd.DataFrame, proven: str, found: str) -> list[tuple[str, ...]]:
@@ -125,10 +127,10 @@ def _shares(title: str, lowest: float = 0) -> Axis:
     return Axis(title, {tick / 100: f"{tick}%" for tick in range(start, 101, step)})
 
 
-def _amounts(title: str, highest: float) -> Axis:
-    """From zero, in at most five round steps."""
+def _from_zero(title: str, highest: float, label: Callable[[float], str]) -> Axis:
+    """In at most five round steps."""
     highest = highest or 1.0
     unit = 10.0 ** math.floor(math.log10(highest) - math.log10(5))
     step = next(size * unit for size in (1, 2, 5, 10, 20) if 5 * size * unit >= highest)
     ticks = (count * step for count in range(math.ceil(highest / step) + 1))
-    return Axis(title, {tick: number(tick) for tick in ticks})
+    return Axis(title, {tick: label(tick) for tick in ticks})

@@ -49,6 +49,14 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.{digits}g}"
 
 
+def money(amount: float, audit: Audit) -> str:
+    """With the same decimals throughout an audit: enough for three digits of its largest loss."""
+    largest = max((losses(audit) or {}).values(), default=0)
+    if not 1e-6 <= largest < 1e15:
+        return number(amount)
+    return f"{amount:,.{max(2 - math.floor(math.log10(largest)), 0)}f}"
+
+
 def expected(audit: Audit) -> str:
     """The figures if only the stated share of the cheaters game. Empty if all do."""
     if audit.share == 1:
@@ -56,8 +64,8 @@ def expected(audit: Audit) -> str:
     start = f"If only {100 * audit.share:g}% of the cheaters game, accuracy is"
     accuracy, loss = by_share(audit, audit.share)
     gain, cost = ("at least", "at most") if audit.exact_search else ("at most", "at least")
-    money = "" if loss is None else f", and the loss {cost} {number(loss)} per applicant"
-    return f"{start} {gain} {percent(accuracy)}{money}."
+    lost = "" if loss is None else f", and the loss {cost} {money(loss, audit)} per applicant"
+    return f"{start} {gain} {percent(accuracy)}{lost}."
 
 
 def by_share(audit: Audit, share: float) -> tuple[float, float | None]:

@@ -1,6 +1,7 @@
 """Audits and comparisons as text of at most 80 columns."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from io import StringIO
 from textwrap import fill
 
@@ -149,10 +150,8 @@ def _headline(audit: Audit, whose: str = "") -> Group:
             (_percent(audit.deserving_checked["cheaters"]), f"of deserving people {queue}")
         )
     if (loss := phrases.losses(audit)) is not None:
-        calm = f"and {phrases.number(loss['nobody'])} if they do not"
-        lines.append(
-            (phrases.number(loss["cheaters"]), f"is lost per applicant if they game, {calm}")
-        )
+        gamed, calm = phrases.money(loss["cheaters"], audit), phrases.money(loss["nobody"], audit)
+        lines.append((gamed, f"is lost per applicant if cheaters game, and {calm} if they do not"))
     figures = (_words(f"{figure:>8} {meaning}") for figure, meaning in lines)
     expected = [_words(sentence)] if (sentence := phrases.expected(audit)) else []
     return Group(_words(title, "bold"), *figures, *expected)
@@ -161,12 +160,12 @@ def _headline(audit: Audit, whose: str = "") -> Group:
 def _losses(audit: Audit) -> Iterator[Table]:
     if (losses := phrases.losses(audit)) is None or audit.loss_parts is None:
         return
-    parts = phrases.loss_parts(audit)
+    parts, money = phrases.loss_parts(audit), partial(phrases.money, audit=audit)
     bound = "at most" if audit.exact_search else "at least"
     yield _table(
         ["who games", f"loss per applicant,\n{bound}", *map(_wrapped, parts.values())],
         (
-            [who, *map(phrases.number, [loss, *(audit.loss_parts[who][part] for part in parts)])]
+            [who, money(loss), *(money(audit.loss_parts[who][part]) for part in parts)]
             for who, loss in losses.items()
         ),
     )
