@@ -113,6 +113,17 @@ def test_the_strategic_maximum_has_everybody_game_and_several_pieces_need_that()
         gp.CutoffClassifier(some).fit(X, good)
 
 
+def test_the_error_bound_allows_for_two_curves_and_knows_nothing_of_stakes_by_row():
+    X, good, _ = people()
+
+    def bound(delta, **terms):
+        threat = gp.Threat(gp.LinearCost({"cheap": 1}), favorable=True, gain=2, **terms)
+        return gp.CutoffClassifier(threat).fit(X, good).error_bound(delta)
+
+    assert bound(0.1, share=0.3) == pytest.approx(bound(0.05))
+    assert bound(0.1, stakes={"false_accept": "abs(firm)", "false_reject": 1}) == 1
+
+
 def test_idle_copies_make_no_rare_word_common():
     texts = ["cheap pills", "cheap offer", "lunch today", "lunch agenda"] * 5 + ["cheap zebra"]
     X, good = pd.DataFrame({"mail": texts}), ["lunch" in text for text in texts]

@@ -36,6 +36,7 @@ def test_file_sets_every_parameter(read, encoding):
         favorable = 0
         gain = "amount"
         who = "everyone"
+        share = 0.3
         ignore = ["id"]
         keep = ["rank"]
         weight = "w"
@@ -52,6 +53,7 @@ def test_file_sets_every_parameter(read, encoding):
         "favorable": 0,
         "gain": "amount",
         "who": "everyone",
+        "share": 0.3,
         "ignore": ["id"],
         "weight": "w",
         "person": "customer",
