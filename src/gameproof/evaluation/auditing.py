@@ -104,20 +104,22 @@ def audit_each(
     *,
     max_rejected: float | None = None,
     by: Hashable = None,
+    cuts: list[float | None] | None = None,
 ) -> Audit:
     """One audit of several models, each on rows of its own, where `max_rejected` is met too.
 
     Only one `in_full` has details and `per_row`, and searches again if followers are in doubt.
+    `cuts` holds an acceptance score for each model to accept from, or None for its own threshold.
     """
     if threshold is not None and max_rejected is not None:
         raise InputError("max_rejected sets the threshold, so give only one of the two.")
     trials, tallies = [], []
-    for model, data in pairs:
+    for (model, data), given in zip(pairs, cuts or [None] * len(pairs), strict=True):
         try:
             keeps_rows = in_full and bool(len(data.table))
         except NotInMemory:  # a result per row need not fit into one machine
             keeps_rows = False
-        cut = None if max_rejected is None else cut_for(model, data, threat, max_rejected)
+        cut = given if max_rejected is None else cut_for(model, data, threat, max_rejected)
         settings = (threat, threshold, search_limit, cut)
         tallies.append(data.map_reduce(_play_out, model, *settings, by, in_full, keeps_rows))
         trials.append(Trial(model, data.preview, *settings))

@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, clone
 
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.evaluation.choosing import class_sample
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
 from gameproof.learners.logistic import plain_batch
+from gameproof.learners.policy import Policy
 from gameproof.models.forest import Forest
 from gameproof.models.model import Model
 from gameproof.models.stairs import constant
@@ -95,20 +97,37 @@ class UnchangeableBoosting(PlainBoosting):
 
 
 def fit_baselines(
-    hardened: object, data: Dataset, tuning: Dataset, threat: Threat
+    hardened: BaseEstimator, data: Dataset, tuning: Dataset, threat: Threat
 ) -> dict[str, object]:
-    """Of the same family as the hardened model, and with its settings where they carry over."""
+    """Of the same family as the hardened model, and with its settings where they carry over.
+
+    Beside a policy they keep its limit on rejections, and one is that policy without its checks.
+    """
+    policy = hardened if isinstance(hardened, Policy) else None
+    learner = hardened if policy is None else policy.unfitted_learner()
     kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
     options = {"threat": threat}
-    if isinstance(hardened, StrategicBoostingClassifier):
+    if isinstance(learner, StrategicBoostingClassifier):
         kinds = PlainBoosting, UnchangeableBoosting
-    if isinstance(hardened, StrategicBoostingClassifier | StrategicLogisticRegression):
-        options = hardened.get_params(deep=False)
-    plain, frozen = (kind(**options).fit_dataset(data) for kind in kinds)
-    return {
-        "plain": plain,
-        "retuned": retuned(plain, tuning),
-        "unchangeable": frozen,
+    if isinstance(learner, StrategicBoostingClassifier | StrategicLogisticRegression):
+        options = learner.get_params(deep=False) | options
+    plain, frozen = (kind(**options) for kind in kinds)
+
+    def unchecked(**changes: object) -> object:
+        return clone(policy).set_params(checks=(), max_checked=None, **changes).fit_dataset(data)
+
+    models = {"unchecked": unchecked()} if policy is not None and policy.checks else {}
+    if policy is None or policy.max_rejected is None:
+        return models | {
+            "plain": plain.fit_dataset(data),
+            "retuned": retuned(plain, tuning),
+            "unchangeable": frozen.fit_dataset(data),
+        }
+    calm = clone(threat).set_params(share=0)
+    return models | {
+        "plain": unchecked(learner=plain, threat=calm),
+        "retuned": unchecked(learner=plain),
+        "unchangeable": unchecked(learner=frozen, threat=calm),
     }
 
 
@@ -127,6 +146,10 @@ def retuned(
     found = best_scores(model, data.table, threat, gap=gap, players=players, search_limit=steps)
     # Where gaming reaches any score, no finite threshold matters.
     best = np.minimum(found.best.low, 1e300)
+    if threat.share < 1:  # each row counts twice: as it games, and as it stands
+        best = np.concatenate([best, plain.acceptance_score(data.table)])
+        weights = np.outer([threat.share, 1 - threat.share], data.fractions).ravel()
+        data = replace(data.take(np.tile(np.arange(data.size), 2)), sample_weight=weights)
     return plain.shifted(between(*best_cutoff(best, data, -1e-9)[:2]))
 
 

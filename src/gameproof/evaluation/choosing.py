@@ -14,6 +14,7 @@ from gameproof.data.table import Array
 from gameproof.evaluation.auditing import audit_each
 from gameproof.learners import LEARNERS, StrategicClassifier
 from gameproof.learners.linear import LinearLearner
+from gameproof.learners.policy import Policy
 from gameproof.learners.splitting import fewest, folds
 from gameproof.threat.threat import Threat
 
@@ -22,7 +23,16 @@ _MARGIN = 0.005  # by which a later, more complex learner must win
 
 
 def candidates(learner: object, threat: Threat, only_linear: bool = False) -> list[BaseEstimator]:
-    """The learner given by name, class or example; or if None, all that can use the cost."""
+    """The learner given by name, class or example; or if None, all that can use the cost.
+
+    For a policy, they are the learners to put `within` it.
+    """
+    if isinstance(learner, Policy):
+        own = clone(learner).set_params(threat=threat).unfitted_learner()
+        if learner.learner is not None:
+            return candidates(own, threat)
+        able = candidates(None, threat, only_linear)
+        return [each for each in able if name_of(each) in ("logistic", "boosting")] or [own]
     if learner is None:
         able = [kind for kind in LEARNERS.values() if isinstance(threat.cost, kind.usable_costs)]
         only_linear = only_linear or bool(threat.text_columns())
@@ -44,6 +54,15 @@ def candidates(learner: object, threat: Threat, only_linear: bool = False) -> li
             f"not {learner!r:.60}."
         )
     return [clone(estimator)]
+
+
+def within(policy: Policy | None, learner: BaseEstimator, threat: Threat) -> BaseEstimator:
+    """An unfitted copy of the policy with this learner, or the learner itself if there is none."""
+    if policy is None:
+        return learner
+    kind = LEARNERS.get(name := name_of(learner))
+    is_default = kind is not None and kind(threat).get_settings() == learner.get_settings()
+    return clone(policy).set_params(threat=threat, learner=name if is_default else learner)
 
 
 def fitted(estimator: BaseEstimator, data: Dataset, threat: Threat) -> BaseEstimator:
@@ -83,6 +102,8 @@ def choose(
     best = max(floors, key=lambda name: floors[name] + _MARGIN * (name == first))
     figures = ", ".join(f"{name} {floor:.1%}" for name, floor in floors.items())
     measure = "floor" if threat.who == "cheaters" else "least accuracy when everyone games"
+    if threat.share < 1:
+        measure = f"least accuracy when {100 * threat.share:g}% game"
     sentence = (
         f"Took the learner {best} by its {measure}, validated within the training rows: {figures}."
     )
@@ -163,5 +184,8 @@ def _floor(estimator: BaseEstimator, train: Dataset, test: Dataset, threat: Thre
         model = fitted(estimator, train, threat)
     unseen = test.take(class_sample(test, np.arange(test.size), _MOST_VALIDATED))
     result, who = audit_each([(model, unseen)], threat, search_limit=1000), threat.who
-    rates = result.cheaters_stopped[who], 1 - result.deserving_rejected[who]
-    return float(np.dot(train.shares, rates))
+    calm, gamed = (
+        np.dot(train.shares, (result.cheaters_stopped[each], 1 - result.deserving_rejected[each]))
+        for each in ("nobody", who)
+    )
+    return float((1 - threat.share) * calm + threat.share * gamed)

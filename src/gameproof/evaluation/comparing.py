@@ -1,6 +1,7 @@
 """Audit a hardened model beside its baselines, on rows that none of them has seen."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
@@ -22,8 +23,15 @@ from gameproof.evaluation.choosing import (
     name_of,
     periods,
     tuned,
+    within,
 )
+from gameproof.evaluation.current import cut_within, is_movable, notes_on
+from gameproof.evaluation.groups import groups_in
+from gameproof.evaluation.plain_values import plain
 from gameproof.evaluation.result import Audit
+from gameproof.evaluation.verdict import Verdict, crossing, judge
+from gameproof.evaluation.worth import Worth, keep_fold
+from gameproof.learners.policy import Policy
 from gameproof.learners.splitting import (
     Split,
     Splitter,
@@ -31,6 +39,8 @@ from gameproof.learners.splitting import (
     overlap_notes,
     splits_by,
 )
+from gameproof.models.model import Model
+from gameproof.threat.checks import require_usable
 from gameproof.threat.datasets import dataset_of, left_out_columns, with_context
 from gameproof.threat.threat import Threat, checked
 
@@ -39,13 +49,14 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Comparison:
-    """Audits of four models on the same unseen rows.
+    """Audits of several models on the same unseen rows.
 
     Attributes
     ----------
     audits
         Of the "hardened" model, the "plain" one, the plain one with its threshold "retuned" for the
-        threat, and a plain one on "unchangeable" columns only.
+        threat, and a plain one on "unchangeable" columns only. A policy with checks is also there
+        "unchecked", trained without them, and the team's own model as "current".
     learner
         The name of the hardened model's learner.
     method
@@ -53,7 +64,9 @@ class Comparison:
     choice
         Why that learner was taken, if there was a choice. Each fold makes its own.
     estimator
-        The hardened model's learner with its chosen settings, ready to fit on all rows.
+        The hardened model's learner or policy with its chosen settings, ready to fit on all rows.
+    verdict
+        The model that is `recommended`, and the hardened one's `lead` over its closest `rival`.
     """
 
     audits: dict[str, Audit]
@@ -61,14 +74,56 @@ class Comparison:
     method: str
     choice: str
     estimator: BaseEstimator = field(repr=False, compare=False)
+    verdict: Verdict
+    _worth: Worth = field(repr=False, compare=False)
 
     def __getitem__(self, model: str) -> Audit:
         return self.audits[model]
 
+    @property
+    def incumbent(self) -> str:
+        """The model that the hardened one would replace: "current", or else "plain"."""
+        return "current" if "current" in self.audits else "plain"
+
+    @property
+    def break_even(self) -> float | None:
+        """The share of cheaters who must game before the hardened model beats the `incumbent`.
+
+        It goes by loss if the stakes are money, and else by accuracy. It is 0 if the hardened
+        model always pays, and None if it does not even when all game. Unproven rows count
+        against it.
+        """
+        share, pays_in_the_end = crossing(self["hardened"], self[self.incumbent])
+        return (share or 0.0) if pays_in_the_end else None
+
+    @property
+    def worth(self) -> pd.DataFrame:
+        """What each check of a policy wins, or without any, what verifying a priced column would.
+
+        `alone` is the loss saved per row, or else the accuracy won, at the threat's share. Up to
+        `alone_margin`, that may be sampling error. `alone_stopped` is the rise in the share of
+        gaming cheaters who are stopped. Checks have the same three for `beside_others`. The best
+        comes first. The first use takes several more fits.
+        """
+        return self._worth.result[0]
+
+    @property
+    def worth_method(self) -> str:
+        """How `worth` was measured, or why it is empty."""
+        return self._worth.result[1]
+
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
-        audits = {model: result.to_dict() for model, result in self.audits.items()}
-        return {**audits, "learner": self.learner, "method": self.method, "choice": self.choice}
+        return {model: result.to_dict() for model, result in self.audits.items()} | {
+            "learner": self.learner,
+            "method": self.method,
+            "choice": self.choice,
+            "recommended": self.verdict.recommended,
+            "lead": {"over": self.verdict.rival, **self.verdict.lead._asdict()},
+            "break_even": self.break_even,
+            "worth": plain(self.worth.reset_index()),
+            "worth_method": self.worth_method,
+        }
 
     def to_frame(self) -> pd.DataFrame:
         """One row per model and scenario."""
@@ -103,6 +158,8 @@ def compare(
     *,
     cv: int | Splitter | None = None,
     random_state: int | None = 0,
+    current: object = None,
+    by: Hashable = None,
 ) -> Comparison:
     """Train a hardened model and three baselines, and audit them on unseen rows.
 
@@ -111,9 +168,11 @@ def compare(
     X, y
         Raw rows and their labels, in memory or as Dask collections.
     threat : Threat
-    learner : name, class or estimator, optional
+    learner : name, class, estimator or Policy, optional
         By default the best of those that can use the cost, validated within the training rows.
-        Any scikit-learn classifier can stand in as the hardened model.
+        Any scikit-learn classifier can stand in as the hardened model. A policy's
+        `max_rejected` holds for every model, and if it names no learner, "logistic" or "boosting"
+        is chosen.
     test : (X, y) or (X, y, sample_weight), optional
         Your own test rows. Without them, five stratified folds take turns.
     sample_weight : array, optional
@@ -126,6 +185,10 @@ def compare(
         the threat, are never on both sides of a split.
     random_state : int or None
         Shuffles the rows into folds.
+    current : fitted classifier, optional
+        The team's own model, which is audited beside the others without being trained again.
+    by : column name, optional
+        Gives each audit its `by_group`.
     """
     if order_by is not None and test is not None:
         raise InputError("Give either test rows or a column to order by, not both.")
@@ -149,15 +212,30 @@ def compare(
         data.preview.table.require(threat.person, "the threat names as person")
     data.map_reduce(_check_numbers, threat)
     data = with_context(data, threat, left_out_columns(data, threat))  # the same in every fold
-    trials: dict[str, list[tuple[BaseEstimator, Dataset]]] = defaultdict(list)
+    policy: Policy | None = None
+    if isinstance(learner, BaseEstimator) and isinstance(learner, Policy):
+        policy = learner
+        require_usable(policy.checks, threat, data.preview.table)
+    limit = None if policy is None else policy.max_rejected
+    if by is not None and test is None:
+        groups_in(data.preview.table, by)  # so that a wrong column fails before the work
+    own = None if current is None else Model(current, data.preview.table, threat)
+    moves = own is not None and is_movable(own) and limit != 1
+    trials: dict[str, list[tuple[object, Dataset]]] = defaultdict(list)
+    cuts: list[float | None] = []  # of the current model
+    samples: list[tuple[Dataset, Dataset]] = []
 
     def train_and_test(
         estimator: BaseEstimator, train: Dataset, tune: Dataset, unseen: Dataset
     ) -> None:
-        hardened = fitted(estimator, train, threat)
+        hardened = fitted(within(policy, estimator, threat), train, threat)
         baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS), threat)
         for name, model in {"hardened": hardened, **baselines}.items():
             trials[name].append((model, unseen))
+        if own is not None:
+            trials["current"].append((current, unseen))
+            cuts.append(cut_within(current, train, threat, limit) if limit and moves else None)
+        keep_fold(samples, train, unseen, limit)
 
     if order_by is not None:
         train, tune, unseen = periods(data, order_by)
@@ -197,10 +275,20 @@ def compare(
     audits = {}
     with progress("Auditing", len(trials)) as advance:
         for name, pairs in trials.items():
-            audits[name] = audit_each(pairs, threat, in_full=True)
+            audits[name] = audit_each(
+                pairs, threat, in_full=True, by=by, cuts=cuts if name == "current" else None
+            )
             audits[name].notes.extend(notes)
             advance(1)
-    return Comparison(audits, name_of(estimator), method, choice, estimator)
+    barred = []
+    if own is not None:
+        audits["current"].notes[:0] = notes_on(own, limit, cuts)
+        if limit and not moves and audits["current"].deserving_rejected["nobody"] > limit:
+            barred.append("current")
+    verdict = judge(audits, [rows for _, rows in trials["hardened"]], barred)
+    hardened = within(policy, estimator, threat)
+    worth = Worth(hardened, threat, samples, list(audits["plain"].gamed))
+    return Comparison(audits, name_of(estimator), method, choice, hardened, verdict, worth)
 
 
 def _splits(

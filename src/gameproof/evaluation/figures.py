@@ -11,7 +11,7 @@ from gameproof.data.table import Array
 from gameproof.search.per_row import PerRow
 from gameproof.threat.threat import Scenario
 
-_Z = 1.959963984540054  # two-sided 95% point of the normal distribution
+Z = 1.959963984540054  # two-sided 95% point of the normal distribution
 
 # By name, a sum of shape (2,): over the cheaters, and over the deserving. They merge with `added`.
 Sums: TypeAlias = dict[str, Array]
@@ -78,7 +78,7 @@ def deserving_rejected(sums: Sums, who: Scenario) -> float:
 
 def wilson(rates: Array, sums: Sums) -> tuple[Array, Array]:
     """The ends of a 95% interval around a rate in each class. All have the shape (2,)."""
-    pad = _Z**2 * sums["squares"] / sums["everybody"] ** 2
+    pad = Z**2 * sums["squares"] / sums["everybody"] ** 2
     center = (rates + pad / 2) / (1 + pad)
     half = np.sqrt(pad * rates * (1 - rates) + pad**2 / 4) / (1 + pad)
     return np.clip(center - half, 0, rates), np.clip(center + half, rates, 1)
@@ -92,7 +92,7 @@ def interval(right: Array, sums: Sums, shares: Array, is_balanced: bool) -> tupl
     (low, high), mix = wilson(right, sums), 0.0
     if not is_balanced:  # the classes' shares are estimates too
         spread = math.sqrt((sums["squares"] / sums["everybody"] ** 2).sum())
-        mix = _Z * (right[0] - right[1]) * shares.prod() * spread
+        mix = Z * (right[0] - right[1]) * shares.prod() * spread
     below, above = (math.hypot(*shares * gap, mix) for gap in (right - low, high - right))
     accuracy = float(shares @ right)
     return max(accuracy - below, 0.0), min(accuracy + above, 1.0)
