@@ -74,6 +74,12 @@ def test_weights_count_as_copies_of_rows():
     pd.testing.assert_frame_equal(weighted.by_group[figures][:2], copied.by_group[figures])
 
 
+def test_stakes_that_are_numbers_by_hand():
+    stakes = {"false_accept": 7, "false_reject": 2}
+    result = gp.audit(MODEL, X, y, threat(stakes=stakes), [1, 3, 1, 1, 1, 1, 1, 1])
+    assert result.loss == pytest.approx({"nobody": 1.1, "cheaters": 3.2, "everyone": 3.0})
+
+
 def test_without_stated_stakes_there_is_no_money():
     result = gp.audit(MODEL, X, y, threat(share=0.5))
     assert result.loss is result.loss_parts is result.expected_loss is result.by_group is None

@@ -92,6 +92,16 @@ def test_the_details_and_the_report_use_that_threshold(model):
     assert f"from a probability of {current.threshold:.4g}" in result.to_html()
 
 
+def test_a_rule_with_several_cutoffs_is_probed_at_that_threshold():
+    X, y = people()
+    cost = gp.MinCost([gp.LinearCost({"a": 1}), gp.LinearCost({"b": 1})])
+    threat = gp.Threat(cost, favorable=1, gain=0.6)
+    model = gp.CutoffClassifier(threat).fit(X, y)
+    result = gp.audit(model, X, y, threat, max_rejected=0.05, search_limit=40)
+    assert result.deserving_rejected["nobody"] == 0.05
+    assert not result.exact_search
+
+
 def test_followers_move_at_that_threshold():
     X, y = people()
     X["ratio"] = X["a"] * np.exp(X["b"] / 4)

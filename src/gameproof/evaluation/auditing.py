@@ -14,9 +14,9 @@ from gameproof.data.labels import favorable_position
 from gameproof.data.partitions import added
 from gameproof.data.table import Array
 from gameproof.data.values import find_value
-from gameproof.evaluation.figures import outcomes, people_and_stakes, sums_of
+from gameproof.evaluation.figures import outcomes, people_and_stakes
 from gameproof.evaluation.groups import group_sums, groups_in
-from gameproof.evaluation.money import charges
+from gameproof.evaluation.money import summed_charges
 from gameproof.evaluation.notes import TRAINING_ROWS, Findings, on_limit
 from gameproof.evaluation.operating_point import cut_for
 from gameproof.evaluation.result import Audit, Tally, TestedRows
@@ -181,9 +181,8 @@ def _play_out(
             may_get_in = may_get_in | ~again.exact | np.isfinite(again.price)
     values = outcomes(rows)
     people, staked = people_and_stakes(values | {"may_get_in_if_doubtful": may_get_in}, data)
-    if (money := data.money) is not None:
-        costs = charges(rows, data.deserving, money)
-        people = people | sums_of(costs, data.deserving, data.sample_weight)
+    if threat.states_stakes:
+        people = people | summed_charges(rows, data)
     weights = 1.0 if data.sample_weight is None else data.sample_weight
     blame = attacks.blame(weights * (rows.gets_in & ~rows.accepted & ~data.deserving)).to_dict()
     tested = TestedRows(rows, table.data.index if table.is_frame else None, data.positions)
