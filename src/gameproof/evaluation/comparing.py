@@ -25,7 +25,7 @@ from gameproof.evaluation.choosing import (
     tuned,
     within,
 )
-from gameproof.evaluation.current import cut_within, is_movable, notes_on
+from gameproof.evaluation.current import cut_within, is_movable, notes_on, read_current
 from gameproof.evaluation.groups import groups_in
 from gameproof.evaluation.plain_values import plain
 from gameproof.evaluation.result import Audit
@@ -39,7 +39,6 @@ from gameproof.learners.splitting import (
     overlap_notes,
     splits_by,
 )
-from gameproof.models.model import Model
 from gameproof.threat.checks import require_usable
 from gameproof.threat.datasets import dataset_of, left_out_columns, with_context
 from gameproof.threat.threat import Threat, checked
@@ -212,14 +211,11 @@ def compare(
         data.preview.table.require(threat.person, "the threat names as person")
     data.map_reduce(_check_numbers, threat)
     data = with_context(data, threat, left_out_columns(data, threat))  # the same in every fold
-    policy: Policy | None = None
-    if isinstance(learner, BaseEstimator) and isinstance(learner, Policy):
-        policy = learner
-        require_usable(policy.checks, threat, data.preview.table)
+    policy = _usable_policy(learner, threat, data)
     limit = None if policy is None else policy.max_rejected
     if by is not None and test is None:
         groups_in(data.preview.table, by)  # so that a wrong column fails before the work
-    own = None if current is None else Model(current, data.preview.table, threat)
+    own = None if current is None else read_current(current, data, threat)
     moves = own is not None and is_movable(own) and limit != 1
     trials: dict[str, list[tuple[object, Dataset]]] = defaultdict(list)
     cuts: list[float | None] = []  # of the current model
@@ -289,6 +285,14 @@ def compare(
     hardened = within(policy, estimator, threat)
     worth = Worth(hardened, threat, samples, list(audits["plain"].gamed))
     return Comparison(audits, name_of(estimator), method, choice, hardened, verdict, worth)
+
+
+def _usable_policy(learner: object, threat: Threat, data: Dataset) -> Policy | None:
+    """The learner if it is a policy. A wrong check fails here, before any learner is tried."""
+    if not isinstance(learner, Policy):
+        return None
+    require_usable(learner.checks, threat, data.preview.table)
+    return learner
 
 
 def _splits(

@@ -1,7 +1,9 @@
 """The team's own model in a comparison, and its threshold at the limit on rejections."""
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 
+from gameproof._util.errors import InputError
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 from gameproof.evaluation.operating_point import cut_for
@@ -13,6 +15,17 @@ _SEEN = (
     "It was not trained again, and may have been trained on the tested rows. If so, its figures "
     "are likely too good."
 )
+
+
+def read_current(estimator: object, data: Dataset, threat: Threat) -> Model:
+    """Raises `InputError` unless it is a fitted classifier whose columns these rows have."""
+    try:
+        return Model(estimator, data.preview.table, threat)
+    except NotFittedError:
+        raise InputError(
+            f"current takes the model that you use today, and this {type(estimator).__name__} is "
+            "not fitted. To have it trained in each fold, give it as the learner."
+        ) from None
 
 
 def is_movable(model: Model) -> bool:

@@ -11,6 +11,7 @@ from gameproof import __version__
 from gameproof._util.files import replacing
 from gameproof.evaluation import Audit, Comparison
 from gameproof.report import charts, phrases
+from gameproof.report import comparison as wording
 
 
 def report(result: Audit | Comparison, path: str | PathLike[str] | None = None) -> str:
@@ -51,7 +52,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, phrases=phrases, version=__version__)
+    environment.globals.update(charts=charts, phrases=phrases, wording=wording, version=__version__)
     environment.filters.update(
         percent=phrases.percent,
         points=phrases.points,

@@ -17,9 +17,11 @@ from gameproof.threat.threat import Scenario
 MODELS = {
     "model": "This model",
     "hardened": "Hardened",
+    "unchecked": "Hardened, without checks",
     "plain": "Plain",
     "retuned": "Plain, threshold retuned",
     "unchangeable": "Unchangeable columns only",
+    "current": "Current",
 }
 LOSS_PARTS = {
     "cheaters_let_in": "cheaters let in",

@@ -11,6 +11,8 @@ from rich.text import Text
 
 from gameproof._util.errors import printable
 from gameproof.evaluation import Audit, Comparison
+from gameproof.learners.policy import Policy
+from gameproof.report import comparison as wording
 from gameproof.report import phrases
 from gameproof.threat.threat import Scenario
 
@@ -18,12 +20,6 @@ WIDTH = 80
 _MOST_GAMED = 8
 _MOST_UNCHANGEABLE = 40
 _NO_ATTACK = "none found that pays at the stated prices"
-_MODELS = {
-    "hardened": "hardened",
-    "plain": "plain",
-    "retuned": "plain, threshold retuned",
-    "unchangeable": "unchangeable columns only",
-}
 
 
 def show(result: Audit | Comparison) -> None:
@@ -83,43 +79,36 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
     audits = comparison.audits
     hardened, plain = audits["hardened"], audits["plain"]
     yield _headline(hardened, " of the hardened model")
-    proven = all(audit.exact_search for audit in audits.values())
+    yield _table(*wording.outcomes(comparison))
+    if losses := wording.losses(comparison):
+        yield _table(*losses)
+    yield Group(
+        _words(wording.recommendation(comparison), "bold"),
+        _words(f"{wording.reasons(comparison)} {wording.break_even(comparison)}"),
+    )
     yield _table(
-        [
-            "model",
-            "floor" if proven else "accuracy",
-            "95% sampling\ninterval",
-            "cheaters\nstopped",
-            "deserving\nrejected",
-        ],
+        ["accuracy when gamed by", *hardened.accuracy, "floor", "95% sampling\ninterval"],
         (
             [
-                _MODELS.get(name, name),
-                _percent(_leading(audit)) + ("" if audit.exact_search else " (attacks found)"),
+                wording.label(name, audit),
+                *map(_percent, audit.accuracy.values()),
+                _percent(audit.floor) if audit.exact_search else "-",
                 _interval(audit, "cheaters"),
-                _percent(_stopped(audit, "cheaters")),
-                _percent(audit.deserving_rejected["cheaters"]),
             ]
             for name, audit in audits.items()
         ),
     )
-    yield _words(_verdict(audits, "floor" if proven else "accuracy"))
-    yield _table(
-        ["accuracy when gamed by", *hardened.accuracy],
-        (
-            [_MODELS.get(name, name), *map(_percent, audit.accuracy.values())]
-            for name, audit in audits.items()
-        ),
-    )
-    yield _words(
-        f"Learner: {comparison.learner}. Measured by {comparison.method}. {_yardsticks(hardened)}"
-    )
+    yield from _worth(comparison)
+    yield from _groups(plain, " for the plain model")
+    yield from _groups(hardened, " for the hardened model")
+    how = f"Learner: {comparison.learner}. Measured by {comparison.method}."
+    yield _words(" ".join(filter(None, [how, wording.limit(comparison), _yardsticks(hardened)])))
     if comparison.choice:
         yield _words(comparison.choice)
     models_by_note: dict[str, list[str]] = {}
     for name, audit in audits.items():
         for note in [*audit.notes, *_doubts(audit)]:
-            models_by_note.setdefault(note, []).append(_MODELS.get(name, name))
+            models_by_note.setdefault(note, []).append(phrases.MODELS[name].lower())
     for note, models in models_by_note.items():
         yield _words(f"Note ({'; '.join(models)}): {note}")
     yield Group(
@@ -128,6 +117,18 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
         _words(phrases.GAMED_MEANING),
     )
     yield _unchangeable(hardened)
+
+
+def _worth(comparison: Comparison) -> Iterator[RenderableType]:
+    """It takes many more fits, which only those who compare a policy wait for."""
+    if not isinstance(comparison.estimator, Policy):
+        yield _words("The report and `worth` rank the priced columns by what verifying would win.")
+    elif comparison.worth.empty:
+        yield _labelled("What to verify", wording.worth_legend(comparison))
+    else:
+        title = "What each check wins" if comparison["hardened"].checks else "What to verify"
+        yield Group(_words(title, "bold"), _table(*wording.worth(comparison)))
+        yield _words(wording.worth_legend(comparison))
 
 
 def _headline(audit: Audit, whose: str = "") -> Group:
@@ -198,17 +199,6 @@ def _stopped(audit: Audit, who: Scenario) -> float:
 def _interval(audit: Audit, who: Scenario) -> str:
     """It lies around the bounds, so it says nothing about the attacks that probing found."""
     return _range(audit.intervals[who]) if audit.exact_search or who == "nobody" else "-"
-
-
-def _verdict(audits: dict[str, Audit], figure: str) -> str:
-    """Whether hardening is more than a shortcut."""
-    rival = max((name for name in audits if name != "hardened"), key=lambda n: _leading(audits[n]))
-    lead = 100 * (_leading(audits["hardened"]) - _leading(audits[rival]))
-    best = f"the best baseline ({_MODELS.get(rival, rival)})"
-    if abs(lead) < 0.05:
-        return f"The hardened {figure} equals that of {best}."
-    side = "above" if lead > 0 else "below"
-    return f"The hardened {figure} is {abs(lead):.1f} points {side} that of {best}."
 
 
 def _yardsticks(audit: Audit) -> str:
