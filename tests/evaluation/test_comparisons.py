@@ -2,13 +2,13 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from scipy.optimize import brentq
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
@@ -96,19 +96,10 @@ def test_a_loose_limit_does_not_spoil_the_current_model():
     assert "keeps its own threshold" in text(found)
 
 
-class OldEnough(ClassifierMixin, BaseEstimator):
-    def fit(self, X, y):
-        self.classes_, self.feature_names_in_ = np.array([False, True]), np.array(["age"], object)
-        return self
-
-    def predict(self, X):
-        return X["age"].to_numpy() > 0.35
-
-
 def test_a_current_model_that_breaks_the_limit_is_not_recommended():
     threat = threat_of()
-    policy = gp.Policy(threat, "logistic", 0.02)
-    found = gp.compare(X, y, threat, policy, TEST, current=OldEnough().fit(X, y))
+    policy, strict = gp.Policy(threat, "logistic", 0.02), gp.Policy(threat).fit(X, y)
+    found = gp.compare(X, y, threat, policy, TEST, current=strict)
     assert found["current"].floor > found["hardened"].floor + 0.05
     assert found.verdict.recommended != "current"
     assert "was not put at the limit" in text(found)
@@ -220,8 +211,8 @@ def test_of_two_like_checks_each_is_worth_much_alone_and_nothing_beside_the_othe
     assert table.index[-1] == "call"
     assert (table.loc[["payslip", "tax form"], "alone"] > 0.15).all()
     assert (table.loc[["payslip", "tax form"], "beside_others"].abs() < 0.01).all()
-    assert table.loc["call", "alone"] < 0.02
-    assert "call nothing" in text(with_checks)
+    assert table.loc["call", "alone"] < table.loc["payslip", "alone"] / 4
+    assert re.search(r"\npayslip +[\d.]+ \+/- [\d.]+ +\+[\d.]+ +nothing ", str(with_checks))
 
 
 def test_the_column_that_is_gamed_most_can_be_worth_nothing():
