@@ -343,6 +343,9 @@ def test_compare_and_its_report(client, monkeypatch):
     for name in whole.audits:
         assert_same_audit(on_dask[name], whole[name])
     assert on_dask["hardened"].details.rows == 2000
+    assert on_dask.break_even == pytest.approx(whole.break_even, abs=1e-3)
+    assert on_dask.verdict.lead.margin >= whole.verdict.lead.margin > 0
+    assert on_dask.worth.to_numpy() == pytest.approx(whole.worth.to_numpy(), abs=0.01)
 
 
 def test_mistakes_are_named():

@@ -185,6 +185,13 @@ def test_a_shortcut_that_is_as_good_is_recommended():
     assert "Recommended: the model on unchangeable columns." in text(found)
 
 
+def test_checks_that_win_nothing_are_not_recommended():
+    rows, labels = applicants(1200, income=0)
+    policy = gp.Policy(threat_of(), "logistic", 0.1, [PAYSLIP])
+    found = gp.compare(rows, labels, threat_of(), policy, applicants(1500, seed=1, income=0))
+    assert found.verdict.recommended == "unchangeable"
+
+
 def test_the_verdict_goes_by_the_share_who_game():
     rows, labels = applicants(1200, income=5)
     current = LogisticRegression().fit(rows[FEATURES], labels)
@@ -212,7 +219,7 @@ def test_of_two_like_checks_each_is_worth_much_alone_and_nothing_beside_the_othe
     assert (table.loc[["payslip", "tax form"], "alone"] > 0.15).all()
     assert (table.loc[["payslip", "tax form"], "beside_others"].abs() < 0.01).all()
     assert table.loc["call", "alone"] < table.loc["payslip", "alone"] / 4
-    assert re.search(r"\npayslip +[\d.]+ \+/- [\d.]+ +\+[\d.]+ +nothing ", str(with_checks))
+    assert re.search(r"\npayslip +[\d.]+ +[\d.]+ +\+[\d.]+ +nothing ", str(with_checks))
 
 
 def test_the_column_that_is_gamed_most_can_be_worth_nothing():

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn import model_selection as splitters
 
 import gameproof as gp
-from gameproof.evaluation import comparing, splitting
-from gameproof.learners import boosting
+from gameproof.evaluation import comparing
+from gameproof.learners import boosting, splitting
 from gameproof.threat.datasets import dataset_of
 
 

@@ -14,6 +14,7 @@ from gameproof.evaluation.result import Audit
 from gameproof.search.per_row import PerRow
 
 SHORTCUTS = "plain", "retuned", "unchangeable"
+_WORK = {"current": -1, "unchecked": 1}  # to put into use, against a shortcut
 _ROUNDING = 1e-12
 
 
@@ -54,9 +55,12 @@ def judge(
     rivals = [name for name in audits if name != "hardened" and name not in barred]
     leads = {name: lead_of(hardened, audits[name], tested) for name in rivals}
     as_good = [name for name in rivals if not leads[name].is_clear]
-    rival = min(as_good or rivals, key=lambda name: leads[name].amount)
-    if "current" in as_good and not lead_of(audits[rival], audits["current"], tested).is_clear:
-        rival = "current"  # nothing is clearly better than to change nothing
+    ranked = sorted(as_good or rivals, key=lambda name: leads[name].amount)
+    # Of those that the best does not clearly beat, the one that takes the least work.
+    rival = min(
+        (n for n in ranked if not lead_of(audits[ranked[0]], audits[n], tested).is_clear),
+        key=lambda name: _WORK.get(name, 0) if as_good else 0,
+    )
     unsettled = [
         name
         for name in rivals

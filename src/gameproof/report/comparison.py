@@ -109,18 +109,19 @@ def losses(comparison: Comparison) -> Grid | None:
 def worth(comparison: Comparison) -> Grid:
     """A gain that sampling error could explain is not given as a gain."""
     frame, hardened = comparison.worth, comparison["hardened"]
-    ways = {"alone": "worth alone"}
+    ways = {"alone": "worth\nalone"}
     if "beside_others" in frame and len(frame) > 1:
         ways["beside_others"] = "worth beside\nthe others"
 
     def cells(line: pd.Series) -> Iterator[str]:
         for way in ways:
             lead = Lead(line[way], line[f"{way}_margin"])
-            size = f"{_size(lead.amount, hardened)} +/- {_size(lead.margin, hardened)}"
-            yield size if lead.is_clear else f"nothing\n({size})"
+            yield _size(lead.amount, hardened) if lead.is_clear else "nothing"
+            yield _size(lead.margin, hardened)
             yield f"{round(100 * line[f'{way}_stopped'], 1) + 0.0:+.1f}"
 
-    headings = [part for title in ways.values() for part in (title, "cheaters\nstopped")]
+    after = "sampling\nerror", "cheaters\nstopped"
+    headings = [part for title in ways.values() for part in (title, *after)]
     rows = [[str(name), *cells(line)] for name, line in frame.iterrows()]
     return Grid([str(frame.index.name), *headings], rows)
 
