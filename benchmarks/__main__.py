@@ -13,6 +13,7 @@ from benchmarks import (
     games,
     mail,
     pieces,
+    policy,
     response,
     scale,
     strategic_ml,
@@ -24,6 +25,9 @@ from benchmarks.harness import Settings, Skipped, machine, markdown
 BENCHMARKS = {
     "floors": accuracy.floors,
     "rare-cheaters": accuracy.rare_cheaters,
+    "policies": policy.floors,
+    "policy-limits": policy.limits,
+    "policy-fit": policy.fit,
     "serm": accuracy.serm,
     "strategic-ml": strategic_ml.run,
     "fit": fit.run,

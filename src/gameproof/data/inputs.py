@@ -1,14 +1,17 @@
 """Take the rows that users pass, in memory or on Dask. Only here does the difference show."""
 
 from collections.abc import Callable
-from typing import cast
+from typing import TypeVar, cast
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from gameproof.data.dataset import Dataset
 from gameproof.data.labels import Target, require_both
 from gameproof.data.partitions import is_dask
 from gameproof.data.table import Array, Table
+
+A = TypeVar("A", bound=Array | pd.DataFrame)
 
 
 def as_dataset(X: object, y: ArrayLike, target: Target, weights: ArrayLike | None) -> Dataset:
@@ -22,7 +25,7 @@ def as_dataset(X: object, y: ArrayLike, target: Target, weights: ArrayLike | Non
     return data
 
 
-def map_rows(answer: Callable[[object], Array], X: object, empty: Array) -> Array:
+def map_rows(answer: Callable[[object], A], X: object, empty: A) -> A:
     """`answer(X)`, which has an entry per row. On Dask it is lazy, and runs on each partition.
 
     `empty` is the answer for no rows, which shows its type and its other dimensions.
@@ -31,4 +34,4 @@ def map_rows(answer: Callable[[object], Array], X: object, empty: Array) -> Arra
         return answer(X)
     from gameproof.data.dask.graphs import by_partition
 
-    return cast(Array, by_partition(answer, X, empty))
+    return cast(A, by_partition(answer, X, empty))

@@ -29,7 +29,7 @@ from gameproof.models.model import Model
 from gameproof.search.per_row import PerRow
 from gameproof.search.routes import search_for
 from gameproof.threat.datasets import dataset_of, with_context
-from gameproof.threat.followers.survey import require_fixed_stakes
+from gameproof.threat.followers.survey import NO_SURVEY, require_fixed_stakes
 from gameproof.threat.threat import Threat, checked
 
 
@@ -169,7 +169,9 @@ def _play_out(
     _require_same_units(model)
     _require_same_labels(model, data)
     _require_known_routes(model)
-    require_fixed_stakes(table, threat, model.features, getattr(model.classifier, "relations_", []))
+    require_fixed_stakes(
+        table, threat, model.features, getattr(model.classifier, "survey_", NO_SURVEY)
+    )
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
         search = search_for(model, table, threat, limit)
         attacks = search.attacks(gains, with_moves=False)

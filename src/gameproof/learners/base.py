@@ -31,7 +31,7 @@ from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.datasets import dataset_of, left_out_columns
 from gameproof.threat.followers.relations import Relation
-from gameproof.threat.followers.survey import followers_in, require_fixed_stakes
+from gameproof.threat.followers.survey import Survey, followers_in, require_fixed_stakes
 from gameproof.threat.threat import Threat, checked
 
 # By the name that the command line and the model file use. Learners enter as they are defined.
@@ -90,7 +90,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         features = features.drop(list(left_out))
         require_fixed_stakes(table, self.threat, features)
         moves = self.threat.bind(table, features)
-        followers, relations = followers_in(table, self.threat, moves)
+        followers, survey = followers_in(table, self.threat, moves)
         # No floor on a follower is tight, and a learner would lean on just that column.
         unread = features[features.isin(followers.names)]
         if len(unread) == len(features):
@@ -100,7 +100,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         elif len(unread):  # the columns go by position, so these stay in place without a weight
             data = data.map_tables(_flattened, unread)
         self._start(data.classes, features, table.has_names)
-        self.left_out_, self.relations_ = left_out, relations
+        self.left_out_, self.survey_ = left_out, survey
         self.followers_ = {n: text for n, text in followers.formulas.items() if n in unread}
         with serial_blas():
             self._fit(data)
@@ -164,8 +164,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
                     "blur": list(each.blur.items()),
                     "leading": each.leading,
                 }
-                for each in self.relations_
+                for each in self.survey_.relations
             ],
+            "surveyed": (self.survey_.rows, self.survey_.columns),
             "fingerprint": self._fingerprint,
             "fitted": self._get_fitted(),
         }
@@ -186,12 +187,13 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             has_names=all(isinstance(name, str) for name in shared.features),
         )
         self.left_out_, self.followers_ = dict(shared.left_out), dict(shared.followers)
-        self.relations_ = [
+        relations = [
             Relation(
                 frozenset(r.columns), dict(r.formulas), tuple(r.doubtful), dict(r.blur), r.leading
             )
             for r in shared.relations
         ]
+        self.survey_ = Survey(relations, shared.surveyed[0], list(shared.surveyed[1]))
         self._set_fitted(shared.fitted)
         self._fingerprint, self._is_fitted = shared.fingerprint, True
         return self

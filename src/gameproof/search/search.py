@@ -19,7 +19,7 @@ from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
 from gameproof.threat.costs.column import holds_categories
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
-from gameproof.threat.followers.survey import followers_in
+from gameproof.threat.followers.survey import NO_SURVEY, followers_in
 from gameproof.threat.threat import Threat
 
 _MOST_PROBED_COLUMNS = 2000
@@ -45,7 +45,7 @@ class Search:
         self.model, self.table, self.limit = model, table, limit and min(int(limit), 2**53)
         self.cost = threat.bind(table, model.features)
         self.changeable = self.cost.columns
-        learned = getattr(model.classifier, "relations_", [])
+        learned = getattr(model.classifier, "survey_", NO_SURVEY)
         self.followers, _ = followers_in(table, threat, self.cost, learned, trust_doubts)
         self.read_followers = self.followers.behind(model.features)
         self.bounds: dict[Hashable, RowRules] = {}

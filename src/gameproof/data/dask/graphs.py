@@ -67,6 +67,8 @@ def by_partition(
     X = _by_rows(X)
     if not isinstance(X, da.Array):
         return X.map_partitions(_answered, answer, example, meta=example)
+    if not isinstance(example, np.ndarray):
+        raise InputError("This takes a Dask data frame. Use dask.dataframe.from_dask_array.")
     chunks = (X.chunks[0], *((width,) for width in example.shape[1:]))
     dropped = range(example.ndim, X.ndim)
     return X.map_blocks(

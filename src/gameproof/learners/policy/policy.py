@@ -1,6 +1,7 @@
 """The estimator that accepts, checks or rejects."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import ClassVar, Self
 
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gameproof._util.errors import InputError, quoted, suggestion
 from gameproof._util.schema import Content, Schema, validated
 from gameproof.data.dataset import Dataset
+from gameproof.data.inputs import map_rows
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import LEARNERS, StrategicClassifier
 from gameproof.learners.policy.reasons import contributions, reasons, typical_row
@@ -25,10 +27,12 @@ from gameproof.models.routes import ACCEPTED, Routes, route_of
 from gameproof.threat.checks import Check, Limits, checks_from_dict, checks_to_dict, require_usable
 from gameproof.threat.costs import Cost
 from gameproof.threat.datasets import left_out_columns, with_context
+from gameproof.threat.followers.survey import require_fixed_stakes
 from gameproof.threat.threat import Label, Threat
 from gameproof.threat.threat_file import read_threat_file
 
 _DEFAULT_LEARNERS = "logistic", "cutoff"  # between them, they take every cost
+_ANSWERS = {"decision": str, "check": "string", "score": float, "risk": float, "reasons": object}
 
 
 class _Parameters(Limits):
@@ -123,9 +127,14 @@ class Policy(StrategicClassifier):
             the person is a cheater. `reasons` lists the columns that cost those who are not
             accepted most score.
         """
-        table, route = self._rows(X), self._route_after(checked)
+        check_is_fitted(self)
+        decided = partial(self._decided, self._route_after(checked))
+        return map_rows(decided, X, pd.DataFrame(columns=list(_ANSWERS)).astype(_ANSWERS))
+
+    def _decided(self, route: int, X: object) -> pd.DataFrame:
+        table = self._rows(X)
         scores = self.routes_.scores(table)
-        routes = route_of((scores if checked is None else scores[[route]]) > 0)
+        routes = route_of((scores[[route]] if route else scores) > 0)
         why: list[list[Hashable]] = [[] for _ in range(len(table))]
         for model, rows in self._deciders(table, route, routes != ACCEPTED):
             for row, names in zip(rows, reasons(model, table.take(rows), self._row), strict=True):
@@ -133,12 +142,12 @@ class Policy(StrategicClassifier):
         names = [None, *(check.name for check, _ in self.routes_.checks), None]
         columns = {
             "decision": np.array(["accept", "check", "reject"])[np.sign(routes)],
-            "check": pd.array(np.array(names, object)[routes], "string"),
+            "check": np.array(names, object)[routes],
             "score": scores[route],
             "risk": self._risk.chances([model.acceptance_score(table) for model in self._models]),
             "reasons": why,
         }
-        return pd.DataFrame(columns, table.data.index if table.is_frame else None)
+        return pd.DataFrame(columns, table.data.index if table.is_frame else None).astype(_ANSWERS)
 
     def decide_one(
         self, row: Mapping[Hashable, object], checked: str | None = None
@@ -182,7 +191,9 @@ class Policy(StrategicClassifier):
 
     def fit_dataset(self, data: Dataset) -> Self:
         self._check_parameters()
-        require_usable(self.checks, self.threat, data.preview.table)
+        table = data.preview.table
+        require_usable(self.checks, self.threat, table)
+        require_fixed_stakes(table, self.threat, self.threat.features(table))
         self._fit(data)
         self._is_fitted = True
         return self
@@ -199,7 +210,7 @@ class Policy(StrategicClassifier):
         read = {name for model in _models_of(routes) for name in model.features_}
         self._start(data.classes, table.names[table.names.isin(read)], table.has_names)
         self.routes_, self._risk, self.frontier_ = routes, risk, frontier
-        self.left_out_, self.relations_ = routes.first.left_out_, routes.first.relations_
+        self.left_out_, self.survey_ = routes.first.left_out_, routes.first.survey_
         self.followers_ = routes.first.followers_
         self._row = typical_row(data, self._features, self.categories_, threat.text_columns())
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 
 from gameproof.data.table import Array
 from gameproof.learners.policy.thresholds import FAR, VETO, HeldOut
 
 _KNOTS = np.array([0, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1])  # quantiles of the scores
 _ROWS_PER_KNOT = 25  # of the rarer class
+_BUNCH = 0.01  # how far above a threshold those who game are taken to land
 
 
 class Risk(NamedTuple):
@@ -23,11 +23,14 @@ class Risk(NamedTuple):
     @classmethod
     def of(cls, rows: HeldOut, thresholds: Array, models: int) -> "Risk":
         """Fitted on the first so many `models`, for scores that count from the `thresholds`."""
+        from sklearn.linear_model import LogisticRegression  # slow to load
+
         scores, cheats, weights = _population(rows, thresholds)
         scores = scores[:models] - thresholds[:models, None]
         count = np.clip(np.bincount(cheats).min() // _ROWS_PER_KNOT, 2, len(_KNOTS))
         levels = _KNOTS[np.linspace(0, len(_KNOTS) - 1, count).round().astype(int)]
-        knots = [np.unique(np.quantile(each, levels)) for each in scores]
+        steps = [-1e-6, 0, _BUNCH, 1.01 * _BUNCH] if len(cheats) > len(rows.share) else []
+        knots = [np.unique([*np.quantile(each, levels), *steps]) for each in scores]
         # One ramp between each two knots, so the penalty falls on the rise between them.
         ramps = [
             np.clip((each[:, None] - at[:-1]) / np.diff(at), 0, 1)
@@ -59,7 +62,8 @@ def _population(rows: HeldOut, thresholds: Array) -> tuple[Array, Array, Array]:
     can = (rows.best[:VETO] >= cuts[:VETO]).any(axis=0)
     moving = np.flatnonzero(can & ~is_in & (rows.share > 0) & (rows.share < 1))
     honest, best = rows.honest[:, moving], np.minimum(rows.best[:, moving], FAR)
-    gamed = np.where((honest < cuts) & (best >= cuts), np.minimum(cuts + 0.1, best), honest)
+    aims = cuts + np.linspace(0, _BUNCH, len(moving))
+    gamed = np.where((honest < cuts) & (best >= cuts), np.minimum(aims, best), honest)
     weights, moved = rows.weights.copy(), (rows.weights * rows.share)[moving]
     weights[moving] -= moved
     cheats = ~np.append(rows.deserving, rows.deserving[moving])

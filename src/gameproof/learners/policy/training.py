@@ -12,6 +12,7 @@ from gameproof._util.errors import InputError, NotExact
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.linear import LinearLearner
 from gameproof.learners.policy.risk import Risk
 from gameproof.learners.policy.thresholds import FAR, VETO, HeldOut, Tuner, allowance
 from gameproof.learners.splitting import folds
@@ -23,12 +24,12 @@ from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.threat import Threat
 
 FRONTIER = ["deserving_checked", "all_checked", "cheaters_stopped"]
-_FOLDS = 3
-_MANY_ROWS, _MANY_PER_CLASS = 100_000, 2_000  # from here, a fifth of the rows is held out for good
+_FOLDS, _HOLD_ONE_IN = 3, 4
+_MANY_ROWS, _MANY_PER_CLASS = 100_000, 2_000
 _SAMPLE = 20_000  # rows of each class to set thresholds on, unless a small limit needs more
 _PILOT = 5_000  # rows of each class
 _LARGEST_TILT = math.log(1000)
-_STEPS = 30  # of the search for a row's best score, which need not be proven here
+_STEPS, _TRIES = 30, 100  # of a search and a probe for a row's best score, which needs no proof
 
 
 class Trained(NamedTuple):
@@ -68,8 +69,11 @@ class Trainer:
     seed: int | None
 
     def train(self, data: Dataset) -> Trained:
+        # A linear score keeps its scale when fitted again on all rows, so thresholds carry over.
+        # Other models, and those with rows to spare, stay as they were when rows were held out.
         is_large = data.size >= _MANY_ROWS and min(data.sizes) >= _MANY_PER_CLASS
-        most, enough = (5, 0) if is_large else (_FOLDS, data.size)
+        refits = isinstance(self.learner, LinearLearner) and not is_large
+        most, enough = (_FOLDS, data.size) if refits else (_HOLD_ONE_IN, 0)
         splits = [split() for split in folds(data, self.threat, most, enough, self.seed)]
         if not splits:
             raise InputError(
@@ -81,7 +85,7 @@ class Trainer:
         allowance(self.limits.max_rejected, weights, "max_rejected")  # before the work, if too few
         designs = [self._design(each, splits) for each in self._candidates(data, *splits[0])]
         stages, models, tuner, thresholds = min(designs, key=lambda design: design.loss)
-        if not is_large:
+        if refits:
             models = [self._fitted(stage, data) for stage in stages]
             tuner, thresholds = self._repaired(tuner, thresholds, stages, models, data)
         shifted = [model.shifted(float(t)) for model, t in zip(models, thresholds, strict=False)]
@@ -210,7 +214,7 @@ def _best_scores(
     model: StrategicClassifier, data: Dataset, threat: Threat, rows: Array, gains: Array
 ) -> Array:
     """The best score that a short search finds for each of `rows` within its gain."""
-    search = Search(Model(model, data.table, threat), data.table, threat, None).among(rows)
+    search = Search(Model(model, data.table, threat), data.table, threat, _TRIES).among(rows)
     if not len(search.changeable):
         return np.full(len(rows), -np.inf)
     try:

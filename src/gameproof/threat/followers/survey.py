@@ -1,9 +1,10 @@
 """Look at a table once, and say which of its columns follow the priced ones."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from hashlib import blake2b
 from threading import Lock
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -19,6 +20,17 @@ from gameproof.threat.followers.rule import FEWEST_ROWS
 from gameproof.threat.followers.sample import Sample, as_numbers, sampled
 from gameproof.threat.threat import Threat
 
+
+class Survey(NamedTuple):
+    """The `relations` that were found among these `columns`, on so many `rows`."""
+
+    relations: list[Relation]
+    rows: int
+    columns: list[Hashable]
+
+
+NO_SURVEY = Survey([], 0, [])
+
 # A fit, its audit and each of their folds bring the same rows, so results are kept by content.
 _KEPT = 16
 _known: OrderedDict[Hashable, list[Relation]] = OrderedDict()
@@ -29,18 +41,18 @@ def followers_in(
     table: Table,
     threat: Threat,
     moves: Moves,
-    learned: Sequence[Relation] = (),
+    learned: Survey = NO_SURVEY,
     trust_doubts: bool = False,
-) -> tuple[Followers, list[Relation]]:
-    """The followers, and all relations in the table. `learned` are those known from training."""
+) -> tuple[Followers, Survey]:
+    """The followers, and all relations in the table. `learned` is what training has shown."""
     prices, moving = moves.prices, len(moves.columns)
     if not moving or not (prices or moving < len(threat.features(table))):
-        return Followers(), []  # nothing moves, or all columns do
+        return Followers(), NO_SURVEY  # nothing moves, or all columns do
     return _surveyed(table, threat, moves, learned, trust_doubts)
 
 
 def require_fixed_stakes(
-    table: Table, threat: Threat, features: pd.Index, learned: Sequence[Relation] = ()
+    table: Table, threat: Threat, features: pd.Index, learned: Survey = NO_SURVEY
 ) -> None:
     """Refuse stakes that read a column which gaming can change, since they would change too."""
     if not (read := threat.stake_columns(table.names)):
@@ -66,14 +78,31 @@ def _surveyed(
     table: Table,
     threat: Threat,
     moves: Moves,
-    learned: Sequence[Relation],
+    learned: Survey,
     trust_doubts: bool = False,
-) -> tuple[Followers, list[Relation]]:
+) -> tuple[Followers, Survey]:
     rows = evidence(table, threat)
     coded = [name for name, price in moves.prices.items() if price.switch is not None]
     found = relations_in(rows, threat, coded)
-    relations = [*found, *(each for each in learned if not _is_among(each, found))]
-    return propagate(threat, rows, moves, relations, trust_doubts), relations
+    if learned.rows >= len(rows):
+        found = [each for each in found if not _is_overruled(each, learned, moves.prices)]
+    relations = [*found, *(each for each in learned.relations if not _is_among(each, found))]
+    survey = Survey(relations, len(rows), rows.names.tolist())
+    return propagate(threat, rows, moves, relations, trust_doubts), survey
+
+
+def _is_overruled(relation: Relation, learned: Survey, priced: Collection[Hashable]) -> bool:
+    """Whether it is only another sample's reading of how priced columns hang together.
+
+    That is so if training saw the same columns related, or if no formula backs it.
+    """
+    texts = relation.formulas
+    if not texts or not (relation.columns <= set(learned.columns) and texts.keys() <= set(priced)):
+        return False
+    known = (each for each in learned.relations if len(each.doubtful) < len(each.formulas))
+    return all(text.startswith("lookup(") for text in texts.values()) or any(
+        each.columns == relation.columns for each in known
+    )
 
 
 def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:

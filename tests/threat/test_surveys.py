@@ -1,0 +1,33 @@
+"""An audit's sample against what training has shown."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gameproof as gp
+
+PRICES = {name: {"up": 1.0, "down": 1.0} for name in ("a", "b")}
+
+
+def rows(count, seed, tie=None):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": random.uniform(0, 12, count), "b": random.normal(size=count)})
+    X["c"] = random.normal(size=count)
+    if tie:
+        X[tie[0]] = np.sin(X["a"]) if tie[1] == "lookup" else 12.0 * X["a"]
+    return X, X["a"] + random.normal(size=count) > 6
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "tie", "follows"),
+    [
+        (1000, ("b", "lookup"), False),
+        (200, ("b", "lookup"), True),
+        (1000, ("c", "lookup"), True),
+        (1000, ("b", "formula"), True),
+    ],
+)
+def test_only_more_training_rows_overrule_a_lookup_of_a_priced_column(trained_on, tie, follows):
+    threat = gp.Threat(gp.FeatureCost(PRICES), favorable=True, gain=2)
+    model = gp.StrategicLogisticRegression(threat).fit(*rows(trained_on, 1))
+    assert bool(gp.audit(model, *rows(600, 2, tie), threat).followers) == follows
