@@ -1,4 +1,4 @@
-"""Generated sign-ups to a service with a welcome bonus, and a threat to go with them."""
+"""Generated sign-ups to a service with a welcome bonus, and a threat and a policy for them."""
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,16 @@ integer = true
 switch = { home = 12, mobile = 16 }
 
 # card_matches_country and phone_tenure_months have no price, so they cannot change.
+"""
+
+POLICY = """
+[policy]
+max_rejected = 0.03        # of genuine people
+max_checked = 0.25
+
+# Look up the mailbox's provider and age, and fingerprint the device.
+[checks.mailbox_and_device]
+verifies = ["email_provider", "email_age_days", "accounts_on_device"]
 """
 
 

@@ -1,6 +1,7 @@
 """A folder of Parquet files gives what its rows give in one file, here or on a cluster."""
 
 import io
+import re
 import socket
 from datetime import datetime
 from decimal import Decimal
@@ -18,7 +19,7 @@ from gameproof.cli import cluster, inputs
 from gameproof.data.readers import parquet
 from gameproof.data.readers.data_file import DataFile
 from gameproof.data.readers.partitions import Partitioned
-from tests.support.commands import FIT, extreme, forest, light, save
+from tests.support.commands import FIT, POLICY, THREAT, extreme, forest, light, save
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -214,3 +215,22 @@ def test_a_large_folder_is_read_whole_for_a_learner_that_needs_it(run, folder, m
     monkeypatch.setattr(inputs, "Partitioned", None)
     run("fit folder --threat threat.toml --out trees.json --learner boosting")
     assert isinstance(gp.load("trees.json"), gp.StrategicBoostingClassifier)
+
+
+def test_a_policy_reads_the_columns_of_its_stakes_and_groups(run, rows, where, quick):
+    rows["amount"], rows["region"] = 100 + rows.index % 7, np.where(rows.index % 4, "a", "b")
+    rows.to_csv("data.csv", index=False)
+    write({"0.parquet": rows[:150], "1.parquet": rows[150:]})
+    save(light(rows[["income", "years"]], rows["status"]), "lightgbm")
+    stakes = 'stakes = { false_accept = "2 * amount", false_reject = 90 }\n'
+    threat = THREAT.replace('"user_id"', '"user_id", "amount", "region"')
+    Path("threat.toml").write_text(stakes + threat + POLICY)
+    for command in [
+        FIT + " --test data.csv --by region --current model",
+        "audit model.json data.csv --by region",
+        "audit model data.csv --threat threat.toml --max-rejected 5% --by region",
+        "predict model.json data.csv --checked payslip",
+    ]:
+        wanted = run(command).out
+        printed = run(command.replace("data.csv", "folder") + where).out
+        assert re.findall(r"\d+\.\d{1,3}", printed) == re.findall(r"\d+\.\d{1,3}", wanted) != []

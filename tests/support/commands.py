@@ -19,6 +19,14 @@ ignore = ["user_id"]
 [features.income]
 up = 1
 """
+POLICY = """
+[policy]
+max_rejected = 0.05
+max_checked = 0.3
+
+[checks.payslip]
+verifies = ["income"]
+"""
 CHOOSING_FIT = "fit data.csv --threat threat.toml --out model.json"
 FIT = CHOOSING_FIT + " --learner logistic"
 

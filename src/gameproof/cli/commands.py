@@ -4,20 +4,18 @@ import sys
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import gameproof as gp
-from gameproof._util.errors import DataWarning, InputError, naming_files, suggestion
+from gameproof._util.errors import DataWarning, InputError, naming_files
 from gameproof._util.progress import progress
 from gameproof.cli.cluster import connected
 from gameproof.cli.messages import command_line, deliver, say
 from gameproof.cli.outputs import check_output, check_report, write_editable
-
-if TYPE_CHECKING:
-    from distributed import Client
+from gameproof.cli.shares import share_of
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +41,29 @@ Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 Categorical = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Read this column as categories, digits or not. Repeatable."),
+]
+MaxRejected = Annotated[
+    str | None,
+    Option(metavar="P", help="Reject at most this share of deserving people: 0.05 or 5%."),
+]
+By = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Also give the figures for each value of this column."),
+]
+ClassOne = Annotated[
+    str | None,
+    Option(
+        metavar="LABEL",
+        help="The label that class 1 stands for, if the model knows only classes 0 and 1. "
+        "By default, the one that sorts last.",
+    ),
+]
+RunPickledCode = Annotated[
+    bool,
+    Option(
+        "--run-pickled-code",
+        help="Load a pickle or joblib file. This runs any code in it, so trust its source.",
+    ),
 ]
 
 
@@ -72,35 +93,32 @@ def demo(
     force: Force = False,
 ) -> None:
     """Run the whole job on generated sign-up fraud."""
-    from gameproof.demo import THREAT, signups
+    from gameproof.cli.fitting import Fit
+    from gameproof.demo import POLICY, THREAT, signups
 
     data, later = out / "signups.csv", out / "later-signups.csv"
     threat, model, report = out / "threat.toml", out / "model.json", out / "report.html"
     tables = {data: signups(6000, seed=1), later: signups(2000, seed=2)}
     texts = {path: rows.to_csv(index=False, lineterminator="\n") for path, rows in tables.items()}
     out.mkdir(parents=True, exist_ok=True)
-    write_editable(texts | {threat: THREAT}, force)
+    write_editable(texts | {threat: THREAT + POLICY}, force)
     say(
         "This demo runs on generated data: sign-ups to a service with a $20 bonus, 15% of",
         "them fraud. The signals that best reveal fraud are also the cheapest to fake.",
         "",
     )
     kept = [path for path in (model, report) if path.exists() and not force]
-    _compare_and_save(
-        data,
-        threat,
-        None if model in kept else model,
-        None if report in kept else report,
-        learner="logistic",
+    Fit(data, threat, "logistic").run(
+        None if model in kept else model, None if report in kept else report
     )
     for path in kept:
         say(f"Kept {path}, which was there already; --force replaces it.")
     say(
         "",
-        f"The data, the threat file, the model and the report are in {out}. Try:",
+        f"The data, the threat file, the policy and the report are in {out}. Try:",
         command_line("audit", model, later, "--threat", threat),
         command_line("predict", model, later, "--out", out / "decisions.csv"),
-        f"Then change a price in {threat}, and train again:",
+        f"Then change a price or a limit in {threat}, and train again:",
         command_line("fit", data, "--threat", threat, "--out", model, "--report", report),
     )
 
@@ -136,7 +154,7 @@ def init(
     write_editable({out: template}, force)
     repeated = [word for name in categorical or [] for word in ("--categorical", name)]
     say(
-        f"Wrote {out}. Fill in the gain and the prices, then run:",
+        f"Wrote {out}. Fill in the gain, the prices and max_rejected, then run:",
         command_line("fit", data, "--threat", out, "--out", "model.json", *repeated),
     )
 
@@ -146,6 +164,18 @@ def fit(
     data: Data,
     threat: Annotated[Path, Option(metavar="FILE", help="The threat file; init writes one.")],
     out: Annotated[Path, Option(metavar="MODEL", help="Where to save the model.")],
+    max_rejected: MaxRejected = None,
+    max_checked: Annotated[
+        str | None,
+        Option(metavar="P", help="Ask at most this share of deserving people for proof."),
+    ] = None,
+    current: Annotated[
+        Path | None,
+        Option(metavar="MODEL", help="Compare with this model too: any file that audit takes."),
+    ] = None,
+    class_one: ClassOne = None,
+    run_pickled_code: RunPickledCode = False,
+    by: By = None,
     learner: Annotated[
         str | None,
         Option(
@@ -169,15 +199,23 @@ def fit(
     as_json: Json = False,
     scheduler: Scheduler = None,
 ) -> None:
-    """Train a model that survives gaming, beside three baselines."""
+    """Train a policy or a model that survives gaming, beside baselines."""
     if test is not None and order_by is not None:
         raise InputError("--test and --order-by both choose the test rows. Give only one.")
-    check_output(out, data, threat, test)
-    check_report(report, data, threat, test, model=out)
+    if current is None and (class_one is not None or run_pickled_code):
+        raise InputError("--class-one and --run-pickled-code go with --current MODEL. Add that.")
+    limits = share_of(max_rejected, "--max-rejected"), share_of(max_checked, "--max-checked")
+    check_output(out, data, threat, test, current)
+    check_report(report, data, threat, test, current, model=out)
+    from gameproof.cli.fitting import Fit
+    from gameproof.cli.subject import ModelFile
+
+    file = None if current is None else ModelFile(current, class_one, run_pickled_code)
     with connected(scheduler) as client:
-        _compare_and_save(
-            data, threat, out, report, learner, test, categorical, as_json, order_by, client
+        job = Fit(
+            data, threat, learner, test, order_by, categorical or [], *limits, file, by, client
         )
+        job.run(out, report, as_json)
 
 
 @app.command()
@@ -198,35 +236,29 @@ def audit(
             help="Decide for class 1, or the label that sorts last, from this probability up.",
         ),
     ] = None,
-    class_one: Annotated[
-        str | None,
-        Option(
-            metavar="LABEL",
-            help="The label that class 1 stands for, if the model knows only classes 0 and 1. "
-            "By default, the one that sorts last.",
-        ),
-    ] = None,
+    max_rejected: MaxRejected = None,
+    by: By = None,
+    class_one: ClassOne = None,
     search_limit: Annotated[
         int | None,
         Option(metavar="N", min=1, help="The most search spent on a row. More proves more rows."),
     ] = None,
-    run_pickled_code: Annotated[
-        bool,
-        Option(
-            "--run-pickled-code",
-            help="Load a pickle or joblib file. This runs any code in it, so trust its source.",
-        ),
-    ] = False,
+    run_pickled_code: RunPickledCode = False,
     report: Report = None,
     as_json: Json = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Measure how much of a model's accuracy survives gaming."""
+    if threshold is not None and max_rejected is not None:
+        raise InputError("--threshold and --max-rejected both set the threshold. Give only one.")
+    limit = share_of(max_rejected, "--max-rejected")
     check_report(report, model, data, threat)
-    from gameproof.cli.subject import audit_subject
+    from gameproof.cli.inputs import grouping
+    from gameproof.cli.subject import ModelFile, audit_subject
 
+    file = ModelFile(model, class_one, run_pickled_code)
     with connected(scheduler) as client:
-        subject = audit_subject(model, data, threat, class_one, run_pickled_code, client)
+        subject = audit_subject(file, data, threat, by, client)
         count, starts = subject.source.count, subject.source.starts
         with (
             naming_files(model, data, threat, starts=starts),
@@ -239,6 +271,8 @@ def audit(
                 subject.threat,
                 threshold=threshold,
                 search_limit=search_limit,
+                max_rejected=limit,
+                by=grouping(by, subject.source, data),
             )
         result.notes.extend(subject.notes)
         deliver(result, as_json, report)
@@ -254,12 +288,16 @@ def predict(
             metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file. By default, print CSV."
         ),
     ] = None,
+    checked: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The rows hold what this check of a policy has verified."),
+    ] = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Decide on each row. A positive score means accepted."""
+    """Decide on each row. A policy accepts, checks or rejects, and gives its reasons."""
     if out is not None:
         check_output(out, model, data)
-    from gameproof.cli.decisions import Decisions
+    from gameproof.cli.decisions import Decisions, require_check
     from gameproof.data.readers.predictions import PredictionFile, write_text
     from gameproof.models.foreign_files import format_of
 
@@ -269,57 +307,13 @@ def predict(
             f"{model}: This is a {kind} file, which only audit reads. Predict with its own library."
         )
     fitted = gp.load(model)
+    with naming_files(model):
+        require_check(fitted, checked)
     with connected(scheduler) as client, progress("Deciding") if file else nullcontext():
-        decisions = Decisions(data, fitted, client)
+        decisions = Decisions(data, fitted, checked, client)
         if file is None:
             write_text(decisions, sys.stdout.buffer)
             sys.stdout.flush()
             return
         file.save(decisions)
-    say(f"Wrote {out}: {decisions.accepted:,} of {decisions.rows:,} rows are accepted.")
-
-
-def _compare_and_save(
-    data: Path,
-    threat: Path,
-    out: Path | None,
-    report: Path | None,
-    learner: str | None = None,
-    test: Path | None = None,
-    categorical: list[str] | None = None,
-    as_json: bool = False,
-    order_by: str | None = None,
-    client: "Client | None" = None,
-) -> None:
-    from gameproof.cli.inputs import label_of, testing_rows, threat_as_spelt, training_rows
-    from gameproof.cli.oddities import oddities_in
-    from gameproof.evaluation.choosing import candidates
-    from gameproof.learners import LEARNERS
-    from gameproof.learners.linear import LinearLearner
-
-    if learner is not None and learner not in LEARNERS:
-        raise InputError(f"Unknown --learner {learner!r}. {suggestion(learner, LEARNERS)}")
-    game = gp.Threat.from_toml(threat)
-    label = label_of(game, threat)
-    with naming_files(threat):
-        is_linear = isinstance(candidates(learner, game)[0], LinearLearner)
-    training = training_rows(data, game, threat, categorical or [], order_by, client, is_linear)
-    unseen = None if test is None else testing_rows(test, training, game, client)
-    rows, count, game = training.frame, training.count, threat_as_spelt(game, training.kinds)
-    game.keep = [*dict.fromkeys([*game.keep, *(categorical or [])])]
-    # If both tables are in partitions, an error does not say whose it means.
-    starts = [each.starts for each in (training, unseen) if each is not None and each.starts]
-    with (
-        naming_files(data, test, threat, starts=starts[0] if len(starts) == 1 else ()),
-        progress(f"Training and auditing on {count:,} rows"),
-    ):
-        split = None if unseen is None else (unseen.frame, unseen.frame[label])
-        comparison = gp.compare(rows, rows[label], game, learner, split, order_by=order_by)
-        if out is not None:
-            # Saved before printing, so that a pipe closed early does not cost the model.
-            gp.save(fitted := comparison.estimator.fit(rows, rows[label]), out)
-            if test is not None and unseen is not None:
-                oddities_in(unseen, fitted.categories_).mention(test)
-    deliver(comparison, as_json, report)
-    if out is not None:
-        say("", f"Saved the hardened model, trained on all {count:,} rows, to {out}.")
+    say(f"Wrote {out}: {decisions.summary()}")

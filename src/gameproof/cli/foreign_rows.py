@@ -1,8 +1,8 @@
 """Read a data file as a model from another library expects it."""
 
 import warnings
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, listing
-from gameproof.cli.inputs import audited_columns, read_rows, threat_columns
+from gameproof.cli.inputs import read_rows, threat_columns
 from gameproof.cli.oddities import oddities_in
 from gameproof.data.readers.categories import holds_text
 from gameproof.data.readers.data_file import DataFile, TypedFrame
@@ -31,12 +31,26 @@ class Arrangement:
     """Gives rows the order and the types of columns that the model was trained on.
 
     `categories` has the columns that it takes as categories, with None where they are unknown.
-    In the columns `with_none`, it knows an empty cell as None.
+    In the columns `with_none`, it knows an empty cell as None. Unless it `takes_unknown`, it cannot
+    decide on other categories.
     """
 
     features: list[str]
     categories: dict[Hashable, list[object] | None]
     with_none: list[Hashable]
+    takes_unknown: bool
+
+    def including(self, rows: TypedFrame, path: Path) -> "Arrangement":
+        """With the further categories that these rows hold, which would otherwise turn empty."""
+        listed = {name: known for name, known in self.categories.items() if known is not None}
+        for name, new in oddities_in(rows, listed).new.items():
+            if not self.takes_unknown:
+                raise InputError(
+                    f"{path}: Column {name!r} holds {listing(new)}, and the model cannot decide on "
+                    "categories that it was not trained on. Empty those cells, or drop the rows."
+                )
+            listed[name] = [*listed[name], *new]
+        return replace(self, categories=self.categories | listed)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         # A model without names gets its own columns in order, whatever else is read.
@@ -53,10 +67,13 @@ def foreign_rows(
     path: Path,
     model: BaseEstimator,
     threat: Threat,
-    labels: Sequence[object],
+    read: Callable[[Mapping[str, Kind]], TypedFrame],
     client: "Client | None",
 ) -> tuple[TypedFrame, Arrangement, list[str]]:
-    """The rows, how the model wants them, and notes on how its columns were matched."""
+    """The rows, how the model wants them, and notes on how its columns were matched.
+
+    `read` gives the rows of `path`, with at least the columns that it is given.
+    """
     layers = Layers(model)
     features, notes = _features(path, layers, threat)
     values = cache(lambda: _distinct_values(path, features, client))
@@ -68,26 +85,26 @@ def foreign_rows(
     named = threat_columns(threat, path)
     expected |= {n: k for n, k in named.items() if k in ("numbers", "prose")}
     expected = named | expected | known
-    expected[str(threat.label)] = np.asarray(labels).tolist()
-    rows = audited_columns(path, expected, client)
-    oddities = oddities_in(rows, known)
-    categories: dict[Hashable, list[object] | None] = {}
-    for name in map(str, typed):
-        if (new := oddities.new.get(name, [])) and not layers.adapter.takes_unknown:
-            raise InputError(
-                f"{path}: Column {name!r} holds {listing(new)}, and the model cannot decide on "
-                "categories that it was not trained on. Empty those cells, or drop the rows."
-            )
-        categories[name] = [*known.get(name, []), *new]
+    labels = np.asarray(model.classes_).tolist()
+    expected[str(threat.label)] = [] if is_numbered(model) else labels
+    rows = read(expected)
+    categories: dict[Hashable, list[object] | None] = {n: known.get(str(n), []) for n in typed}
     if not (layers.transformers or listed):  # unknown trees that take text take it as categories
         for name in filter(lambda name: _is_text(rows.kinds[name]), features):
             kind = rows.kinds[name]
             categories[name] = sorted(kind, key=str) if isinstance(kind, list) else None
-    oddities.mention(path)
     if notes:
         warnings.filterwarnings("ignore", "X has feature names")
     with_none = [name for name in listed if list(filter(pd.isna, listed[name])) == [None]]
-    return rows, Arrangement(features, categories, with_none), notes
+    arranged = Arrangement(features, categories, with_none, layers.adapter.takes_unknown)
+    arranged = arranged.including(rows, path)
+    oddities_in(rows, known).mention(path)
+    return rows, arranged, notes
+
+
+def is_numbered(model: BaseEstimator) -> bool:
+    """Whether it knows its classes only as 0 and 1."""
+    return bool(np.asarray(model.classes_).tolist() == [0, 1])
 
 
 def _is_text(kind: Kind) -> bool:

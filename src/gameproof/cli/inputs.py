@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, TypeVar, cast
 import pandas as pd
 from sklearn.base import clone
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, naming_files
 from gameproof.cli.messages import say
-from gameproof.cli.oddities import oddities_in
 from gameproof.data.dataset import MANAGEABLE_BYTES, MANAGEABLE_ROWS
 from gameproof.data.readers.categories import Categories, folded
 from gameproof.data.readers.data_file import DataFile, TypedFrame
+from gameproof.data.readers.header import spellings
 from gameproof.data.readers.kinds import Kind
 from gameproof.data.readers.parquet import Parquet
 from gameproof.data.readers.partitions import Partitioned
@@ -88,26 +88,36 @@ def training_rows(
     path: Path,
     threat: Threat,
     source: Path,
+    needed: Mapping[str, Kind],
     categorical: Sequence[str],
     order_by: str | None,
+    by: str | None,
     client: "Client | None",
-    is_linear: bool,
+    lazily: bool,
 ) -> TypedFrame:
     """All columns. Ignored ones must exist too, because a misspelling would leak the real one.
 
-    Only a learner that `is_linear` can take them in partitions, and only in any order.
+    `needed` are those of the model to compare with. A large folder is read `lazily`, or whole.
     """
-    expected: dict[str, Kind] = dict.fromkeys(threat.ignore, "unused")
+    expected: dict[str, Kind] = {
+        name: [] if _is_among(by, [name]) else "unused" for name in threat.ignore
+    }
     if threat.person is not None:
         expected[threat.person] = "text"  # long numbers would lose their last digits
     if order_by is not None:
         expected[order_by] = "anything"
     expected |= threat_columns(threat, path) | dict.fromkeys(categorical, "text")
-    options = ["--categorical"] * bool(categorical) + ["--order-by"] * bool(order_by)
-    file = DataFile(path, expected, " or ".join([str(source), *options]), note=say)
-    in_memory = client is None and not (is_linear and order_by is None)
-    rows = file.read() if in_memory else _rows_of(file, client)
-    for name in free_text(rows, [n for n, kind in expected.items() if kind == "prose"]):
+    declared = [*threat.ignore, *(name for name, kind in expected.items() if kind == "prose")]
+    for name, kind in needed.items():
+        if kind == "numbers" and name in categorical:
+            raise InputError(f"The --current model reads {name!r} as numbers, not --categorical.")
+        if kind or expected.setdefault(name, "anything") == "unused":
+            expected[name] = kind
+    options = {"--categorical": categorical, "--order-by": order_by, "--current": needed}
+    whose = " or ".join([str(source), *filter(options.get, options)])
+    file = DataFile(path, expected, whose, note=say)
+    rows = file.read() if client is None and not lazily else _rows_of(file, client)
+    for name in free_text(rows, declared):
         raise InputError(
             f"{path}: Column {name!r} looks like free text. List it under text or ignore in "
             f"{source}, or add --categorical {name!r}."
@@ -122,25 +132,34 @@ def free_text(rows: TypedFrame, declared: Collection[str] = ()) -> list[str]:
 
 
 def testing_rows(
-    path: Path, training: TypedFrame, threat: Threat, client: "Client | None"
+    path: Path,
+    training: TypedFrame,
+    threat: Threat,
+    wanted: Collection[str],
+    client: "Client | None",
 ) -> TypedFrame:
-    """The columns of the training rows, each read the same way."""
+    """The columns of the training rows, each read the same way. Of ignored ones, the `wanted`."""
     expected = {name: kind for name, kind in training.kinds.items() if kind != "unused"}
-    for name in set(threat.ignore).difference(threat_columns(threat, path)):
+    for name in set(threat.ignore).difference(threat_columns(threat, path), wanted):
         expected.pop(name, None)
     rows = read_rows(path, expected, "the training data", client)
     names = list(training.kinds)
     return replace(rows, frame=rows.transformed(lambda frame: frame.reindex(columns=names)))
 
 
-def audit_rows(
-    path: Path, model: StrategicClassifier, threat: Threat, client: "Client | None"
-) -> TypedFrame:
-    expected = threat_columns(threat, path) | model_columns(model, path)
-    expected[str(threat.label)] = model.classes_.tolist()
-    rows = audited_columns(path, expected, client)
-    oddities_in(rows, model.categories_).mention(path)
-    return rows
+def grouping(by: str | None, rows: TypedFrame, path: Path) -> str | None:
+    """The column that --by names, in the letter case in which it was read."""
+    if by is None:
+        return None
+    with naming_files(path):
+        (name,) = spellings(list(rows.kinds), [by], "--by")
+    return name
+
+
+def own_columns(model: StrategicClassifier, threat: Threat, path: Path) -> dict[str, Kind]:
+    """What auditing one of gameproof's models takes."""
+    labels: dict[str, Kind] = {str(threat.label): model.classes_.tolist()}
+    return threat_columns(threat, path) | model_columns(model, path) | labels
 
 
 def threat_as_spelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
@@ -198,10 +217,12 @@ def _named_in_formulas(threat: Threat, path: Path) -> list[str]:
 
 
 def audited_columns(
-    path: Path, expected: Mapping[str, Kind], client: "Client | None"
+    path: Path, expected: Mapping[str, Kind], by: str | None, client: "Client | None"
 ) -> TypedFrame:
     """All columns, since one that the model reads may be computed from one that it does not."""
     source = "the model or the threat"
+    if by is not None and not _is_among(by, expected):
+        expected, source = {**expected, by: []}, "the model, the threat or --by"
     try:
         return _rows_of(DataFile(path, expected, source, note=say), client)
     except InputError as error:
@@ -225,6 +246,10 @@ def model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
 
 def _differ_only_in_case(offers: object) -> bool:
     return isinstance(offers, Mapping) and len({folded(str(key)) for key in offers}) < len(offers)
+
+
+def _is_among(name: str | None, names: Iterable[str]) -> bool:
+    return name is not None and name.casefold() in map(str.casefold, names)
 
 
 def _names(values: Iterable[object]) -> list[str]:

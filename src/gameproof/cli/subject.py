@@ -1,6 +1,7 @@
 """What the audit command examines: a model from any file, its rows and the threat."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,20 @@ from sklearn.metrics import roc_auc_score
 
 from gameproof._util.errors import ROW, InputError, naming_files, suggestion
 from gameproof._util.progress import progress
-from gameproof.cli.foreign_rows import foreign_rows
-from gameproof.cli.inputs import audit_rows, label_of, spelt_as_in, threat_as_spelt
+from gameproof.cli.foreign_rows import Arrangement, foreign_rows, is_numbered
+from gameproof.cli.inputs import (
+    audited_columns,
+    label_of,
+    own_columns,
+    spelt_as_in,
+    threat_as_spelt,
+)
+from gameproof.cli.oddities import oddities_in
 from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import TypedFrame
 from gameproof.data.table import Array
 from gameproof.data.values import find_value
+from gameproof.learners import StrategicClassifier
 from gameproof.learners.model_file import load
 from gameproof.models.foreign_files import first_line, format_of, load_foreign
 from gameproof.threat.datasets import dataset_of
@@ -29,6 +38,29 @@ _CHECKED_ROWS = 100_000  # of each class
 
 
 @dataclass(frozen=True)
+class ModelFile:
+    """A model of any library. `class_one` and `run_code` are what the user said about it."""
+
+    path: Path
+    class_one: str | None
+    run_code: bool
+
+    def load(self) -> BaseEstimator:
+        kind = format_of(self.path)
+        if kind == "pickle" and not self.run_code:
+            raise InputError(
+                f"{self.path}: This is a pickle, and loading it runs any code that it holds. If "
+                "you trust its source, add --run-pickled-code. Or save the model with skops, "
+                "LightGBM or XGBoost."
+            )
+        with progress("Loading the model"):
+            model = load(self.path) if kind is None else load_foreign(self.path, kind)
+        if self.class_one is not None and (kind is None or not is_numbered(model)):
+            raise InputError(f"{self.path}: This model knows its labels. Leave out --class-one.")
+        return model
+
+
+@dataclass(frozen=True)
 class Subject:
     """`notes` holds the choices made for the user, which belong beside the figures."""
 
@@ -37,56 +69,38 @@ class Subject:
     labels: pd.Series
     source: TypedFrame
     threat: Threat
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
 def audit_subject(
-    model_file: Path,
-    data: Path,
-    threat_file: Path | None,
-    class_one: str | None,
-    run_code: bool,
-    client: "Client | None",
+    file: ModelFile, data: Path, threat_file: Path | None, by: str | None, client: "Client | None"
 ) -> Subject:
-    kind = format_of(model_file)
-    if kind is None:
-        own = load(model_file)
-        _refuse_class_one(class_one, model_file)
-        threat = own.threat if threat_file is None else Threat.from_toml(threat_file)
-        label = label_of(threat, threat_file or model_file)
-        rows = audit_rows(data, own, threat, client)
-        return Subject(
-            own, rows.frame, rows.frame[label], rows, threat_as_spelt(threat, rows.kinds)
-        )
-    if kind == "pickle" and not run_code:
+    kind = format_of(file.path)
+    if kind and threat_file is None and (file.run_code or kind != "pickle"):
         raise InputError(
-            f"{model_file}: This is a pickle, and loading it runs any code that it holds. If you "
-            "trust its source, add --run-pickled-code. Or save the model with skops, LightGBM or "
-            "XGBoost."
-        )
-    if threat_file is None:
-        raise InputError(
-            f"{model_file}: This {kind} file holds no threat. Name one with --threat; "
+            f"{file.path}: This {kind} file holds no threat. Name one with --threat; "
             "gameproof init writes one to fill in."
         )
-    threat = Threat.from_toml(threat_file)
-    label = label_of(threat, threat_file)
-    with progress("Loading the model"):
-        model = load_foreign(model_file, kind)
-    numbered = np.asarray(model.classes_).tolist() == [0, 1]
-    if not numbered:
-        _refuse_class_one(class_one, model_file)
-    labels = [] if numbered else model.classes_
-    rows, arranged, notes = foreign_rows(data, model, threat, labels, client)
-    frame = rows.transformed(arranged)
-    subject = Subject(model, frame, frame[label], rows, threat_as_spelt(threat, rows.kinds), notes)
-    with naming_files(model_file, data):
-        sample = arranged(_class_sample(rows, label))
-        scores = _scores(model, sample[arranged.features])
-        if not numbered:
-            return subject
-        (class_one,) = spelt_as_in(rows.kinds[label], [class_one])
-        return _with_numbered_labels(subject, sample, scores, class_one)
+    given = None if threat_file is None else Threat.from_toml(threat_file)
+    model = file.load()
+    threat = model.threat if given is None else given
+    label = label_of(threat, threat_file or file.path)
+    read = partial(audited_columns, data, by=by, client=client)
+    if kind is None and isinstance(model, StrategicClassifier):
+        rows = read(own_columns(model, threat, data))
+        oddities_in(rows, model.categories_).mention(data)
+        threat = threat_as_spelt(threat, rows.kinds)
+        return Subject(model, rows.frame, rows.frame[label], rows, threat, [])
+    rows, arranged, notes = foreign_rows(data, model, threat, read, client)
+    frame, threat = rows.transformed(arranged), threat_as_spelt(threat, rows.kinds)
+    with naming_files(file.path, data):
+        labels, note = class_labels(model, rows, arranged, threat, file.class_one)
+    if labels is None:
+        return Subject(model, frame, frame[label], rows, threat, notes)
+    favorable = favorable_position(threat.favorable, np.array(labels))
+    threat = clone(threat).set_params(favorable=int(favorable))
+    numbers = (frame[label] == labels[1]).astype(int)
+    return Subject(model, frame, numbers, rows, threat, notes + note)
 
 
 def _class_sample(rows: TypedFrame, label: str) -> pd.DataFrame:
@@ -106,11 +120,6 @@ def _class_sample(rows: TypedFrame, label: str) -> pd.DataFrame:
     return pd.concat(rows.map_partitions(sample))
 
 
-def _refuse_class_one(class_one: str | None, model_file: Path) -> None:
-    if class_one is not None:
-        raise InputError(f"{model_file}: This model knows its labels. Leave out --class-one.")
-
-
 def _scores(model: BaseEstimator, rows: pd.DataFrame) -> Array:
     """Higher means the second class. This is also where a model objects to the rows."""
     try:
@@ -128,11 +137,24 @@ def _scores(model: BaseEstimator, rows: pd.DataFrame) -> Array:
     return chances[:, 1]
 
 
-def _with_numbered_labels(
-    subject: Subject, sample: pd.DataFrame, scores: Array, class_one: str | None
-) -> Subject:
-    """The labels and the threat in terms of the model's classes, 0 and 1."""
-    labelled = dataset_of(sample, sample[subject.threat.label], subject.threat)
+def class_labels(
+    model: BaseEstimator,
+    rows: TypedFrame,
+    arranged: Arrangement,
+    threat: Threat,
+    class_one: str | None,
+) -> tuple[list[object] | None, list[str]]:
+    """Try another library's model on the rows, and find the labels of its classes 0 and 1.
+
+    They are None if it knows the labels already. Otherwise a note says which were taken.
+    """
+    label = str(threat.label)
+    sample = arranged(_class_sample(rows, label))
+    scores = _scores(model, sample[arranged.features])
+    if not is_numbered(model):
+        return None, []
+    (class_one,) = spelt_as_in(rows.kinds[label], [class_one])
+    labelled = dataset_of(sample, sample[label], threat)
     labels = labelled.classes.tolist()
     position = 1 if class_one is None else find_value(class_one, labels)
     if position is None:
@@ -149,12 +171,6 @@ def _with_numbered_labels(
             "Otherwise check that the columns are those that it was trained on."
         )
     if (zero, one) == (0, 1):
-        return subject
-    favorable = int(favorable_position(subject.threat.favorable, labelled.classes) == position)
+        return None, []
     note = f"The model's class 1 is taken to be {one!r}, and its class 0 {zero!r}."
-    return replace(
-        subject,
-        labels=(subject.labels == one).astype(int),
-        threat=clone(subject.threat).set_params(favorable=favorable),
-        notes=[*subject.notes, note + " --class-one changes that." * (class_one is None)],
-    )
+    return [zero, one], [note + " --class-one changes that." * (class_one is None)]

@@ -22,6 +22,7 @@ _PREAMBLE = """\
 #   1. Set the gain.
 #   2. For each column that people can fake, remove the "# " before its [features] line
 #      and before the keys that apply, and give those keys values.
+#   3. Under [policy], set max_rejected.
 # A column without a price is assumed to be unchangeable.
 
 label = {label}
@@ -34,14 +35,33 @@ favorable = {favorable}  # the decision that people want; the other is {other}
 who = "cheaters"  # who the model is trained against: "cheaters" or "everyone"
 
 # "balanced" gives both classes the same total weight, and "equal" is plain accuracy.
-# Or say what each mistake costs you: {{ false_accept = ..., false_reject = ... }}
+# Or say what each mistake costs you in money, as numbers or formulas of columns, such as
+# {{ false_accept = "0.6 * amount", false_reject = 40 }}
 stakes = "balanced"
+
+# The share of the cheaters who game, if you expect that not all do. For example:
+# share = 0.3
 
 # Columns that no model may read. Any listed here looked like identifiers or dates.
 ignore = [{ignore}]
 
 # Columns of free text, which are read as their words. Any listed here looked like it.
 text = [{text}]
+
+[policy]
+# The largest share of deserving people that you may reject, such as 0.05 for 5%.
+# Without it, the model rejects as many as the stakes favor, which is often a quarter.
+# max_rejected =
+
+# With checks, the largest share of deserving people that you may ask for proof.
+# max_checked =
+
+# A check shows the true values of priced columns. Its cost per use needs stakes in money,
+# and forge is what a cheater pays to beat it. Both may be left out. For example:
+# [checks.payslip]
+# verifies = ["income", "job"]
+# cost = 8
+# forge = 150
 
 # The keys of a column:
 #   up, down   price per unit of increase or decrease; without one, that move is impossible

@@ -20,6 +20,7 @@ from gameproof._util.files import replacing
 from gameproof.data.readers.folders import PARQUET_SUFFIXES
 
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20](?![\d.]+$)")
+_BETWEEN_REASONS = " | "  # a spreadsheet may start a new cell at a comma or a semicolon
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 
@@ -28,8 +29,28 @@ def prediction_table(
 ) -> pa.Table:
     """`picks` holds each row's position in `classes`, and `messages` names rows of mail."""
     decisions = pa.DictionaryArray.from_arrays(pa.array(picks, pa.int8()), pa.array(classes))
-    named = {} if messages is None else {"message": pa.array(list(messages)).dictionary_encode()}
-    return pa.table(named | {"decision": decisions, "score": scores})
+    return pa.table(_named(messages) | {"decision": decisions, "score": scores})
+
+
+def policy_table(decided: pd.DataFrame, messages: pd.Index | None = None) -> pa.Table:
+    """From the frame that `Policy.decide` gives. No check and no reasons are empty cells."""
+    reasons = [_BETWEEN_REASONS.join(map(str, names)) or None for names in decided["reasons"]]
+    columns = {name: _words(decided[name].to_numpy(object)) for name in ("decision", "check")}
+    columns |= {name: decided[name].to_numpy() for name in ("score", "risk")}
+    return pa.table(_named(messages) | columns | {"reasons": _words(reasons)})
+
+
+def _named(messages: pd.Index | None) -> dict[str, pa.Array]:
+    return {} if messages is None else {"message": _words(list(messages))}
+
+
+def _words(cells: Iterable[object]) -> pa.DictionaryArray:
+    """All text is written from a dictionary, so that each distinct cell is made safe once."""
+    return pa.array(cells, pa.string(), from_pandas=True).dictionary_encode()
+
+
+def _worded_columns(table: pa.Table) -> list[str]:
+    return [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
 
 
 @dataclass(frozen=True)
@@ -70,18 +91,18 @@ def write_text(
     for position, table in enumerate(tables):
         if not position:
             file.write(separator.join(table.column_names).encode() + b"\n")
-        columns, quoting = {}, "none"
-        for name in table.column_names[:-1]:
+        columns, quoting = dict(zip(table.column_names, table.columns, strict=True)), "none"
+        for name in _worded_columns(table):
             encoded = table[name].combine_chunks()
             labels = [_inert(str(label)) for label in encoded.dictionary.to_pylist()]
-            columns[name] = pa.array(labels).take(encoded.indices)
+            columns[name] = pa.array(labels, pa.string()).take(encoded.indices)
             # Arrow's "needed" quotes all text, so ask for it only when it is.
             if any(re.search('[,;"]', label) for label in labels):
                 quoting = "needed"
         options = pyarrow.csv.WriteOptions(
             include_header=False, delimiter=separator, quoting_style=quoting
         )
-        pyarrow.csv.write_csv(pa.table(columns | {"score": table["score"]}), file, options)
+        pyarrow.csv.write_csv(pa.table(columns), file, options)
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
@@ -89,7 +110,7 @@ def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     first = next(rest)
     # Without Arrow's own schema, the words are read back as text and not as categories.
     with pyarrow.parquet.ParquetWriter(
-        file, first.schema, use_dictionary=first.column_names[:-1], store_schema=False
+        file, first.schema, use_dictionary=_worded_columns(first), store_schema=False
     ) as writer:
         for table in chain([first], rest):
             writer.write_table(table)

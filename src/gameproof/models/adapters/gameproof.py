@@ -1,10 +1,11 @@
-"""gameproof's own learners, which give their form themselves."""
+"""gameproof's own learners, which give their form themselves, and its wrapper for labels."""
 
 from sklearn.base import BaseEstimator
 
-from gameproof.models.adapter import ClassifierAdapter, Values
+from gameproof.models.adapter import ClassifierAdapter, Values, WrapperAdapter
 from gameproof.models.form import Codes, Inputs, Score
 from gameproof.models.registry import register
+from gameproof.models.relabelled import Relabelled
 
 
 class _Learner(ClassifierAdapter):
@@ -30,6 +31,15 @@ class _Policy(_Linear):
         return {model.features_.get_loc(name): known for name, known in model.categories_.items()}
 
 
+class _Relabelled(WrapperAdapter):
+    def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
+        return wrapper.model
+
+    def around(self, wrapper: BaseEstimator, stand_in: BaseEstimator) -> BaseEstimator:
+        return Relabelled(stand_in, wrapper.classes_)
+
+
+register(_Relabelled(), "gameproof", "Relabelled")
 register(_Policy(), "gameproof", "Policy")
 register(_Linear(), "gameproof", "LinearLearner")
 register(_Learner(), "gameproof", "StrategicBoostingClassifier", "CutoffClassifier")
