@@ -215,7 +215,7 @@ def test_predict_decides_on_verified_rows_typed_as_in_training(run, rows, policy
     verified = rows[rows["branch"] == "007"]
     verified[FEATURES].to_csv("new.csv", index=False)
     printed = run("predict model.json new.csv --checked payslip")
-    written = pd.read_csv(io.StringIO(printed.out)).fillna("")
+    written = pd.read_csv(io.StringIO(printed.out), keep_default_na=False)
     assert written.to_dict("list") == as_written(policy.decide(verified, "payslip"))
     assert (set(written["decision"]), printed.err) == ({"accept", "reject"}, "")
     Path("new.csv").write_text("branch,years,income\nmoon,1,50\n,,\nNORTH,1,50\n")
