@@ -45,11 +45,11 @@ switch = { home = 12, mobile = 16 }
 POLICY = """
 [policy]
 max_rejected = 0.03        # of genuine people
-max_checked = 0.25
+max_checked = 0.15
 
-# Look up the mailbox's provider and age, and fingerprint the device.
+# Look up the mailbox's provider and age, and fingerprint the device and its network.
 [checks.mailbox_and_device]
-verifies = ["email_provider", "email_age_days", "accounts_on_device"]
+verifies = ["email_provider", "email_age_days", "accounts_on_device", "network"]
 """
 
 

@@ -111,6 +111,7 @@ def demo(
     Fit(data, threat, "logistic").run(
         None if model in kept else model, None if report in kept else report
     )
+    again = "--threat", threat, "--out", model, "--report", report, "--learner", "logistic"
     for path in kept:
         say(f"Kept {path}, which was there already; --force replaces it.")
     say(
@@ -119,7 +120,7 @@ def demo(
         command_line("audit", model, later, "--threat", threat),
         command_line("predict", model, later, "--out", out / "decisions.csv"),
         f"Then change a price or a limit in {threat}, and train again:",
-        command_line("fit", data, "--threat", threat, "--out", model, "--report", report),
+        command_line("fit", data, *again),
     )
 
 
