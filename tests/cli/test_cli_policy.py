@@ -157,8 +157,8 @@ def test_current_is_judged_as_audit_judges_it(run, rows, unseen, quick, train, k
 
 
 def test_current_stands_at_the_limit_and_may_read_ignored_columns(run, rows, unseen):
-    current = LogisticRegression().fit(rows[["years", "income"]], rows["status"] == "bad")
-    current.classes_ = np.array([0, 1])
+    strict = LogisticRegression(class_weight={0: 1, 1: 10})
+    current = strict.fit(rows[["years", "income"]], (rows["status"] == "bad").astype(int))
     joblib.dump(current, "old.joblib")
     Path("threat.toml").write_text(THREAT.replace('"user_id"', '"user_id", "years"'))
     options = " --current old.joblib --run-pickled-code --max-rejected 10%"
