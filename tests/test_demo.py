@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import gameproof as gp
-from gameproof.demo import THREAT, signups
+from gameproof.demo import POLICY, THREAT, signups
 
 
 def test_the_table_is_repeatable_and_varied():
@@ -33,3 +33,13 @@ def test_hardening_beats_every_baseline(tmp_path):
     assert audits["plain"].accuracy["nobody"] > 0.95
     assert audits["plain"].floor < 0.55
     assert audits.pop("hardened").floor > 0.05 + max(audit.floor for audit in audits.values())
+
+
+def test_the_policy_keeps_its_limits_and_stops_most_fraud(tmp_path):
+    (path := tmp_path / "threat.toml").write_text(THREAT + POLICY)
+    rows, later = signups(6000, seed=1), signups(6000, seed=2)
+    policy = gp.Policy.from_toml(path).fit(rows, rows["outcome"])
+    result = gp.audit(policy, later, later["outcome"], policy.threat)
+    assert result.deserving_rejected["nobody"] < policy.max_rejected + 0.01 < 0.05
+    assert 0.1 < result.deserving_checked["nobody"] < policy.max_checked + 0.02
+    assert result.cheaters_stopped["cheaters"] > 0.65

@@ -78,7 +78,8 @@ def test_readme_commands_run(follow):
 def test_tutorial_prints_its_figures(data_folder, follow):
     shutil.copy(data_folder / "credit.csv", "credit.csv")
     follow(TUTORIAL, ["python", "sh", "toml"])
-    assert "67.2%" in Path("report.html").read_text("utf-8")
+    floor = re.search(r"Floor of the hardened model: (\S+%)", TUTORIAL.read_text("utf-8"))[1]
+    assert floor in Path("report.html").read_text("utf-8")
 
 
 def test_every_command_shown_has_valid_options():
