@@ -27,7 +27,8 @@ FRONTIER = ["deserving_checked", "all_checked", "cheaters_stopped"]
 _FOLDS, _HOLD_ONE_IN = 3, 4
 _MANY_ROWS, _MANY_PER_CLASS = 100_000, 2_000
 _SAMPLE = 20_000  # rows of each class to set thresholds on, unless a small limit needs more
-_PILOT = 5_000  # rows of each class
+_PILOT = 2_500  # rows of each class
+_TRIAL_TOLERANCE = 1e-4
 _LARGEST_TILT = math.log(1000)
 _STEPS, _TRIES = 30, 100  # of a search and a probe for a row's best score, which needs no proof
 
@@ -83,7 +84,8 @@ class Trainer:
         splits = [(train, self._sampled(test)) for train, test in splits]
         weights = np.concatenate([_weights(test)[test.deserving] for _, test in splits])
         allowance(self.limits.max_rejected, weights, "max_rejected")  # before the work, if too few
-        designs = [self._design(each, splits) for each in self._candidates(data, *splits[0])]
+        candidates = self._candidates(data, *splits[0])
+        designs = [self._design(each, splits, refits) for each in candidates]
         stages, models, tuner, thresholds = min(designs, key=lambda design: design.loss)
         if refits:
             models = [self._fitted(stage, data) for stage in stages]
@@ -124,15 +126,18 @@ class Trainer:
         """
         if limit is None or not hasattr(self.learner, "predict_proba"):
             return _Stage(threat)
-        scores = self._fitted(_Stage(threat), train).acceptance_score(test.table)[test.deserving]
+        pilot = self._fitted(_Stage(threat), train, is_trial=True)
+        scores = pilot.acceptance_score(test.table)[test.deserving]
         weights = _weights(test)[test.deserving]
         score = float(np.quantile(scores, limit, weights=weights, method="inverted_cdf"))
         return _Stage(threat, math.exp(min(max(-score, 0), _LARGEST_TILT)))
 
-    def _design(self, stages: list[_Stage], splits: list[tuple[Dataset, Dataset]]) -> _Design:
+    def _design(
+        self, stages: list[_Stage], splits: list[tuple[Dataset, Dataset]], is_trial: bool
+    ) -> _Design:
         parts = []
         for train, test in splits:
-            models = [self._fitted(stage, train) for stage in stages]
+            models = [self._fitted(stage, train, is_trial) for stage in stages]
             parts.append(self._scored(stages, models, test))
         rows = HeldOut._make(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         tuner = self._tuner(rows)
@@ -160,8 +165,12 @@ class Trainer:
                 return own, own.best()
         return tuner, thresholds
 
-    def _fitted(self, stage: _Stage, data: Dataset) -> StrategicClassifier:
-        model = type(self.learner)(**self.learner.get_params(deep=False) | {"threat": stage.threat})
+    def _fitted(self, stage: _Stage, data: Dataset, is_trial: bool = False) -> StrategicClassifier:
+        """A trial is not kept, so its solver may stop early."""
+        settings = self.learner.get_params(deep=False) | {"threat": stage.threat}
+        if is_trial and isinstance(settings.get("tol"), float):
+            settings["tol"] = max(settings["tol"], _TRIAL_TOLERANCE)
+        model = type(self.learner)(**settings)
         return model.fit_dataset(data.tilted(stage.tilt)).shifted(0.0)
 
     def _scored(
