@@ -269,6 +269,17 @@ def test_a_comparison_keeps_its_figures_but_no_rows_when_pickled(with_checks):
     assert (printed["break_even"], printed["recommended"]) == (copy.break_even, "hardened")
 
 
+def test_the_page_shows_the_verdict_the_checks_and_their_worth(with_checks):
+    page = " ".join(re.sub(r"<[^>]*>", " ", with_checks.to_html()).split())
+    hardened, payslip = with_checks["hardened"], with_checks.worth.loc["payslip"]
+    shares = hardened.deserving_rejected, hardened.deserving_checked, hardened.all_checked
+    assert " ".join(f"{each['cheaters']:.1%}" for each in shares) in page
+    assert f"payslip {100 * payslip['alone']:.1f} {100 * payslip['alone_margin']:.1f}" in page
+    assert "Recommended: the hardened model." in page
+    assert "Against your current model" in page
+    assert "may have been trained on the tested rows" in page
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
