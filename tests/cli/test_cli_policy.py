@@ -132,6 +132,32 @@ def test_only_a_policy_has_checks(run, model):
     assert "leave out --checked" in run("predict model.json data.csv --checked a", status=2).err
 
 
+def test_audit_takes_the_price_of_forging_from_the_threat_file(run, policy):
+    def stopped(tables):
+        Path("new.toml").write_text(THREAT + tables)
+        printed = run("audit model.json data.csv --threat new.toml --json")
+        return json.loads(printed.out)["cheaters_stopped"]["cheaters"]
+
+    assert stopped("") == stopped(POLICY) == stopped(POLICY + "forge = 10")
+    assert stopped(POLICY + "forge = 1") < stopped(POLICY) - 0.1
+    Path("new.toml").write_text(THREAT + POLICY.replace('["income"]', '["years"]'))
+    assert "other columns" in run("audit model.json data.csv --threat new.toml", status=2).err
+
+
+def test_categories_of_the_test_rows_stay_out_of_the_saved_model(run, rows, unseen, quick):
+    save(light(rows[FEATURES].astype({"branch": "category"}), rows["status"] == "good"), "lightgbm")
+    unseen.replace("north", "south").to_csv("test.csv", index=False)
+    assert "'south' (67 of 200 rows)" in run(TESTED + " --current model").err
+    assert "south" not in gp.load("model.json").categories_["branch"]
+
+
+def test_a_policy_decides_on_mail_by_name():
+    decided = {"decision": ["reject"], "check": [None], "score": [-1.5], "risk": [0.5]}
+    table = policy_table(pd.DataFrame(decided | {"reasons": [["text"]]}), pd.Index(["=1.eml"]))
+    write_text([table], file := io.BytesIO(), "\t")
+    assert file.getvalue().splitlines()[1] == b"'=1.eml\treject\t\t-1.5\t0.5\ttext"
+
+
 def test_audit_puts_a_model_at_a_limit(run, unseen, model):
     printed = json.loads(run("audit model.json test.csv --max-rejected 5% --by region --json").out)
     wanted = gp.audit(model, unseen, unseen["status"], model.threat, max_rejected=0.05, by="region")

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 import gameproof as gp
 from gameproof._util.errors import InputError, naming_files, suggestion
 from gameproof._util.progress import progress
-from gameproof.cli.foreign_rows import foreign_rows
+from gameproof.cli.foreign_rows import Arrangement, foreign_rows
 from gameproof.cli.inputs import (
     grouping,
     label_of,
@@ -147,13 +146,11 @@ class Fit:
             labels, note = class_labels(model, training, arranged, spelt, self.current.class_one)
         unseen = test_on(dict.fromkeys(arranged.features, "anything"), training)
         if self.test is not None and unseen is not None:
-            arranged = arranged.including(unseen, self.test)
-
-        def typed(rows: TypedFrame) -> TypedFrame:
-            def in_order(frame: pd.DataFrame) -> pd.DataFrame:
-                return arranged(frame)[frame.columns]
-
-            return replace(rows, frame=rows.transformed(in_order))
-
+            unseen = _typed(unseen, arranged.including(unseen, self.test))
         current = model if labels is None else Relabelled(model, np.array(labels))
-        return _Tables(typed(training), unseen and typed(unseen), current, notes + note)
+        return _Tables(_typed(training, arranged), unseen, current, notes + note)
+
+
+def _typed(rows: TypedFrame, arranged: Arrangement) -> TypedFrame:
+    """The columns keep their order, since a cost may go by position."""
+    return replace(rows, frame=rows.transformed(lambda frame: arranged(frame)[frame.columns]))

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import roc_auc_score
 
-from gameproof._util.errors import ROW, InputError, naming_files, suggestion
+from gameproof._util.errors import ROW, InputError, naming_files, quoted, suggestion
 from gameproof._util.progress import progress
 from gameproof.cli.foreign_rows import Arrangement, foreign_rows, is_numbered
 from gameproof.cli.inputs import (
@@ -27,9 +27,12 @@ from gameproof.data.table import Array
 from gameproof.data.values import find_value
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.model_file import load
+from gameproof.learners.policy import Policy
 from gameproof.models.foreign_files import first_line, format_of, load_foreign
+from gameproof.threat.checks import Check
 from gameproof.threat.datasets import dataset_of
 from gameproof.threat.threat import Threat
+from gameproof.threat.threat_file import read_threat_file
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -81,9 +84,12 @@ def audit_subject(
             f"{file.path}: This {kind} file holds no threat. Name one with --threat; "
             "gameproof init writes one to fill in."
         )
-    given = None if threat_file is None else Threat.from_toml(threat_file)
+    given = None if threat_file is None else read_threat_file(threat_file)
     model = file.load()
-    threat = model.threat if given is None else given
+    threat = model.threat if given is None else given.threat
+    if given is not None and isinstance(model, Policy):
+        with naming_files(file.path, threat_file):
+            _reprice_checks(model, given.checks)
     label = label_of(threat, threat_file or file.path)
     read = partial(audited_columns, data, by=by, client=client)
     if kind is None and isinstance(model, StrategicClassifier):
@@ -101,6 +107,19 @@ def audit_subject(
     threat = clone(threat).set_params(favorable=int(favorable))
     numbers = (frame[label] == labels[1]).astype(int)
     return Subject(model, frame, numbers, rows, threat, notes + note)
+
+
+def _reprice_checks(policy: Policy, checks: list[Check]) -> None:
+    """A threat file says what its checks cost to use and to forge today, as it does for columns."""
+    stated = {check.name: check for check in checks}
+    routes = tuple((stated.get(own.name, own), model) for own, model in policy.routes_.checks)
+    for (own, _), (check, _) in zip(policy.routes_.checks, routes, strict=True):
+        if set(check.verifies) != set(own.verifies):
+            raise InputError(
+                f"The policy was trained with a check {quoted(own.name)} of other columns than "
+                "the threat file's. Run fit again, or restore the check."
+            )
+    policy.routes_ = policy.routes_._replace(checks=routes)
 
 
 def _class_sample(rows: TypedFrame, label: str) -> pd.DataFrame:
