@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
+from gameproof.demo import signups
 from tests.support.commands import CHOOSING_FIT, FIT, THREAT
 
 
@@ -219,7 +220,9 @@ def test_dates_and_identifiers_are_left_out(run, rows):
     assert list(gp.load("model.json").feature_names_in_) == ["income", "years", "branch"]
 
 
-def test_demo_repeats_and_its_commands_work(run):
+def test_demo_repeats_and_its_commands_work(run, monkeypatch):
+    # The README's test runs it at full size.
+    monkeypatch.setattr("gameproof.demo.signups", lambda rows, seed: signups(rows // 10, seed))
     first = run("demo")
     assert "generated" in first.err
     assert "<html" in Path("gameproof-demo/report.html").read_text("utf-8")

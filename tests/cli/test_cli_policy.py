@@ -198,8 +198,9 @@ def test_current_stands_at_the_limit_and_may_read_ignored_columns(run, rows, uns
 
 
 def test_current_may_be_a_saved_policy(run, unseen, policy):
+    Path("threat.toml").write_text(THREAT + POLICY + "forge = 1")
     printed = json.loads(run(TESTED + " --current model.json --out new.json").out)
-    wanted = gp.audit(policy, unseen, unseen["status"], policy.threat)
+    wanted = json.loads(run("audit model.json test.csv --threat threat.toml --json").out)
     assert figures(printed["current"]) == figures(wanted)
 
 

@@ -21,7 +21,7 @@ from gameproof.cli.inputs import (
 )
 from gameproof.cli.messages import deliver, say
 from gameproof.cli.oddities import oddities_in
-from gameproof.cli.subject import ModelFile, class_labels
+from gameproof.cli.subject import ModelFile, class_labels, reprice_checks
 from gameproof.data.readers.data_file import TypedFrame
 from gameproof.data.readers.kinds import Kind
 from gameproof.evaluation.choosing import candidates
@@ -73,6 +73,7 @@ class Fit:
                 else candidates(self.learner, policy.threat)[0]
             )
         tables = self._tables(policy.threat, isinstance(learner, LinearLearner))
+        reprice_checks(tables.current, list(policy.checks))
         training, unseen = tables.training, tables.unseen
         rows, by = training.frame, grouping(self.by, training, self.data)
         policy.threat = threat = threat_as_spelt(policy.threat, training.kinds)

@@ -87,9 +87,11 @@ def audit_subject(
     given = None if threat_file is None else read_threat_file(threat_file)
     model = file.load()
     threat = model.threat if given is None else given.threat
-    if given is not None and isinstance(model, Policy):
-        with naming_files(file.path, threat_file):
-            _reprice_checks(model, given.checks)
+    if given is not None and (changed := reprice_checks(model, given.checks)):
+        raise InputError(
+            f"{threat_file}: The check {quoted(changed[0])} verifies other columns than it did "
+            f"when {file.path} was trained. Run fit again, or restore the check."
+        )
     label = label_of(threat, threat_file or file.path)
     read = partial(audited_columns, data, by=by, client=client)
     if kind is None and isinstance(model, StrategicClassifier):
@@ -109,17 +111,21 @@ def audit_subject(
     return Subject(model, frame, numbers, rows, threat, notes + note)
 
 
-def _reprice_checks(policy: Policy, checks: list[Check]) -> None:
-    """A threat file says what its checks cost to use and to forge today, as it does for columns."""
-    stated = {check.name: check for check in checks}
-    routes = tuple((stated.get(own.name, own), model) for own, model in policy.routes_.checks)
-    for (own, _), (check, _) in zip(policy.routes_.checks, routes, strict=True):
-        if set(check.verifies) != set(own.verifies):
-            raise InputError(
-                f"The policy was trained with a check {quoted(own.name)} of other columns than "
-                "the threat file's. Run fit again, or restore the check."
-            )
-    policy.routes_ = policy.routes_._replace(checks=routes)
+def reprice_checks(model: object, checks: list[Check]) -> list[str]:
+    """Give a policy's checks the `cost` and `forge` that a threat file states for them today.
+
+    Returns the names of those that keep their own, because the file's verify other columns.
+    """
+    if not isinstance(model, Policy):
+        return []
+    stated, routes, changed = {check.name: check for check in checks}, [], []
+    for own, learner in model.routes_.checks:
+        check = stated.get(own.name, own)
+        is_same = set(check.verifies) == set(own.verifies)
+        routes.append((check if is_same else own, learner))
+        changed += [] if is_same else [own.name]
+    model.routes_ = model.routes_._replace(checks=tuple(routes))
+    return changed
 
 
 def _class_sample(rows: TypedFrame, label: str) -> pd.DataFrame:
