@@ -210,10 +210,9 @@ def _survey(
 def _repeats(
     table: Table, name: Hashable, price: ColumnPrice | None, counted: Array
 ) -> dict[Hashable, int]:
-    # A rare category with a price of its own must not look misspelt in a fold that lacks it.
-    by_name = price is not None and isinstance(price.switch, dict)
+    # A rare category can be claimed even in a fold that lacks it.
     try:
-        known = table.categories(name) if by_name else table.own_categories(name)
+        known = table.own_categories(name) if price is None else table.categories(name)
     except TypeError:
         known = [None]
     for category in known:

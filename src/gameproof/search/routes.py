@@ -53,6 +53,7 @@ class RoutedSearch(Search):
         super().__init__(model, table, threat, limit, trust_doubts)
         self.routes = routes = cast(Routes[Scored], model.form.score)
         self._boundary = model.form.boundary
+        _require_own_terms(model, threat)
 
         def search(stage: object, threat: Threat) -> Search:
             reader = Model(stage, table, threat)
@@ -212,6 +213,20 @@ class RoutedSearch(Search):
                 dearest_out = np.maximum(dearest_out, cost * (_open(claims.price) | ~claims.exact))
         asked = honest > ACCEPTED, taken > ACCEPTED
         return Checked(*asked, costs[honest], costs[taken], dearest_in, dearest_out)
+
+
+def _require_own_terms(model: Model, threat: Threat) -> None:
+    """The routes' models are searched on raw rows, and toward the policy's own favorable label."""
+    if model.transformers:
+        raise InputError(
+            f"A policy cannot be searched behind {type(model.transformers[-1]).__name__}. Fit it "
+            "on the raw columns, or search the last step alone on transformed rows."
+        )
+    if model.classifier.form().sign != model.sign:
+        raise InputError(
+            f"The policy favors {model.classifier.threat_.favorable!r}, but the threat says that "
+            f"people want {threat.favorable!r}. Correct the threat's 'favorable'."
+        )
 
 
 def _open(prices: Array) -> Array:

@@ -11,11 +11,13 @@ from pydantic import Field, StrictFloat, StrictInt, StrictStr
 from gameproof._util.errors import InputError, quoted
 from gameproof._util.schema import Content, Schema, validated
 from gameproof.data.table import Table
-from gameproof.threat.costs import FeatureCost
+from gameproof.threat.costs import FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.base import priced_column
+from gameproof.threat.costs.column import holds_categories
 from gameproof.threat.threat import Threat
 
 MOST_CHECKS = 12
+_UNAFFORDABLE = 1e100
 _SHARE = "a share from 0 to 1, such as 0.05 for 5%"
 
 
@@ -62,6 +64,10 @@ class Check:
             raise InputError(f"A check needs a name such as 'payslip', not {quoted(self.name)}.")
         given = {key: getattr(self, key) for key in _Terms.model_fields}
         plain = {k: v.tolist() if isinstance(v, np.generic) else v for k, v in given.items()}
+        if isinstance(self.verifies, list | tuple):
+            plain["verifies"] = [
+                k.item() if isinstance(k, np.generic) else k for k in self.verifies
+            ]
         for key, value in validated(_Terms, plain, f"the check {quoted(self.name)}"):
             object.__setattr__(self, key, value)
 
@@ -76,14 +82,19 @@ class Check:
         self, threat: Threat, table: Table, features: pd.Index, followers: Collection[Hashable]
     ) -> Threat:
         """The threat to a verified row. The `followers` still change with unverified columns."""
-        if not isinstance(threat.cost, FeatureCost):
-            return threat  # such a cost cannot spare single columns, so all of it may remain
+        if isinstance(threat.cost, NormCost | QuadraticCost):
+            return threat  # a part of a move costs no more than all of it, which may remain
+        cost = _by_column(threat)
         verified, left = self.columns(table, features), copy(threat)
-        prices = threat.cost.prices.items()
-        left.cost = FeatureCost(
-            {k: price for k, price in prices if priced_column(k, table, features) not in verified}
-        )
-        text = [name for name in threat.cost.reworded_columns() if name in verified]
+        prices, bound = {}, cost.bind(table, features).prices
+        for key, price in cost.prices.items():
+            if (name := priced_column(key, table, features)) not in verified:
+                prices[key] = price
+            elif holds_categories(table, name, bound[name]) == table.is_numeric(name):
+                # Only its price tells that these numbers are codes, or that this text is numbers.
+                prices[key] = {**price, "fee": _UNAFFORDABLE}
+        left.cost = FeatureCost(prices)
+        text = [name for name in cost.reworded_columns() if name in verified]
         # Or a column that has lost its price could be taken for a follower of one that has not.
         computed = {*followers, *(threat.derived or ())}
         frozen = [name for name in verified if name not in computed]
@@ -113,12 +124,7 @@ def require_usable(checks: Sequence[Check], threat: Threat, table: Table) -> Non
         raise InputError("Two checks have the same name. Give each its own.")
     features = threat.features(table)
     for check in checks:
-        if not isinstance(threat.cost, FeatureCost):
-            raise InputError(
-                f"Checks need a price for each column, which {type(threat.cost).__name__} does "
-                "not give. Use FeatureCost, or [features] in the threat file."
-            )
-        priced = threat.bind(table, features).columns
+        priced = _by_column(threat).bind(table, features).columns
         for name in check.columns(table, features):
             if name not in priced:
                 raise InputError(
@@ -131,3 +137,12 @@ def require_usable(checks: Sequence[Check], threat: Threat, table: Table) -> Non
                 "mistakes cost. State its stakes in the same unit, such as "
                 "stakes = { false_accept = 500, false_reject = 40 }."
             )
+
+
+def _by_column(threat: Threat) -> FeatureCost:
+    if not isinstance(threat.cost, FeatureCost):
+        raise InputError(
+            f"Checks need a price for each column, which {type(threat.cost).__name__} does "
+            "not give. Use FeatureCost, or [features] in the threat file."
+        )
+    return threat.cost

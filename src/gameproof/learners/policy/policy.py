@@ -1,6 +1,7 @@
 """The estimator that accepts, checks or rejects."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import ClassVar, Self
@@ -153,6 +154,8 @@ class Policy(StrategicClassifier):
         self, row: Mapping[Hashable, object], checked: str | None = None
     ) -> dict[str, object]:
         """`decide` for one person's cells, by column. `check` is None if none is asked for."""
+        if not isinstance(row, Mapping | pd.Series):
+            raise InputError(f"decide_one takes a dict of cells by column, not {quoted(row)}.")
         cells = {name: [np.nan if cell is None else cell] for name, cell in row.items()}
         answer = self.decide(pd.DataFrame(cells), checked).to_dict("records")[0]
         return {str(key): value for key, value in answer.items()}
@@ -203,15 +206,18 @@ class Policy(StrategicClassifier):
         if table.context is None:  # so that every fold sees the same columns and followers
             data = with_context(data, threat, left_out_columns(data, threat))
         limits = Limits.model_validate({n: _plain(getattr(self, n)) for n in Limits.model_fields})
-        trainer = Trainer(
-            self.unfitted_learner(), threat, self._in_order(), limits, self.random_state
-        )
+        checks, features = self._in_order(), threat.features(table)
+        if table.has_names and threat.goes_by_name():  # positions shift as columns are left out
+            checks = [replace(each, verifies=each.columns(table, features)) for each in checks]
+        trainer = Trainer(self.unfitted_learner(), threat, checks, limits, self.random_state)
         routes, risk, frontier = trainer.train(data)
         read = {name for model in _models_of(routes) for name in model.features_}
         self._start(data.classes, table.names[table.names.isin(read)], table.has_names)
         self.routes_, self._risk, self.frontier_ = routes, risk, frontier
         self.left_out_, self.survey_ = routes.first.left_out_, routes.first.survey_
         self.followers_ = routes.first.followers_
+        for _, model in routes.checks:  # a forger moves followers that it had no cause to look for
+            model.survey_ = self.survey_
         self._row = typical_row(data, self._features, self.categories_, threat.text_columns())
 
     def _in_order(self) -> list[Check]:
@@ -226,6 +232,10 @@ class Policy(StrategicClassifier):
 
     def _route_after(self, checked: str | None) -> int:
         names = [None, *(check.name for check, _ in self.routes_.checks)]
+        if not isinstance(checked, str | None):
+            raise InputError(
+                f"checked takes the name of one check, not a {type(checked).__name__}."
+            )
         if checked not in names:
             advice = suggestion(checked, names[1:]) if names[1:] else "It has none."
             raise InputError(f"The policy has no check {quoted(checked)}. {advice}")
