@@ -1,5 +1,6 @@
 import json
 import pickle
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
 import gameproof as gp
+from gameproof.demo import THREAT, signups
+from gameproof.threat.threat_file import threat_from_dict
 
 PROOF = gp.Check("proof", ["cheap"])
 
@@ -117,6 +120,23 @@ def test_a_veto_catches_those_who_do_not_game():
     )
     assert some["nobody"] > everyone["nobody"] + 0.25
     assert some["cheaters"] > 0.6 * everyone["cheaters"]
+
+
+def test_a_policy_stays_plain_where_hardly_anybody_games():
+    train, test, game = people(4000), people(4000, seed=1), threat(share=0.02)
+    rare, plain = (
+        gp.audit(gp.Policy(each, max_rejected=0.04).fit(*train), *test, game).expected
+        for each in (game, threat(share=0))
+    )
+    assert rare > plain - 0.005
+
+
+@pytest.mark.filterwarnings("error")
+def test_training_does_not_warn_of_the_rows_that_it_makes_up():
+    X = signups(600, seed=0)
+    game = threat_from_dict(tomllib.loads(THREAT))
+    policy = gp.Policy(game, gp.StrategicBoostingClassifier(game, 10), 0.1).fit(X, X["outcome"])
+    assert set(policy.decide(X)["decision"]) == {"accept", "reject"}
 
 
 def test_decide_agrees_with_predict(policy):

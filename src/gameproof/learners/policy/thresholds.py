@@ -16,7 +16,7 @@ from gameproof.threat.checks import Limits
 
 FAR = 1e6  # a threshold that no score reaches
 VETO = -1  # its place among the models
-_VETO_PART = 0.25  # of the limit on rejections
+_VETO_PART = 0.3  # of the limit on rejections
 _STEPS = 10  # thresholds of the first model from which the others are set
 _NUISANCE = 1e-9  # of a check, as a share of the mean stake, so that none is asked for in vain
 _SMOOTHING = 0.05  # share of the thresholds over which the loss is averaged

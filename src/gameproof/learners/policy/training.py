@@ -1,6 +1,7 @@
 """Fit a policy's models for its limits, and set their thresholds on rows that they did not see."""
 
 import math
+import warnings
 from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gameproof._util.errors import InputError, NotExact
+from gameproof._util.errors import DataWarning, InputError, NotExact
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 from gameproof.learners.base import StrategicClassifier
@@ -115,9 +116,12 @@ class Trainer:
         stages += [self._tilted(threat, rejected, train, test) for threat in left]
         if not 0 < self.threat.share < 1:
             return [stages]
-        # Or the models expect everybody to game, and a plain one catches those who do not.
-        hardened = [stage._replace(threat=_with_share(stage.threat, 1)) for stage in stages]
-        return [stages, [*hardened, _Stage(_with_share(self.threat, 0))]]
+        # Or they expect everybody to game, and a plain veto catches those who do not. Or nobody.
+        hardened, plain = (
+            [stage._replace(threat=_with_share(stage.threat, share)) for stage in stages]
+            for share in (1, 0)
+        )
+        return [stages, [*hardened, _Stage(plain[0].threat)], plain]
 
     def _tilted(self, threat: Threat, limit: float | None, train: Dataset, test: Dataset) -> _Stage:
         """With the stakes at which the model would reject about this share of the deserving.
@@ -191,7 +195,8 @@ class Trainer:
 
         def raise_to(scores: Array, route: int, threat: Threat, budgets: Array) -> None:
             if len(able := rows[budgets > 0]):
-                reached = _best_scores(models[route], data, threat, able, budgets[budgets > 0])
+                with warnings.catch_warnings(action="ignore", category=DataWarning):  # on claims
+                    reached = _best_scores(models[route], data, threat, able, budgets[budgets > 0])
                 scores[route, able] = np.maximum(scores[route, able], reached)
 
         raise_to(best, 0, self.threat, gains)
