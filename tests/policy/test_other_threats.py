@@ -58,17 +58,17 @@ def test_verified_codes_stay_categories(learner, tmp_path):
     assert (np.isfinite(response.price) == can).all()
 
 
-RARE = [f"job {k}" for k in range(12)]
+RARE = [f"job {k}" for k in range(120)]
 
 
 @pytest.mark.parametrize("learner", ["logistic", "boosting"])
 @pytest.mark.parametrize("switch", [0.5, dict.fromkeys(RARE, 0.5)])
 def test_rare_categories_that_a_fold_or_the_audited_rows_lack(learner, switch):
     X, y = people()
-    X["job"] = [*RARE, *["clerk", "cook"] * 294]
+    X["job"] = [*RARE, *["clerk", "cook"] * 240]
     threat = threat_of({"job": {"switch": switch}})
     policy = fitted(threat, gp.Check("proof", ["job"], forge=1), X, y, learner)
-    rest, jobs = X[12:100], RARE if isinstance(switch, dict) else X["job"].unique()
+    rest, jobs = X[120:200], RARE if isinstance(switch, dict) else X["job"].unique()
     can = np.any([forged_in(policy, rest.assign(job=job)) for job in [rest["job"], *jobs]], axis=0)
     assert (np.isfinite(gp.best_response(policy, rest, threat).price) == can).all()
 

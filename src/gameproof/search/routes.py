@@ -14,7 +14,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from gameproof._util.errors import InputError, NotExact
-from gameproof.data.table import Array, Table
+from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.models.routes import ACCEPTED, REJECTED, Routes, Scored, route_of
 from gameproof.search.attacks import Attacks, Checked, Move, Reach
@@ -54,6 +54,8 @@ class RoutedSearch(Search):
         self.routes = routes = cast(Routes[Scored], model.form.score)
         self._boundary = model.form.boundary
         _require_own_terms(model, threat)
+        if any(check.forge is not None for check, _ in routes.checks):
+            table = _with_categories(table, model)
 
         def search(stage: object, threat: Threat) -> Search:
             reader = Model(stage, table, threat)
@@ -227,6 +229,17 @@ def _require_own_terms(model: Model, threat: Threat) -> None:
             f"The policy favors {model.classifier.threat_.favorable!r}, but the threat says that "
             f"people want {threat.favorable!r}. Correct the threat's 'favorable'."
         )
+
+
+def _with_categories(table: Table, model: Model) -> Table:
+    """A check's model may drop a verified column's rare categories, but a forger can claim them."""
+    context = table.context or Context({}, None, None)
+    categories = {
+        name: list(dict.fromkeys([*table.categories(name), *known]))
+        for name, known in model.classifier.categories_.items()
+        if name in table.names
+    }
+    return table.with_context(replace(context, categories=context.categories | categories))
 
 
 def _open(prices: Array) -> Array:
