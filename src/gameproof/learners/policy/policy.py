@@ -1,5 +1,6 @@
 """The estimator that accepts, checks or rejects."""
 
+import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from pydantic import Field, StrictInt, StrictStr
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gameproof._util.errors import InputError, quoted, suggestion
+from gameproof._util.errors import DataWarning, InputError, quoted, suggestion
 from gameproof._util.schema import Content, Schema, validated
 from gameproof.data.dataset import Dataset
 from gameproof.data.inputs import map_rows
@@ -24,7 +25,10 @@ from gameproof.learners.policy.training import FRONTIER, Trainer
 from gameproof.learners.serialization import kind_of, model_from_dict, model_to_dict, name_of
 from gameproof.learners.state import Items, Share, Weight
 from gameproof.learners.unfamiliar import warn_of_damage
+from gameproof.models.model import Model
 from gameproof.models.routes import ACCEPTED, Routes, route_of
+from gameproof.search.response import response_of
+from gameproof.search.routes import search_for
 from gameproof.threat.checks import Check, Limits, checks_from_dict, checks_to_dict, require_usable
 from gameproof.threat.costs import Cost
 from gameproof.threat.datasets import left_out_columns, with_context
@@ -33,6 +37,7 @@ from gameproof.threat.threat import Label, Threat
 from gameproof.threat.threat_file import read_threat_file
 
 _DEFAULT_LEARNERS = "logistic", "cutoff"  # between them, they take every cost
+_GAMED_ROWS, _GAMED_STEPS = 500, 100
 _ANSWERS = {"decision": str, "check": "string", "score": float, "risk": float, "reasons": object}
 
 
@@ -198,7 +203,6 @@ class Policy(StrategicClassifier):
         require_usable(self.checks, self.threat, table)
         require_fixed_stakes(table, self.threat, self.threat.features(table))
         self._fit(data)
-        self._is_fitted = True
         return self
 
     def _fit(self, data: Dataset) -> None:
@@ -210,15 +214,37 @@ class Policy(StrategicClassifier):
         if table.has_names and threat.goes_by_name():  # positions shift as columns are left out
             checks = [replace(each, verifies=each.columns(table, features)) for each in checks]
         trainer = Trainer(self.unfitted_learner(), threat, checks, limits, self.random_state)
-        routes, risk, frontier = trainer.train(data)
+        routes, held_out, thresholds, frontier = trainer.train(data)
         read = {name for model in _models_of(routes) for name in model.features_}
         self._start(data.classes, table.names[table.names.isin(read)], table.has_names)
-        self.routes_, self._risk, self.frontier_ = routes, risk, frontier
+        self.routes_, self.frontier_, self._is_fitted = routes, frontier, True
         self.left_out_, self.survey_ = routes.first.left_out_, routes.first.survey_
         self.followers_ = routes.first.followers_
         for _, model in routes.checks:  # a forger moves followers that it had no cause to look for
             model.survey_ = self.survey_
         self._row = typical_row(data, self._features, self.categories_, threat.text_columns())
+        self._risk = Risk.of(held_out, thresholds, self._gamed_scores(data))
+
+    def _gamed_scores(self, data: Dataset) -> Array:
+        """Shape (n_models, n_moves): the scores of some rows once they have gamed their way in.
+
+        A share below 1 is a forecast, which `risk` allows for. A share of 1 is only the worst case.
+        """
+        threat, none = self.threat_, np.zeros((len(self._models), 0))
+        if not 0 < threat.share < 1:
+            return none
+        sample = data.sample(_GAMED_ROWS)
+        rows, gains = threat.players(sample)
+        if not len(rows):
+            return none
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
+            model = Model(self, sample.table, threat)
+            search = search_for(model, sample.table, threat, _GAMED_STEPS).among(rows)
+            response = response_of(search, gains, gains)
+        if not response.moved.any():
+            return none
+        moved = Table.of(response.X).take(np.flatnonzero(response.moved))
+        return np.array([each.acceptance_score(moved) for each in self._models])
 
     def _in_order(self) -> list[Check]:
         """The cheapest first, and of equally dear ones that which asks for least."""

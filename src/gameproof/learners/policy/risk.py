@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from gameproof.data.table import Array
-from gameproof.learners.policy.thresholds import FAR, VETO, HeldOut
+from gameproof.learners.policy.thresholds import VETO, HeldOut
 
 _KNOTS = np.array([0, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1])  # quantiles of the scores
 _ROWS_PER_KNOT = 25  # of the rarer class
-_BUNCH = 0.01  # how far above a threshold those who game are taken to land
+_BUNCH = 0.01  # those who game land this close above a threshold
 
 
 class Risk(NamedTuple):
@@ -21,15 +21,18 @@ class Risk(NamedTuple):
     heights: list[Array]
 
     @classmethod
-    def of(cls, rows: HeldOut, thresholds: Array, models: int) -> "Risk":
-        """Fitted on the first so many `models`, for scores that count from the `thresholds`."""
+    def of(cls, rows: HeldOut, thresholds: Array, gamed: Array) -> "Risk":
+        """For scores that count from the `thresholds`.
+
+        `gamed`, of shape (n_models, n_moves), holds those of some people who have gamed their way
+        in. They stand for all who would, and there may be none.
+        """
         from sklearn.linear_model import LogisticRegression  # slow to load
 
-        scores, cheats, weights = _population(rows, thresholds)
-        scores = scores[:models] - thresholds[:models, None]
+        scores, cheats, weights = _population(rows, thresholds, gamed)
         count = np.clip(np.bincount(cheats).min() // _ROWS_PER_KNOT, 2, len(_KNOTS))
         levels = _KNOTS[np.linspace(0, len(_KNOTS) - 1, count).round().astype(int)]
-        steps = [-1e-6, 0, _BUNCH, 1.01 * _BUNCH] if len(cheats) > len(rows.share) else []
+        steps = [-1e-6, 0, _BUNCH, 1.01 * _BUNCH] if gamed.size else []
         knots = [np.unique([*np.quantile(each, levels), *steps]) for each in scores]
         # One ramp between each two knots, so the penalty falls on the rise between them.
         ramps = [
@@ -51,20 +54,13 @@ class Risk(NamedTuple):
         return np.asarray(expit(self.intercept + sum(terms)))
 
 
-def _population(rows: HeldOut, thresholds: Array) -> tuple[Array, Array, Array]:
-    """The scores that the policy will meet, who cheats, and the weights.
-
-    A share below 1 is a forecast, so those who game are added, a little above the thresholds that
-    they can reach. A share of 1 is the worst case, and the rows are taken as they are.
-    """
-    cuts = thresholds[:, None]
-    is_in = (rows.honest[:VETO] >= cuts[:VETO]).any(axis=0) & (rows.honest[VETO] >= cuts[VETO])
-    can = (rows.best[:VETO] >= cuts[:VETO]).any(axis=0)
-    moving = np.flatnonzero(can & ~is_in & (rows.share > 0) & (rows.share < 1))
-    honest, best = rows.honest[:, moving], np.minimum(rows.best[:, moving], FAR)
-    aims = cuts + np.linspace(0, _BUNCH, len(moving))
-    gamed = np.where((honest < cuts) & (best >= cuts), np.minimum(aims, best), honest)
+def _population(rows: HeldOut, thresholds: Array, gamed: Array) -> tuple[Array, Array, Array]:
+    """The scores that the policy will meet, who cheats, and the weights."""
+    honest, best = (scores - thresholds[:, None] for scores in (rows.honest, rows.best))
+    is_in = (honest[:VETO] >= 0).any(axis=0) & (honest[VETO] >= 0)
+    moving = np.flatnonzero((best[:VETO] >= 0).any(axis=0) & ~is_in & bool(gamed.size))
     weights, moved = rows.weights.copy(), (rows.weights * rows.share)[moving]
     weights[moving] -= moved
+    landed = gamed[:, np.arange(len(moving)) % max(gamed.shape[1], 1)]
     cheats = ~np.append(rows.deserving, rows.deserving[moving])
-    return np.hstack([rows.honest, gamed]), cheats, np.append(weights, moved)
+    return np.hstack([honest[: len(gamed)], landed]), cheats, np.append(weights, moved)

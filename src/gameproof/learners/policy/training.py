@@ -14,7 +14,6 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.linear import LinearLearner
-from gameproof.learners.policy.risk import Risk
 from gameproof.learners.policy.thresholds import FAR, VETO, HeldOut, Tuner, allowance
 from gameproof.learners.splitting import folds
 from gameproof.models.model import Model
@@ -36,7 +35,8 @@ _STEPS, _TRIES = 30, 100  # of a search and a probe for a row's best score, whic
 
 class Trained(NamedTuple):
     routes: Routes[StrategicClassifier]
-    risk: Risk
+    held_out: HeldOut
+    thresholds: Array
     frontier: pd.DataFrame
 
 
@@ -98,8 +98,7 @@ class Trainer:
             tuple(zip(self.checks, shifted[1:count], strict=True)),
             shifted[count] if shifted[count:] and thresholds[VETO] > -FAR else None,
         )
-        used = count + (routes.veto is not None)
-        return Trained(routes, Risk.of(tuner.rows, thresholds, used), _frontier(tuner))
+        return Trained(routes, tuner.rows, thresholds, _frontier(tuner))
 
     def _candidates(self, data: Dataset, train: Dataset, test: Dataset) -> list[list[_Stage]]:
         """The stages of each design to try. `train` and `test` serve to find their tilts."""
