@@ -30,7 +30,7 @@ from gameproof.evaluation.groups import groups_in
 from gameproof.evaluation.plain_values import plain
 from gameproof.evaluation.result import Audit
 from gameproof.evaluation.verdict import Verdict, crossing, judge
-from gameproof.evaluation.worth import Worth, keep_fold
+from gameproof.evaluation.worth import Worth, gain, keep_fold
 from gameproof.learners.policy import Policy
 from gameproof.learners.splitting import (
     Split,
@@ -281,9 +281,12 @@ def compare(
         audits["current"].notes[:0] = notes_on(own, limit, cuts)
         if limit and not moves and audits["current"].deserving_rejected["nobody"] > limit:
             barred.append("current")
-    verdict = judge(audits, [rows for _, rows in trials["hardened"]], barred)
+    tests, measured = [rows for _, rows in trials["hardened"]], None
+    verdict = judge(audits, tests, barred)
+    if policy is not None and len(policy.checks) == 1:
+        measured = gain(audits["hardened"], audits["unchecked"], tests)
     hardened = within(policy, estimator, threat)
-    worth = Worth(hardened, threat, samples, list(audits["plain"].gamed))
+    worth = Worth(hardened, threat, samples, list(audits["plain"].gamed), measured)
     return Comparison(audits, name_of(estimator), method, choice, hardened, verdict, worth)
 
 

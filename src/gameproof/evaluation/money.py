@@ -41,7 +41,8 @@ def summed_charges(rows: PerRow, data: Dataset) -> Sums:
     # All mistakes of a kind cost the same, and counting them is much quicker.
     stakes = cast(Mapping[str, float], data.target.stakes)
     units, wrong = [stakes[each] for each in MISTAKES], _mistakes(rows, deserving, rows.may_get_in)
-    sums = {name: by_class(mask, deserving, weights) * units for name, mask in wrong.items()}
+    with np.errstate(over="ignore"):  # stakes near the largest number still give an accuracy
+        sums = {name: by_class(mask, deserving, weights) * units for name, mask in wrong.items()}
     return sums | dict.fromkeys(_CHECKS, np.zeros(2))
 
 

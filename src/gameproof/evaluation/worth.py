@@ -42,7 +42,8 @@ class Worth:
     """The table of `Comparison.worth`, which is worked out when it is first asked for.
 
     `estimator` is the unfitted hardened model, and `folds` are pairs of training and test rows in
-    memory. If many columns have a price, those come first that lead `gamed`.
+    memory. If many columns have a price, those come first that lead `gamed`. `measured` is the
+    `gain` of a policy's only check, which its comparison has already shown.
     """
 
     def __init__(
@@ -51,7 +52,9 @@ class Worth:
         threat: Threat,
         folds: list[tuple[Dataset, Dataset]],
         gamed: list[Hashable],
+        measured: list[float] | None = None,
     ) -> None:
+        self._measured = measured
         self._threat, self._folds, self._gamed = deepcopy(threat), folds, gamed
         self._policy = clone(estimator) if isinstance(estimator, Policy) else None
         learner = estimator if self._policy is None else self._policy.unfitted_learner()
@@ -74,8 +77,10 @@ class Worth:
                     frame, how = self._of_columns()
         except InputError as refusal:  # the hardened learner may take what the logistic one cannot
             return nothing, f"It could not be measured with the logistic learner. {refusal}"
-        tested = sum(test.size for _, test in self._folds)
-        how += f" Measured on {tested:,} held-out rows, after retraining with the logistic learner."
+        if self._measured is None:
+            tested = sum(test.size for _, test in self._folds)
+            how += f" Measured on {tested:,} held-out rows,"
+            how += " after retraining with the logistic learner."
         return frame.sort_values("alone", ascending=False, kind="stable"), how
 
     def __getstate__(self) -> dict[str, object]:
@@ -91,8 +96,9 @@ class Worth:
         with progress("Weighing each check", len(checks)) as advance:
             for check in checks:
                 one = frozenset([check.name])
-                alone = self._gain(having(one), having(frozenset()))
-                lines[check.name] = alone + self._gain(having(every), having(every - one))
+                alone = self._measured or self._gain(having(one), having(frozenset()))
+                beside = self._measured or self._gain(having(every), having(every - one))
+                lines[check.name] = alone + beside
                 advance(1)
         frame = pd.DataFrame(list(lines.values()), pd.Index(lines, name="check"), _ALONE + _BESIDE)
         return frame, "Each check is used within the policy's limits, and its cost is taken off."
@@ -127,5 +133,10 @@ class Worth:
         return audit_each(pairs, threat, in_full=True)
 
     def _gain(self, after: Audit, before: Audit) -> list[float]:
-        stopped = after.cheaters_stopped["cheaters"] - before.cheaters_stopped["cheaters"]
-        return [*lead_of(after, before, [test for _, test in self._folds]), stopped]
+        return gain(after, before, [test for _, test in self._folds])
+
+
+def gain(after: Audit, before: Audit, tests: list[Dataset]) -> list[float]:
+    """The lead of `after` on the same `tests`, its margin, and the rise in cheaters stopped."""
+    stopped = after.cheaters_stopped["cheaters"] - before.cheaters_stopped["cheaters"]
+    return [*lead_of(after, before, tests), stopped]
