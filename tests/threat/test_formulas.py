@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -104,9 +104,12 @@ def test_names(text, names, inputs):
 @example(["", "a"])
 @example(["`a b`", "a b"])
 @example([" ", "-"])
+@example(["", " `"])
 @example([0, ("a", 1)])
 def test_every_name_is_read_back_as_it_is_spelt(names):
     first, second = names
+    # A table's own names are matched first, so "(a)" cannot mean a beside a column "a)".
+    assume(not any(spelt(one) == one and one in other for one, other in (names, names[::-1])))
     formula = Formula.parse(f"({spelt(first)}) - 2 * {spelt(second)}", names)
     cells = {first: Interval.of(np.array([7.0])), second: Interval.of(np.array([3.0]))}
     for each in (formula, pickle.loads(pickle.dumps(formula))):

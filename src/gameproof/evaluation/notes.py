@@ -56,7 +56,7 @@ class Findings:
         model, table, changeable = search.model, search.table, search.changeable
         read, dropped = search.read_followers, getattr(model.classifier, "followers_", {})
         left_out, formulas = getattr(model.classifier, "left_out_", {}), search.followers.formulas
-        moving = changeable.append(pd.Index(read.names))
+        moving = pd.Index([*changeable, *read.names]) if read.names else changeable
         unchangeable = model.features.difference(moving, sort=False).tolist()
         used = [*model.features, *read.columns, *dropped]
         empty = empty_columns(table) if table.is_frame else []

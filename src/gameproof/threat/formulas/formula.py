@@ -167,7 +167,7 @@ class _Reader:
         self._placeholders: dict[str, Hashable] = {}
         present = {str(name): name for name in names if str(name).replace("`", "``") in text}
         odd = [n for n in present.values() if isinstance(n, str) and not _is_plain(n)]
-        odd = [name for name in odd if not _SIGNS.fullmatch(name)]
+        odd = [name for name in odd if not _SIGNS.fullmatch(name.partition("`")[0])]
         choices = "|".join(map(re.escape, sorted(odd, key=len, reverse=True))) or "(?!)"
 
         def placeholder(match: re.Match[str]) -> str:
