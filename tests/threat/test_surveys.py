@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
+from gameproof.threat.followers.relations import Relation
+from gameproof.threat.followers.survey import Survey
 
 PRICES = {name: {"up": 1.0, "down": 1.0} for name in ("a", "b")}
 
@@ -21,13 +23,27 @@ def rows(count, seed, tie=None):
 @pytest.mark.parametrize(
     ("trained_on", "tie", "follows"),
     [
-        (1000, ("b", "lookup"), False),
+        (1000, ("b", "lookup"), True),
         (200, ("b", "lookup"), True),
         (1000, ("c", "lookup"), True),
         (1000, ("b", "formula"), True),
     ],
 )
-def test_only_more_training_rows_overrule_a_lookup_of_a_priced_column(trained_on, tie, follows):
+def test_a_tie_that_training_never_saw_counts(trained_on, tie, follows):
     threat = gp.Threat(gp.FeatureCost(PRICES), favorable=True, gain=2)
     model = gp.StrategicLogisticRegression(threat).fit(*rows(trained_on, 1))
     assert bool(gp.audit(model, *rows(600, 2, tie), threat).followers) == follows
+
+
+def test_a_tie_that_training_read_otherwise_is_doubtful():
+    threat = gp.Threat(gp.FeatureCost(PRICES), favorable=True, gain=2)
+    model = gp.StrategicLogisticRegression(threat).fit(*rows(1000, 1))
+    audited = rows(600, 2, ("b", "lookup"))
+    undisputed = gp.audit(model, *audited, threat)
+    weak = Relation(frozenset("bc"), {"b": "lookup(c)"}, doubtful=("b",))
+    model.survey_ = Survey([weak], 1000)
+    result = gp.audit(model, *audited, threat)
+    assert (result.followers, result.doubtful) == ({}, ["b"])
+    assert result.floor_if_doubtful == undisputed.floor < result.floor
+    model.survey_ = Survey([weak], 200)
+    assert gp.audit(model, *audited, threat).floor == undisputed.floor

@@ -166,7 +166,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
                 }
                 for each in self.survey_.relations
             ],
-            "surveyed": (self.survey_.rows, self.survey_.columns),
+            "surveyed": self.survey_.rows,
             "fingerprint": self._fingerprint,
             "fitted": self._get_fitted(),
         }
@@ -193,7 +193,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             )
             for r in shared.relations
         ]
-        self.survey_ = Survey(relations, shared.surveyed[0], list(shared.surveyed[1]))
+        self.survey_ = Survey(relations, shared.surveyed)
         self._set_fitted(shared.fitted)
         self._fingerprint, self._is_fitted = shared.fingerprint, True
         return self

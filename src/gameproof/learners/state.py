@@ -39,7 +39,7 @@ class SharedState(Schema):
     left_out: Items[tuple[Name, StrictStr]] = Field(default_factory=list)
     followers: Items[tuple[Name, StrictStr]] = Field(default_factory=list)
     relations: Items[_Relation] = Field(default_factory=list)
-    surveyed: tuple[Count, Items[Name]] = (0, [])  # the rows and columns that showed those
+    surveyed: Count = 0  # the rows that showed those
     fingerprint: tuple[Count, Count] | None = None  # of the training rows
     fitted: Content  # the learner's own
 

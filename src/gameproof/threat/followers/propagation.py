@@ -88,7 +88,9 @@ class _Propagation:
         count = len(self.members)
         for place, relation in enumerate(relations):
             ways = self._ways(relation, place)
-            sure = [n for n in ways if n not in relation.doubtful or self.trust_doubts]
+            # Just those that are listed as doubtful: a priced column's weak ties never are.
+            trusted = [n for n in ways if self.trust_doubts and n not in self.prices]
+            sure = [n for n in ways if n not in relation.doubtful or n in trusted]
             # If the likeliest columns are those that people set, the next one gives way.
             if not sure and set(relation.formulas).difference(relation.doubtful, self.never):
                 sure = [n for n in ways if n not in self.prices][:1]

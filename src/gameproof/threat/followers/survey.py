@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from threading import Lock
 from typing import NamedTuple
@@ -22,14 +23,13 @@ from gameproof.threat.threat import Threat
 
 
 class Survey(NamedTuple):
-    """The `relations` that were found among these `columns`, on so many `rows`."""
+    """The `relations` that were found on so many `rows`."""
 
     relations: list[Relation]
     rows: int
-    columns: list[Hashable]
 
 
-NO_SURVEY = Survey([], 0, [])
+NO_SURVEY = Survey([], 0)
 
 # A fit, its audit and each of their folds bring the same rows, so results are kept by content.
 _KEPT = 16
@@ -84,25 +84,33 @@ def _surveyed(
     rows = evidence(table, threat)
     coded = [name for name, price in moves.prices.items() if price.switch is not None]
     found = relations_in(rows, threat, coded)
-    if learned.rows >= len(rows):
-        found = [each for each in found if not _is_overruled(each, learned, moves.prices)]
-    relations = [*found, *(each for each in learned.relations if not _is_among(each, found))]
-    survey = Survey(relations, len(rows), rows.names.tolist())
-    return propagate(threat, rows, moves, relations, trust_doubts), survey
+
+    def following(found: list[Relation]) -> tuple[Followers, Survey]:
+        relations = [*found, *(each for each in learned.relations if not _is_among(each, found))]
+        survey = Survey(relations, len(rows))
+        return propagate(threat, rows, moves, relations, trust_doubts), survey
+
+    followers, survey = following(found)
+    agreed = [each for each in found if not _is_disputed(each, learned, moves.prices)]
+    if trust_doubts or learned.rows < len(rows) or len(agreed) == len(found):
+        return followers, survey
+    sure, survey = following(agreed)
+    disputed = [each for each in followers.members if each.name not in sure.names]
+    return replace(sure, doubtful=[*sure.doubtful, *disputed]), survey
 
 
-def _is_overruled(relation: Relation, learned: Survey, priced: Collection[Hashable]) -> bool:
-    """Whether it is only another sample's reading of how priced columns hang together.
+def _is_disputed(relation: Relation, learned: Survey, priced: Collection[Hashable]) -> bool:
+    """Whether training read the ties of the same priced columns otherwise.
 
-    That is so if training saw the same columns related, or if no formula backs it.
+    It did if it related just these columns, or, against a mere lookup, tied its column to others.
     """
     texts = relation.formulas
-    if not texts or not (relation.columns <= set(learned.columns) and texts.keys() <= set(priced)):
+    if not texts or not texts.keys() <= set(priced):
         return False
+    if all(text.startswith("lookup(") for text in texts.values()):
+        return texts.keys() <= {name for each in learned.relations for name in each.columns}
     known = (each for each in learned.relations if len(each.doubtful) < len(each.formulas))
-    return all(text.startswith("lookup(") for text in texts.values()) or any(
-        each.columns == relation.columns for each in known
-    )
+    return any(each.columns == relation.columns for each in known)
 
 
 def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:
