@@ -131,10 +131,14 @@ class Dataset:
         return weights if relative is None else weights * relative
 
     @property
+    def counts(self) -> Array:
+        """Shape (rows,): the sample weights, which are 1 if there are none."""
+        return np.ones(self.size) if self.sample_weight is None else self.sample_weight
+
+    @property
     def fractions(self) -> Array:
         """Shape (rows,): sample weights without stakes, which sum to 1 over all partitions."""
-        weights = np.ones(self.size) if self.sample_weight is None else self.sample_weight
-        return weights / sum(self.parent_totals or self.totals)
+        return self.counts / sum(self.parent_totals or self.totals)
 
     @property
     def signed_weights(self) -> Array:

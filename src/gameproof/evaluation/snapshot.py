@@ -79,7 +79,7 @@ class Trial:
     def sampled(self, size: int) -> "Trial":
         """About `size` rows, weighted back to all. Half are of each class, if it has enough."""
         data, random = self.data, np.random.default_rng(0)
-        counts = np.ones(data.size) if data.sample_weight is None else data.sample_weight
+        counts = data.counts
         classes = [np.flatnonzero((data.deserving == side) & (counts > 0)) for side in (0, 1)]
         weights = np.zeros(data.size)
         for rows, others, total in zip(classes, classes[::-1], data.totals, strict=True):

@@ -87,11 +87,10 @@ class Tuner:
         most = self.limits.max_checked
         top = 1.0 if most is None else min(most + (self.limits.max_rejected or 0.5), 1)
         chosen = min(self._tried(top, self._most_checked), key=lambda t: float(self.at(t).loss))
-        swept = [*range(len(chosen) - 1), *[VETO][: self._sweeps_veto]]
-        for model in swept[:: -1 if self._sweeps_veto else 1] if len(swept) > 1 else []:
-            better = self._swept(chosen, model, self._most_checked)
-            chosen = chosen if better is None else better
-        return chosen
+        models = list(range(len(chosen) - 1))
+        if self._sweeps_veto:
+            models = [VETO, *reversed(models)]
+        return self._improved(chosen, models, self._most_checked)
 
     def frontier(self) -> list[Outcome]:
         """What the policy could do with fewer or more checks, at its limit on rejections."""
@@ -111,13 +110,19 @@ class Tuner:
         for start[ACCEPTED] in np.unique(grid[places.astype(int)]) if checks else []:
             found = []
             for first in checks:  # the one that is set first may use up the limits
-                tried = self._swept(start, first, most_checked)
-                for model in [*checks[first:], *checks[:first]] if len(checks) > 1 else []:
-                    better = None if tried is None else self._swept(tried, model, most_checked)
-                    tried = tried if better is None else better
-                found += [] if tried is None else [tried]
+                if (tried := self._swept(start, first, most_checked)) is not None:
+                    others = [*checks[first:], *checks[:first]]
+                    found.append(self._improved(tried, others, most_checked))
             if found:
                 yield min(found, key=lambda each: float(self.at(each).loss) if found[1:] else 0)
+
+    def _improved(self, thresholds: Array, models: list[int], most_checked: float) -> Array:
+        """After a sweep of each of these models in turn. A single one has just had its sweep."""
+        if len(models) > 1:
+            for model in models:
+                if (better := self._swept(thresholds, model, most_checked)) is not None:
+                    thresholds = better
+        return thresholds
 
     def _swept(self, thresholds: Array, model: int, most_checked: float) -> Array | None:
         """With the best threshold for one model, or None if none keeps the limits.

@@ -83,7 +83,7 @@ class Trainer:
                 "different rows, or people, of each class."
             )
         splits = [(train, self._sampled(test)) for train, test in splits]
-        weights = np.concatenate([_weights(test)[test.deserving] for _, test in splits])
+        weights = np.concatenate([test.counts[test.deserving] for _, test in splits])
         allowance(self.limits.max_rejected, weights, "max_rejected")  # before the work, if too few
         candidates = self._candidates(data, *splits[0])
         designs = [self._design(each, splits, refits) for each in candidates]
@@ -131,7 +131,7 @@ class Trainer:
             return _Stage(threat)
         pilot = self._fitted(_Stage(threat), train, is_trial=True)
         scores = pilot.acceptance_score(test.table)[test.deserving]
-        weights = _weights(test)[test.deserving]
+        weights = test.counts[test.deserving]
         score = float(np.quantile(scores, limit, weights=weights, method="inverted_cdf"))
         return _Stage(threat, math.exp(min(max(-score, 0), _LARGEST_TILT)))
 
@@ -205,7 +205,7 @@ class Trainer:
                 raise_to(best, route, self.threat, gains - check.forge)
             if check.cost:
                 raise_to(claimed, route, self.threat, gains)
-        weights = _weights(data)
+        weights = data.counts
         # Without money, a mistake's weight in accuracy stands for it.
         stakes = data.money
         if stakes is None:
@@ -253,10 +253,6 @@ def _frontier(tuner: Tuner) -> pd.DataFrame:
     frame = pd.DataFrame(sorted(points), columns=FRONTIER, dtype=float)
     stopped = frame["cheaters_stopped"]
     return frame[stopped > stopped.cummax().shift(fill_value=-1)].reset_index(drop=True)
-
-
-def _weights(data: Dataset) -> Array:
-    return np.ones(data.size) if data.sample_weight is None else data.sample_weight
 
 
 def _with_share(threat: Threat, share: float) -> Threat:
