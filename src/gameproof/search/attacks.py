@@ -83,6 +83,16 @@ class Reach(NamedTuple):
     high: Array
 
 
+class Climb(NamedTuple):
+    """Bounds on each row's best affordable score, and the moves that reach the lower one.
+
+    The moves are not confirmed. A search that ends on the limit of a price may not afford them.
+    """
+
+    reach: Reach
+    moves: list[Move]
+
+
 @dataclass(frozen=True)
 class Standing:
     """Who is accepted. For the `rejected` rows: the score they lack, and the rounding in it."""

@@ -10,11 +10,11 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Faces, Linear
 from gameproof.models.model import Model
 from gameproof.search.actions import RowRules
-from gameproof.search.attacks import Attacks, Reach
+from gameproof.search.attacks import Attacks, Climb, Reach
 from gameproof.search.claims import claim_attacks, claim_reach
-from gameproof.search.forests import ForestSearch, forest_attacks, forest_reach
+from gameproof.search.forests import ForestSearch, forest_attacks, forest_climb
 from gameproof.search.polyhedra import polyhedron_attacks
-from gameproof.search.priced import priced_attacks, priced_reach
+from gameproof.search.priced import priced_attacks, priced_climb
 from gameproof.search.shifts import shift_attacks, shift_reach
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.column import ColumnPrice
@@ -39,8 +39,7 @@ def exact_attacks(
         return claim_attacks(model, table, cost, limits)
     steps, score = model.form.steps, model.form.score
     if not isinstance(cost, Geometry | Halfspaces):
-        boxed = [name for name, own in bounds.items() if own.low is not None]
-        prices = {n: p if n in boxed else _as_encoded(model, n, p) for n, p in cost.prices.items()}
+        prices = _as_encoded(model, cost.prices, bounds)
         if isinstance(score, Linear):
             return priced_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
         search = ForestSearch(model, table, prices, bounds)
@@ -58,16 +57,33 @@ def exact_reach(
         return claim_reach(model, table, cost, gains)
     if isinstance(cost, Geometry | Halfspaces):
         return shift_reach(model, table, cost, gains)
-    prices = {name: _as_encoded(model, name, price) for name, price in cost.prices.items()}
+    return exact_climb(model, table, cost.prices, gains, most_nodes).reach
+
+
+def exact_climb(
+    model: Model,
+    table: Table,
+    prices: Mapping[Hashable, ColumnPrice],
+    gains: Array,
+    most_nodes: int | None,
+    bounds: Mapping[Hashable, RowRules] = MappingProxyType({}),
+) -> Climb:
+    """As `exact_reach` under per-column prices, with the moves."""
+    prices = _as_encoded(model, prices, bounds)
     if isinstance(model.form.score, Linear):
-        return priced_reach(model, table, prices, gains, most_nodes)
-    search = ForestSearch(model, table, prices, {}, np.arange(len(table)))
-    return forest_reach(search, gains, most_nodes)
+        return priced_climb(model, table, prices, bounds, gains, most_nodes)
+    search = ForestSearch(model, table, prices, bounds, np.arange(len(table)))
+    return forest_climb(search, gains, most_nodes)
 
 
-def _as_encoded(model: Model, name: Hashable, price: ColumnPrice) -> ColumnPrice:
+def _as_encoded(
+    model: Model, prices: Mapping[Hashable, ColumnPrice], bounds: Mapping[Hashable, RowRules]
+) -> dict[Hashable, ColumnPrice]:
     """Flags or codes that can only be blanked are categories, if the model reads them so."""
-    only_blanks = not (price.slides or price.rewords) and math.isnan(price.fill)
-    if only_blanks and price.switch is None and name in model.categories:
-        return price.model_copy(update={"switch": {}, "integer": False})
-    return price
+    encoded = dict(prices)
+    for name, price in prices.items():
+        only_blanks = not (price.slides or price.rewords) and math.isnan(price.fill)
+        is_boxed = name in bounds and bounds[name].low is not None
+        if only_blanks and not is_boxed and price.switch is None and name in model.categories:
+            encoded[name] = price.model_copy(update={"switch": {}, "integer": False})
+    return encoded

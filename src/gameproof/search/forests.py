@@ -15,7 +15,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model
 from gameproof.search.actions import ActionSet, RowRules, model_actions
-from gameproof.search.attacks import Attacks, Plan, Reach, Standing, confirmed
+from gameproof.search.attacks import Attacks, Climb, Plan, Reach, Standing, confirmed
 from gameproof.search.tree_grid import Crossings, grid_of
 from gameproof.search.tree_search import search_rows
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
@@ -136,12 +136,14 @@ def _layout(actions: ActionSet, may_be_empty: Array) -> Hashable:
     return tuple(layout)
 
 
-def forest_reach(search: ForestSearch, gains: Array, most_nodes: int | None) -> Reach:
+def forest_climb(search: ForestSearch, gains: Array, most_nodes: int | None) -> Climb:
     """For all of the search's rows. One whose search does not end has no upper bound."""
     effort, endless = most_nodes or MOST_NODES, np.full(len(gains), np.inf)
-    _, best, _, proven = search.run(np.arange(len(gains)), gains, endless, (effort, effort))
+    places = np.arange(len(gains))
+    after, best, _, proven = search.run(places, gains, endless, (effort, effort))
     # The climb ignores rises under 1e-9.
-    return Reach(best, np.where(proven, best + 1e-9 + search.trees.rounding, np.inf))
+    reach = Reach(best, np.where(proven, best + 1e-9 + search.trees.rounding, np.inf))
+    return Climb(reach, search.actions.moves(places, after))
 
 
 def forest_attacks(

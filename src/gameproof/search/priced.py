@@ -11,7 +11,7 @@ from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.search.actions import ActionSet, RowRules, model_actions
-from gameproof.search.attacks import Attacks, Plan, Reach, confirmed
+from gameproof.search.attacks import Attacks, Climb, Move, Plan, Reach, confirmed
 from gameproof.search.linear import LinearModel
 from gameproof.search.vectorizers import word_actions
 from gameproof.search.words import Options, word_options
@@ -55,23 +55,30 @@ class _Knapsacks:
     def plan(self, places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         """The cheapest moves that raise each score by its need."""
         options, (after, _, price, proven) = self._solved(places, needs, aims, limits)
-        if not self.wording:
-            return Plan(price, proven, self.actions.moves(places, after))
         price += options.prices
+        best, moves, proven = self._first_by(price, places, options, after, proven)
+        return Plan(price[best], proven, moves)
+
+    def rises(self, budgets: Array) -> tuple[Array, list[Move], Array]:
+        """The most that each row's budget adds to its score, by what moves, and if it is proven."""
+        places, endless = np.arange(len(budgets)), np.full(len(budgets), np.inf)
+        options, (after, rises, _, proven) = self._solved(places, endless, endless, budgets)
+        rises += options.rises
+        best, moves, proven = self._first_by(-rises, places, options, after, proven)
+        return rises[best], moves, proven
+
+    def _first_by(
+        self, key: Array, places: Array, options: Options, after: Array, proven: Array
+    ) -> tuple[Array | slice, list[Move], Array]:
+        """Each row's option of the lowest key, its moves, and if all its options are proven."""
+        if not self.wording:
+            return slice(None), self.actions.moves(places, after), proven
         firsts = np.searchsorted(options.places, np.arange(len(places)))
-        best = np.lexsort((price, options.places))[firsts]
-        edits = options.edits[best] * np.isfinite(price[best])[:, None, None]
+        best = np.lexsort((key, options.places))[firsts]
+        edits = options.edits[best] * (key[best] < np.inf)[:, None, None]
         texts = [words.move(places, edits[:, column]) for column, words in enumerate(self.wording)]
         moves = self.actions.moves(places, after[:, best]) + texts
-        return Plan(price[best], np.logical_and.reduceat(proven, firsts), moves)
-
-    def rises(self, budgets: Array) -> tuple[Array, Array]:
-        """The most that each row's budget adds to its score, and whether that is proven."""
-        places, endless = np.arange(len(budgets)), np.full(len(budgets), np.inf)
-        options, (_, rises, _, proven) = self._solved(places, endless, endless, budgets)
-        firsts = np.searchsorted(options.places, places)
-        best = np.maximum.reduceat(options.rises + rises, firsts)
-        return best, np.logical_and.reduceat(proven, firsts)
+        return best, moves, np.logical_and.reduceat(proven, firsts)
 
     def _solved(
         self, places: Array, needs: Array, aims: Array, limits: Array
@@ -126,20 +133,22 @@ def priced_attacks(
     return attacks
 
 
-def priced_reach(
+def priced_climb(
     model: Model,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
+    bounds: Mapping[Hashable, RowRules],
     gains: Array,
     most_nodes: int | None,
-) -> Reach:
+) -> Climb:
     """Each row's best affordable score. One whose search does not end has no upper bound."""
-    rows, scores = np.arange(len(table)), model.scores(table)
-    knapsacks = _Knapsacks(_linear(model, table, prices), prices, {}, rows, PRICE_GAP, most_nodes)
-    most, proven = least, _ = knapsacks.rises(gains)
+    rows, scores, linear = np.arange(len(table)), model.scores(table), _linear(model, table, prices)
+    knapsacks = _Knapsacks(linear, prices, bounds, rows, PRICE_GAP, most_nodes)
+    most, moves, proven = least, _, _ = knapsacks.rises(gains)
     if knapsacks.savings.any():
-        most, proven = knapsacks.rises(gains + knapsacks.savings)
-    return Reach(scores + least, np.where(proven, scores + most * (1 + 2 * PRICE_GAP), np.inf))
+        most, _, proven = knapsacks.rises(gains + knapsacks.savings)
+    high = np.where(proven, scores + most * (1 + 2 * PRICE_GAP), np.inf)
+    return Climb(Reach(scores + least, high), moves)
 
 
 def _linear(model: Model, table: Table, prices: Mapping[Hashable, ColumnPrice]) -> LinearModel:
