@@ -19,6 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import gameproof as gp
+from gameproof.data.table import Table
+from gameproof.models.model import Model
+from gameproof.search.exact import exact_climb
 from tests.support.trees import (
     BOOSTED,
     GAIN,
@@ -31,6 +34,7 @@ from tests.support.trees import (
     applicants,
     assert_valid,
     enumerated_prices,
+    enumerated_scores,
     make,
     people,
     random_prices,
@@ -316,3 +320,19 @@ def test_a_search_limit_never_raises_the_floor():
         assert result.floor == low <= floor + 1e-12 <= high + 2e-12
         unproven.append(result.unproven)
     assert unproven[0] > unproven[-1]
+
+
+def test_a_climb_that_runs_out_of_steps_still_bounds_the_best_score():
+    X, y = people(0)
+    estimator, threat = make("lightgbm").fit(X, y), threat_of(PRICES)
+    X = applicants(X, 0)
+    table = Table.of(X)
+    model, prices = Model(estimator, table, threat), threat.bind(table, table.names).prices
+    best = enumerated_scores(lambda rows: estimator.predict(rows, raw_score=True), X, PRICES)
+    gaps = []
+    for steps in [1, 2, 3, 5, 8, 1000]:
+        low, high = exact_climb(model, table, prices, np.full(len(X), GAIN), steps).reach
+        assert (low <= best + 1e-9).all()
+        assert (best <= high).all()
+        gaps.append((high - low).sum())
+    assert np.inf > gaps[0] > gaps[3] > 1e-6 > gaps[-1]

@@ -120,8 +120,8 @@ def cell_choices(old, rule, cuts):
     return [pair for pair in pairs if pair[1] < GAIN]
 
 
-def enumerated_prices(accepts, X, prices, cuts):
-    """Each row's cheapest accepted combination of cells, found by trying them all."""
+def affordable_tries(X, prices, cuts):
+    """Every affordable combination of cells, with its row and its price."""
     tries = []
     for i, row in enumerate(X.to_dict("records")):
         cells = [cell_choices(row[c], prices.get(c, {}), cuts.get(c, HALVES)) for c in X]
@@ -129,7 +129,18 @@ def enumerated_prices(accepts, X, prices, cuts):
             values, paid = zip(*combination, strict=True)
             if sum(paid) < GAIN:
                 tries.append((i, sum(paid), *values))
-    tries = pd.DataFrame(tries, columns=["row", "price", *X])
+    return pd.DataFrame(tries, columns=["row", "price", *X])
+
+
+def enumerated_scores(scores, X, prices):
+    """Each row's best affordable score."""
+    tries = affordable_tries(X, prices, {})
+    return pd.Series(scores(tries[list(X)].astype(X.dtypes))).groupby(tries["row"]).max().to_numpy()
+
+
+def enumerated_prices(accepts, X, prices, cuts):
+    """Each row's cheapest accepted combination of cells, found by trying them all."""
+    tries = affordable_tries(X, prices, cuts)
     accepted = accepts(tries[list(X)].astype(X.dtypes))
     return tries["price"].where(accepted, np.inf).groupby(tries["row"]).min().to_numpy()
 

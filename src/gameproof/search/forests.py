@@ -137,12 +137,12 @@ def _layout(actions: ActionSet, may_be_empty: Array) -> Hashable:
 
 
 def forest_climb(search: ForestSearch, gains: Array, most_nodes: int | None) -> Climb:
-    """For all of the search's rows. One whose search does not end has no upper bound."""
+    """For all of the search's rows."""
     effort, endless = most_nodes or MOST_NODES, np.full(len(gains), np.inf)
     places = np.arange(len(gains))
-    after, best, _, proven = search.run(places, gains, endless, (effort, effort))
+    after, best, _, open_bound = search.run(places, gains, endless, (effort, effort))
     # The climb ignores rises under 1e-9.
-    reach = Reach(best, np.where(proven, best + 1e-9 + search.trees.rounding, np.inf))
+    reach = Reach(best, np.maximum(best + 1e-9, open_bound) + search.trees.rounding)
     return Climb(reach, search.actions.moves(places, after))
 
 
@@ -160,8 +160,8 @@ def forest_attacks(
     effort = most_nodes, most_nodes if with_moves else _POLISH_NODES
 
     def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
-        after, _, price, proven = search.run(places, limits, scores[places] + needs, effort)
-        return Plan(price, proven, search.actions.moves(places, after))
+        after, _, price, open_bound = search.run(places, limits, scores[places] + needs, effort)
+        return Plan(price, open_bound == -np.inf, search.actions.moves(places, after))
 
     standing = Standing(search.accepted, rejected, needs, tie)
     return confirmed(search.model, search.table, attacks, plan, standing, limits, overshoot=4)

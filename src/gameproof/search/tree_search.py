@@ -66,11 +66,13 @@ class _Work(NamedTuple):
     stack: Array
     trail: Array  # per move on a path: its node, side and the move before; then its prices
     trail_prices: Array
-    leaves: Array
-    leaf_rises: Array
+    keys: Array  # those of a column, direction and bin of price that one tree has, in order
+    leaf_rises: Array  # per key: the tree's best rise, and its dearest move
+    leaf_moves: Array
     rises: Array  # per column, direction and bin of price
     witnesses: Array
     table: Array
+    ceilings: Array  # per depth: no point from there down scores more
 
 
 @kernel()
@@ -86,8 +88,9 @@ def search_rows(
     most_nodes: int,
     polish_nodes: int,
 ) -> tuple[Array, Array, Array, Array]:
-    """Each row's cells after its best plan, the plan's score and price, and whether it is proven.
+    """Each row's cells after its best plan, the plan's score and price, and an open bound.
 
+    No point that the search left open scores above that bound. It is −∞ if the plan is proven.
     With a finite goal the plan is the cheapest that scores that much, and an infinite price means
     none; the search ends `polish_nodes` after the first. With an infinite goal it scores highest.
     Each row writes its `row_rules` for the `bounded` columns into `grid.rules`.
@@ -108,23 +111,25 @@ def search_rows(
         np.empty((size + 1, 2), np.int64),
         np.empty((size + 1, 3), np.int64),
         np.zeros((size + 1, 3)),
-        np.empty((size, 3), np.int64),
-        np.empty(size),
+        np.empty(width * 2 * _BINS, np.int64),
+        np.zeros(width * 2 * _BINS),
+        np.empty(width * 2 * _BINS, np.int64),
         np.zeros((width, 2, _BINS + 1)),
         np.empty((width, 2, _BINS + 1), np.int64),
         np.empty((width + 1, _BINS + 1)),
+        np.full(_MOST_DEPTH + 1, np.inf),
     )
     path = np.empty((_MOST_DEPTH, 8), np.int64)
     after = before.copy()
     scores, prices = np.empty(len(matrix)), np.empty(len(matrix))
-    proven = np.empty(len(matrix), np.bool_)
+    open_bounds = np.empty(len(matrix))
     for row in range(len(matrix)):
         budget = budgets[row] * (1 - TIE)
         apply_row_rules(grid.rules, bounded, row_rules, row)
         for column in range(width):
             _price_cells(grid, work, column, before[column, row], budget)
         trees, fixed = _prune(forest, grid, work, matrix, row)
-        scores[row], prices[row], proven[row] = _search(
+        scores[row], prices[row], open_bounds[row] = _search(
             forest,
             grid,
             work,
@@ -138,7 +143,7 @@ def search_rows(
             most_nodes,
             polish_nodes,
         )
-    return after, scores, prices, proven
+    return after, scores, prices, open_bounds
 
 
 @inner
@@ -337,25 +342,23 @@ def _survey(forest: Forest, grid: Grid, work: _Work, tree: int, left: float) -> 
             slides = not grid.rules[column, CATEGORICAL] and not work.state[column, _EMPTY_OK]
             slot = 2 * column + (slides and move % 2 != grid.low_side[move // 2])
             key = slot * _BINS + min(int(work.trail_prices[trail, 2] / left * _BINS), _BINS - 1)
-            rank = count
-            while rank and work.leaves[rank - 1, 0] > key:
-                work.leaves[rank, 0], work.leaves[rank, 1] = (
-                    work.leaves[rank - 1, 0],
-                    work.leaves[rank - 1, 1],
-                )
-                work.leaf_rises[rank] = work.leaf_rises[rank - 1]
-                rank -= 1
-            work.leaves[rank, 0], work.leaves[rank, 1], work.leaf_rises[rank] = key, move, rise
-            count += 1
+            if not work.leaf_rises[key]:  # keys are few, however many the leaves
+                rank = count
+                while rank and work.keys[rank - 1] > key:
+                    work.keys[rank] = work.keys[rank - 1]
+                    rank -= 1
+                work.keys[rank], count = key, count + 1
+            if rise > work.leaf_rises[key]:
+                work.leaf_rises[key], work.leaf_moves[key] = rise, move
     slot, reached = -1, 0.0
     for rank in range(count):
-        key = work.leaves[rank, 0]
+        key = work.keys[rank]
         slot, reached = key // _BINS, reached if key // _BINS == slot else 0.0
-        more = work.leaf_rises[rank] - reached
+        more, work.leaf_rises[key] = work.leaf_rises[key] - reached, 0.0
         if more > 0:
             where = (slot // 2, slot % 2, key % _BINS)
             if more > work.rises[where] / 2:
-                work.witnesses[where] = work.leaves[rank, 1]
+                work.witnesses[where] = work.leaf_moves[key]
             work.rises[where] += more
             reached += more
     return here, best
@@ -434,7 +437,7 @@ def _search(
     goal: float,
     most_nodes: int,
     polish_nodes: int,
-) -> tuple[float, float, bool]:
+) -> tuple[float, float, float]:
     """`path` holds, per depth, the node split, the side still to try (or −1) and the old state."""
     climbs, depth, steps = goal == math.inf, 0, 0
     best_score, best_price, goal = -math.inf, math.inf, -math.inf if goal == math.inf else goal
@@ -456,7 +459,8 @@ def _search(
                 for column in range(len(work.state)):
                     after[column, row] = work.value[work.state[column, _POINT]]
                 goal, budget = (score + 1e-9, budget) if climbs else (goal, spent * (1 - 1e-9))
-            if score >= goal or score + min(rise, shared) < goal:
+            work.ceilings[depth + 1] = min(work.ceilings[depth], score + min(rise, shared))
+            if score >= goal or work.ceilings[depth + 1] < goal:
                 move = -1
         if move >= 0:
             node, side = move // 2, move % 2
@@ -467,7 +471,7 @@ def _search(
             while True:
                 depth -= 1
                 if depth < 0:
-                    return best_score, best_price, True
+                    return best_score, best_price, -math.inf
                 node, side, column = path[depth, 0], path[depth, 1], grid.owner[path[depth, 0]]
                 for field in range(5):
                     work.state[column, field] = path[depth, 2 + field]
@@ -476,4 +480,8 @@ def _search(
             path[depth, 1] = -1
         depth += 1
         _restrict(grid, work, node, side, depth)
-    return best_score, best_price, False
+    # Ceilings fall with depth, so the first node that has a side still to try has the highest.
+    first = 0
+    while first < depth - 1 and path[first, 1] < 0:
+        first += 1
+    return best_score, best_price, work.ceilings[min(first + 1, depth)]
