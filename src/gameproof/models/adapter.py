@@ -29,8 +29,12 @@ class ClassifierAdapter:
         """The categories that it stores, by input column, for typing a table that has no types."""
         return {}
 
+    def as_classifier(self, model: BaseEstimator) -> BaseEstimator:
+        """The library's object with the methods of a scikit-learn classifier. It stays as it is."""
+        return model
+
     def from_file(self, model: BaseEstimator) -> BaseEstimator:
-        """An object from a file as a scikit-learn classifier. Damage in it should fail here."""
+        """The object that a file held, as it was before saving. Damage in it should fail here."""
         return model
 
 
@@ -67,7 +71,7 @@ def category_columns(X: Inputs, expected: int) -> list[int]:
 
 
 def require_objective(found: str, *binary: str) -> None:
-    """For a booster from a file, which has no `predict` for classes of its own."""
+    """For a booster, which has no `predict` for classes of its own."""
     if found not in binary:
         raise InputError(
             f"Only a model that gives the probability of one of two classes can be audited, and "

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, listing
 from gameproof.models.adapter import ClassifierAdapter
+from gameproof.models.layers import as_classifier
 from gameproof.models.registry import adapter_of
 
 Format: TypeAlias = Literal["LightGBM", "XGBoost", "skops", "pickle"]
@@ -161,7 +162,8 @@ _READERS: dict[Format, Callable[[Path], object]] = {
 
 
 def _classifier(loaded: object) -> BaseEstimator:
-    model = (adapter_of(loaded, ClassifierAdapter) or ClassifierAdapter()).from_file(loaded)
+    adapter = adapter_of(loaded, ClassifierAdapter) or ClassifierAdapter()
+    model = as_classifier(adapter.from_file(loaded))
     if not (hasattr(model, "predict") and hasattr(model, "classes_")):
         name = type(model).__name__
         raise InputError(f"The file holds a {name}, which is not a fitted classifier.")

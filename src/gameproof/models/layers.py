@@ -19,7 +19,7 @@ class Layers:
     def __init__(self, estimator: Any) -> None:
         self.transformers: list[BaseEstimator] = []
         self._wrappers: list[tuple[BaseEstimator, WrapperAdapter]] = []  # from the outermost
-        layer = estimator
+        self.estimator = layer = estimator = as_classifier(estimator)
         while (wrapper := adapter_of(layer, WrapperAdapter)) and wrapper.inner(layer) is not None:
             self._wrappers.append((layer, wrapper))
             self.transformers += wrapper.steps(layer)
@@ -70,6 +70,11 @@ class Layers:
             walk.encodes(traces, codes, self.adapter.takes_unknown)
             typed = [raw[p] for p in codes if p in raw and self.adapter.needs_category_dtype]
         return {name: list(dict.fromkeys(known)) for name, known in walk.categories.items()}, typed
+
+
+def as_classifier(model: object) -> BaseEstimator:
+    """Any library's model with the methods of a scikit-learn classifier, if its adapter can."""
+    return (adapter_of(model, ClassifierAdapter) or ClassifierAdapter()).as_classifier(model)
 
 
 def stored_names(model: BaseEstimator) -> list[str]:

@@ -41,6 +41,7 @@ class Model:
         self, estimator: Any, table: Table, threat: Threat, threshold: float | None = None
     ) -> None:
         self.layers = Layers(estimator)
+        estimator = self.layers.estimator
         self.transformers, self.classifier = self.layers.transformers, self.layers.classifier
         if isinstance(self.classifier, BaseEstimator):
             check_is_fitted(self.classifier)

@@ -93,9 +93,12 @@ class _Classifier(ClassifierAdapter):
 
 
 class _Booster(ClassifierAdapter):
-    def from_file(self, model: BaseEstimator) -> BaseEstimator:
+    def as_classifier(self, model: BaseEstimator) -> BaseEstimator:
         require_objective(_objective(model.model_to_string(1)), *_BINARY)
-        return _Classifier().from_file(BoosterClassifier(model))
+        return BoosterClassifier(model)
+
+    def from_file(self, model: BaseEstimator) -> BaseEstimator:
+        return _Classifier().from_file(self.as_classifier(model))
 
 
 def read_lightgbm(text: str) -> Forest:
