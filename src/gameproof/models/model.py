@@ -136,8 +136,11 @@ class Model:
         known: T = self._notes[question]
         return known
 
-    def walk(self, is_category: Mapping[Hashable, bool]) -> Walk:
-        """The way of the changeable columns to the score. Raises `NotExact` if it is unknown."""
+    def walk(self, is_category: Mapping[Hashable, bool], with_knots: bool = False) -> Walk:
+        """The way of the changeable columns to the score. Raises `NotExact` if it is unknown.
+
+        It may bend only for a caller that searches `with_knots`.
+        """
         steps, score = self.form.steps, self.form.score
 
         def walked() -> Walk:
@@ -148,8 +151,8 @@ class Model:
             return walk
 
         walk = self.remember(("walk", *is_category.items()), walked)
-        if walk.doubt:
-            raise NotExact(walk.doubt)
+        if doubt := walk.doubt or (None if with_knots else walk.not_straight):
+            raise NotExact(doubt)
         return walk
 
     def empty_cells(self, table: Table, name: Hashable) -> list[Hashable]:

@@ -4,35 +4,77 @@ A linear classifier behind them is linear in the raw columns when changeable num
 through affine steps, and changeable categories only through steps that treat columns separately.
 Trees need numbers to keep their order, and every column to stay separate. Unchangeable
 columns may pass through anything.
+
+A step that *bends* each input on its own says where: at its *turns*. Between them each output is
+monotone and has a `Shape`. `search/knots.py` pulls the turns back to values of the raw columns.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from numbers import Real
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import NotExact
-from gameproof.models.form import Codes
+from gameproof.data.table import Array
+from gameproof.models.form import Codes, Inputs
 from gameproof.models.registry import adapter_of, require_known
 
 ALL = -1  # the position of a trace that holds for every column
 _MADE_UP = "(made up)"
 
 
+class Shape(IntEnum):
+    """What is known of a monotone function between two turns, from the most to the least."""
+
+    CONSTANT = 0
+    AFFINE = 1
+    CURVED = 2  # convex or concave
+    MONOTONE = 3
+
+    def then(self, outer: "Shape") -> "Shape":
+        """That of a function of this one."""
+        if Shape.CONSTANT in (self, outer):
+            return Shape.CONSTANT
+        return Shape.MONOTONE if min(self, outer) >= Shape.CURVED else max(self, outer)
+
+
 @dataclass(frozen=True)
 class Trace:
-    """What a step's input column owes to a raw column. `is_raw` if it still has its values."""
+    """What a step's input column owes to a raw column. `is_raw` if it still has its values.
+
+    It may come from one of the `others` in place of that column, or from many if it `is_mixed`.
+    Between the turns so far it has a `shape` in each raw number.
+    """
 
     column: Hashable
     is_number: bool
     is_raw: bool = True
+    others: frozenset[Hashable] = frozenset()
+    is_mixed: bool = False
+    shape: Shape = Shape.AFFINE
+
+    @property
+    def sources(self) -> frozenset[Hashable]:
+        return self.others | {self.column}
 
 
 Traces: TypeAlias = dict[int, Trace]  # by position
+Feed: TypeAlias = tuple[Callable[[Inputs], Inputs], ...]  # in turn, from the model's own input
+
+
+class Bend(NamedTuple):
+    """A step's sorted `turns` in each input that has a trace, and the `feed` that gives those."""
+
+    feed: Feed
+    traces: Traces
+    turns: dict[int, Array]
 
 
 class StepAdapter:
@@ -56,6 +98,12 @@ class Walk:
         Those that any step lists for each raw column, with the empty cells that it knows.
     readers
         The steps that take each column's raw values.
+    bends
+        Those of the changeable numbers, each after all that feed it.
+    shapes
+        For each column in a bend, the least that holds of the classifier's inputs between knots.
+    not_straight
+        Why a search that knows nothing of knots would be wrong, if so.
     """
 
     def __init__(
@@ -65,25 +113,67 @@ class Walk:
         self.doubt: str | None = None
         self.categories: dict[Hashable, list[Hashable]] = defaultdict(list)
         self.readers: dict[Hashable, list[BaseEstimator]] = defaultdict(list)
+        self.bends: list[Bend] = []
+        self.shapes: dict[Hashable, Shape] = {}
+        self.not_straight: str | None = None
+        self._feed: Feed = ()
         self._features, self._is_category = features, is_category
         self._open: set[Hashable] = set()
 
     def to_classifier(self, steps: list[BaseEstimator], classifier: BaseEstimator) -> Traces:
         """The traces of the classifier's input."""
-        return self._spread(self.through(steps, self._raw(self._features)), classifier)
+        traces = self._spread(self.through(steps, self._raw(self._features)), classifier)
+        for trace in set(traces.values()):
+            for column in trace.sources & self.shapes.keys():
+                self.shapes[column] = max(self.shapes[column], trace.shape)
+        return traces
 
-    def through(self, steps: Iterable[BaseEstimator], traces: Traces) -> Traces:
+    def through(self, steps: Iterable[BaseEstimator], traces: Traces, select: Feed = ()) -> Traces:
+        """The traces after these steps. `select` takes their input from that of the caller."""
+        outer = self._feed
+        self._feed += select
         for step in steps:
             if not traces or step == "drop":
-                return {}
-            if step not in (None, "passthrough"):
+                traces = {}
+            elif step not in (None, "passthrough"):
                 traces = self._follow(step, self._spread(traces, step))
+                self._feed += (step.transform,)
+        self._feed = outer
         return traces
+
+    def bend(
+        self,
+        step: BaseEstimator,
+        traces: Traces,
+        turns: Callable[[int], ArrayLike],
+        shape: Shape,
+        keeps_order: bool = False,
+    ) -> Traces:
+        """Record a step whose every output is a function of one input. Gives those their new shape.
+
+        `turns` gives the values of the input at a position between which its outputs are monotone
+        and of this `shape`. At a turn itself they may be anything. `keeps_order` if they are
+        monotone over all numbers, which is all that trees need.
+        """
+        numbers = {position: trace for position, trace in traces.items() if trace.is_number}
+        if ALL in numbers or any(trace.is_mixed for trace in numbers.values()):
+            return self.passes(step, traces)
+        if numbers:
+            values = {
+                position: np.unique(np.asarray(turns(position), float)) for position in numbers
+            }
+            finite = {position: own[np.isfinite(own)] for position, own in values.items()}
+            self.bends.append(Bend(self._feed, numbers, finite))
+            for column in frozenset().union(*(trace.sources for trace in numbers.values())):
+                if not self._is_category[column]:
+                    self.shapes[column] = Shape.CONSTANT  # until the classifier's inputs are known
+            if not (keeps_order and self.for_trees):
+                self.not_straight = self.not_straight or _passing(step, numbers)
+        return traces | {p: replace(t, shape=t.shape.then(shape)) for p, t in numbers.items()}
 
     def passes(self, step: BaseEstimator, traces: Traces) -> Traces:
         """Record a step that no search can see through."""
-        column, name = blend(traces.values()).column, type(step).__name__
-        self.doubt = self.doubt or f"column {column!r} can change, and passes through {name}"
+        self.doubt = self.doubt or _passing(step, traces)
         return {ALL: blend(traces.values())}
 
     def encodes(self, traces: Traces, codes: Codes, takes_unknown: bool) -> None:
@@ -133,5 +223,24 @@ class Walk:
 
 
 def blend(traces: Iterable[Trace]) -> Trace:
-    """The trace of a column that is computed from all of these."""
-    return replace(max(traces, key=lambda trace: trace.is_number), is_raw=False)
+    """The trace of a column that is computed from any one of these."""
+    distinct = list(dict.fromkeys(traces))
+    return replace(
+        max(distinct, key=lambda trace: trace.is_number),
+        is_raw=False,
+        others=frozenset().union(*(trace.sources for trace in distinct)),
+        is_mixed=any(trace.is_mixed for trace in distinct),
+        shape=max((trace.shape for trace in distinct if trace.is_number), default=Shape.CONSTANT),
+    )
+
+
+def in_either_precision(turns: ArrayLike) -> Array:
+    """The turns of a step that may round its input, or these values, to float32 to compare them."""
+    near = np.ravel(turns).astype(np.float32)
+    sides = [np.nextafter(near, np.float32(way)).astype(float) for way in (-np.inf, np.inf)]
+    return np.concatenate([np.ravel(turns), near, *((near + side) / 2 for side in sides)])
+
+
+def _passing(step: BaseEstimator, traces: Traces) -> str:
+    column = blend(traces.values()).column
+    return f"column {column!r} can change, and passes through {type(step).__name__}"

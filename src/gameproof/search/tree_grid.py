@@ -10,6 +10,7 @@ from gameproof.data.table import Array
 from gameproof.models.forest import Forest, sides_of
 from gameproof.models.model import trying_values
 from gameproof.search.actions import ActionSet
+from gameproof.search.knots import bisect
 from gameproof.search.tree_search import Grid
 
 _TAME = 1e18  # within float32 after scaling, so that no library refuses it
@@ -111,32 +112,25 @@ def _crossings(forest: Forest, splits: Crossings, low_side: Array, probe: Probe)
 
     Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding.
     """
-    tests: dict[tuple[Hashable, type], tuple[Array, Array, Array, Array]] = {}
-    for name, nodes in splits.items():
-        keys = np.column_stack([forest.feature[nodes], forest.threshold[nodes]])
-        _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        far = np.full(len(first), float(np.finfo(name[1]).max)).view(np.int64)
-        tests[name] = nodes[first], inverse.ravel(), -far, far
-    # Asking a pipeline is slow however few the rows, so each round tries many values per test.
-    most = max((len(nodes) for nodes, *_ in tests.values()), default=0)
-    bits = int(np.clip(np.log2(2**16 / (most * len(tests) + 1)), 1, 8))
-    while any((low + 1 < high).any() for *_, low, high in tests.values()):
-        tried = {}
-        for name, (_, _, low, high) in tests.items():
-            step = np.maximum((high >> bits) - (low >> bits), 1)
-            tried[name] = np.minimum(
-                low[:, None] + step[:, None] * np.arange(1, 2**bits), high[:, None] - 1
-            )
-        seen = probe({name: _as_float(values.ravel()) for (name, _), values in tried.items()})
-        for name, (nodes, _, low, high) in tests.items():
-            values, each = tried[name], nodes.repeat(2**bits - 1)
+    tests, inverses = {}, {}
+    for key, nodes in splits.items():
+        pairs = np.column_stack([forest.feature[nodes], forest.threshold[nodes]])
+        _, first, inverses[key] = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+        tests[key] = nodes[first]
+    counts = [len(nodes) for nodes in tests.values()]
+    far, stops = (
+        np.repeat([float(np.finfo(kind).max) for _, kind in tests], counts),
+        np.cumsum(counts),
+    )
+
+    def has_crossed(values: Array) -> Array:
+        tried = zip(tests, np.split(values, stops[:-1]), strict=True)
+        seen, sides = probe({name: own.ravel() for (name, _), own in tried}), []
+        for nodes in tests.values():
+            each = nodes.repeat(values.shape[1])
             side = seen[np.arange(len(each)), forest.feature[each]] > forest.threshold[each]
-            stays = (side == low_side[each]).reshape(values.shape)
-            low[:] = np.where(stays, values, low[:, None]).max(axis=1)
-            high[:] = np.where(stays, high[:, None], values).min(axis=1)
-    return {name: _as_float(high)[inverse] for name, (_, inverse, _, high) in tests.items()}
+            sides.append(side != low_side[each])
+        return np.concatenate(sides).reshape(values.shape)
 
-
-def _as_float(ranks: Array) -> Array:
-    """Floats have the order of their bits, but for the sign."""
-    return np.asarray(np.sign(ranks) * np.abs(ranks).view(np.float64))
+    found = zip(tests, np.split(bisect(-far, far, has_crossed), stops[:-1]), strict=False)
+    return {key: own[inverses[key].ravel()] for key, own in found}

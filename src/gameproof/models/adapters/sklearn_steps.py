@@ -1,14 +1,37 @@
 """scikit-learn's transformers."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.interpolate import PPoly
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
 from gameproof.models.registry import register
-from gameproof.models.steps import ALL, StepAdapter, Traces, Walk, blend
+from gameproof.models.steps import (
+    ALL,
+    Shape,
+    StepAdapter,
+    Traces,
+    Walk,
+    blend,
+    in_either_precision,
+)
+
+_TAIL = 1e-7  # within which `QuantileTransformer` cuts off the normal distribution
+# NumPy's functions of one number, with their turns, which include the ends of their domains.
+_FUNCTIONS: dict[object, tuple[Shape, list[float]]] = {
+    **dict.fromkeys([np.log, np.log2, np.log10, np.sqrt, np.cbrt], (Shape.CURVED, [0])),
+    **dict.fromkeys([np.square, np.tanh, np.arctan, np.sinh, np.arcsinh], (Shape.CURVED, [0])),
+    **dict.fromkeys([np.exp, np.exp2, np.expm1], (Shape.CURVED, [])),
+    **dict.fromkeys([np.abs, np.fabs], (Shape.AFFINE, [0])),
+    np.log1p: (Shape.CURVED, [-1]),
+    np.negative: (Shape.AFFINE, []),
+    np.sign: (Shape.CONSTANT, [0]),
+}
 
 
 class _Pipeline(StepAdapter):
@@ -36,15 +59,34 @@ class _Columns(StepAdapter):
             if span.start < span.stop:
                 taken = enumerate(np.ravel(_safe_indexing(positions, columns, axis=1)))
                 inner = {place: traces[source] for place, source in taken if source in traces}
-                for place, trace in walk.through([branch], inner).items():
+                select = partial(_safe_indexing, indices=columns, axis=1)
+                is_weighted = name in (step.transformer_weights or {})
+                for place, trace in walk.through([branch], inner, (select,)).items():
                     places = range(span.start, span.stop) if place == ALL else [span.start + place]
-                    output |= dict.fromkeys(places, trace)
+                    output |= dict.fromkeys(places, blend([trace]) if is_weighted else trace)
         return output
 
 
 class _Function(StepAdapter):
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
-        return traces if step.func is None else walk.passes(step, traces)
+        if step.func is None:
+            return traces
+        if (known := self._read(step.func, step.kw_args or {})) is None:
+            return walk.passes(step, traces)
+        bent = walk.bend(step, traces, lambda _: known[1], known[0])
+        return {position: replace(trace, is_raw=False) for position, trace in bent.items()}
+
+    def _read(
+        self, function: object, arguments: dict[str, object]
+    ) -> tuple[Shape, ArrayLike] | None:
+        """Its shape and turns, if it is one of NumPy's own."""
+        if isinstance(function, np.ufunc) and not arguments:
+            return _FUNCTIONS.get(function)
+        if function is np.clip and arguments.keys() <= {"a_min", "a_max", "min", "max"}:
+            ends = [np.asarray(end, float) for end in arguments.values() if end is not None]
+            if all(end.ndim <= 1 for end in ends):  # or else they differ by row
+                return Shape.AFFINE, np.hstack([[], *ends])
+        return None
 
 
 class _Vectorizer(StepAdapter):
@@ -55,32 +97,28 @@ class _Vectorizer(StepAdapter):
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         for trace in traces.values():
             walk.readers[trace.column].append(step)
-        return {ALL: blend(traces.values())}
+        return {ALL: replace(blend(traces.values()), is_mixed=True)}
 
 
 @dataclass(frozen=True)
-class _Transformer(StepAdapter):
-    """A step whose every output comes from one input, unless it `mixes` them."""
+class Columnwise(StepAdapter):
+    """A step whose every output comes from one input. It is affine unless `bent` says more."""
 
-    is_affine: bool = False
-    is_monotone: bool = False
     keeps_values: bool = False  # of filled cells
     keeps_names: bool = True  # an output named as an input comes from that one
-    mixes: bool = False
+
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        """The traces of the inputs, after telling `walk` how the step bends them."""
+        return traces
 
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         for trace in traces.values():
             if trace.is_raw:
                 walk.readers[trace.column].append(step)
+        traces = self.bent(step, traces, walk)
         mixed = blend(traces.values())
-        # An imputer that fills some number in place of another bends the column there.
-        keeps_form = pd.isna(getattr(step, "missing_values", None)) and (
-            self.is_monotone if walk.for_trees else self.is_affine and not getattr(step, "clip", 0)
-        )
-        if not keeps_form and (mixed.is_number or self.mixes):
-            return walk.passes(step, traces)
-        if self.mixes or not self.keeps_names:
-            return {ALL: replace(mixed, is_number=mixed.is_number or self.mixes)}
+        if not self.keeps_names or ALL in traces:
+            return {ALL: mixed}
         names = _input_names(step)
         position_of = {name: position for position, name in enumerate(names)}
         output = {}
@@ -92,18 +130,88 @@ class _Transformer(StepAdapter):
         return output
 
 
-class _Imputer(_Transformer):
-    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+class _Projection(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        mixed = blend(traces.values())
+        if walk.for_trees or mixed.shape > Shape.AFFINE:  # a sum of curves need not be monotone
+            return walk.passes(step, traces)
+        return {ALL: replace(mixed, is_number=True, is_mixed=True)}
+
+
+class _Scaler(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        if not getattr(step, "clip", False):
+            return traces
+        if hasattr(step, "feature_range"):
+            ends = np.subtract.outer(step.feature_range, step.min_) / step.scale_
+        else:
+            ends = np.outer([-1, 1], step.scale_)
+        return walk.bend(step, traces, lambda p: ends[:, p], Shape.AFFINE, keeps_order=True)
+
+
+class _Binarizer(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        turns = in_either_precision(step.threshold)
+        return walk.bend(step, traces, lambda _: turns, Shape.CONSTANT, keeps_order=True)
+
+
+class _Bins(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        compared = in_either_precision if step.dtype == np.float32 else np.asarray
+        return walk.bend(step, traces, lambda p: compared(step.bin_edges_[p][1:-1]), Shape.CONSTANT)
+
+
+class _Power(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        return walk.bend(step, traces, lambda _: [0], Shape.CURVED)
+
+
+class _Quantiles(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        is_normal = step.output_distribution == "normal"
+
+        def turns(position: int) -> ArrayLike:
+            quantiles = step.quantiles_[:, position]
+            bends = np.interp([_TAIL, 0.5, 1 - _TAIL], step.references_, quantiles)
+            tails = in_either_precision([quantiles[0] + _TAIL, quantiles[-1] - _TAIL])
+            # It leaves the zeros of a sparse matrix alone.
+            return np.hstack([0, quantiles, *([bends, tails] if is_normal else [])])
+
+        shape = Shape.CURVED if is_normal else Shape.AFFINE
+        return walk.bend(step, traces, turns, shape, keeps_order=True)
+
+
+class _Splines(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        if step.extrapolation == "periodic" and blend(traces.values()).is_number:
+            return walk.passes(step, traces)
+
+        def turns(position: int) -> ArrayLike:
+            """The knots, and where a basis function has an extremum or an inflection."""
+            knots, weights, degree = step.bsplines_[position].tck
+            basis = [PPoly.from_spline((knots, own, degree)) for own in weights.T]
+            roots = [each.derivative(order).roots() for each in basis for order in (1, 2)]
+            return np.hstack([knots, *roots])
+
+        return walk.bend(step, traces, turns, Shape(min(step.degree, Shape.CURVED)))
+
+
+class _Imputer(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         if step.missing_values is None:
             walk.encodes(
                 traces, {p: [None] for p, trace in traces.items() if not trace.is_number}, False
             )
-        return super().follow(step, traces, walk)
+        if pd.isna(step.missing_values) or isinstance(step.missing_values, str):
+            return traces
+        return walk.bend(
+            step, traces, lambda _: in_either_precision(step.missing_values), Shape.AFFINE
+        )
 
 
-class _Encoder(_Transformer):
-    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
-        output = super().follow(step, traces, walk)
+class _Encoder(Columnwise):
+    def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        output = walk.passes(step, traces) if blend(traces.values()).is_number else traces
         codes = {p: known.tolist() for p, known in enumerate(step.categories_) if p in traces}
         walk.encodes(traces, codes, getattr(step, "handle_unknown", "") != "error")
         return output
@@ -122,7 +230,6 @@ _SELECTORS = (
     "VarianceThreshold",
 )
 _PROJECTIONS = "PCA", "TruncatedSVD", "IncrementalPCA"
-_UNCHANGED = {"is_affine": True, "is_monotone": True, "keeps_values": True}
 
 register(_Pipeline(), "sklearn", "Pipeline")
 register(_Frozen(), "sklearn", "FrozenEstimator")
@@ -130,12 +237,14 @@ register(_Union(), "sklearn", "FeatureUnion")
 register(_Columns(), "sklearn", "ColumnTransformer")
 register(_Function(), "sklearn", "FunctionTransformer")
 register(_Vectorizer(), "sklearn", "CountVectorizer", "TfidfVectorizer")
-register(_Transformer(**_UNCHANGED), "sklearn", *_SELECTORS)
-register(_Imputer(**_UNCHANGED), "sklearn", "SimpleImputer", "MissingIndicator")
-register(_Transformer(is_affine=True, is_monotone=True), "sklearn", *_SCALERS)
-register(_Transformer(is_affine=True, mixes=True), "sklearn", *_PROJECTIONS)
-register(_Transformer(is_monotone=True), "sklearn", "Binarizer", "QuantileTransformer")
-register(_Transformer(), "sklearn", "PowerTransformer")
-register(_Transformer(keeps_names=False), "sklearn", "KBinsDiscretizer", "SplineTransformer")
+register(Columnwise(keeps_values=True), "sklearn", *_SELECTORS)
+register(_Imputer(keeps_values=True), "sklearn", "SimpleImputer", "MissingIndicator")
+register(_Scaler(), "sklearn", *_SCALERS)
+register(_Projection(), "sklearn", *_PROJECTIONS)
+register(_Binarizer(), "sklearn", "Binarizer")
+register(_Quantiles(), "sklearn", "QuantileTransformer")
+register(_Power(), "sklearn", "PowerTransformer")
+register(_Bins(keeps_names=False), "sklearn", "KBinsDiscretizer")
+register(_Splines(keeps_names=False), "sklearn", "SplineTransformer")
 register(_Encoder(), "sklearn", "OrdinalEncoder", "TargetEncoder")
 register(_Encoder(keeps_names=False), "sklearn", "OneHotEncoder")
