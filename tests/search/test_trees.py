@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
-    ExtraTreesClassifier,
     RandomForestClassifier,
 )
 from sklearn.frozen import FrozenEstimator
@@ -32,6 +31,7 @@ from tests.support.trees import (
     NUMBERS,
     PRICES,
     applicants,
+    assert_cheapest,
     assert_valid,
     enumerated_prices,
     enumerated_scores,
@@ -40,31 +40,6 @@ from tests.support.trees import (
     random_prices,
     threat_of,
 )
-
-
-def assert_cheapest(model, X, prices, favorable=1, threshold=None, cuts=None, atol=1e-4):
-    def accepts(rows):
-        if threshold is None:
-            return model.predict(rows) == favorable
-        return (model.predict_proba(rows)[:, 1] >= threshold) == (favorable == model.classes_[1])
-
-    response = gp.best_response(model, X, threat_of(prices, favorable), threshold=threshold)
-    assert_valid(response, accepts, X, prices)
-    expected = enumerated_prices(accepts, X, prices, cuts or random_cuts(model))
-    assert_allclose(response.price, expected, atol=atol)
-    assert response.exact.all()
-    assert response.moved.any()
-
-
-def random_cuts(model):
-    """Extra trees split anywhere, so their splits have to be looked up."""
-    if not isinstance(model, ExtraTreesClassifier):
-        return {}
-    trees = [member.tree_ for member in model.estimators_]
-    return {
-        column: np.concatenate([HALVES, *(tree.threshold[tree.feature == j] for tree in trees)])
-        for j, column in enumerate(NUMBERS)
-    }
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -145,6 +145,31 @@ def enumerated_prices(accepts, X, prices, cuts):
     return tries["price"].where(accepted, np.inf).groupby(tries["row"]).min().to_numpy()
 
 
+def assert_cheapest(model, X, prices, favorable=1, threshold=None, cuts=None, atol=1e-4):
+    def accepts(rows):
+        if threshold is None:
+            return model.predict(rows) == favorable
+        return (model.predict_proba(rows)[:, 1] >= threshold) == (favorable == model.classes_[1])
+
+    response = gp.best_response(model, X, threat_of(prices, favorable), threshold=threshold)
+    assert_valid(response, accepts, X, prices)
+    expected = enumerated_prices(accepts, X, prices, cuts or random_cuts(model))
+    assert_allclose(response.price, expected, atol=atol)
+    assert response.exact.all()
+    assert response.moved.any()
+
+
+def random_cuts(model):
+    """Extra trees split anywhere, so their splits have to be looked up."""
+    if not isinstance(model, ExtraTreesClassifier):
+        return {}
+    trees = [member.tree_ for member in model.estimators_]
+    return {
+        column: np.concatenate([HALVES, *(tree.threshold[tree.feature == j] for tree in trees)])
+        for j, column in enumerate(NUMBERS)
+    }
+
+
 def assert_valid(response, accepts, X, prices):
     """Those who moved had to, got in, kept the rules and paid what is reported."""
     pairs = zip(X.to_dict("records"), response.X.to_dict("records"), strict=True)

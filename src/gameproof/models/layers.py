@@ -12,6 +12,8 @@ from gameproof.models.adapter import ClassifierAdapter, WrapperAdapter
 from gameproof.models.registry import adapter_of, require_known
 from gameproof.models.steps import StepAdapter, Walk
 
+_MADE_UP_NAMES = "Column_{}", "feature_{:04}"
+
 
 class Layers:
     """Sees through subclasses too, which take the same rows. `doubt` says if they may differ."""
@@ -78,6 +80,7 @@ def as_classifier(model: object) -> BaseEstimator:
 
 
 def stored_names(model: BaseEstimator) -> list[str]:
-    """The names of its columns in training. LightGBM makes some up if there were none."""
+    """The names of its columns in training. LightGBM and interpret make some up if it had none."""
     names = list(getattr(model, "feature_names_in_", []))
-    return [] if names == [f"Column_{k}" for k in range(len(names))] else names
+    made_up = ([form.format(k) for k in range(len(names))] for form in _MADE_UP_NAMES)
+    return [] if names in made_up else names

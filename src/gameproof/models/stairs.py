@@ -1,4 +1,6 @@
-"""A linear model as a forest: one staircase per column, so that trees can be added to it."""
+"""Tables as trees, and a linear model as one staircase per column, to which trees can be added."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,16 +31,40 @@ def slope_stairs(feature: int, slope: float, empty: float, values: Array) -> For
 def stairs(feature: int, points: Array, heights: Array, empty: float) -> Forest:
     """A balanced tree with these heights at the sorted points, and the lower one between two."""
     edges = np.where(np.diff(heights) > 0, np.nextafter(points[1:], -np.inf), points[:-1])
-    # The root sets empty cells apart. Each later node is a range of points, split in half.
-    children, threshold, value = [(2, 1), (0, 0)], [np.finfo(np.float64).max, 0.0], [0.0, empty]
-    ranges = [(0, len(points) - 1)]
-    for first, last in ranges:
-        middle, is_leaf = (first + last) // 2, first == last
-        children.append((0, 0) if is_leaf else (len(ranges) + 2, len(ranges) + 3))
-        threshold.append(0.0 if is_leaf else edges[middle])
-        value.append(heights[first] if is_leaf else 0.0)
-        ranges += [] if is_leaf else [(first, middle), (middle + 1, last)]
-    links = np.array(children)
-    features = np.where(links[:, 0] > 0, feature, -1)
-    tests = np.array(threshold), np.ones(len(links))
-    return Forest.tree(links, features, *tests, np.array(value), {})
+    return table_tree([feature], [edges], np.append(empty, heights))
+
+
+def table_tree(features: Sequence[int], edges: Sequence[Array], table: Array) -> Forest:
+    """A balanced tree that looks a row up in a table, which has one axis for each feature.
+
+    Place 0 on an axis is for an empty cell, and place k for one above k − 1 of its sorted `edges`.
+    Neighbors that score alike share a leaf.
+    """
+    nodes: list[tuple[int, int, int, float, float]] = []  # children, feature, threshold, value
+
+    def look_up(part: Array) -> int:
+        """Add the nodes for a table over the last features, and give their root."""
+        if (part == part.flat[0]).all():
+            nodes.append((0, 0, -1, 0.0, part.flat[0]))
+            return len(nodes) - 1
+        differs = (part[1:] != part[:-1]).reshape(len(part) - 1, -1).any(axis=1)
+        return halve(part, np.flatnonzero(np.append(True, differs[1:])) + 1, with_empty=True)
+
+    def halve(part: Array, starts: Array, with_empty: bool = False) -> int:
+        """Likewise for the runs of equal places that begin at `starts` on its first axis."""
+        if len(starts) == 1 and not with_empty:
+            return look_up(part[starts[0]])
+        root, axis, middle = len(nodes), len(features) - part.ndim, (len(starts) + 1) // 2
+        nodes.append((0, 0, -1, 0.0, 0.0))
+        if with_empty:  # which goes right, where no number does
+            children, edge = (halve(part, starts), look_up(part[0])), np.finfo(np.float64).max
+        else:
+            children = halve(part, starts[:middle]), halve(part, starts[middle:])
+            edge = edges[axis][starts[middle] - 2]
+        nodes[root] = (*children, features[axis], edge, 0.0)
+        return root
+
+    look_up(table)
+    left, right, feature, threshold, value = map(np.array, zip(*nodes, strict=True))
+    links = np.column_stack([left, right])
+    return Forest.tree(links, feature, threshold, np.ones(len(nodes)), value, {})

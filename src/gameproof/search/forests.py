@@ -95,7 +95,7 @@ class ForestSearch:
         has_categories = any(cells.dtype == object for cells in values.values())
         # The largest numbers overflow on their way to the trees, which keeps their order.
         with np.errstate(over="ignore"), config_context(assume_finite=not verify):
-            if not (verify or has_categories or self.model.transformers):
+            if not (verify or has_categories or self.model.transformers or self.trees.encode):
                 matrix = self._first_row.repeat(count, axis=0)  # the same, without a table
                 for name, cells in values.items():
                     if name in inputs:
