@@ -28,8 +28,8 @@ from gameproof.threat.costs.rules import (
     INTEGER,
     LOW,
     START,
+    TIE,
     UP,
-    claim_price,
     priced_changes,
 )
 
@@ -54,6 +54,12 @@ class RowRules(NamedTuple):
     may_blank: Array | None = None
     price_factor: Array | None = None
     fee_paid: Array | None = None
+
+    def take(self, rows: Array) -> "RowRules":
+        return RowRules._make(field if field is None else field[rows] for field in self)
+
+
+Bounds: TypeAlias = Mapping[Hashable, RowRules]
 
 
 class ActionSet:
@@ -131,7 +137,7 @@ class ActionSet:
         self.bounded = self.columns.get_indexer(list(bounds))
         self.row_rules = np.tile(self.rules[self.bounded], (len(rows), 1, 1))
         for place, limits in enumerate(bounds.values()):
-            self._narrow(place, RowRules._make(x if x is None else x[rows] for x in limits))
+            self._narrow(place, limits.take(rows))
 
     @property
     def only_slides(self) -> bool:
@@ -150,6 +156,12 @@ class ActionSet:
             for name, known in self.categories.items()
         }
 
+    def rules_of(self, column: int, places: Array) -> Array:
+        """A column's rule, of shape (fields,), or (fields, places) if it differs by row."""
+        if column not in self.bounded:
+            return np.asarray(self.rules[column])
+        return np.asarray(self.row_rules[places, self.bounded.tolist().index(column)].T)
+
     def claim_prices_of(self, column: int) -> Array:
         return self.claim_prices[self.offsets[column] : self.offsets[column + 1]]
 
@@ -159,8 +171,10 @@ class ActionSet:
 
     def affordable_claims(self, column: int, places: Array, budgets: Array) -> Array:
         """How many of the codes `by_price` each row can claim for less than its budget."""
-        rule, listed = self.rules[column], np.sort(self.claim_prices_of(column)).tolist()
-        counts = np.searchsorted([claim_price(rule, price) for price in listed], budgets)
+        rule, listed = self.rules_of(column, places), np.sort(self.claim_prices_of(column))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            dearest = np.fmax((budgets * (1 - TIE) - rule[FEE]) / rule[FACTOR], 0)
+        counts = np.searchsorted(listed, dearest)
         return np.where(self.cells[column, places] == rule[START], 0, counts)
 
     def codes_in_play(self, column: int) -> Array:
@@ -215,7 +229,7 @@ class ActionSet:
             self.offsets,
             self.claim_prices,
             *by_row,
-            self._is_float32,
+            self.is_float32,
             self.cells,
         )
         moves = []
@@ -226,7 +240,7 @@ class ActionSet:
         return moves
 
     @cached_property
-    def _is_float32(self) -> Array:
+    def is_float32(self) -> Array:
         return np.array([self.table.float_type(name) is np.float32 for name in self.columns], bool)
 
     @cached_property

@@ -17,7 +17,7 @@ class Boxes(NamedTuple):
     """`places` says whose each box is. The other fields have a row per variable.
 
     A numeric variable lies from `low` to `high`, or is `empty`. For a categorical one those count
-    its options: 0 is to stay, and its claims follow by price. `cuts` counts its halvings.
+    its options: 0 is to stay, and its claims follow by price. `cuts` counts its splits.
     `picks` has a row per follower of few categories: the code of the one that it takes, or NaN.
     """
 
@@ -34,9 +34,19 @@ class Boxes(NamedTuple):
     def joined(self, other: "Boxes") -> "Boxes":
         return Boxes._make(np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True))
 
+    @property
+    def is_wide(self) -> Array:
+        """Shape (n_variables, n_boxes): where there is more than one value."""
+        return np.asarray((self.low < self.high) | (self.empty & ~np.isnan(self.low)))
+
+    def least_split(self, matters: Array) -> Array:
+        """Each box's least split wide variable among those marked, or −1 if it has none."""
+        cuts = np.where(matters & self.is_wide, self.cuts, np.inf)
+        return np.asarray(np.vstack([np.full(len(self.places), 1e300), cuts]).argmin(axis=0) - 1)
+
 
 class BoxSpace:
-    """Makes, prices and halves boxes. The variables are the columns of `actions`.
+    """Makes, prices and splits boxes. The variables are the columns of `actions`.
 
     `texts` are the priced inputs that hold free text, which no box limits.
     """
@@ -44,19 +54,19 @@ class BoxSpace:
     def __init__(self, actions: ActionSet, texts: list[Hashable]) -> None:
         self.actions, self.texts = actions, texts
 
-    def whole(self, limits: Array, n_picks: int) -> Boxes:
+    def whole(self, limits: Array, n_picks: int = 0) -> Boxes:
         """A box for each row, with all that it can afford. `limits` has shape (n_rows,)."""
         actions, shape = self.actions, self.actions.cells.shape
         low, high, empty = np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
+        places = np.arange(shape[1])
         for column, (name, cells) in enumerate(zip(actions.columns, actions.cells, strict=True)):
             if name in actions.categories:
-                high[column] = actions.affordable_claims(column, np.arange(shape[1]), limits)
+                high[column] = actions.affordable_claims(column, places, limits)
             else:
-                low[column], high[column], empty[column] = reach(
-                    actions.rules[column], cells, limits
-                )
+                rule = actions.rules_of(column, places)
+                low[column], high[column], empty[column] = reach(rule, cells, limits)
         picks = np.full((n_picks, shape[1]), np.nan)
-        return Boxes(np.arange(shape[1]), low, high, empty, np.zeros(shape, int), picks)
+        return Boxes(places, low, high, empty, np.zeros(shape, int), picks)
 
     def corners(self, boxes: Boxes) -> tuple[Array, list[Move]]:
         """The cheapest cells of each box, shape (n_variables, n_boxes), and the moves to them."""
@@ -73,24 +83,29 @@ class BoxSpace:
         return corners, actions.moves(boxes.places, corners)
 
     def _starts(self, boxes: Boxes) -> Array:
-        cells = self.actions.cells[:, boxes.places]
-        return np.where(np.isnan(cells), self.actions.rules[:, [START]], cells)
+        starts = self.actions.cells[:, boxes.places]
+        for column, cells in enumerate(starts):
+            np.copyto(
+                cells, self.actions.rules_of(column, boxes.places)[START], where=np.isnan(cells)
+            )
+        return starts
 
     def affordable(self, boxes: Boxes, limits: Array) -> tuple[Boxes, Array]:
         """The boxes cut down to what each row can pay, and which of them are left."""
         actions, (corners, moves) = self.actions, self.corners(boxes)
         left = limits[boxes.places] - total_prices(moves, len(boxes.places))
         is_kept, (_, low, high, empty, *_) = left > 0, boxes
-        for column, (rule, move) in enumerate(zip(actions.rules, moves, strict=True)):
-            if rule[CATEGORICAL]:
+        nearest = np.clip(self._starts(boxes), low, high)
+        for column, (near, move) in enumerate(zip(nearest, moves, strict=True)):
+            if actions.rules[column, CATEGORICAL]:
                 cheaper = actions.affordable_claims(column, boxes.places, left)
                 high[column] = np.where(
                     low[column] < high[column], np.minimum(high[column], cheaper), high[column]
                 )
                 is_kept &= low[column] <= high[column]
                 continue
-            near = np.clip(self._starts(boxes)[column], low[column], high[column])
             spend = left + total_prices([move], len(left))  # all that the other columns leave
+            rule = actions.rules_of(column, boxes.places)
             x = reach(rule, actions.cells[column, boxes.places], spend)
             low[column] = np.maximum(low[column], np.fmin(x.low, near))
             high[column] = np.minimum(high[column], np.fmax(x.high, near))
@@ -109,8 +124,11 @@ class BoxSpace:
                 own[name] = Interval.of(claimed).only(is_known).hull(anything.only(~is_known))
         return own
 
-    def halved(self, boxes: Boxes, variables: Array) -> Boxes:
-        """The halves that hold each box's corner, and then the others."""
+    def split(self, boxes: Boxes, variables: Array, lasts: Array | None = None) -> Boxes:
+        """The parts that hold each box's corner, and then the others.
+
+        A box is halved, unless `lasts` has a number for it: the highest of its lower part.
+        """
         at, rules = (variables, np.arange(len(variables))), self.actions.rules[variables]
         low, high, empty = boxes.low[at], boxes.high[at], boxes.empty[at]
         start = np.where(rules[:, CATEGORICAL], 0, self._starts(boxes)[at])
@@ -128,6 +146,14 @@ class BoxSpace:
             is_whole, sign * np.maximum(np.floor(sign * middle), sign * corner), middle
         )
         outer = np.where(is_whole, sign * (np.floor(sign * middle) + 1), middle)
+        if lasts is not None:
+            is_given, goes_up = (
+                ~np.isnan(lasts),
+                np.where(np.isnan(lasts), goes_up, corner <= lasts),
+            )
+            below, above = self._around(lasts, variables, is_whole)
+            inner = np.where(is_given, np.where(goes_up, below, above), inner)
+            outer = np.where(is_given, np.where(goes_up, above, below), outer)
         near, beyond = (Boxes._make(field.copy() for field in boxes) for _ in range(2))
         near.low[at], near.high[at] = np.where(goes_up, low, inner), np.where(goes_up, inner, high)
         beyond.low[at], beyond.high[at] = (
@@ -142,3 +168,13 @@ class BoxSpace:
             half.empty[at] = empty & is_empty
             half.cuts[at] += 1
         return near.joined(beyond)
+
+    def _around(self, lasts: Array, variables: Array, is_whole: Array) -> tuple[Array, Array]:
+        """The values that each variable can hold: the highest up to `lasts`, and the next."""
+        with np.errstate(over="ignore"):
+            short = lasts.astype(np.float32)
+        short = np.where(short > lasts, np.nextafter(short, np.float32(-np.inf)), short)
+        kinds = [is_whole, self.actions.is_float32[variables]]
+        below = np.select(kinds, [np.floor(lasts), short], lasts)
+        nexts = [below + 1, np.nextafter(short, np.float32(np.inf))]
+        return below, np.select(kinds, nexts, np.nextafter(lasts, np.inf))

@@ -81,23 +81,29 @@ def price_of(
 def farthest(
     rule: Array, start: Numbers, upward: bool, spend: Numbers, free_step: float = math.inf
 ) -> Numbers:
-    """Where a number ends if this much is spent on it. A direction at price 0 goes `free_step`."""
+    """Where a number ends if this much is spent on it. A direction at price 0 goes `free_step`.
+
+    `rule` may have the shape (fields, rows), for rows with rules of their own.
+    """
     sign, unit_price, bound = heading(rule, upward)
     step = np.fmax((spend - rule[FEE]) / unit_price, 0.0)
-    step = np.minimum(step, math.inf if unit_price else free_step)
+    step = np.minimum(step, np.fmax(free_step, unit_price / 0.0))  # NaN if it is free
     end: Numbers = np.minimum(sign * start + step, np.maximum(sign * start, bound))
-    if rule[INTEGER]:
+    if np.any(rule[INTEGER]):
         end = np.maximum(np.floor(end), sign * start)
     return sign * end
 
 
 def reach(rule: Array, cells: Array, budgets: Array) -> Interval:
-    """All that each numeric cell can become for less than its budget. Both have shape (rows,)."""
+    """All that each numeric cell can become for less than its budget. Both have shape (rows,).
+
+    `rule` is as in `farthest`.
+    """
     is_empty = np.isnan(cells)
     start = np.where(is_empty & (rule[FEE] < budgets), rule[START], cells)
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = (farthest(rule, start, up, budgets * (1 - TIE)) for up in (False, True))
-    return Interval(low, high, is_empty | (number_price(rule, 0.0, math.nan) < budgets))
+    return Interval(low, high, is_empty | (rule[FEE] + rule[BLANK] < budgets))
 
 
 @kernel()
