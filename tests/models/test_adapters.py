@@ -3,6 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from imblearn.ensemble import (
+    BalancedBaggingClassifier,
+    BalancedRandomForestClassifier,
+    RUSBoostClassifier,
+)
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition, ensemble, feature_selection, linear_model, svm, tree
@@ -74,6 +79,9 @@ NUMBERS_ONLY = [
     linear_model.RidgeClassifierCV(),
     linear_model.SGDClassifier(loss="log_loss", alpha=0.1),
     linear_model.Perceptron(),
+    RUSBoostClassifier(tree.DecisionTreeClassifier(max_depth=3), n_estimators=5),
+    BalancedBaggingClassifier(n_estimators=5, max_features=2),
+    BalancedRandomForestClassifier(**SMALL),
     LinearDiscriminantAnalysis(),
     ensemble.AdaBoostClassifier(n_estimators=9),
     svm.LinearSVC(),
@@ -238,12 +246,20 @@ def test_methods_replaced_without_a_subclass_are_noticed(monkeypatch):
         ensemble.GradientBoostingClassifier(**SMALL, init=tree.DecisionTreeClassifier(max_depth=1)),
         ensemble.GradientBoostingClassifier(**SMALL, init=DummyClassifier(strategy="stratified")),
         selection.FixedThresholdClassifier(linear_model.SGDClassifier(loss="modified_huber")),
-        XGBClassifier(**SMALL, objective="binary:logitraw"),
-        XGBClassifier(n_estimators=3, booster="gblinear"),
+        XGBClassifier(**SMALL, objective="binary:hinge"),
+        LGBMClassifier(**SMALL, objective="ova", num_class=2, extra_trees=True, verbose=-1),
         LGBMClassifier(**SMALL, pred_early_stop=True, verbose=-1),
         ensemble.BaggingClassifier(LINEAR, 2),
     ],
-    ids=["init", "random init", "huber", "logitraw", "gblinear", "pred_early_stop", "bagged lines"],
+    ids=[
+        "init",
+        "random init",
+        "huber",
+        "hinge",
+        "unlike classes",
+        "pred_early_stop",
+        "bagged lines",
+    ],
 )
 def test_options_that_change_the_decision_are_only_probed(estimator):
     assert not is_proven(seeded(estimator).fit(X, y), X, y)

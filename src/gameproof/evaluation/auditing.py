@@ -49,7 +49,7 @@ def audit(
 
     Parameters
     ----------
-    model : fitted classifier
+    model : fitted classifier or function
         Any that `best_response` takes.
     X, y
         Raw rows that the model was not trained on, and their true labels. Both may be Dask
@@ -215,7 +215,8 @@ def _require_known_routes(model: Model) -> None:
 def _require_same_labels(model: Model, data: Dataset) -> None:
     theirs: Array = np.asarray(model.classes)
     other = data.classes.tolist()[1 - favorable_position(data.target.favorable, data.classes)]
-    if find_value(other, theirs.tolist()) is None:
+    # A function has None for a label that it has not given yet.
+    if find_value(other, theirs.tolist()) is None and theirs[0] is not None:
         raise InputError(
             f"The data has the label {other!r}, but the model decides between "
             f"{listing(theirs.tolist())}."

@@ -1,6 +1,6 @@
 """A tree ensemble as flat arrays."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,8 +59,11 @@ class Forest(NamedTuple):
         )
 
     @classmethod
-    def from_treelite(cls, load: Callable[[], Any]) -> "Forest":
-        """The raw score of the boosted ensemble that `load` reads with Treelite."""
+    def from_treelite(cls, load: Callable[[], Any], weights: Sequence[float] = (1,)) -> "Forest":
+        """The raw score of the boosted ensemble that `load` reads with Treelite.
+
+        Where it has a score for each class, this is their sum with `weights`.
+        """
         import treelite
 
         try:
@@ -69,11 +72,17 @@ class Forest(NamedTuple):
             reason = str(error).splitlines()[0][-120:]
             raise NotExact(f"Treelite cannot read its trees ({reason})") from None
         header = model.get_header_accessor()
-        trees = [_tree(model.get_tree_accessor(index)) for index in range(model.num_tree)]
+        if header.get_field("leaf_vector_shape").prod() > 1:
+            raise NotExact("its leaves hold a value for each class")
+        classes, trees = header.get_field("class_id"), []
+        for index, own in enumerate(classes.tolist()):
+            if weight := weights[own]:
+                if header.get_field("average_tree_output")[0]:
+                    weight /= np.count_nonzero(classes == own)
+                tree = _tree(model.get_tree_accessor(index))
+                trees.append(tree._replace(value=weight * tree.value))
         forest = cls.joined(trees)
-        if header.get_field("average_tree_output")[0]:
-            forest.value[:] /= len(trees)
-        forest.value[: len(trees[0].value)] += header.get_field("base_scores")[-1]
+        forest.value[: len(trees[0].value)] += header.get_field("base_scores") @ np.array(weights)
         return forest
 
     @classmethod

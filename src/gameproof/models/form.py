@@ -24,7 +24,7 @@ Codes: TypeAlias = dict[int, list[Hashable]]
 
 
 class Linear(NamedTuple):
-    """A sum of one term per input column, which the classifier's `decision_function` computes.
+    """A sum of one term per input column, as in the classifier's `decision_function`, if any.
 
     `slopes`, of shape (n_inputs,), holds the score per unit of each numeric input. `chances` turns
     scores into probabilities, if it is known how.
@@ -44,6 +44,7 @@ class Linear(NamedTuple):
     terms: Mapping[int, Array] = MappingProxyType({})
     words: Mapping[int, pd.Series] = MappingProxyType({})
     in_bags: Callable[[Geometry | Halfspaces], tuple[Geometry | Halfspaces, Array]] | None = None
+    rounding: float = 0.0  # in the library's sum, per size of its terms, if more than in float64
 
     def scores(self, table: Table) -> Array:
         """The score of each row of a table of the inputs, of shape (n_rows,)."""
@@ -96,6 +97,7 @@ class Trees(NamedTuple):
     rounding: float = 1e-12  # in the library's own sum of the leaves
     ranks: Mapping[int, Array] = MappingProxyType({})
     encode: Callable[[Inputs], Array] | None = None
+    is_unbounded: bool = False  # the score passes for a probability, but may leave 0 to 1
 
     def chances(self, scores: Array) -> Array:
         return np.asarray(expit(self.steepness * scores) if self.steepness else scores)

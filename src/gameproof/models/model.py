@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,11 @@ from gameproof._util.threads import row_blocks
 from gameproof.data.edits import respelt
 from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
+from gameproof.data.values import find_value
 from gameproof.models.adapter import require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
 from gameproof.models.form import Faces, Form, Inputs, Linear, Score, Trees
+from gameproof.models.function import Function, is_function
 from gameproof.models.layers import Layers, stored_names
 from gameproof.models.routes import Routes
 from gameproof.models.steps import Walk
@@ -40,8 +42,13 @@ class Model:
     def __init__(
         self, estimator: Any, table: Table, threat: Threat, threshold: float | None = None
     ) -> None:
+        self.threshold_range = (0.0, 1.0)  # without its ends
+        if is_function(estimator):
+            rows = table.select(threat.features(table))
+            estimator = Function(estimator, rows, threat.favorable, threshold is not None)
+            self.threshold_range = (-np.inf, np.inf)
         self.layers = Layers(estimator)
-        estimator = self.layers.estimator
+        was_wrapped, estimator = self.layers.estimator is not estimator, self.layers.estimator
         self.transformers, self.classifier = self.layers.transformers, self.layers.classifier
         if isinstance(self.classifier, BaseEstimator):
             check_is_fitted(self.classifier)
@@ -49,12 +56,23 @@ class Model:
             estimator, "classes_", getattr(self.classifier, "classes_", None)
         )
         if not hasattr(estimator, "predict") or self.classes is None:
-            raise InputError(f"Expected a fitted classifier with classes_, not {estimator!r:.60}.")
+            raise InputError(
+                f"Expected a fitted classifier with classes_, or a function, not {estimator!r:.60}."
+            )
+        if was_wrapped and find_value(threat.favorable, self.classes.tolist()) is None:
+            raise InputError(
+                f"This model knows its classes only as {listing(self.classes.tolist())}. Give the "
+                f"labels as it was trained on them, and one of those in place of "
+                f"{threat.favorable!r} as favorable."
+            )
         if len(self.classes) and np.ndim(self.classes[0]):
             require_one_output(len(self.classes))
         if threshold is not None:
-            if not (isinstance(threshold, Real) and 0 < threshold < 1):
-                raise InputError(f"The threshold must lie between 0 and 1, not {threshold!r}.")
+            low, high = self.threshold_range
+            if not (isinstance(threshold, Real) and low < threshold < high):
+                raise InputError(
+                    f"The threshold must lie between {low:g} and {high:g}, not {threshold!r}."
+                )
             if not hasattr(estimator, "predict_proba"):
                 raise InputError(
                     f"A threshold cuts a probability, and {type(estimator).__name__} gives none. "
@@ -204,7 +222,13 @@ class Model:
 
     def scores(self, table: Table) -> Array:
         """The bare classifier's decision function, turned so that high means accepted."""
-        scores = self.ask_bare("decision_function", table)
+        if hasattr(self.classifier, "decision_function"):
+            scores = self.ask_bare("decision_function", table)
+        else:
+            score = cast(Linear, self.form.score)
+            scores = self._ask_once(
+                "scores", lambda X: score.scores(Table.of(self.transformed(X))), table
+            )
         return self.sign * scores.astype(np.float64, copy=False).ravel()
 
     def transformed(self, X: Inputs) -> Inputs:
@@ -288,7 +312,8 @@ class Model:
         if isinstance(score, Faces | Routes):
             raise NotExact("its rule has several cutoffs, and something else decides on them")
         decide = getattr(self.layers.around(StandIn(self.classifier, score.chances)), self._method)
-        return lowest_score(lambda scores: self._says_last(decide(scores)), is_probability)
+        is_bounded = isinstance(score, Trees) and is_probability and not score.is_unbounded
+        return lowest_score(lambda scores: self._says_last(decide(scores)), is_bounded)
 
     def _says_last(self, answers: Array) -> Array:
         """Which of the model's answers are for the last class."""

@@ -13,7 +13,7 @@ from gameproof._util.errors import ROW, InputError, NotExact
 from gameproof._util.threads import row_blocks
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
-from gameproof.models.form import Linear
+from gameproof.models.form import Inputs, Linear
 from gameproof.models.model import Model, trying_values
 from gameproof.search.attacks import Standing
 from gameproof.threat.costs.rules import TIE
@@ -54,7 +54,23 @@ class LinearModel:
         typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
         rejected = np.flatnonzero(~accepted)
         needs = np.maximum(-margins[rejected], 0)
-        return Standing(accepted, rejected, needs, TIE * (needs + (intercept + typical or 1e-100)))
+        tie = TIE * (needs + (intercept + typical or 1e-100))
+        if self.score.rounding:
+            tie += self.score.rounding * (needs + intercept + self._sizes()[rejected])
+        return Standing(accepted, rejected, needs, tie)
+
+    def _sizes(self) -> Array:
+        """The sum of each row's terms without their signs."""
+        model, unsigned = (
+            self.model,
+            self.score._replace(slopes=abs(self.score.slopes), intercept=0),
+        )
+
+        def sizes(X: Inputs) -> Array:
+            inputs = Table.of(model.transformed(X))
+            return unsigned.scores(Table.of(abs(inputs.matrix(inputs.names))))
+
+        return model.ask(sizes, self.table)
 
     @cached_property
     def _scores(self) -> Array:
@@ -64,7 +80,7 @@ class LinearModel:
         """How far each score is above the boundary, and who is accepted."""
         model = self.model
         margins = self._scores - self.boundary
-        if not model.is_plain:
+        if not model.is_plain or self.score.rounding:
             return margins, model.accepts(self.table)
         return margins, margins > 0 if model.favors_last else margins >= 0
 

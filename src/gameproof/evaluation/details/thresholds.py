@@ -48,13 +48,14 @@ def _has_several(model: object) -> bool:
 def _thresholds(sample: Sample) -> tuple[Array, list[list[float]]]:
     """The thresholds as a user would state them, and for each trial as acceptance scores."""
     trials, sign = sample.trials, sample.trials[0].reader.sign
-    if hasattr(trials[0].model, "predict_proba"):
+    if hasattr(trials[0].reader.estimator, "predict_proba"):
         chances = [t.reader.ask_model("predict_proba", t.table)[:, 1] for t in trials]
         cuts = sign * _cuts(sign * np.concatenate(chances).astype(float), sample)
-        cuts = cuts[(cuts > 0) & (cuts < 1)]
+        low, high = trials[0].reader.threshold_range
+        cuts = cuts[(cuts > low) & (cuts < high)]
         with suppress(NotExact):  # the probability is not known as a function of the score
             return cuts, [[t.reader.boundary_at(cut) for cut in cuts.tolist()] for t in trials]
-    elif not hasattr(trials[0].model, "decision_function"):
+    elif not hasattr(trials[0].reader.estimator, "decision_function"):
         raise InputError("The model gives no probability or scikit-learn score to cut elsewhere.")
     cuts = _cuts(np.concatenate([t.reader.acceptance_scores(t.table) for t in trials]), sample)
     return sign * cuts, [cuts.tolist()] * len(trials)

@@ -1,7 +1,8 @@
-"""imbalanced-learn's pipeline."""
+"""imbalanced-learn's pipeline and ensembles. Those differ from scikit-learn's only in training."""
 
 from sklearn.base import BaseEstimator
 
+from gameproof.models.adapters import sklearn_ensembles, sklearn_trees
 from gameproof.models.adapters.sklearn_wrappers import Pipeline
 from gameproof.models.registry import register
 
@@ -13,3 +14,6 @@ class _Pipeline(Pipeline):
 
 
 register(_Pipeline(), "imblearn", "Pipeline")
+register(sklearn_trees.MeanOfTrees(), "imblearn", "BalancedRandomForestClassifier")
+register(sklearn_ensembles.AdaBoost(), "imblearn", "RUSBoostClassifier")
+register(sklearn_ensembles.Bagging(), "imblearn", "BalancedBaggingClassifier")

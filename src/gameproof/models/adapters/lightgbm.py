@@ -1,7 +1,7 @@
 """LightGBM's classifier and booster."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +17,7 @@ from gameproof.models.form import Codes, Inputs, Trees
 from gameproof.models.registry import register, require_known
 
 _ZERO = float(np.float32(1e-35))
-_BINARY = "binary", "cross_entropy"
+_BINARY = "binary", "cross_entropy", "multiclass", "multiclassova"
 
 
 class BoosterClassifier:
@@ -25,13 +25,13 @@ class BoosterClassifier:
 
     def __init__(self, booster: Any) -> None:
         self.booster_ = booster
-        self.classes_ = np.array([0, 1])
+        self.classes_ = np.arange(max(booster.num_model_per_iteration(), 2))
         self.n_features_in_ = booster.num_feature()
         self.feature_names_in_ = np.array(booster.feature_name(), object)
 
     def predict_proba(self, X: Inputs) -> Array:
         chance = self.booster_.predict(X)
-        return np.column_stack([1 - chance, chance])
+        return np.asarray(chance) if chance.ndim == 2 else np.column_stack([1 - chance, chance])
 
     def predict(self, X: Inputs) -> Array:
         return np.asarray(self.predict_proba(X).argmax(axis=1))
@@ -49,8 +49,12 @@ class _Classifier(ClassifierAdapter):
             raise NotExact(f"it has the objective {objective!r}")
         if getattr(model, "pred_early_stop", False):
             raise NotExact("it stops adding trees early when it predicts")
-        steepness = re.search(r"^objective=binary sigmoid:(\S+)", text, re.MULTILINE)
-        forest = read_lightgbm(text)
+        steepness = re.search(r"^objective=.* sigmoid:(\S+)", text, re.MULTILINE)
+        if objective == "multiclassova":
+            forest = read_lightgbm(text, (0, 1))
+            _require_mirrored(read_lightgbm(text, (-1, 0)), forest)
+        else:
+            forest = read_lightgbm(text, (-1, 1) if objective == "multiclass" else (1,))
         return Trees(forest, codes, as_lightgbm_sees, float(steepness[1]) if steepness else 1)
 
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
@@ -101,19 +105,29 @@ class _Booster(ClassifierAdapter):
         return _Classifier().from_file(self.as_classifier(model))
 
 
-def read_lightgbm(text: str) -> Forest:
-    """From LightGBM's own text for a model."""
+def read_lightgbm(text: str, weights: Sequence[float] = (1,)) -> Forest:
+    """From LightGBM's own text for a model. `weights` are as in `Forest.from_treelite`."""
     import treelite
 
     if "\nis_linear=1" in text or "[zero_as_missing: 1]" in text:
         raise NotExact("LightGBM's linear trees and zero_as_missing are not read")
     with TemporaryDirectory() as folder:
         (path := Path(folder) / "model.txt").write_text(text, "utf-8")
-        return Forest.from_treelite(lambda: treelite.frontend.load_lightgbm_model(path))
+        return Forest.from_treelite(lambda: treelite.frontend.load_lightgbm_model(path), weights)
 
 
 def as_lightgbm_sees(numbers: Array) -> Array:
     return np.where(np.abs(numbers) <= _ZERO, 0.0, numbers)
+
+
+def _require_mirrored(negated_first: Forest, second: Forest) -> None:
+    """Otherwise the decision and the probability of the second class follow different scores."""
+    shapes = zip(negated_first._replace(value=second.value), second, strict=True)
+    if not (
+        all(np.array_equal(*pair, equal_nan=True) for pair in shapes)
+        and np.abs(negated_first.value - second.value).sum() < 1e-12
+    ):
+        raise NotExact("its two classes have trees of their own, which do not mirror each other")
 
 
 def _objective(text: str) -> str:

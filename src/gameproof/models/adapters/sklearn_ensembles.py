@@ -10,6 +10,7 @@ from gameproof.models.adapter import ClassifierAdapter
 from gameproof.models.adapters.sklearn_trees import read_tree
 from gameproof.models.forest import Forest
 from gameproof.models.form import Inputs, Trees, in_float32
+from gameproof.models.layers import Layers
 from gameproof.models.registry import register
 
 
@@ -22,7 +23,14 @@ def _second_class_shares(member: BaseEstimator) -> Array:
     return np.asarray(member.tree_.value[:, 0, 1])
 
 
-class _AdaBoost(ClassifierAdapter):
+def _unwrapped(member: BaseEstimator) -> BaseEstimator:
+    """The classifier inside, if what holds it acts only in training, as a sampler does."""
+    layers = Layers(member)
+    is_bare = not (layers.transformers or layers.changes_decision or layers.doubt)
+    return layers.classifier if is_bare else member
+
+
+class AdaBoost(ClassifierAdapter):
     """A weighted vote, from −2 to 2."""
 
     def score(self, model: BaseEstimator, X: Inputs) -> Trees:
@@ -34,16 +42,17 @@ class _AdaBoost(ClassifierAdapter):
         return Trees(Forest.joined(trees), {}, in_float32)
 
 
-class _Bagging(ClassifierAdapter):
+class Bagging(ClassifierAdapter):
     """The mean probability of trees that each see some of the columns."""
 
     def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         trees = []
         for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
-            tree = read_tree(member, _second_class_shares(member) / len(model.estimators_))
+            bare = _unwrapped(member)
+            tree = read_tree(bare, _second_class_shares(bare) / len(model.estimators_))
             trees.append(tree._replace(feature=np.append(columns, -1)[tree.feature]))
         return Trees(Forest.joined(trees), {}, in_float32, steepness=0)
 
 
-register(_AdaBoost(), "sklearn", "AdaBoostClassifier")
-register(_Bagging(), "sklearn", "BaggingClassifier")
+register(AdaBoost(), "sklearn", "AdaBoostClassifier")
+register(Bagging(), "sklearn", "BaggingClassifier")

@@ -20,10 +20,12 @@ class _Linear(ClassifierAdapter):
         is_logistic = not (
             hasattr(model, "kernel")  # libsvm fits a curve of its own
             or getattr(model, "loss", "") == "modified_huber"
-            or getattr(model, "multi_class", "") == "multinomial"
         )
+        # A softmax over two classes, before scikit-learn 1.8, scores them s and −s.
+        steepness = 2 if getattr(model, "multi_class", "") == "multinomial" else 1
+        chances = (lambda scores: expit(steepness * scores)) if is_logistic else None
         intercept = float(np.ravel(model.intercept_)[0])
-        return Linear(weights[0], intercept, {}, expit if is_logistic else None)
+        return Linear(weights[0], intercept, {}, chances)
 
 
 register(

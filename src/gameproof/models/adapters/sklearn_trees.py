@@ -57,7 +57,7 @@ def _categories(model: BaseEstimator) -> Codes:
     return {position: known.tolist() for position, known in pairs}
 
 
-class _Forest(ClassifierAdapter):
+class MeanOfTrees(ClassifierAdapter):
     """The mean probability of one tree or several."""
 
     takes_unknown = True
@@ -86,7 +86,7 @@ class _Boosting(ClassifierAdapter):
         return Trees(Forest.joined([constant(base), *trees]), {}, in_float32, steepness)
 
 
-class _HistogramBoosting(_Forest):
+class _HistogramBoosting(MeanOfTrees):
     def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         codes = _categories(model)
         # Its trees see the categorical columns first.
@@ -111,8 +111,8 @@ class _HistogramBoosting(_Forest):
         return Trees(Forest.joined(trees), codes, np.asarray, encode=encode if codes else None)
 
 
-register(_Forest(), "sklearn", "DecisionTreeClassifier", "ExtraTreeClassifier")
-register(_Forest(), "sklearn", "RandomForestClassifier", "ExtraTreesClassifier")
+register(MeanOfTrees(), "sklearn", "DecisionTreeClassifier", "ExtraTreeClassifier")
+register(MeanOfTrees(), "sklearn", "RandomForestClassifier", "ExtraTreesClassifier")
 register(_Boosting(), "sklearn", "GradientBoostingClassifier")
 register("part of gradient boosting", "sklearn", "DecisionTreeRegressor", "DummyClassifier")
 register(_HistogramBoosting(), "sklearn", "HistGradientBoostingClassifier")

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, NotExact
 from gameproof._util.schema import Content
+from gameproof.data.table import Array
 from gameproof.models.adapter import (
     ClassifierAdapter,
     Values,
@@ -21,28 +23,71 @@ from gameproof.models.adapter import (
     require_one_output,
 )
 from gameproof.models.forest import Forest
-from gameproof.models.form import Codes, Inputs, Trees, in_float32
+from gameproof.models.form import Codes, Inputs, Linear, Trees, in_float32
 from gameproof.models.registry import register, require_known
+
+_RAW, _SOFTMAX = "binary:logitraw", ("multi:softprob", "multi:softmax")
+_OBJECTIVES = "binary:logistic", "reg:logistic", _RAW, *_SOFTMAX
+
+
+class NativeClassifier:
+    """A booster as a classifier. It uses all the trees, and cuts log-odds at 0."""
+
+    missing = np.nan
+
+    def __init__(self, booster: Any) -> None:
+        learner = json.loads(booster.save_config())["learner"]
+        self._booster, self.objective = booster, learner["objective"]["name"]
+        require_objective(self.objective, *_OBJECTIVES)
+        require_one_output(int(learner["learner_model_param"]["num_target"]))
+        self.classes_ = np.arange(max(int(learner["learner_model_param"]["num_class"]), 2))
+        self.n_features_in_ = booster.num_features()
+        if booster.feature_names:
+            self.feature_names_in_ = np.array(booster.feature_names, object)
+
+    def get_booster(self) -> Any:
+        return self._booster
+
+    def predict_proba(self, X: Inputs) -> Array:
+        from xgboost import DMatrix
+
+        rows, has_names = DMatrix(X, enable_categorical=True), hasattr(X, "columns")
+        if self.objective == "multi:softmax":  # which predicts the class itself
+            margins = self._booster.predict(rows, output_margin=True, validate_features=has_names)
+            return np.asarray(softmax(margins.astype(float), axis=1))
+        answers = self._booster.predict(rows, validate_features=has_names).astype(float)
+        chance = expit(answers) if self.objective == _RAW else answers
+        return np.asarray(chance) if chance.ndim == 2 else np.column_stack([1 - chance, chance])
+
+    def predict(self, X: Inputs) -> Array:
+        return np.asarray(self.predict_proba(X).argmax(axis=1))
 
 
 class _Classifier(ClassifierAdapter):
     needs_category_dtype = True
 
-    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees | Linear:
         import treelite
 
-        if sparse.issparse(X) or not pd.isna(model.missing):
+        require_known(booster := model.get_booster())
+        is_native = isinstance(model, NativeClassifier)
+        kind = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"]
+        if (sparse.issparse(X) and kind != "gblinear") or not pd.isna(model.missing):
             raise NotExact(
                 "XGBoost reads zeros in a sparse matrix, or its `missing` value, as empty"
             )
-        require_known(booster := model.get_booster())
-        if (best := booster.attr("best_iteration")) is not None and model.booster != "gblinear":
+        if (best := booster.attr("best_iteration")) and not is_native and kind != "gblinear":
             booster = booster[: int(best) + 1]
         content = json.loads(booster.save_raw("json"))
         require_one_output(int(content["learner"]["learner_model_param"]["num_target"]))
         objective = content["learner"]["objective"]["name"]
-        if objective not in ("binary:logistic", "reg:logistic"):
+        if objective not in _OBJECTIVES:
             raise NotExact(f"it has the objective {objective!r}")
+        # XGBClassifier takes raw log-odds for a probability, and so cuts them at one half.
+        cuts_at_half = objective == _RAW and not is_native
+        weights = (-1, 1) if objective in _SOFTMAX else (1,)
+        if kind == "gblinear":
+            return _linear(booster, content, weights, cuts_at_half)
         stored = _take_categories(content)
         codes = {p: X.dtypes.iloc[p].categories.tolist() for p in category_columns(X, len(stored))}
         ranks = {}
@@ -55,9 +100,10 @@ class _Classifier(ClassifierAdapter):
                 code_of = {name: code for code, name in reversed(names.in_search_order)}
                 ranks[position] = np.array([*map(code_of.get, names), np.nan, np.nan])
         forest = Forest.from_treelite(
-            lambda: treelite.frontend.from_xgboost_json(json.dumps(content))
+            lambda: treelite.frontend.from_xgboost_json(json.dumps(content)), weights
         )
-        return Trees(forest, codes, in_float32, rounding=2e-6, ranks=ranks)
+        steepness = 0 if cuts_at_half else 1
+        return Trees(forest, codes, in_float32, steepness, 2e-6, ranks, is_unbounded=cuts_at_half)
 
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
         """None are stored before XGBoost 3.1, or for codes: then the table must hold the codes."""
@@ -75,17 +121,36 @@ class _Classifier(ClassifierAdapter):
 
 
 class _Booster(ClassifierAdapter):
+    def as_classifier(self, model: BaseEstimator) -> BaseEstimator:
+        return NativeClassifier(model)
+
     def from_file(self, model: BaseEstimator) -> BaseEstimator:
         from xgboost import XGBClassifier
 
-        objective = json.loads(model.save_config())["learner"]["objective"]["name"]
-        require_objective(objective, "binary:logistic")
-        # A booster predicts with all its trees. Only the classifier stops at the best iteration.
-        if model.attr("scikit_learn") is None:
-            model.set_attr(best_iteration=None)
-        classifier = XGBClassifier(enable_categorical=True)
-        classifier.load_model(model.save_raw())
+        classifier: BaseEstimator = NativeClassifier(model)
+        if model.attr("scikit_learn") is not None:  # the classifier saved it, and may stop early
+            classifier = XGBClassifier(enable_categorical=True)
+            classifier.load_model(model.save_raw())
         return _Classifier().from_file(classifier)
+
+
+def _linear(booster: Any, content: Content, weights: tuple[int, ...], cuts_at_half: bool) -> Linear:
+    """The booster gblinear. It stores a weight per input and class, with the biases last."""
+    from xgboost import DMatrix
+
+    stored = np.array(content["learner"]["gradient_booster"]["model"]["weights"], np.float32)
+    slopes = stored.reshape(-1, len(weights))[:-1].astype(float) @ weights
+    # Asked, because it does not add the base score that it stores for each class.
+    zeros = DMatrix(np.zeros((1, len(slopes))))
+    start = booster.predict(zeros, output_margin=True, validate_features=False)
+    return Linear(
+        slopes,
+        float(start.ravel() @ weights) - 0.5 * cuts_at_half,
+        {},
+        (lambda scores: scores + 0.5) if cuts_at_half else expit,
+        empty=np.zeros(len(slopes)),
+        rounding=1e-6,  # it adds up in float32
+    )
 
 
 class _Names(list[Any]):
@@ -152,4 +217,5 @@ def _restored(stored: list[bytes], seen: list[Hashable]) -> list[Hashable]:
 
 
 register(_Classifier(), "xgboost", "XGBClassifier", "XGBRFClassifier")
+register(_Classifier(), "gameproof", "NativeClassifier")
 register(_Booster(), "xgboost", "Booster")
