@@ -42,7 +42,7 @@ def exact_attacks(
         prices = _as_encoded(model, cost.prices, bounds)
         if isinstance(score, Linear):
             return priced_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
-        search = ForestSearch(model, table, prices, bounds)
+        search = ForestSearch(model, table, prices, bounds, limits)
         return forest_attacks(search, limits, most_nodes, with_moves)
     if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
         return polyhedron_attacks(model, score, table, cost, limits)
@@ -72,7 +72,7 @@ def exact_climb(
     prices = _as_encoded(model, prices, bounds)
     if isinstance(model.form.score, Linear):
         return priced_climb(model, table, prices, bounds, gains, most_nodes)
-    search = ForestSearch(model, table, prices, bounds, np.arange(len(table)))
+    search = ForestSearch(model, table, prices, bounds, gains, np.arange(len(table)))
     return forest_climb(search, gains, most_nodes)
 
 

@@ -16,8 +16,9 @@ from gameproof.models.form import Trees
 from gameproof.models.model import Model
 from gameproof.search.actions import ActionSet, RowRules, model_actions
 from gameproof.search.attacks import Attacks, Climb, Plan, Reach, Standing, confirmed
+from gameproof.search.knots import pieces_of
 from gameproof.search.tree_grid import Crossings, grid_of
-from gameproof.search.tree_search import search_rows
+from gameproof.search.tree_search import Grid, search_rows
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import BLANK
 
@@ -26,7 +27,10 @@ _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
 
 
 class ForestSearch:
-    """Searches for `rows` of a table. By default those are the rejected ones."""
+    """Searches for `rows` of a table. By default those are the rejected ones.
+
+    No search may spend more than `budgets`, which has the shape (rows of the table,).
+    """
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class ForestSearch:
         table: Table,
         prices: Mapping[Hashable, ColumnPrice],
         bounds: Mapping[Hashable, RowRules],
+        budgets: Array,
         rows: Array | None = None,
     ) -> None:
         trees, self.boundary = model.form.score, model.form.boundary
@@ -42,7 +47,8 @@ class ForestSearch:
         if any(price.rewords and name in model.features for name, price in prices.items()):
             raise NotExact("its trees read words that can change")
         self.model, self.table, self.trees = model, table, trees
-        walk = model.walk({n: holds_categories(table, n, price) for n, price in prices.items()})
+        is_category = {name: holds_categories(table, name, own) for name, own in prices.items()}
+        walk = model.walk(is_category, with_knots=True)
         self.accepted = model.accepts(table)
         sample = slice(None, None, len(table) // 256 + 1)
         model.remember(("verified", model.threshold), lambda: self._verify(table.take(sample)))
@@ -51,9 +57,15 @@ class ForestSearch:
         self.forest = trees.forest._replace(value=model.sign * trees.forest.value)
         may_be_empty = self.actions.has_empty | np.isfinite(self.actions.rules[:, BLANK])
         crossings: Crossings = model.remember("crossings", dict)
+        bent = [name for name in prices if name in walk.shapes and walk.not_straight]
+        spans = {name: self._span(name, budgets[self.rows]) for name in bent}
+
+        def grid() -> Grid:
+            pieces = {name: pieces_of(model, walk, table, name, spans[name]) for name in spans}
+            return grid_of(self.forest, self.actions, may_be_empty, pieces, self._probe, crossings)
+
         self.grid = model.remember(
-            _layout(self.actions, may_be_empty),
-            lambda: grid_of(self.forest, self.actions, may_be_empty, self._probe, crossings),
+            (_layout(self.actions, may_be_empty), *spans.items()), grid
         )._replace(rules=self.actions.rules, claim_prices=self.actions.claim_prices)
 
     def scores(self, table: Table) -> Array:
@@ -82,6 +94,17 @@ class ForestSearch:
             parts = map_blocks(search, len(places), int(np.clip(len(places) // 128, 4, 256)))
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
 
+    def _span(self, name: Hashable, budgets: Array) -> tuple[float, float]:
+        """The least and the most that a number can become. Steps may refuse what lies beyond.
+
+        It takes in the spans of earlier searches, so that most searches find their grid made.
+        """
+        spans: dict[Hashable, tuple[float, float]] = self.model.remember("spans", dict)
+        own = self.actions.span(self.actions.columns.get_loc(name), budgets)
+        ends = [*own, *spans.get(name, ()), self.table.numbers(name)[0]]  # there may be no rows
+        spans[name] = np.fmin.reduce(ends), np.fmax.reduce(ends)
+        return spans[name]
+
     def _matrix(self, X: Any) -> Array:
         return self.trees.matrix(self.model.transformed(X))
 
@@ -94,7 +117,7 @@ class ForestSearch:
         count, inputs = max(map(len, values.values()), default=1), self.model.features
         has_categories = any(cells.dtype == object for cells in values.values())
         # The largest numbers overflow on their way to the trees, which keeps their order.
-        with np.errstate(over="ignore"), config_context(assume_finite=not verify):
+        with np.errstate(all="ignore"), config_context(assume_finite=not verify):
             if not (verify or has_categories or self.model.transformers or self.trees.encode):
                 matrix = self._first_row.repeat(count, axis=0)  # the same, without a table
                 for name, cells in values.items():

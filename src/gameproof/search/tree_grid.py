@@ -1,6 +1,7 @@
 """Translate a forest's tests into cells of the raw columns, by asking the model's own pipeline."""
 
 from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,28 +19,57 @@ _MOST_SIDES = 1_000_000_000  # bits
 
 # From values of raw columns to the features that the trees see, with a row per value.
 Probe = Callable[..., Array]
-# By raw column and its precision: the least value that leaves the low side of each of its splits.
-Crossings = dict[tuple[Hashable, type], Array]
+# By raw column, its precision and its pieces: the value at which each of its `_Changes` happens.
+Crossings = dict[Hashable, Array]
+
+
+class _Changes(NamedTuple):
+    """Each time that a node changes sides as a number rises: above `low`, and by `high`."""
+
+    column: Hashable
+    nodes: Array
+    low: Array
+    high: Array
 
 
 def grid_of(
-    forest: Forest, actions: ActionSet, may_be_empty: Array, probe: Probe, crossings: Crossings
+    forest: Forest,
+    actions: ActionSet,
+    may_be_empty: Array,
+    pieces: Mapping[Hashable, tuple[Array, Array]],
+    probe: Probe,
+    crossings: Crossings,
 ) -> Grid:
-    """Each feature must depend on one changeable column at most, and on a number monotonically.
+    """Each feature must depend on one changeable column at most.
 
-    `crossings` holds those found so far for this forest, and gains the others.
+    It must be monotone in a number, or else within each of that one's `pieces`, which are as
+    `pieces_of` gives them. `crossings` holds those found so far for this forest, and gains others.
     """
     size = len(forest.feature)
-    owner, cut = np.full(size, -1), np.zeros(size, int)
+    owner, cut = np.full(size, -1), np.full(size, 2**62)  # unless found below, all go one way
     low_side, empty_side = np.zeros((2, size), np.uint8)
-    sides, splits, checks = [np.zeros(0, np.int64)], {}, {}
+    in_sets = actions.columns.isin(list(actions.categories))
+    sides, checks, changes = [np.zeros(0, np.int64)], {}, {}
+    keys: dict[Hashable, Hashable] = {}
+
+    def add_sets(column: int, seen: Array, places: Array, count: int) -> None:
+        """Its nodes' sides in `count` cells, of which those at `places` look like `seen`."""
+        nodes = np.flatnonzero(owner == column)
+        if len(nodes) * count > _MOST_SIDES:
+            name = actions.columns[column]
+            raise NotExact(f"column {name!r} has too many categories or bends for so many trees")
+        bits = _packed_sides(forest, nodes, seen, places, count)
+        cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * bits.shape[1]
+        sides.append(bits.ravel())
+
     for column, name in enumerate(actions.columns):
         if name in actions.categories:
             values, codes = actions.values[name], actions.codes_in_play(column)
             tried = values[codes]
         else:
-            far = float(np.finfo(actions.table.float_type(name)).max)
-            tried = np.array([-far, far, np.nan][: 2 + int(may_be_empty[column])])
+            far = float(np.finfo(precision := actions.table.float_type(name)).max)
+            ends = np.column_stack(pieces.get(name, (-far, far))).ravel()
+            tried = np.append(ends, [np.nan] * int(may_be_empty[column]))
         if not len(tried):
             continue
         seen, checks[name] = _asked(probe, {name: tried}), tried
@@ -49,47 +79,43 @@ def grid_of(
             raise NotExact(f"one of its features mixes {name!r} with another changeable column")
         owner[nodes] = column
         if name in actions.categories:
-            if len(nodes) * len(values) > _MOST_SIDES:
-                raise NotExact(f"column {name!r} has too many categories for so many trees")
-            places = actions.by_price(column).argsort()[codes]
-            bits = _packed_sides(forest, nodes, seen, places, len(values))
-            cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * bits.shape[1]
-            sides.append(bits.ravel())
+            add_sets(column, seen, actions.by_price(column).argsort()[codes], len(values))
             continue
         if np.isnan(forest.threshold[nodes]).any():
             raise NotExact(f"it reads {name!r} as categories, but the threat moves it as a number")
-        ends = sides_of(forest, nodes, seen)
-        low_side[nodes], empty_side[nodes] = ends[:, 0], ends[:, -1]
-        cut[nodes] = 2**62  # unless found below, all numbers go one way
-        splits[name] = nodes[ends[:, 0] != ends[:, 1]]
-    keys = {name: (name, actions.table.float_type(name)) for name in splits}
-    new = {keys[name]: nodes for name, nodes in splits.items() if keys[name] not in crossings}
-    crossings |= _crossings(forest, new, low_side, probe)
+        if (np.isnan(seen[: len(ends) : 2]) != np.isnan(seen[1 : len(ends) : 2])).any():
+            raise NotExact(f"its steps overflow on values that column {name!r} can take")
+        low_side[nodes], empty_side[nodes] = sides_of(forest, nodes, seen[[0, -1]]).T
+        keys[name] = name, np.dtype(precision), ends.tobytes()
+        changes[keys[name]] = _changes(forest, nodes, name, ends, seen[: len(ends)])
+    new = {key: own for key, own in changes.items() if key not in crossings}
+    crossings |= zip(new, _crossings(forest, list(new.values()), probe), strict=True)
     starts, lowest, highest, cell_of = [0], [], [], [np.zeros(0, int)]
     for column, name in enumerate(actions.columns):
         if name in actions.categories:
             lowest.append(actions.by_price(column).astype(float))
             highest.append(lowest[-1])
         else:
-            precision = actions.table.float_type(name)
-            edges, ranks = np.unique(crossings[keys[name]], return_inverse=True)
-            cut[splits[name]] = starts[-1] + ranks
-            lowest.append(np.concatenate([[-np.inf], edges.astype(precision), [np.nan]]))
-            below = np.nextafter(edges, -np.inf).astype(precision)
+            precision, nodes = actions.table.float_type(name), changes[keys[name]].nodes
+            edges, ranks = np.unique(crossings[keys[name]].astype(precision), return_inverse=True)
+            lowest.append(np.concatenate([[-np.inf], edges, [np.nan]]))
+            below = np.nextafter(edges, precision(-np.inf))
             highest.append(np.concatenate([below, [np.inf, np.nan]]))
+            cut[nodes], in_sets[column] = starts[-1] + ranks, (np.diff(nodes) == 0).any()
+            least = checks[name][:1]
+            if in_sets[column]:
+                held = np.concatenate([least, edges, [np.nan] * int(may_be_empty[column])])
+                add_sets(column, _asked(probe, {name: held}), np.arange(len(held)), len(edges) + 2)
+            some = np.concatenate([least, checks[name][-2:], edges[:: len(edges) // 256 + 1]])
+            checks[name] = np.clip(some, -_TAME, _TAME)
         cell_of.append(starts[-1] + lowest[-1].argsort())
         starts.append(starts[-1] + len(lowest[-1]))
-    for name, cells in zip(actions.columns, lowest, strict=True):
-        if name in splits:
-            some = np.append(checks[name], cells[1 : -1 : len(cells) // 256 + 1])
-            checks[name] = np.clip(some, -_TAME, _TAME)
     if checks:
         _asked(probe, checks, verify=True)
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
-    tests = [np.concatenate(cell_of), owner, cut, low_side, empty_side, np.concatenate(sides)]
-    return Grid._make(
-        [actions.rules, actions.offsets, actions.claim_prices, np.array(starts), *bounds, *tests]
-    )
+    cells = [np.array(starts), *bounds, np.concatenate(cell_of), in_sets]
+    tests = [owner, cut, low_side, empty_side, np.concatenate(sides)]
+    return Grid._make([actions.rules, actions.offsets, actions.claim_prices, *cells, *tests])
 
 
 def _packed_sides(forest: Forest, nodes: Array, seen: Array, places: Array, size: int) -> Array:
@@ -107,30 +133,43 @@ def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False)
         return np.ascontiguousarray(probe(values, verify))
 
 
-def _crossings(forest: Forest, splits: Crossings, low_side: Array, probe: Probe) -> Crossings:
-    """Those of the nodes in `splits`, by bisection over all floats.
+def _changes(forest: Forest, nodes: Array, column: Hashable, ends: Array, seen: Array) -> _Changes:
+    """Those of the `nodes`, in their order. `seen` has the features at the `ends` of the pieces."""
+    found = [np.zeros((0, 2), int)]
+    for block in row_blocks(len(nodes), 2**22 // (len(ends) + 1) + 1):
+        sides = sides_of(forest, nodes[block], seen)
+        found.append(np.argwhere(sides[:, 1:] != sides[:, :-1]) + np.array([block.start, 0]))
+    places, lows = np.concatenate(found).T
+    # From one piece to the next there is nothing to search for.
+    return _Changes(column, nodes[places], ends[lows + lows % 2], ends[lows + 1])
+
+
+def _crossings(forest: Forest, changes: list[_Changes], probe: Probe) -> list[Array]:
+    """The value at which each change happens, by bisection in all columns at once.
 
     Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding.
     """
-    tests, inverses = {}, {}
-    for key, nodes in splits.items():
-        pairs = np.column_stack([forest.feature[nodes], forest.threshold[nodes]])
-        _, first, inverses[key] = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
-        tests[key] = nodes[first]
-    counts = [len(nodes) for nodes in tests.values()]
-    far, stops = (
-        np.repeat([float(np.finfo(kind).max) for _, kind in tests], counts),
-        np.cumsum(counts),
-    )
+    tests, inverses = [], []
+    for column, nodes, low, high in changes:
+        kinds = np.column_stack([forest.feature[nodes], forest.threshold[nodes], low, high])
+        _, first, inverse = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
+        tests.append(_Changes(column, nodes[first], low[first], high[first]))
+        inverses.append(inverse.ravel())
+    stops = np.cumsum([len(test.nodes) for test in tests], dtype=int)[:-1]
 
-    def has_crossed(values: Array) -> Array:
-        tried = zip(tests, np.split(values, stops[:-1]), strict=True)
-        seen, sides = probe({name: own.ravel() for (name, _), own in tried}), []
-        for nodes in tests.values():
-            each = nodes.repeat(values.shape[1])
-            side = seen[np.arange(len(each)), forest.feature[each]] > forest.threshold[each]
-            sides.append(side != low_side[each])
-        return np.concatenate(sides).reshape(values.shape)
+    def sides(values: Array) -> Array:
+        """Of each test at its own values. Both have the shape (n_tests, n_values)."""
+        tried = zip(tests, np.split(values, stops), strict=True)
+        seen, found = probe({test.column: own.ravel() for test, own in tried}), []
+        for test in tests:
+            each = test.nodes.repeat(values.shape[1])
+            found.append(seen[np.arange(len(each)), forest.feature[each]] > forest.threshold[each])
+        return np.concatenate(found).reshape(values.shape)
 
-    found = zip(tests, np.split(bisect(-far, far, has_crossed), stops[:-1]), strict=False)
-    return {key: own[inverses[key].ravel()] for key, own in found}
+    low = np.concatenate([np.zeros(0), *(test.low for test in tests)])
+    high = np.concatenate([np.zeros(0), *(test.high for test in tests)])
+    if (is_open := low < high).any():
+        low_sides = sides(low[:, None])
+        found = bisect(low, high, lambda values: sides(np.fmax(values, low[:, None])) != low_sides)
+        high = np.where(is_open, found, high)
+    return [own[inverse] for own, inverse in zip(np.split(high, stops), inverses, strict=False)]

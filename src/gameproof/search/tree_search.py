@@ -27,7 +27,7 @@ from gameproof.threat.costs.rules import (
 
 _BINS = 32
 _FIRST, _LAST, _EMPTY_OK, _ORIGIN, _POINT = range(5)  # a column's state
-_SET, _WORDS = _FIRST, _LAST  # of a categorical one: its row in `allowed`, and how much is in use
+_SET, _WORDS = _FIRST, _LAST  # of one in sets: its row in `allowed`, and how much is in use
 _MOST_DEPTH = 4096
 
 
@@ -36,9 +36,9 @@ class Grid(NamedTuple):
 
     The first three fields are the action set's. `lowest` and `highest` hold numeric cells' ends.
     A categorical column's cells come by price: `lowest` holds their codes, and `places` each code's
-    cell. A node's `owner` is its column, or −1. At a numeric one, cells up to `cut` go to the side
-    `low_side` and the empty cell to `empty_side`. At a categorical one, the words of `sides` from
-    `cut` on hold a bit for each cell.
+    cell. A node's `owner` is its column, or −1. Cells up to `cut` go to the side `low_side`, and
+    the empty cell to `empty_side`. But categories are `in_sets`, as is a number that some node
+    splits in several places: there the words of `sides` from `cut` on hold a bit for each cell.
     """
 
     rules: Array
@@ -48,6 +48,7 @@ class Grid(NamedTuple):
     lowest: Array
     highest: Array
     places: Array
+    in_sets: Array
     owner: Array
     cut: Array
     low_side: Array
@@ -59,7 +60,7 @@ class _Work(NamedTuple):
     price: Array  # per cell: of reaching it
     value: Array  # what the column then holds
     landing: Array  # the first cell from here outward that holds a whole number, if it must
-    allowed: Array  # sets of categories as bits: one per column, then one per depth
+    allowed: Array  # sets of cells as bits: one per column, then one per depth
     state: Array
     nodes: Array  # the row's pruned forest: original node, then both children (negative: a leaf)
     roots: Array
@@ -98,7 +99,7 @@ def search_rows(
     width, size, total = len(grid.rules), len(forest.feature), grid.starts[-1]
     words = 0
     for column in range(width):
-        if grid.rules[column, CATEGORICAL]:
+        if grid.in_sets[column]:
             words = max(words, (grid.starts[column + 1] - grid.starts[column] + 63) // 64)
     work = _Work(
         np.empty(total),
@@ -127,7 +128,12 @@ def search_rows(
         budget = budgets[row] * (1 - TIE)
         apply_row_rules(grid.rules, bounded, row_rules, row)
         for column in range(width):
-            _price_cells(grid, work, column, before[column, row], budget)
+            if grid.rules[column, CATEGORICAL]:
+                _allow_categories(grid, work, column, before[column, row], budget)
+            else:
+                _price_cells(grid, work, column, before[column, row], budget)
+                if grid.in_sets[column]:
+                    _allow_as_set(grid, work, column)
         trees, fixed = _prune(forest, grid, work, matrix, row)
         scores[row], prices[row], open_bounds[row] = _search(
             forest,
@@ -156,12 +162,9 @@ def _cell_of(grid: Grid, first: int, last: int, value: float) -> int:
 
 @inner
 def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: float) -> None:
-    """Fill in the price of every affordable cell, and allow them all."""
+    """Fill in the price of every affordable cell of a number, and allow them all."""
     rule, state = grid.rules[column], work.state[column]
     first, empty = grid.starts[column], grid.starts[column + 1] - 1
-    if rule[CATEGORICAL]:
-        _allow_categories(grid, work, column, cell, budget)
-        return
     start, blank = start_of(rule, cell), number_price(rule, cell, math.nan)
     work.price[empty], work.value[empty] = blank, math.nan
     state[_EMPTY_OK] = math.isnan(cell) or blank < budget
@@ -183,6 +186,20 @@ def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: floa
             work.price[k], work.value[k] = price, value
             work.landing[k] = _cell_of(grid, first, empty - 1, value) if rule[INTEGER] else k
             state[_LAST if step > 0 else _FIRST] = k
+
+
+@inner
+def _allow_as_set(grid: Grid, work: _Work, column: int) -> None:
+    """Turn a number's range of allowed cells into bits."""
+    state, first, empty = work.state[column], grid.starts[column], grid.starts[column + 1] - 1
+    words = (empty - first) // 64 + 1
+    for word in range(words):
+        work.allowed[column, word] = 0
+    for cell in range(state[_FIRST], state[_LAST] + 1):
+        if work.landing[cell] == cell:
+            work.allowed[column, (cell - first) >> 6] |= 1 << ((cell - first) & 63)
+    work.allowed[column, words - 1] |= state[_EMPTY_OK] << ((empty - first) & 63)
+    state[_SET], state[_WORDS] = column, words
 
 
 @inner
@@ -212,7 +229,7 @@ def _allow_categories(grid: Grid, work: _Work, column: int, code: float, budget:
 @inner
 def _side(grid: Grid, node: int, cell: int) -> int:
     column = grid.owner[node]
-    if grid.rules[column, CATEGORICAL]:
+    if grid.in_sets[column]:
         place = cell - grid.starts[column]
         return int(grid.sides[grid.cut[node] + (place >> 6)] >> (place & 63) & 1)
     if cell == grid.starts[column + 1] - 1:
@@ -222,9 +239,26 @@ def _side(grid: Grid, node: int, cell: int) -> int:
 
 @inner
 def _allowed_on(grid: Grid, work: _Work, node: int, side: int, word: int) -> int:
-    """One word of the allowed categories that go to this side."""
+    """One word of the allowed cells that go to this side."""
     allowed = work.allowed[work.state[grid.owner[node], _SET], word]
     return int(allowed & (grid.sides[grid.cut[node] + word] ^ (side - 1)))
+
+
+@inner
+def _next_allowed(grid: Grid, work: _Work, node: int, side: int, cell: int, step: int) -> int:
+    """The first allowed cell on this side, going up or down a set from `cell` itself. Or −1."""
+    column = grid.owner[node]
+    word, place = divmod(cell - grid.starts[column], 64)
+    ahead = -1 << place if step > 0 else ~(-2 << place)
+    while 0 <= word < work.state[column, _WORDS]:
+        bits = _allowed_on(grid, work, node, side, word) & ahead
+        if bits:
+            bits, place = bits & -bits if step > 0 else bits, 0
+            for half in (32, 16, 8, 4, 2, 1):  # find the highest bit
+                place += half if bits >> (place + half) else 0
+            return int(grid.starts[column] + 64 * word + place)
+        word, ahead = word + step, -1
+    return -1
 
 
 @inner
@@ -233,24 +267,25 @@ def _cheapest(grid: Grid, work: _Work, node: int, side: int) -> int:
     column = grid.owner[node]
     first, last, best = work.state[column, _FIRST], work.state[column, _LAST], -1
     if grid.rules[column, CATEGORICAL]:
-        for word in range(work.state[column, _WORDS]):
-            bits = _allowed_on(grid, work, node, side, word)
-            if bits:
-                best = grid.starts[column] + 64 * word
-                while not bits & 1:
-                    best, bits = best + 1, bits >> 1
-                work.value[best] = grid.lowest[best]
-                work.price[best] = _claim_price(grid, column, best)
-                break
+        best = _next_allowed(grid, work, node, side, grid.starts[column], 1)
+        if best >= 0:
+            work.value[best] = grid.lowest[best]
+            work.price[best] = _claim_price(grid, column, best)
+        return best
+    origin, empty = work.state[column, _ORIGIN], grid.starts[column + 1] - 1
+    if grid.in_sets[column]:  # prices rise both ways from the origin
+        for cell, step in ((origin, 1), (origin, -1), (empty, 1)):
+            found = _next_allowed(grid, work, node, side, cell, step)
+            if found >= 0 and (best < 0 or work.price[found] < work.price[best]):
+                best = found
         return best
     if side == grid.low_side[node]:
         last = min(last, grid.cut[node])
     else:
         first = max(first, grid.cut[node] + 1)
     if first <= last:
-        best = work.landing[min(max(work.state[column, _ORIGIN], first), last)]
+        best = work.landing[min(max(origin, first), last)]
         best = best if first <= best <= last else -1
-    empty = grid.starts[column + 1] - 1
     takes_empty = work.state[column, _EMPTY_OK] and side == grid.empty_side[node]
     return empty if takes_empty and (best < 0 or work.price[empty] < work.price[best]) else best
 
@@ -339,7 +374,7 @@ def _survey(forest: Forest, grid: Grid, work: _Work, tree: int, left: float) -> 
             rise = forest.value[-1 - place] - here
             best, move = max(best, rise), work.trail[trail, 1]
             column = grid.owner[move // 2]
-            slides = not grid.rules[column, CATEGORICAL] and not work.state[column, _EMPTY_OK]
+            slides = not grid.in_sets[column] and not work.state[column, _EMPTY_OK]
             slot = 2 * column + (slides and move % 2 != grid.low_side[move // 2])
             key = slot * _BINS + min(int(work.trail_prices[trail, 2] / left * _BINS), _BINS - 1)
             if not work.leaf_rises[key]:  # keys are few, however many the leaves
@@ -410,7 +445,7 @@ def _restrict(grid: Grid, work: _Work, node: int, side: int, depth: int) -> None
     state = work.state[column]
     if _side(grid, node, state[_POINT]) != side:
         state[_POINT] = _cheapest(grid, work, node, side)
-    if grid.rules[column, CATEGORICAL]:
+    if grid.in_sets[column]:
         narrowed = len(work.state) + depth
         for word in range(state[_WORDS]):
             work.allowed[narrowed, word] = _allowed_on(grid, work, node, side, word)
