@@ -74,7 +74,7 @@ MODELS = {
     "linear": lambda data: LOGISTIC(data.threat()),
     "pipeline": lambda data: data.plain(),
     "trees": lambda data: _lightgbm(),
-    "probed": lambda data: MLPClassifier((16,), max_iter=20, random_state=0),
+    "probed": lambda data: MLPClassifier((16,), "tanh", max_iter=20, random_state=0),
 }
 
 

@@ -313,7 +313,7 @@ def test_a_cutoff_and_a_probed_model_on_arrays():
     assert_same_audit(gp.audit(cutoff, chunked, y, threat), gp.audit(cutoff, X, y, threat))
     assert cutoff.predict(chunked).chunks == chunked.chunks[:1]
     assert np.array_equal(cutoff.predict(chunked).compute(), cutoff.predict(X))
-    network = MLPClassifier((3,), max_iter=20, random_state=0).fit(X[:500], y[:500])
+    network = MLPClassifier((3,), "tanh", max_iter=20, random_state=0).fit(X[:500], y[:500])
     on_dask, whole = (gp.audit(network, rows, y, threat, search_limit=4) for rows in (chunked, X))
     assert not on_dask.exact_search
     assert on_dask.floor == pytest.approx(whole.floor, abs=1e-6)

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from gameproof.data.design import Design
 from gameproof.data.table import Array, Table
 from gameproof.models.forest import Forest
+from gameproof.models.network import Network
 from gameproof.models.routes import Routes, Scored
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
 
@@ -133,7 +134,7 @@ class Faces(NamedTuple):
     cutoffs: Array
 
 
-Score: TypeAlias = Linear | Trees | Faces | Routes[Scored]
+Score: TypeAlias = Linear | Trees | Network | Faces | Routes[Scored]
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ from gameproof.models.boundary import StandIn, lowest_score
 from gameproof.models.form import Faces, Form, Inputs, Linear, Score, Trees
 from gameproof.models.function import Function, is_function
 from gameproof.models.layers import Layers, stored_names
+from gameproof.models.network import Network
 from gameproof.models.routes import Routes
 from gameproof.models.steps import Walk
 from gameproof.threat.threat import Threat
@@ -130,7 +131,9 @@ class Model:
             return None
         chance = boundary if self.favors_last else 1 - boundary
         try:
-            if self.boundary is not None and isinstance(score := self.form.score, Linear | Trees):
+            if self.boundary is not None and isinstance(
+                score := self.form.score, Linear | Trees | Network
+            ):
                 wrapped = self.layers.around(StandIn(self.classifier, score.chances))
                 chance = float(wrapped.predict_proba(np.array([[self.sign * boundary]]))[0, 1])
             # A calibration can be flat, and a probability can round to 0 or 1.
@@ -203,7 +206,7 @@ class Model:
                 return chances if self.favors_last else 1 - chances
             leanings = self.leanings(table)
             return (self.accepts(table) if leanings is None else leanings).astype(float)
-        if isinstance(score := self.form.score, Linear | Routes):
+        if isinstance(score := self.form.score, Linear | Network | Routes):
             return self.scores(table)
         chances = self.ask_bare("predict_proba", table).astype(float)
         if not (isinstance(score, Trees) and score.steepness):
@@ -225,7 +228,7 @@ class Model:
         if hasattr(self.classifier, "decision_function"):
             scores = self.ask_bare("decision_function", table)
         else:
-            score = cast(Linear, self.form.score)
+            score = cast(Linear | Network, self.form.score)
             scores = self._ask_once(
                 "scores", lambda X: score.scores(Table.of(self.transformed(X))), table
             )

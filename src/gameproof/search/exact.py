@@ -9,10 +9,12 @@ import numpy as np
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Faces, Linear
 from gameproof.models.model import Model
+from gameproof.models.network import Network
 from gameproof.search.actions import RowRules
 from gameproof.search.attacks import Attacks, Climb, Reach
 from gameproof.search.claims import claim_attacks, claim_reach
 from gameproof.search.forests import ForestSearch, forest_attacks, forest_climb
+from gameproof.search.networks import network_attacks, network_climb
 from gameproof.search.polyhedra import polyhedron_attacks
 from gameproof.search.priced import priced_attacks, priced_climb
 from gameproof.search.shifts import shift_attacks, shift_reach
@@ -42,6 +44,8 @@ def exact_attacks(
         prices = _as_encoded(model, cost.prices, bounds)
         if isinstance(score, Linear):
             return priced_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
+        if isinstance(score, Network):
+            return network_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
         search = ForestSearch(model, table, prices, bounds, limits)
         return forest_attacks(search, limits, most_nodes, with_moves)
     if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
@@ -72,6 +76,8 @@ def exact_climb(
     prices = _as_encoded(model, prices, bounds)
     if isinstance(model.form.score, Linear):
         return priced_climb(model, table, prices, bounds, gains, most_nodes)
+    if isinstance(model.form.score, Network):
+        return network_climb(model, table, prices, bounds, gains, most_nodes)
     search = ForestSearch(model, table, prices, bounds, gains, np.arange(len(table)))
     return forest_climb(search, gains, most_nodes)
 
