@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    cat_boost,
     cluster,
     cutoff,
     finite,
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "game-solvers": games.solvers,
     "trees": trees.run,
     "trees-wide": trees.wide,
+    "catboost": cat_boost.run,
     "any-model": trees.any_model,
     "boosting": trees.boosting,
     "boosting-fit": trees.boosting_fit,

@@ -123,8 +123,13 @@ class Program:
             choices += [(column, *c) for c in cell_choices(old, rules.get(column, {}), cuts, gain)]
         variants = pd.DataFrame([{**row, column: value} for column, value, _ in choices])
         self.encoded = pipeline[0].transform(variants)
+        self.build(trees, choices, gain)
+
+    def build(self, trees, choices, gain):
+        """From each choice's column, value and price. `encoded` holds what the trees see of it."""
         self.prices = {i: price for i, (_, _, price) in enumerate(choices)}
-        own = {column: np.flatnonzero([c[0] == column for c in choices]) for column in row}
+        columns = np.array([column for column, _, _ in choices])
+        own = {column: np.flatnonzero(columns == column) for column, _, _ in choices}
         self.scores = {}
         self.constraints = [(dict.fromkeys(ids, 1), 1, 1) for ids in own.values()]
         for tree in trees:

@@ -253,3 +253,30 @@ def test_lightgbm_categories_belong_to_the_typed_column_and_not_the_declared_one
     model = lightgbm.LGBMClassifier(n_estimators=8, verbose=-1)
     save(model.fit(X, good, categorical_feature=["zip"]), "lightgbm")
     assert json.loads(audit("--json").out)["accuracy"]["nobody"] == model.score(X, good) == 1
+
+
+def cat_boosted(X, labels):
+    catboost = pytest.importorskip("catboost")
+    options = {"allow_writing_files": False, "thread_count": 1, "verbose": False}
+    return catboost.CatBoostClassifier(12, 0.5, 3, **options).fit(X, labels, ["branch"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [("cbm", ["x12", "north", "007"]), ("json", [12, 1, 7]), ("cbm", ["NA", " north", "1.0"])],
+)
+def test_catboost_files(audit, quick, X, good, kind, names):
+    X["branch"] = X["branch"].cat.rename_categories(names)
+    pd.read_csv("data.csv").assign(branch=X["branch"]).to_csv("data.csv", index=False)
+    (model := cat_boosted(X, good)).save_model("model", kind)
+    X["branch"] = X["branch"].cat.add_categories(99)  # made up
+    printed = audit()
+    assert printed.out.startswith(f"Floor: {enumerated_floor(model, X, good):.1%}")
+    assert "does not know" not in printed.err
+
+
+@pytest.mark.parametrize("kind", ["cbm", "json"])
+def test_a_catboost_file_that_is_cut_short(audit, quick, X, good, kind):
+    cat_boosted(X, good).save_model("model", kind)
+    Path("model").write_bytes(Path("model").read_bytes()[:-40])
+    assert "This CatBoost file is damaged" in audit(status=2).err

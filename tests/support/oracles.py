@@ -61,7 +61,7 @@ def _change_price(old, new, rule):
         return rule.get("blank", math.inf)
     if pd.isna(old) and rule.get("missing") == "stays":
         return math.inf
-    if isinstance(new, str):
+    if isinstance(new, str) or isinstance(rule.get("switch"), dict):
         return rule.get("switch", {}).get(new, math.inf)
     old, new = float(rule.get("missing", math.nan) if pd.isna(old) else old), float(new)
     if rule.get("integer") and new != round(new):

@@ -223,7 +223,9 @@ def fit(
 def audit(
     model: Annotated[
         Path,
-        Argument(metavar="MODEL", help="A model file written by fit, LightGBM, XGBoost or skops."),
+        Argument(
+            metavar="MODEL", help="A file written by fit, LightGBM, XGBoost, CatBoost or skops."
+        ),
     ],
     data: Data,
     threat: Annotated[

@@ -76,14 +76,16 @@ def foreign_rows(
     """
     layers = Layers(model)
     features, notes = _features(path, layers, threat)
-    values = cache(lambda: _distinct_values(path, features, client))
+    as_written = layers.adapter.hashes_categories and not layers.transformers
+    values = cache(lambda: _distinct_values(path, features, "text" if as_written else [], client))
     listed, typed = layers.categories(pd.Index(features), lambda name: values()[name])
     known = {str(n): filled for n in listed if (filled := [c for c in listed[n] if not pd.isna(c)])}
-    only_numbers = layers.adapter.needs_category_dtype and not layers.transformers
+    only_numbers = as_written or (layers.adapter.needs_category_dtype and not layers.transformers)
     expected: dict[str, Kind] = {name: "numbers" if only_numbers else [] for name in features}
     # The threat may know better what a column holds, but the model has the last word.
     named = threat_columns(threat, path)
     expected |= {n: k for n, k in named.items() if k in ("numbers", "prose")}
+    expected |= {str(name): "text" for name in listed if as_written}
     expected = named | expected | known
     labels = np.asarray(model.classes_).tolist()
     expected[str(threat.label)] = [] if is_numbered(model) else labels
@@ -112,10 +114,10 @@ def _is_text(kind: Kind) -> bool:
 
 
 def _distinct_values(
-    path: Path, names: list[str], client: "Client | None"
+    path: Path, names: list[str], kind: Kind, client: "Client | None"
 ) -> dict[Hashable, list[object]]:
     """Some thousands of each column's values, for a model that does not say enough of its own."""
-    rows = read_rows(path, {name: [] for name in names}, "the model", client)
+    rows = read_rows(path, dict.fromkeys(names, kind), "the model", client)
     parts = list(
         rows.map_partitions(lambda part: [part[n].dropna().unique()[:_MOST_VALUES] for n in names])
     )

@@ -54,7 +54,7 @@ class ModelFile:
             raise InputError(
                 f"{self.path}: This is a pickle, and loading it runs any code that it holds. If "
                 "you trust its source, add --run-pickled-code. Or save the model with skops, "
-                "LightGBM or XGBoost."
+                "LightGBM, XGBoost or CatBoost."
             )
         with progress("Loading the model"):
             model = load(self.path) if kind is None else load_foreign(self.path, kind)

@@ -20,6 +20,11 @@ class ClassifierAdapter:
     takes_table = False  # its methods take gameproof's `Table`, with the words already split
     needs_category_dtype = False  # for its categories, and it takes only numbers beside them
     drops_spaces = False  # it stores a space in a column's name as an underscore
+    hashes_categories = False  # as written, and never empty; it takes only numbers beside them
+
+    def inputs(self, model: BaseEstimator) -> BaseEstimator:
+        """What has its `n_features_in_` and `feature_names_in_`, where it knows them."""
+        return model
 
     def score(self, model: BaseEstimator, X: Inputs) -> Score:
         """Its score for the second class, given a sample `X` of its input. Or raises `NotExact`."""

@@ -1,11 +1,13 @@
-"""Models that other libraries saved: LightGBM, XGBoost, skops and pickle files."""
+"""Models that other libraries saved: LightGBM, XGBoost, CatBoost, skops and pickle files."""
 
+import json
 import re
 import subprocess
 import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, TypeAlias, cast
 
 import numpy as np
@@ -16,11 +18,12 @@ from gameproof.models.adapter import ClassifierAdapter
 from gameproof.models.layers import as_classifier
 from gameproof.models.registry import adapter_of
 
-Format: TypeAlias = Literal["LightGBM", "XGBoost", "skops", "pickle"]
+Format: TypeAlias = Literal["LightGBM", "XGBoost", "CatBoost", "skops", "pickle"]
 
 _OPENINGS: dict[Format, bytes] = {
     "LightGBM": rb"(\xef\xbb\xbf)?tree\r?\n",
     "XGBoost": rb'\s*\{\s*"learner"\s*:\s*\{|\{L\x00{7}\x07learner',
+    "CatBoost": rb'CBM1|(\xef\xbb\xbf)?\s*\{\s*"(ctr_data|features_info|model_info)"\s*:',
     "skops": rb"PK\x03\x04",
     "pickle": rb"\x80[\x02-\x05]",
 }
@@ -91,9 +94,9 @@ def load_foreign(path: Path, kind: Format) -> BaseEstimator:
 
 
 def first_line(error: Exception) -> str:
-    """A library's complaint, without XGBoost's time, source line and stack."""
+    """A library's complaint, without the time, source line and stack."""
     line = str(error).strip().partition("\n")[0] or type(error).__name__
-    return re.sub(r"^\[[\d:]+\] \S+:\d+: ", "", line)[:200].rstrip(".: ")
+    return re.sub(r"^(\[[\d:]+\] |\(\w+\) )?\S+:\d+: ", "", line)[:200].rstrip(".: ")
 
 
 def _rehearse(path: Path, kind: Format) -> None:
@@ -118,7 +121,7 @@ def _load(path: Path, kind: Format) -> object:
         package = str(error.name).partition(".")[0]
         raise InputError(
             f"{path}: This model needs the Python package {package!r}. Install it"
-            + (f": pip install {package}" if package in ("skops", "xgboost") else ".")
+            + (f": pip install {package}" if package in ("catboost", "skops", "xgboost") else ".")
         ) from None
     except Exception as error:  # each library fails in ways of its own
         raise _damaged(path, kind, first_line(error)) from None
@@ -142,6 +145,32 @@ def _read_xgboost(path: Path) -> object:
     return import_module("xgboost").Booster(model_file=bytearray(path.read_bytes()))
 
 
+def _read_catboost(path: Path) -> object:
+    model, content = import_module("catboost").CatBoost(), path.read_bytes()
+    if content.startswith(b"CBM1"):
+        _require_whole(content)
+        return model.load_model(blob=content)
+    text = json.dumps(json.loads(content), ensure_ascii=False)  # CatBoost passes over bad JSON
+    with TemporaryDirectory() as folder:
+        (plain := Path(folder) / "model.json").write_text(text, "utf-8")
+        return model.load_model(str(plain), "json")
+
+
+def _require_whole(content: bytes) -> None:
+    """CatBoost would fill in what is missing of its tables from whatever its memory holds."""
+
+    def size_at(place: int) -> int:
+        return int.from_bytes(content[place : place + 4], "little")
+
+    end = 8 + size_at(4)  # of the trees; the number of tables follows, then each with its size
+    if b"static_provider_v1" in content[:end]:
+        count, end = size_at(end), end + 4
+        for _ in range(min(count, len(content))):
+            end += 4 + size_at(end)
+    if end > len(content):
+        raise ValueError("its end is missing")
+
+
 def _read_skops(path: Path) -> object:
     skops = import_module("skops.io")
     needed = skops.get_untrusted_types(file=path)
@@ -156,6 +185,7 @@ def _read_skops(path: Path) -> object:
 _READERS: dict[Format, Callable[[Path], object]] = {
     "LightGBM": _read_lightgbm,
     "XGBoost": _read_xgboost,
+    "CatBoost": _read_catboost,
     "skops": _read_skops,
     "pickle": lambda path: import_module("joblib").load(path),
 }

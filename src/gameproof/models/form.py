@@ -1,7 +1,8 @@
 """The model form: all there is to know of a classifier's decision, whichever library made it."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -82,13 +83,35 @@ class Linear(NamedTuple):
         return np.asarray(table.bag(name).unit_rows(weights.index) @ weights.to_numpy())
 
 
+class Hashed(NamedTuple):
+    """The categories of an input of which a classifier has `stored` only the `hashes`.
+
+    Unless that list `is_whole`, the classifier may know further ones.
+    """
+
+    hashes: Callable[[Sequence[Hashable]], Array]
+    stored: Array
+    is_whole: bool
+
+    def known(self, categories: Sequence[Hashable]) -> list[Hashable]:
+        """Those of them that the classifier tells from a made-up one."""
+        return list(compress(categories, np.isin(self.hashes(categories), self.stored)))
+
+    def are_all(self, categories: Sequence[Hashable]) -> bool:
+        """Whether it knows no others."""
+        return self.is_whole and bool(np.isin(self.stored, self.hashes(categories)).all())
+
+
 class Trees(NamedTuple):
     """The sum of a forest's leaves. Its features are the input columns, as `matrix` gives them.
 
     `round` gives numbers as the trees see them. A probability is the logistic function of
     `steepness` times the score, or the score itself if that is zero. Where there are `ranks`, they
     replace a column's codes; their last two are for an empty cell and an unknown category. A
-    library that turns categories into numbers itself lends its function as `encode`.
+    library that turns categories into numbers itself lends its function as `encode`, which may
+    add features. Some of those may mix the categorical inputs in `entangled` with each other.
+    `hashed` has the inputs whose categories have no names in `codes`. The classifier's own
+    `predict` says the second class above the score `cutoff`, unless that is a probability.
     """
 
     forest: Forest
@@ -99,6 +122,9 @@ class Trees(NamedTuple):
     ranks: Mapping[int, Array] = MappingProxyType({})
     encode: Callable[[Inputs], Array] | None = None
     is_unbounded: bool = False  # the score passes for a probability, but may leave 0 to 1
+    entangled: Collection[int] = ()
+    hashed: Mapping[int, Hashed] = MappingProxyType({})
+    cutoff: float = 0.0
 
     def chances(self, scores: Array) -> Array:
         return np.asarray(expit(self.steepness * scores) if self.steepness else scores)

@@ -29,8 +29,10 @@ class Layers:
         self.classifier = layer
         self.adapter = adapter_of(layer, ClassifierAdapter) or ClassifierAdapter()
         self.changes_decision = any(wrapper.changes_decision for _, wrapper in self._wrappers)
-        first = [*self.transformers, layer][0]
+        self.last_reader = self.adapter.inputs(layer)  # which says what the classifier takes
+        first = [*self.transformers, self.last_reader][0]
         knows = hasattr(estimator, "n_features_in_") or hasattr(estimator, "feature_names_in_")
+        knows &= bool(self.transformers) or first is layer  # a wrapper asks the classifier itself
         self.first_reader = estimator if knows else first  # which says what columns it takes
         self.takes_texts = (adapter_of(first, StepAdapter) or StepAdapter()).takes_texts
         self.takes_table = self.adapter.takes_table and layer is estimator and not self.doubt
@@ -62,7 +64,7 @@ class Layers:
         in a column. Without it the table is taken to have its types, and none is asked for.
         """
         walk = Walk(features, dict.fromkeys(features, True))
-        traces = walk.to_classifier(self.transformers, self.classifier)
+        traces = walk.to_classifier(self.transformers, self.last_reader)
         typed = []
         if values or not self.adapter.needs_category_dtype:
             raw = {position: trace.column for position, trace in traces.items() if trace.is_raw}

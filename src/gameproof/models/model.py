@@ -166,7 +166,7 @@ class Model:
 
         def walked() -> Walk:
             walk = Walk(self.features, is_category, isinstance(score, Trees))
-            traces = walk.to_classifier(steps, self.classifier)
+            traces = walk.to_classifier(steps, self.layers.last_reader)
             if isinstance(score, Linear | Trees):
                 walk.encodes(traces, score.codes, self.layers.adapter.takes_unknown)
             return walk
@@ -274,6 +274,8 @@ class Model:
             return rows
         if self.layers.takes_texts:
             return rows.column(rows.names[0])
+        if self.layers.adapter.hashes_categories and not self.transformers:
+            _require_filled(rows, self.categories)
         X = (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
         if self._spellings and isinstance(X, pd.DataFrame):
             X = X.copy(deep=False)
@@ -311,7 +313,7 @@ class Model:
         """The classifier's score at which the decision changes."""
         is_probability = isinstance(score, Trees) and not score.steepness
         if self.is_plain:
-            return 0.5 * is_probability
+            return 0.5 if is_probability else score.cutoff if isinstance(score, Trees) else 0.0
         if isinstance(score, Faces | Routes):
             raise NotExact("its rule has several cutoffs, and something else decides on them")
         decide = getattr(self.layers.around(StandIn(self.classifier, score.chances)), self._method)
@@ -340,6 +342,16 @@ def trying_values(columns: Iterable[Hashable]) -> Iterator[None]:
             f"The model cannot score a value that the threat allows in {listing(columns)}: "
             f"{str(error).splitlines()[0]}"
         ) from error
+
+
+def _require_filled(rows: Table, names: Iterable[Hashable]) -> None:
+    for name in names:
+        if rows.column(name).hasnans:
+            raise InputError(
+                f"The model cannot read an empty cell among the categories of column {name!r}. "
+                "Write the word that stood for one in training.",
+                column=name,
+            )
 
 
 def _features(model: BaseEstimator, table: Table, threat: Threat) -> pd.Index:

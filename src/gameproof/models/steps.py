@@ -98,6 +98,8 @@ class Walk:
         Those that any step lists for each raw column, with the empty cells that it knows.
     readers
         The steps that take each column's raw values.
+    inputs
+        The traces of the classifier's input.
     bends
         Those of the changeable numbers, each after all that feed it.
     shapes
@@ -113,6 +115,7 @@ class Walk:
         self.doubt: str | None = None
         self.categories: dict[Hashable, list[Hashable]] = defaultdict(list)
         self.readers: dict[Hashable, list[BaseEstimator]] = defaultdict(list)
+        self.inputs: Traces = {}
         self.bends: list[Bend] = []
         self.shapes: dict[Hashable, Shape] = {}
         self.not_straight: str | None = None
@@ -123,6 +126,7 @@ class Walk:
     def to_classifier(self, steps: list[BaseEstimator], classifier: BaseEstimator) -> Traces:
         """The traces of the classifier's input."""
         traces = self._spread(self.through(steps, self._raw(self._features)), classifier)
+        self.inputs = traces
         for trace in set(traces.values()):
             for column in trace.sources & self.shapes.keys():
                 self.shapes[column] = max(self.shapes[column], trace.shape)
@@ -187,9 +191,12 @@ class Walk:
                 self.categories[trace.column] += codes[position]
                 self._open |= {trace.column} if takes_unknown else set()
 
-    def claims(self, column: Hashable) -> list[Hashable]:
-        """The listed categories, and a made-up one if that gets a decision. It may score best."""
-        names = [name for name in self.categories[column] if not pd.isna(name)]
+    def claims(self, column: Hashable, others: Iterable[Hashable] = ()) -> list[Hashable]:
+        """The listed categories and `others`, and a made-up one if that gets a decision.
+
+        It may score best.
+        """
+        names = [name for name in [*self.categories[column], *others] if not pd.isna(name)]
         if not names or column not in self._open:
             return names
         if all(isinstance(name, bool) for name in names):

@@ -13,7 +13,8 @@ from gameproof.models.network import Network
 from gameproof.search.actions import RowRules
 from gameproof.search.attacks import Attacks, Climb, Reach
 from gameproof.search.claims import claim_attacks, claim_reach
-from gameproof.search.forests import ForestSearch, forest_attacks, forest_climb
+from gameproof.search.entangled import forest_search
+from gameproof.search.forests import forest_attacks, forest_climb
 from gameproof.search.networks import network_attacks, network_climb
 from gameproof.search.polyhedra import polyhedron_attacks
 from gameproof.search.priced import priced_attacks, priced_climb
@@ -46,7 +47,7 @@ def exact_attacks(
             return priced_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
         if isinstance(score, Network):
             return network_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
-        search = ForestSearch(model, table, prices, bounds, limits)
+        search = forest_search(model, table, prices, bounds, limits)
         return forest_attacks(search, limits, most_nodes, with_moves)
     if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
         return polyhedron_attacks(model, score, table, cost, limits)
@@ -78,7 +79,7 @@ def exact_climb(
         return priced_climb(model, table, prices, bounds, gains, most_nodes)
     if isinstance(model.form.score, Network):
         return network_climb(model, table, prices, bounds, gains, most_nodes)
-    search = ForestSearch(model, table, prices, bounds, gains, np.arange(len(table)))
+    search = forest_search(model, table, prices, bounds, gains, np.arange(len(table)))
     return forest_climb(search, gains, most_nodes)
 
 

@@ -1,7 +1,7 @@
 """The cheapest way past a tree ensemble under per-column prices."""
 
 from collections.abc import Hashable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,13 @@ from sklearn import config_context
 
 from gameproof._util.errors import NotExact
 from gameproof._util.progress import progress
-from gameproof._util.threads import map_blocks
+from gameproof._util.threads import map_blocks, row_blocks
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model
 from gameproof.search.actions import ActionSet, RowRules, model_actions
-from gameproof.search.attacks import Attacks, Climb, Plan, Reach, Standing, confirmed
+from gameproof.search.attacks import Attacks, Climb, Move, Plan, Reach, Standing, confirmed
 from gameproof.search.knots import pieces_of
 from gameproof.search.tree_grid import Crossings, grid_of
 from gameproof.search.tree_search import Grid, search_rows
@@ -70,13 +70,29 @@ class ForestSearch:
 
     def scores(self, table: Table) -> Array:
         """Turned so that high means accepted."""
-        return self.model.ask(lambda X: self.forest.scores(self._matrix(X)), table)
+        parts = map(table.take, row_blocks(len(table), self._block_size))
+        ask = partial(self.model.ask, lambda X: self.forest.scores(self._matrix(X)))
+        return np.concatenate([np.zeros(0), *map(ask, parts)])
+
+    def moves(self, places: Array, after: Array) -> list[Move]:
+        """Those that lead to the cells that `run` gave."""
+        return self.actions.moves(places, after)
 
     def run(
         self, places: Array, limits: Array, goals: Array, effort: tuple[int, int]
     ) -> list[Array]:
         """`search_rows` for some of the rows."""
-        rows = self.table.take(self.rows[places])
+        parts = [
+            self.run_from(self.table.take(self.rows[own]), own, limits[block], goals[block], effort)
+            for block in row_blocks(len(places), self._block_size)
+            for own in [places[block]]
+        ]
+        return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+
+    def run_from(
+        self, rows: Table, places: Array, limits: Array, goals: Array, effort: tuple[int, int]
+    ) -> list[Array]:
+        """As `run`, but the cells that this search does not change are those of `rows`."""
         matrix = np.ascontiguousarray(self.model.ask(self._matrix, rows))
         actions = self.actions
         with progress("Searching the trees", len(places)) as advance:
@@ -104,6 +120,11 @@ class ForestSearch:
         ends = [*own, *spans.get(name, ()), self.table.numbers(name)[0]]  # there may be no rows
         spans[name] = np.fmin.reduce(ends), np.fmax.reduce(ends)
         return spans[name]
+
+    @cached_property
+    def _block_size(self) -> int:
+        """In rows. The trees may read far more features than there are columns."""
+        return max(256, 2**23 // (int(self.forest.feature.max(initial=0)) + 1))
 
     def _matrix(self, X: Any) -> Array:
         return self.trees.matrix(self.model.transformed(X))
@@ -166,7 +187,7 @@ def forest_climb(search: ForestSearch, gains: Array, most_nodes: int | None) -> 
     after, best, _, open_bound = search.run(places, gains, endless, (effort, effort))
     # The climb ignores rises under 1e-9.
     reach = Reach(best, np.maximum(best + 1e-9, open_bound) + search.trees.rounding)
-    return Climb(reach, search.actions.moves(places, after))
+    return Climb(reach, search.moves(places, after))
 
 
 def forest_attacks(
@@ -184,7 +205,7 @@ def forest_attacks(
 
     def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         after, _, price, open_bound = search.run(places, limits, scores[places] + needs, effort)
-        return Plan(price, open_bound == -np.inf, search.actions.moves(places, after))
+        return Plan(price, open_bound == -np.inf, search.moves(places, after))
 
     standing = Standing(search.accepted, rejected, needs, tie)
     return confirmed(search.model, search.table, attacks, plan, standing, limits, overshoot=4)
