@@ -47,6 +47,7 @@ BENCHMARKS = {
     "boosting-fit": trees.boosting_fit,
     "spamassassin": mail.spamassassin,
     "text-fit": mail.text_fit,
+    "word-prices": mail.word_prices,
     "scale": scale.run,
     "cluster": cluster.run,
 }

@@ -10,7 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 
+import gameproof as gp
 from benchmarks.harness import duration, times
 
 _HEAD = 'label = "label"\nfavorable = "ham"\ntext = ["text"]\n'
@@ -95,6 +100,37 @@ def text_fit(settings):
                 "gameproof": duration(ours),
                 "scikit-learn": duration(theirs),
                 "time / peer": times(ours / theirs),
+            }
+
+
+def word_prices(settings):
+    """Audits of scikit-learn filters on Enron, where adding a word costs 1 and dropping one 2.
+
+    Each is trained on 8,000 messages and audited on 2,000 others. A row is unproven if it neither
+    has a confirmed way in nor is proven to have none. The last filter is probed, on 200 messages.
+    """
+    rows = pd.read_parquet(settings.file("enron.parquet")).sample(10_000, random_state=0)
+    train, test = rows[: settings.rows(8000)], rows[8000:][: settings.rows(2000)]
+    cost = gp.FeatureCost({"text": {"add_word": 1, "drop_word": 2}})
+    filters = {
+        "counts, naive Bayes": (CountVectorizer(), MultinomialNB()),
+        "TF-IDF, naive Bayes": (TfidfVectorizer(), MultinomialNB()),
+        "TF-IDF, logistic": (TfidfVectorizer(), LogisticRegression(C=10)),
+        "sublinear TF-IDF, logistic": (TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10)),
+    }
+    for name, steps in filters.items():
+        model = make_pipeline(*steps).fit(train["text"], train["label"])
+        audited = test[:200] if "sublinear" in name else test
+        for favorable, gain in ("ham", 4), ("ham", 10), ("spam", 4):
+            threat, start = gp.Threat(cost, favorable=favorable, gain=gain), time.perf_counter()
+            result = gp.audit(model, audited[["text"]], audited["label"], threat)
+            yield {
+                "filter": name,
+                "favorable": favorable,
+                "gain": gain,
+                "floor": result.floor,
+                "unproven": f"{result.unproven:,} of {result.rows:,}",
+                "time": duration(time.perf_counter() - start),
             }
 
 

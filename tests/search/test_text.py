@@ -100,19 +100,12 @@ def test_responses_equal_brute_force(priced, kind, favorable):
     assert_allclose(response.changes.groupby("row").price.sum(), response.price[response.moved])
 
 
-def test_bare_text_pipeline_and_its_limits():
+def test_bare_text_pipeline():
     X, y = messages(0)
     words = threat({"text": PRICES}, 3.5)
     model = make_pipeline(vectorizer(), LogisticRegression()).fit(X.text, y)
     response = gp.best_response(model, X[["text"]], words)
     assert (model.predict(response.X.text) == "ham").sum() > (model.predict(X.text) == "ham").sum()
-    with pytest.raises(gp.InputError, match="binary bag"):
-        gp.audit(
-            make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(X.text, y),
-            X[["text"]],
-            y,
-            words,
-        )
 
 
 def test_training_against_words_raises_the_floor():
@@ -185,10 +178,8 @@ def test_nobody_to_move_and_no_words_to_learn():
     assert model.fit(X.assign(text="!"), y).vocabularies_["text"].empty
 
 
-def test_second_reading_of_a_priced_column_is_refused():
+def test_second_reading_of_a_priced_column_is_only_probed():
     X, y = messages(0)
     twice = make_column_transformer((vectorizer(), "text"), (TfidfVectorizer(), 0))
-    with pytest.raises(gp.InputError, match="binary bag"):
-        gp.audit(
-            make_pipeline(twice, LogisticRegression()).fit(X, y), X, y, threat({"text": PRICES}, 2)
-        )
+    model = make_pipeline(twice, LogisticRegression()).fit(X, y)
+    assert not gp.audit(model, X[:20], y[:20], threat({"text": PRICES}, 2)).exact_search

@@ -1,7 +1,7 @@
 """Free text as the set of its words: runs of two or more letters, digits or underscores."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,19 +76,21 @@ def vocabulary(frequencies: Mapping[str, int]) -> pd.Index:
     return pd.Index(sorted(word for word, rows in frequencies.items() if rows >= least), object)
 
 
-def rewritten(text: object, dropped: Collection[str], added: Sequence[str]) -> str:
-    """The text without any use of the dropped words, and with the others at its end."""
-    kept = "" if pd.isna(text) else str(text)
+def rewritten(text: object, dropped: Mapping[str, int], added: Sequence[str]) -> str:
+    """The text with only so many first uses of each dropped word, and the others at its end."""
+    kept, left = "" if pd.isna(text) else str(text), dict(dropped)
+
+    def stays(written: str) -> bool:
+        # Arrow lowers letter by letter, and Python by the whole word; a few letters differ.
+        if (word := written.lower()) not in left and not written.isascii():
+            word = "".join(letter.lower()[0] for letter in written)
+        if word in left:
+            left[word] -= 1
+        return left.get(word, 0) >= 0
+
     if dropped:
-        kept = _WORD.sub(lambda word: "" if _is_among(word[0], dropped) else word[0], kept)
+        kept = _WORD.sub(lambda word: word[0] * stays(word[0]), kept)
     return " ".join([kept, *added] if kept else added)
-
-
-def _is_among(word: str, words: Collection[str]) -> bool:
-    """Arrow lowers letter by letter, and Python by the whole word; a few letters differ."""
-    return word.lower() in words or (
-        not word.isascii() and "".join(c.lower()[0] for c in word) in words
-    )
 
 
 def _tokens(strings: pa.Array) -> tuple[pa.Array, np.ndarray]:

@@ -81,6 +81,7 @@ class StepAdapter:
     """Reads a fitted transformer."""
 
     takes_texts = False  # a column of them, and not a table
+    weighs_words = False  # right after a step that takes texts, it is a part of reading them
 
     def follow(self, step: BaseEstimator, traces: Traces, walk: "Walk") -> Traces:
         """The traces of the step's output, given those of its input. Tells `walk` what it meets."""
@@ -97,7 +98,7 @@ class Walk:
     categories
         Those that any step lists for each raw column, with the empty cells that it knows.
     readers
-        The steps that take each column's raw values.
+        The steps that take each column's raw values, or weigh the counts of its words.
     inputs
         The traces of the classifier's input.
     bends
@@ -136,11 +137,13 @@ class Walk:
         """The traces after these steps. `select` takes their input from that of the caller."""
         outer = self._feed
         self._feed += select
+        after_texts = False
         for step in steps:
             if not traces or step == "drop":
                 traces = {}
             elif step not in (None, "passthrough"):
-                traces = self._follow(step, self._spread(traces, step))
+                traces = self._follow(step, traces, after_texts)
+                after_texts = (adapter_of(step, StepAdapter) or StepAdapter()).takes_texts
                 self._feed += (step.transform,)
         self._feed = outer
         return traces
@@ -204,14 +207,17 @@ class Walk:
         are_numbers = all(isinstance(name, Real) for name in names)
         return [*names, max(cast(list[float], names)) + 1 if are_numbers else _MADE_UP]
 
-    def _follow(self, step: BaseEstimator, traces: Traces) -> Traces:
+    def _follow(self, step: BaseEstimator, traces: Traces, after_texts: bool) -> Traces:
         if (adapter := adapter_of(step, StepAdapter)) is None:
             return self.passes(step, traces)
         try:
             require_known(step)
         except NotExact as reason:
             self.doubt = self.doubt or str(reason)
-        return adapter.follow(step, traces, self)
+        if after_texts and adapter.weighs_words:
+            self.readers[traces[ALL].column].append(step)
+            return traces
+        return adapter.follow(step, self._spread(traces, step), self)
 
     def _raw(self, names: Iterable[Hashable]) -> Traces:
         return {

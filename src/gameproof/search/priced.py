@@ -1,6 +1,8 @@
 """The cheapest way past a linear model under per-column prices."""
 
+import operator
 from collections.abc import Hashable, Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -51,6 +53,12 @@ class _Knapsacks:
         for words in self.wording:
             self.savings += words.savings
         self._solve = self.actions.solver(self.terms, gap, most_nodes or MOST_NODES)
+
+    def upper_bound(self) -> "_Knapsacks":
+        """The same, with rewordings that no real ones beat. Often that is this one itself."""
+        bound = copy(self)
+        bound.wording = [words.upper_bound() for words in self.wording]
+        return self if all(map(operator.is_, bound.wording, self.wording)) else bound
 
     def plan(self, places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         """The cheapest moves that raise each score by its need."""
@@ -124,12 +132,14 @@ def priced_attacks(
     confirmed(
         model, table, attacks, knapsacks.plan, standing, limits, changeable=len(actions.columns)
     )
-    if len(places := np.flatnonzero(knapsacks.savings)):
+    bound = knapsacks.upper_bound()
+    if len(places := np.flatnonzero((knapsacks.savings > 0) | (bound is not knapsacks))):
         rows = standing.rejected[places]
         needs = np.maximum(standing.needs - standing.tie, 0)[places]
         budgets = limits[rows] + knapsacks.savings[places]
-        relaxed = knapsacks.plan(places, needs, needs, budgets)
-        attacks.exact[rows] &= relaxed.proven & ~(relaxed.price < budgets)
+        relaxed = bound.plan(places, needs, needs, budgets)
+        is_cheapest = relaxed.price - bound.savings[places] >= attacks.price[rows] * (1 - 2 * gap)
+        attacks.exact[rows] &= relaxed.proven & (is_cheapest | ~(relaxed.price < budgets))
     return attacks
 
 
@@ -145,8 +155,8 @@ def priced_climb(
     rows, scores, linear = np.arange(len(table)), model.scores(table), _linear(model, table, prices)
     knapsacks = _Knapsacks(linear, prices, bounds, rows, PRICE_GAP, most_nodes)
     most, moves, proven = least, _, _ = knapsacks.rises(gains)
-    if knapsacks.savings.any():
-        most, _, proven = knapsacks.rises(gains + knapsacks.savings)
+    if (bound := knapsacks.upper_bound()) is not knapsacks or bound.savings.any():
+        most, _, proven = bound.rises(gains + bound.savings)
     high = np.where(proven, scores + most * (1 + 2 * PRICE_GAP), np.inf)
     return Climb(Reach(scores + least, high), moves)
 

@@ -94,7 +94,8 @@ def _rounds(tries: int | None) -> int:
 
 
 def _blocks(table: Table, rows: int) -> list[slice]:
-    return row_blocks(rows, max(16, 2**17 // len(table.names)))
+    by_memory = 2**22 * len(table) // table.nbytes  # which binds for long texts
+    return row_blocks(rows, max(16, min(2**17 // len(table.names), by_memory)))
 
 
 class _Probe:

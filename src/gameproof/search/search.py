@@ -17,12 +17,14 @@ from gameproof.search.exact import exact_attacks, exact_reach
 from gameproof.search.probing import Sampler, probe_attacks, probe_scores
 from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
-from gameproof.threat.costs.column import holds_categories
+from gameproof.search.word_sampler import WordSampler
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
 from gameproof.threat.followers.survey import NO_SURVEY, followers_in
 from gameproof.threat.threat import Threat
 
 _MOST_PROBED_COLUMNS = 2000
+_TEXT_TRIES = 200  # a text is slow to score, and its best words are tried first
 _MOST_SPELLINGS = 100_000  # pairs of names to compare; with more, every named category counts
 
 
@@ -89,7 +91,7 @@ class Search:
     def probed(self, attacks: Attacks, limits: Array) -> Attacks:
         """`attacks`, with the ways in that probing finds for the rows that they leave open."""
         question = (self.model, self.table, attacks, self._sampler, self.read_followers, limits)
-        return probe_attacks(*question, self.limit)
+        return probe_attacks(*question, self._tries())
 
     def exact_reach(self, gains: Array, most_nodes: int | None) -> Reach:
         """Bounds on each row's best score within its positive gain, or `NotExact`."""
@@ -100,7 +102,9 @@ class Search:
     def probed_scores(self, gains: Array) -> Array:
         """The best score within its gain that probing finds for each row."""
         sampler = self._sampler(np.arange(len(gains)))
-        return probe_scores(self.model, self.table, sampler, self.read_followers, gains, self.limit)
+        return probe_scores(
+            self.model, self.table, sampler, self.read_followers, gains, self._tries()
+        )
 
     def exact_attacks(self, limits: Array, with_moves: bool) -> Attacks:
         """As `attacks`, but raises `NotExact` rather than probe."""
@@ -111,17 +115,25 @@ class Search:
             raise NotExact(f"{names[0]!r} follows columns that move, which takes per-column prices")
         return branching_attacks(model, table, self.cost.prices, self.read_followers, *effort)
 
+    def _word_prices(self) -> dict[Hashable, ColumnPrice]:
+        read = self.model.features
+        return {name: p for name, p in self.cost.prices.items() if p.rewords and name in read}
+
+    def _tries(self) -> int | None:
+        return self.limit or (_TEXT_TRIES if self._word_prices() else None)
+
     def _sampler(self, rows: Array) -> Sampler:
         table, prices = self.table, self.cost.prices
         if not isinstance(self.cost, Geometry | Halfspaces):
-            if any(price.rewords for price in prices.values()):
-                raise InputError(
-                    "Prices of words need a linear model on a binary bag of words of unit length."
-                )
+            prices = {name: price for name, price in prices.items() if not price.rewords}
             known = {name: self._named_categories(name) for name in prices}
             categorical = [n for n, price in prices.items() if holds_categories(table, n, price)]
             empty_cells = {name: self.model.empty_cells(table, name) for name in categorical}
-            return ActionSampler(ActionSet(table, prices, known, rows, self.bounds, empty_cells))
+            actions = ActionSet(table, prices, known, rows, self.bounds, empty_cells)
+            sampler: Sampler = ActionSampler(actions)
+            for name, price in self._word_prices().items():
+                sampler = WordSampler(self.model, table, name, price, rows, self.bounds, sampler)
+            return sampler
         if len(self.cost.columns) > _MOST_PROBED_COLUMNS:
             raise InputError(
                 f"This model can only be probed, which takes at most {_MOST_PROBED_COLUMNS:,} "

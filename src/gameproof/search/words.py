@@ -7,6 +7,7 @@ numbers of dropped and added words that choice is the best, so trying every pair
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ _MOST_PAIRS = 2_000_000
 class Options(NamedTuple):
     """Ways to reword, each better than all that cost its row no more. Rows are in order.
 
-    `edits` holds the numbers of words dropped and added, for each text column.
+    `edits` holds, for each text column, the numbers of words dropped and added, and a variant that
+    tells the column's actions which words those are.
     """
 
     places: Array
@@ -53,50 +55,74 @@ class WordActions:
     savings: Array | float = 0.0
     factors: Array | None = None
 
+    def upper_bound(self) -> "WordActions":
+        """Actions whose options no real edit beats. These are their own."""
+        return self
+
     def options(self, rows: Array, budgets: Array) -> Options:
         present, factors = self.present[rows], self._factors(rows)
         with np.errstate(divide="ignore", invalid="ignore"):
             budgets = np.fmax(budgets / factors, 0)
-        pairs, prices = affordable_pairs(self.column, self.price, present, budgets)
-        ranking = np.argsort(-self.weights, kind="stable")
-        budgets = budgets * (1 - TIE)
-        found = _fronts(
-            present.indptr, present.indices, self.weights, ranking, pairs, prices, budgets
-        )
-        places, chosen = found[:, :2].T.astype(int)
+        pairs, prices = self._pairs(present, budgets)
+        found = self._front(present, pairs, prices, budgets * (1 - TIE))
+        places, chosen, variants = found[:, [0, 1, 3]].T.astype(int)
         paid = prices[chosen] * np.where(chosen > 0, factors[places], 0)
-        return Options(places, paid, found[:, 2], pairs[chosen][:, None])
+        edits = np.column_stack([pairs[chosen], variants])
+        return Options(places, paid, found[:, 2], edits[:, None])
 
     def move(self, rows: Array, edits: Array) -> Move:
         """The real text of each row after its edit."""
-        ranking, changed = (
-            np.argsort(-self.weights, kind="stable"),
-            np.flatnonzero(edits.any(axis=1)),
-        )
+        changed = np.flatnonzero(edits[:, :2].any(axis=1))
         words, texts = self.vocabulary.to_numpy(), self.texts.iloc[rows[changed]].tolist()
-        for place, (row, (drops, adds)) in enumerate(
-            zip(rows[changed], edits[changed], strict=True)
-        ):
-            own = self.present.indices[self.present.indptr[row] : self.present.indptr[row + 1]]
-            dropped = own[np.argsort(self.weights[own])[:drops]]
-            best = ranking[: adds + len(own)]
-            added = best[~np.isin(best, own, assume_unique=True, kind="sort")][:adds]
-            texts[place] = rewritten(texts[place], set(words[dropped]), words[added].tolist())
-        paid = self.price.word_prices(edits[changed]) * self._factors(rows[changed])
+        rows, edits = rows[changed], edits[changed]
+        for place, (row, edit) in enumerate(zip(rows, edits, strict=True)):
+            kept, added = self._words(row, *edit)
+            dropped = {words[word]: uses for word, uses in kept.items()}
+            texts[place] = rewritten(texts[place], dropped, words[added].tolist())
+        paid = self.price.word_prices(edits[:, :2]) * self._factors(rows)
         return Move(self.column, changed, np.array(texts, object), paid)
+
+    def _pairs(self, present: sparse.csr_array, budgets: Array) -> tuple[Array, Array]:
+        return affordable_pairs(self.column, self.price, present, budgets)
+
+    def _front(
+        self, present: sparse.csr_array, pairs: Array, prices: Array, budgets: Array
+    ) -> Array:
+        """(row, pair, rise, variant) for each pair that beats all cheaper ones."""
+        bags = (present.indptr, present.indices)
+        found = _fronts(*bags, self.weights, self._ranking, pairs, prices, budgets)
+        return np.column_stack([found, np.zeros(len(found))])
+
+    def _words(self, row: int, drops: int, adds: int, variant: int) -> tuple[dict[int, int], Array]:
+        """The dropped words with the uses that each keeps, and the added ones, by position."""
+        own = self.present.indices[self.present.indptr[row] : self.present.indptr[row + 1]]
+        dropped, best = own[np.argsort(self.weights[own])[:drops]], self._ranking[: adds + len(own)]
+        added = best[~np.isin(best, own, assume_unique=True, kind="sort")][:adds]
+        return dict.fromkeys(dropped, 0), added
+
+    @cached_property
+    def _ranking(self) -> Array:
+        return np.argsort(-self.weights, kind="stable")
 
     def _factors(self, rows: Array) -> Array:
         return np.ones(len(rows)) if self.factors is None else self.factors[rows]
 
 
 def affordable_pairs(
-    column: Hashable, price: ColumnPrice, present: sparse.csr_array, budgets: Array
+    column: Hashable,
+    price: ColumnPrice,
+    present: sparse.csr_array,
+    budgets: Array,
+    most_added: float | None = None,
 ) -> tuple[Array, Array]:
-    """The numbers of dropped and added words that anybody can afford, by rising price."""
+    """The numbers of dropped and added words that anybody can afford, by rising price.
+
+    No more are added than the vocabulary has, or than `most_added` where words can be repeated.
+    """
     budget = float(budgets.max(initial=0))
     limits = (
         (price.drop_word, np.diff(present.indptr).max(initial=0)),
-        (price.add_word, present.shape[1]),
+        (price.add_word, present.shape[1] if most_added is None else most_added),
     )
     most = [
         0 if unit is None else int(min(budget / unit if unit else math.inf, words))
@@ -117,7 +143,7 @@ def affordable_pairs(
 def word_options(columns: list[WordActions], rows: Array, budgets: Array) -> Options:
     """For all text columns together. Each row's first option is to change nothing."""
     zeros = np.zeros(len(rows))
-    joint = Options(np.arange(len(rows)), zeros, zeros, np.zeros((len(rows), 0, 2), int))
+    joint = Options(np.arange(len(rows)), zeros, zeros, np.zeros((len(rows), 0, 3), int))
     for column in columns:
         more = column.options(rows[joint.places], budgets[joint.places] - joint.prices)
         places, prices, rises, edits = (field[more.places] for field in joint)

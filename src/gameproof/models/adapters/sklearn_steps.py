@@ -149,7 +149,16 @@ class _Scaler(Columnwise):
         return walk.bend(step, traces, lambda p: ends[:, p], Shape.AFFINE, keeps_order=True)
 
 
+class _WordWeights(StepAdapter):
+    weighs_words = True
+
+    def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        return walk.passes(step, traces)
+
+
 class _Binarizer(Columnwise):
+    weighs_words = True
+
     def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         turns = in_either_precision(step.threshold)
         return walk.bend(step, traces, lambda _: turns, Shape.CONSTANT, keeps_order=True)
@@ -241,6 +250,7 @@ register(Columnwise(keeps_values=True), "sklearn", *_SELECTORS)
 register(_Imputer(keeps_values=True), "sklearn", "SimpleImputer", "MissingIndicator")
 register(_Scaler(), "sklearn", *_SCALERS)
 register(_Projection(), "sklearn", *_PROJECTIONS)
+register(_WordWeights(), "sklearn", "TfidfTransformer")
 register(_Binarizer(), "sklearn", "Binarizer")
 register(_Quantiles(), "sklearn", "QuantileTransformer")
 register(_Power(), "sklearn", "PowerTransformer")
