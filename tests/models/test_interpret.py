@@ -82,3 +82,10 @@ def test_a_machine_without_names_reads_a_frame_in_order():
     model = machine().fit(X.to_numpy(), y)
     named = gp.best_response(machine().fit(X, y), X[:20], threat_of(PRICES))
     assert_allclose(gp.best_response(model, X[:20], threat_of(PRICES)).price, named.price)
+
+
+@pytest.mark.parametrize("favorable", [0, 1])
+def test_a_number_that_it_reads_as_categories_is_unknown_between_them(favorable):
+    X, y = people(3)
+    model = machine(feature_types=["nominal"] * 4, interactions=[(0, 1)]).fit(X, y)
+    assert_cheapest(model, applicants(X, 3, 20), random_prices(3), favorable)

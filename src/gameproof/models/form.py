@@ -112,6 +112,7 @@ class Trees(NamedTuple):
     add features. Some of those may mix the categorical inputs in `entangled` with each other.
     `hashed` has the inputs whose categories have no names in `codes`. The classifier's own
     `predict` says the second class above the score `cutoff`, unless that is a probability.
+    In those inputs with codes that are `in_order`, `encode` keeps the order of all numbers.
     """
 
     forest: Forest
@@ -121,6 +122,7 @@ class Trees(NamedTuple):
     rounding: float = 1e-12  # in the library's own sum of the leaves
     ranks: Mapping[int, Array] = MappingProxyType({})
     encode: Callable[[Inputs], Array] | None = None
+    in_order: frozenset[int] = frozenset()
     is_unbounded: bool = False  # the score passes for a probability, but may leave 0 to 1
     entangled: Collection[int] = ()
     hashed: Mapping[int, Hashed] = MappingProxyType({})

@@ -165,10 +165,12 @@ class Model:
         steps, score = self.form.steps, self.form.score
 
         def walked() -> Walk:
-            walk = Walk(self.features, is_category, isinstance(score, Trees))
+            walk = Walk(self.features, is_category, isinstance(score, Trees), self._sample)
             traces = walk.to_classifier(steps, self.layers.last_reader)
             if isinstance(score, Linear | Trees):
-                walk.encodes(traces, score.codes, self.layers.adapter.takes_unknown)
+                as_numbers = score.in_order if isinstance(score, Trees) else ()
+                coded = {p: t for p, t in traces.items() if not (t.is_number and p in as_numbers)}
+                walk.encodes(coded, score.codes, self.layers.adapter.takes_unknown)
             return walk
 
         walk = self.remember(("walk", *is_category.items()), walked)
@@ -305,9 +307,11 @@ class Model:
                 spellings[name] = known[0]
         return spellings
 
+    def _sample(self) -> Inputs:
+        return self._input(self._table.take(slice(256)).select(self.features))
+
     def _read_score(self) -> Score:
-        X = self.transformed(self._input(self._table.take(slice(256)).select(self.features)))
-        return self.layers.adapter.score(self.classifier, X)
+        return self.layers.adapter.score(self.classifier, self.transformed(self._sample()))
 
     def _threshold_on(self, score: Score) -> float:
         """The classifier's score at which the decision changes."""

@@ -91,6 +91,8 @@ class StepAdapter:
 class Walk:
     """Follows the columns in `is_category` from a model's `features` through its steps.
 
+    `sample` gives some rows as the model takes them. A proof needs it.
+
     Attributes
     ----------
     doubt
@@ -110,9 +112,13 @@ class Walk:
     """
 
     def __init__(
-        self, features: pd.Index, is_category: Mapping[Hashable, bool], for_trees: bool = False
+        self,
+        features: pd.Index,
+        is_category: Mapping[Hashable, bool],
+        for_trees: bool = False,
+        sample: Callable[[], Inputs] | None = None,
     ) -> None:
-        self.for_trees = for_trees
+        self.for_trees, self._sample = for_trees, sample
         self.doubt: str | None = None
         self.categories: dict[Hashable, list[Hashable]] = defaultdict(list)
         self.readers: dict[Hashable, list[BaseEstimator]] = defaultdict(list)
@@ -178,6 +184,33 @@ class Walk:
                 self.not_straight = self.not_straight or _passing(step, numbers)
         return traces | {p: replace(t, shape=t.shape.then(shape)) for p, t in numbers.items()}
 
+    def looks_up(
+        self, step: BaseEstimator, traces: Traces, codes: Codes, takes_unknown: bool
+    ) -> Traces:
+        """Record a step that reads the inputs in `codes` as categories. Gives the inputs' traces.
+
+        A number is then an unknown category, except on a known one.
+        """
+        numbers = {p: trace for p, trace in traces.items() if trace.is_number and p in codes}
+        self.encodes({p: traces[p] for p in traces.keys() - numbers.keys()}, codes, takes_unknown)
+        sliding = {p for p, trace in numbers.items() if trace.shape > Shape.CONSTANT}
+        if ALL in traces or (sliding and not takes_unknown):
+            return self.passes(step, traces)
+
+        def turns(position: int) -> ArrayLike:
+            return turns_at(codes[position] if position in sliding else [])
+
+        return traces | self.bend(step, numbers, turns, Shape.CONSTANT)
+
+    def input_names(self, traces: Traces) -> dict[int, Hashable] | None:
+        """What the current step's frame calls the traced inputs. None if it gets an array."""
+        if self._sample is None:  # a guess is enough to list categories
+            return {position: trace.column for position, trace in traces.items()}
+        X = self._sample()
+        for function in self._feed:
+            X = function(X)
+        return {p: X.columns[p] for p in traces} if isinstance(X, pd.DataFrame) else None
+
     def passes(self, step: BaseEstimator, traces: Traces) -> Traces:
         """Record a step that no search can see through."""
         self.doubt = self.doubt or _passing(step, traces)
@@ -232,7 +265,8 @@ class Walk:
             return traces
         if self.doubt:  # nothing will be proven, but names still tell which categories are whose
             return self._raw(getattr(reader, "feature_names_in_", [])) or traces
-        return dict.fromkeys(range(getattr(reader, "n_features_in_", 1)), traces[ALL])
+        width = getattr(reader, "n_features_in_", None)
+        return traces if width is None else dict.fromkeys(range(width), traces[ALL])
 
 
 def blend(traces: Iterable[Trace]) -> Trace:
@@ -252,6 +286,11 @@ def in_either_precision(turns: ArrayLike) -> Array:
     near = np.ravel(turns).astype(np.float32)
     sides = [np.nextafter(near, np.float32(way)).astype(float) for way in (-np.inf, np.inf)]
     return np.concatenate([np.ravel(turns), near, *((near + side) / 2 for side in sides)])
+
+
+def turns_at(values: Iterable[object]) -> Array:
+    """The turns of a step that picks out the numbers among these values."""
+    return in_either_precision([float(value) for value in values if isinstance(value, Real)])
 
 
 def _passing(step: BaseEstimator, traces: Traces) -> str:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import NotExact
@@ -30,6 +31,12 @@ class _Machine(ClassifierAdapter):
         if model.link_ != "logit":
             raise NotExact(f"it has the link {model.link_!r}")
         finest = [_finest(levels) for levels in model.bins_]
+        frame, codes = pd.DataFrame(X.toarray() if sparse.issparse(X) else X), {}
+        for position, bins in enumerate(finest):
+            if isinstance(bins, dict):
+                codes[position] = _as_held(list(bins), cells := frame.iloc[:, position])
+                if cells.dtype.kind in "biuf":
+                    finest[position] = _around(bins)
         trees = [constant(np.asarray(model.intercept_).item())]
         for features, scores in zip(model.term_features_, model.term_scores_, strict=True):
             if not np.isfinite(scores).all():
@@ -38,14 +45,9 @@ class _Machine(ClassifierAdapter):
             axes = [_ranks(model.bins_[j][: len(features)][-1], finest[j]) for j in features]
             table = scores[np.ix_(*(bins for bins, _ in axes))]
             trees.append(table_tree(features, [edges for _, edges in axes], table))
-        frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X)
-        codes = {
-            position: _as_held(list(bins), frame.iloc[:, position])
-            for position, bins in enumerate(finest)
-            if isinstance(bins, dict)
-        }
         encode = _ranker(model, finest).eval_terms
-        return Trees(Forest.joined(trees), codes, np.asarray, encode=encode)
+        in_order = frozenset(p for p in codes if not isinstance(finest[p], dict))
+        return Trees(Forest.joined(trees), codes, np.asarray, encode=encode, in_order=in_order)
 
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
         codes: Codes = {}
@@ -64,18 +66,33 @@ def _finest(levels: list[Bins]) -> Bins:
     return np.unique(np.concatenate([np.asarray(cuts) for cuts in levels]))
 
 
+def _around(bins: dict[str, int]) -> Bins:
+    """Cuts that give each of these categories a bin to itself, if all are numbers."""
+    known = list(map(_unspelt, bins))
+    # Beyond this, the library spells a whole number in two ways.
+    if not all(isinstance(number, int | float) and abs(number) < 1e15 for number in known):
+        return bins
+    return np.union1d(numbers := np.array(known, float), np.nextafter(numbers, np.inf))
+
+
 def _ranks(bins: Bins, finest: Bins) -> tuple[Array, Array]:
     """The bins from the empty to the unknown one, and the last rank of each that lies between."""
-    if isinstance(bins, dict):
-        return np.array([0, *(bins.get(name, -1) for name in finest), -1]), np.arange(len(finest))
-    edges = np.append(np.searchsorted(np.asarray(finest), bins), len(finest))
-    return np.append(np.arange(len(bins) + 2), -1), edges
+    if not isinstance(bins, dict):
+        edges = np.append(np.searchsorted(np.asarray(finest), bins), len(finest))
+        return np.append(np.arange(len(bins) + 2), -1), edges
+    if isinstance(finest, dict):
+        by_rank = [bins.get(name, -1) for name in finest]
+    else:
+        by_number = {_unspelt(name): place for name, place in bins.items()}
+        by_rank = [-1, *(by_number.get(cut, -1) for cut in finest.tolist())]
+    return np.array([0, *by_rank, -1]), np.arange(len(by_rank))
 
 
 def _ranker(model: BaseEstimator, finest: list[Bins]) -> BaseEstimator:
     """A machine whose terms score each column by its rank: NaN if empty, and last if unknown."""
     ranker = copy(model)
     ranker.bins_ = [[bins] for bins in finest]
+    ranker.feature_types_in_ = ["nominal" if isinstance(b, dict) else "continuous" for b in finest]
     ranker.term_features_ = [(position,) for position in range(len(finest))]
     counts = (len(bins) + (not isinstance(bins, dict)) for bins in finest)
     ranker.term_scores_ = [np.append(np.nan, np.arange(count + 1)) for count in counts]

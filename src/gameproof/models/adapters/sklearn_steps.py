@@ -220,10 +220,8 @@ class _Imputer(Columnwise):
 
 class _Encoder(Columnwise):
     def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
-        output = walk.passes(step, traces) if blend(traces.values()).is_number else traces
         codes = {p: known.tolist() for p, known in enumerate(step.categories_) if p in traces}
-        walk.encodes(traces, codes, getattr(step, "handle_unknown", "") != "error")
-        return output
+        return walk.looks_up(step, traces, codes, getattr(step, "handle_unknown", "") != "error")
 
 
 def _input_names(step: BaseEstimator) -> list[str]:
