@@ -15,6 +15,7 @@ from .learners.cutoff import strategic_maximum
 from .learners.model_file import load, save
 from .learners.nash import start_agreement
 from .learners.policy import Policy
+from .models.rules import Rules
 from .search.response import Response, best_response
 from .theory.bounds import sample_error, sample_size
 from .theory.finite import solve_finite_game
@@ -49,6 +50,7 @@ __all__ = [
     "Policy",
     "QuadraticCost",
     "Response",
+    "Rules",
     "SeparableCost",
     "StackelbergClassifier",
     "StrategicBoostingClassifier",

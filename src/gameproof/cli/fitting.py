@@ -15,13 +15,14 @@ from gameproof.cli.inputs import (
     grouping,
     label_of,
     own_columns,
+    rule_columns,
     testing_rows,
     threat_as_spelt,
     training_rows,
 )
 from gameproof.cli.messages import deliver, say
 from gameproof.cli.oddities import oddities_in
-from gameproof.cli.subject import ModelFile, class_labels, reprice_checks
+from gameproof.cli.subject import ModelFile, behind, class_labels, reprice_checks
 from gameproof.data.readers.data_file import TypedFrame
 from gameproof.data.readers.kinds import Kind
 from gameproof.evaluation.choosing import candidates
@@ -30,6 +31,7 @@ from gameproof.learners.linear import LinearLearner
 from gameproof.learners.policy import Policy
 from gameproof.models.relabelled import Relabelled
 from gameproof.threat.threat import Threat
+from gameproof.threat.threat_file import read_threat_file
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -72,7 +74,11 @@ class Fit:
                 if is_policy
                 else candidates(self.learner, policy.threat)[0]
             )
-        tables = self._tables(policy.threat, isinstance(learner, LinearLearner))
+        rules = read_threat_file(self.threat).rules
+        if rules.accept or rules.reject:
+            say(f"{self.threat}: [rules] apply to audit and --current, not to the trained models.")
+        ruled = {} if self.current is None else rule_columns(rules, self.data)
+        tables = self._tables(policy.threat, isinstance(learner, LinearLearner), ruled)
         reprice_checks(tables.current, list(policy.checks))
         training, unseen = tables.training, tables.unseen
         rows, by = training.frame, grouping(self.by, training, self.data)
@@ -92,7 +98,7 @@ class Fit:
                 policy if is_policy else self.learner,
                 None if unseen is None else (unseen.frame, unseen.frame[label]),
                 order_by=self.order_by,
-                current=tables.current,
+                current=None if tables.current is None else behind(rules, tables.current),
                 by=by,
             )
             if out is not None:
@@ -119,21 +125,21 @@ class Fit:
             policy.max_checked = self.max_checked
         return policy
 
-    def _tables(self, threat: Threat, is_linear: bool) -> _Tables:
-        """All models get the same rows, so those are typed as the current one needs them."""
+    def _tables(self, threat: Threat, is_linear: bool, ruled: Mapping[str, Kind]) -> _Tables:
+        """All models get the same rows, typed as the current one and its rules need them."""
 
         def train_on(needed: Mapping[str, Kind]) -> TypedFrame:
             # Only a linear learner can take rows in partitions, and only in any order.
             lazily = is_linear and self.order_by is None
             options = self.categorical, self.order_by, self.by
             return training_rows(
-                self.data, threat, self.threat, needed, *options, self.client, lazily
+                self.data, threat, self.threat, {**ruled, **needed}, *options, self.client, lazily
             )
 
         def test_on(needed: Mapping[str, Kind], training: TypedFrame) -> TypedFrame | None:
             if self.test is None:
                 return None
-            wanted = [*needed, *filter(None, [grouping(self.by, training, self.data)])]
+            wanted = [*needed, *ruled, *filter(None, [grouping(self.by, training, self.data)])]
             return testing_rows(self.test, training, threat, wanted, self.client)
 
         model = None if self.current is None else self.current.load()

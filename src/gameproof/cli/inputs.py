@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,8 +22,10 @@ from gameproof.data.readers.parquet import Parquet
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.learners import StrategicClassifier
 from gameproof.threat.costs import FeatureCost
+from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.stakes import stake_formulas
 from gameproof.threat.threat import Threat
+from gameproof.threat.threat_file import StatedRules
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -193,7 +196,8 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
             elif not {"up", "down"} & set(price):
                 kinds[name] = "anything"
     numbers: list[object] = [threat.gain, threat.weight]
-    columns = _named_in_formulas(threat, path)
+    stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
+    columns = _named_in([*(threat.derived or {}).values(), *stakes], path)
     for formula in stake_formulas(threat.stakes, columns).values():
         for name in _names(formula.inputs):
             kinds.setdefault(name, "anything")
@@ -207,10 +211,21 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
     return kinds | {name: [] for name in _names([threat.label])}
 
 
-def _named_in_formulas(threat: Threat, path: Path) -> list[str]:
+def rule_columns(rules: StatedRules, path: Path) -> dict[str, Kind]:
+    """The columns that the rules read, of whatever kind."""
+    texts = [*rules.accept, *rules.reject]
+    columns, kinds = _named_in(texts, path), dict[str, Kind]()
+    for text in texts:
+        with suppress(InputError):  # the audit says what is wrong with a rule
+            formula = Formula.parse(text, columns)
+            kinds |= {name: [] for name in _names(formula.inputs)}
+            kinds |= dict.fromkeys(_names(formula.numeric), "numbers")
+    return kinds
+
+
+def _named_in(formulas: list[str], path: Path) -> list[str]:
     """The file's columns that the formulas may mean, in the letter case that those use."""
-    stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
-    if not (text := "\n".join([*(threat.derived or {}).values(), *stakes])):
+    if not (text := "\n".join(formulas)):
         return []
     found = (re.findall(re.escape(name), text, re.IGNORECASE) for name in DataFile(path).columns)
     return list({spelling for spellings in found for spelling in spellings})

@@ -1,7 +1,7 @@
 """What the audit command examines: a model from any file, its rows and the threat."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,22 +17,25 @@ from gameproof.cli.inputs import (
     audited_columns,
     label_of,
     own_columns,
+    rule_columns,
     spelt_as_in,
     threat_as_spelt,
 )
 from gameproof.cli.oddities import oddities_in
 from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import TypedFrame
+from gameproof.data.readers.kinds import Kind
 from gameproof.data.table import Array
 from gameproof.data.values import find_value
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.model_file import load
 from gameproof.learners.policy import Policy
 from gameproof.models.foreign_files import first_line, format_of, load_foreign
+from gameproof.models.rules import Rules
 from gameproof.threat.checks import Check
 from gameproof.threat.datasets import dataset_of
 from gameproof.threat.threat import Threat
-from gameproof.threat.threat_file import read_threat_file
+from gameproof.threat.threat_file import StatedRules, read_threat_file
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -93,22 +96,31 @@ def audit_subject(
             f"when {file.path} was trained. Run fit again, or restore the check."
         )
     label = label_of(threat, threat_file or file.path)
-    read = partial(audited_columns, data, by=by, client=client)
+    rules = StatedRules() if given is None else given.rules
+
+    def read(expected: Mapping[str, Kind]) -> TypedFrame:
+        return audited_columns(data, {**rule_columns(rules, data), **expected}, by, client)
+
     if kind is None and isinstance(model, StrategicClassifier):
         rows = read(own_columns(model, threat, data))
         oddities_in(rows, model.categories_).mention(data)
         threat = threat_as_spelt(threat, rows.kinds)
-        return Subject(model, rows.frame, rows.frame[label], rows, threat, [])
+        return Subject(behind(rules, model), rows.frame, rows.frame[label], rows, threat, [])
     rows, arranged, notes = foreign_rows(data, model, threat, read, client)
     frame, threat = rows.transformed(arranged), threat_as_spelt(threat, rows.kinds)
     with naming_files(file.path, data):
         labels, note = class_labels(model, rows, arranged, threat, file.class_one)
     if labels is None:
-        return Subject(model, frame, frame[label], rows, threat, notes)
+        return Subject(behind(rules, model), frame, frame[label], rows, threat, notes)
     favorable = favorable_position(threat.favorable, np.array(labels))
     threat = clone(threat).set_params(favorable=int(favorable))
     numbers = (frame[label] == labels[1]).astype(int)
-    return Subject(model, frame, numbers, rows, threat, notes + note)
+    return Subject(behind(rules, model), frame, numbers, rows, threat, notes + note)
+
+
+def behind(rules: StatedRules, model: BaseEstimator) -> BaseEstimator:
+    """The model behind a threat file's rules, if it has any."""
+    return Rules(model, rules.accept, rules.reject) if rules.accept or rules.reject else model
 
 
 def reprice_checks(model: object, checks: list[Check]) -> list[str]:

@@ -9,6 +9,7 @@ from gameproof.data.table import Array
 from gameproof.evaluation.operating_point import cut_for
 from gameproof.learners.policy import Policy
 from gameproof.models.model import Model
+from gameproof.models.rules import model_of
 from gameproof.threat.threat import Threat
 
 _SEEN = (
@@ -20,7 +21,7 @@ _SEEN = (
 def read_current(estimator: object, data: Dataset, threat: Threat) -> Model:
     """Raises `InputError` unless it is a fitted classifier whose columns these rows have."""
     try:
-        return Model(estimator, data.preview.table, threat)
+        return model_of(estimator, data.preview.table, threat)
     except NotFittedError:
         raise InputError(
             f"current takes the model that you use today, and this {type(estimator).__name__} is "
@@ -57,7 +58,7 @@ def notes_on(model: Model, limit: float | None, cuts: list[float | None]) -> lis
 
 def _errors(data: Dataset, estimator: object, threat: Threat, cut: float | None) -> Array:
     """Shape (2,): the weight of the deserving who are rejected, and the accuracy that is lost."""
-    model = Model(estimator, data.table, threat)
+    model = model_of(estimator, data.table, threat)
     is_wrong = (model if cut is None else model.cut_at(cut)).accepts(data.table) != data.deserving
     weights = 1.0 if data.sample_weight is None else data.sample_weight
     return np.array([(weights * (is_wrong & data.deserving)).sum(), data.weights @ is_wrong])

@@ -44,6 +44,7 @@ class Findings:
     undeclared: dict[Hashable, tuple[str, str]]  # with their formulas, and lines to declare them
     doubtful: dict[Hashable, str]  # with those lines
     checks: dict[str, dict[str, object]]  # of a policy, as `Audit.checks`
+    rules: dict[str, list[str]]  # before the model, under "accept" and "reject"
     has_looked: bool  # for followers
     free_entry: str | None
     not_exact: str | None
@@ -85,6 +86,7 @@ class Findings:
                 if each.name in model.features
             },
             checks=_checks(search),
+            rules=model.rules,
             has_looked=search.followers.has_looked or not unchangeable,
             free_entry=attacks.free_entry,
             not_exact=attacks.not_exact,
@@ -176,6 +178,9 @@ def _caveats(found: Findings) -> list[str]:
             f"The model could only be probed, because {found.not_exact}. The figures show the "
             "attacks found, and there may be more."
         )
+    if found.rules:
+        counts = " and ".join(f"{len(each):,} to {what}" for what, each in found.rules.items())
+        notes.append(f"Rules decide before the model, and were audited with it: {counts}.")
     if found.unread:
         notes.append(
             f"The threat prices {listing(found.unread)}, which the model does not read. If it "

@@ -11,7 +11,7 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array
 from gameproof.learners.policy import Policy
-from gameproof.models.model import Model
+from gameproof.models.rules import RULED_SCORE, model_of
 from gameproof.threat.threat import Threat
 
 _BINS = 2**12  # per pass over the scores
@@ -43,8 +43,13 @@ def cut_for(model: object, data: Dataset, threat: Threat, max_rejected: float) -
             + (f"The nearest limit that can be met is {_above(1 / rows):g}." if rows > 1 else "")
         )
     lowest = _lowest_accepted(scores, max_rejected, data.totals[1])
+    if lowest == -RULED_SCORE:
+        raise InputError(
+            f"The rules alone reject more than {max_rejected:g} of the deserving. Ease the rules, "
+            "or raise max_rejected."
+        )
     below = max(scores.map_reduce(_highest_below, lowest))
-    if below == -math.inf:
+    if below <= -RULED_SCORE:
         return lowest - _MARGIN * max(abs(lowest), 1)
     # Halfway between neighbouring scores, so that rounding decides nobody's fate.
     return max(below / 2 + lowest / 2, math.nextafter(below, math.inf))
@@ -68,7 +73,7 @@ def _lowest_accepted(scores: Partitions[_Scores], limit: float, total: float) ->
 
 
 def _scores(data: Dataset, estimator: object, threat: Threat) -> _Scores:
-    model = Model(estimator, data.table, threat)
+    model = model_of(estimator, data.table, threat)
     if isinstance(model.classifier, Policy):
         raise InputError(
             "A policy sets its own thresholds in training. Leave max_rejected out of the audit, or "

@@ -14,6 +14,7 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.labels import Stakes
 from gameproof.data.table import Context, Table
 from gameproof.models.model import Model
+from gameproof.models.rules import model_of
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.base import priced_column
 from gameproof.threat.followers.survey import evidence
@@ -46,7 +47,7 @@ class Trial:
     @cached_property
     def reader(self) -> Model:
         """One for all searches, so that the model is read once."""
-        model = Model(self.model, self.table, self.threat, self.threshold)
+        model = model_of(self.model, self.table, self.threat, self.threshold)
         return model if self.cut is None else model.cut_at(self.cut)
 
     @cached_property

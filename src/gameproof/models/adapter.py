@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, NotExact, listing
 from gameproof.models.form import Codes, Inputs, Score
+from gameproof.models.registry import USE_RULES
 
 # The distinct values that a table holds in the column at a position. Finding them may be slow.
 Values: TypeAlias = Callable[[int], list[Hashable]]
@@ -28,7 +29,15 @@ class ClassifierAdapter:
 
     def score(self, model: BaseEstimator, X: Inputs) -> Score:
         """Its score for the second class, given a sample `X` of its input. Or raises `NotExact`."""
-        raise NotExact(f"{type(model).__name__} is neither linear nor a readable tree ensemble")
+        hint = "" if type(model).__module__.startswith("sklearn.") else USE_RULES
+        raise NotExact(f"{type(model).__name__} is of no kind that can be read{hint}")
+
+    def members(self, model: BaseEstimator) -> list[tuple[float, BaseEstimator]]:
+        """If its probability is a weighted mean of theirs on the same input: weights and models.
+
+        It then needs no `score`.
+        """
+        return []
 
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
         """The categories that it stores, by input column, for typing a table that has no types."""

@@ -155,6 +155,13 @@ class Trees(NamedTuple):
         return self.round(np.asarray(X, np.float64))
 
 
+class Mean(NamedTuple):
+    """A weighted mean of the probabilities of other models, which are `Model.members`."""
+
+    def chances(self, scores: Array) -> Array:
+        return scores
+
+
 class Faces(NamedTuple):
     """Accepts a row x if `normals @ x >= cutoffs`. `normals` has the shape (n_faces, n_inputs)."""
 
@@ -162,7 +169,7 @@ class Faces(NamedTuple):
     cutoffs: Array
 
 
-Score: TypeAlias = Linear | Trees | Network | Faces | Routes[Scored]
+Score: TypeAlias = Linear | Trees | Network | Mean | Faces | Routes[Scored]
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +193,7 @@ class Form:
 
         `table` holds just the `features`, in their order.
         """
-        if self.steps or isinstance(self.score, Faces):
+        if self.steps or isinstance(self.score, Faces | Mean):
             raise TypeError("Only a score of raw columns has margins.")
         if isinstance(self.score, Routes):
             return self.score.margins(table)

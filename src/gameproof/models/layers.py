@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
 
 from gameproof._util.errors import NotExact
 from gameproof.models.adapter import ClassifierAdapter, WrapperAdapter
@@ -49,6 +50,19 @@ class Layers:
             return str(reason)
         return None
 
+    @cached_property
+    def members(self) -> list[tuple[float, BaseEstimator]]:
+        """Those of a classifier that is a mean of models, each behind the transformers."""
+        members = self.adapter.members(self.classifier)
+        if not self.transformers:
+            return members
+        return [(weight, make_pipeline(*self.transformers, each)) for weight, each in members]
+
+    @cached_property
+    def parts(self) -> list["Layers"]:
+        """The single models that it consists of."""
+        return [part for _, each in self.members for part in Layers(each).parts] or [self]
+
     def around(self, stand_in: BaseEstimator) -> BaseEstimator:
         """The wrappers' own logic, with `stand_in` in place of the transformers and classifier."""
         for wrapper, adapter in reversed(self._wrappers):
@@ -63,6 +77,14 @@ class Layers:
         The lists include the empty cells that it knows. `values` gives those that a table holds
         in a column. Without it the table is taken to have its types, and none is asked for.
         """
+        walks, typed = zip(*(part._walked(features, values) for part in self.parts), strict=True)
+        listed = Walk.joined(list(walks)).categories
+        needed = list(dict.fromkeys(name for names in typed for name in names))
+        return {name: list(dict.fromkeys(known)) for name, known in listed.items()}, needed
+
+    def _walked(
+        self, features: pd.Index, values: Callable[[Hashable], list[Hashable]] | None
+    ) -> tuple[Walk, list[Hashable]]:
         walk = Walk(features, dict.fromkeys(features, True))
         traces = walk.to_classifier(self.transformers, self.last_reader)
         typed = []
@@ -73,7 +95,7 @@ class Layers:
             )
             walk.encodes(traces, codes, self.adapter.takes_unknown)
             typed = [raw[p] for p in codes if p in raw and self.adapter.needs_category_dtype]
-        return {name: list(dict.fromkeys(known)) for name, known in walk.categories.items()}, typed
+        return walk, typed
 
 
 def as_classifier(model: object) -> BaseEstimator:

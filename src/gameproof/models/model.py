@@ -22,7 +22,7 @@ from gameproof.data.table import Array, Table
 from gameproof.data.values import find_value
 from gameproof.models.adapter import require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
-from gameproof.models.form import Faces, Form, Inputs, Linear, Score, Trees
+from gameproof.models.form import Faces, Form, Inputs, Linear, Mean, Score, Trees
 from gameproof.models.function import Function, is_function
 from gameproof.models.layers import Layers, stored_names
 from gameproof.models.network import Network
@@ -86,9 +86,10 @@ class Model:
         self.favors_last = bool(favorable_position(threat.favorable, self.classes))
         self.sign = 1 if self.favors_last else -1
         self.features = _features(self.layers.first_reader, table, threat)
-        self._table = table
+        self._table, self._threat = table, threat
         self._notes: dict[Hashable, Any] = {}
         self._cut: float | None = None
+        self.rules: dict[str, list[str]] = {}  # any that come first, as `Rules` takes them
 
     @cached_property
     def form(self) -> Form:
@@ -108,6 +109,35 @@ class Model:
             return None if isinstance(self.form.score, Faces) else self.form.boundary
         except NotExact:
             return None
+
+    @property
+    def bare(self) -> "Model":
+        """The model without any rules that come before it."""
+        return self
+
+    def verdicts(self, table: Table) -> Array:
+        """Shape (n_rows,): 1 where a rule accepts, −1 where one rejects, and else 0."""
+        return np.zeros(len(table), int)
+
+    @property
+    def members(self) -> list[tuple[float, "Model"]]:
+        """Those of a `Mean`, with their weights. Each favors the same class as this model."""
+
+        def read(estimator: BaseEstimator) -> Model:
+            threat = copy(self._threat)
+            threat.favorable = Layers(estimator).classifier.classes_[int(self.favors_last)]
+            return Model(estimator, self._table, threat)
+
+        members = self.layers.members
+        return self.remember("members", lambda: [(share, read(each)) for share, each in members])
+
+    def chances_at(self, scores: Array) -> Array:
+        """The probability of `classes_[1]` at these acceptance scores. Or raises `NotExact`."""
+        if isinstance(score := self.form.score, Faces | Routes):
+            raise NotExact("it gives no probability")
+        wrapped = self.layers.around(StandIn(self.classifier, score.chances))
+        ends = (0, 1) if _is_probability(score) else (-1e9, 1e9)
+        return np.asarray(wrapped.predict_proba(np.clip(self.sign * scores, *ends)[:, None])[:, 1])
 
     def cut_at(self, boundary: float) -> "Model":
         """The same model, accepting from this acceptance score on."""
@@ -131,11 +161,8 @@ class Model:
             return None
         chance = boundary if self.favors_last else 1 - boundary
         try:
-            if self.boundary is not None and isinstance(
-                score := self.form.score, Linear | Trees | Network
-            ):
-                wrapped = self.layers.around(StandIn(self.classifier, score.chances))
-                chance = float(wrapped.predict_proba(np.array([[self.sign * boundary]]))[0, 1])
+            if self.boundary is not None:
+                chance = float(self.chances_at(np.array([boundary]))[0])
             # A calibration can be flat, and a probability can round to 0 or 1.
             is_same = 0 < chance < 1 and np.isclose(self.boundary_at(chance), boundary, 0, 1e-6)
         except NotExact:
@@ -163,6 +190,8 @@ class Model:
         It may bend only for a caller that searches `with_knots`.
         """
         steps, score = self.form.steps, self.form.score
+        if isinstance(score, Mean):
+            return Walk.joined([each.walk(is_category, with_knots) for _, each in self.members])
 
         def walked() -> Walk:
             walk = Walk(self.features, is_category, isinstance(score, Trees), self._sample)
@@ -311,17 +340,32 @@ class Model:
         return self._input(self._table.take(slice(256)).select(self.features))
 
     def _read_score(self) -> Score:
+        if self.members:
+            self._require_mean()
+            return Mean()
         return self.layers.adapter.score(self.classifier, self.transformed(self._sample()))
+
+    def _require_mean(self) -> None:
+        """Each member's probability must rise with its score, and all must give the library's."""
+        rows = self._table.take(slice(256))
+        chances = np.zeros(len(rows))
+        grid = np.sort(np.append(np.sinh(np.linspace(-9, 9, 401)), np.linspace(-1, 1, 401)))
+        for weight, member in self.members:
+            if weight < 0 or (member.sign * np.diff(member.chances_at(grid)) < -1e-12).any():
+                raise NotExact("the probability of one of its members falls as its score rises")
+            chances += weight * member.chances_at(member.acceptance_scores(rows))
+        if not np.allclose(chances, self.ask_bare("predict_proba", rows)[:, 1], 0, 1e-4):
+            raise NotExact("its members, as read, do not give its own predictions")
 
     def _threshold_on(self, score: Score) -> float:
         """The classifier's score at which the decision changes."""
-        is_probability = isinstance(score, Trees) and not score.steepness
+        is_probability = _is_probability(score)
         if self.is_plain:
             return 0.5 if is_probability else score.cutoff if isinstance(score, Trees) else 0.0
         if isinstance(score, Faces | Routes):
             raise NotExact("its rule has several cutoffs, and something else decides on them")
         decide = getattr(self.layers.around(StandIn(self.classifier, score.chances)), self._method)
-        is_bounded = isinstance(score, Trees) and is_probability and not score.is_unbounded
+        is_bounded = is_probability and not (isinstance(score, Trees) and score.is_unbounded)
         return lowest_score(lambda scores: self._says_last(decide(scores)), is_bounded)
 
     def _says_last(self, answers: Array) -> Array:
@@ -334,6 +378,10 @@ class Model:
         return np.asarray(
             last == self.classes[1] if self.threshold is None else last >= self.threshold
         )
+
+
+def _is_probability(score: Score) -> bool:
+    return isinstance(score, Mean) or (isinstance(score, Trees) and not score.steepness)
 
 
 @contextmanager

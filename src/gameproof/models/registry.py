@@ -12,6 +12,7 @@ from gameproof.models import adapters
 A = TypeVar("A")
 
 _ADAPTERS: dict[tuple[str, str], list[object]] = defaultdict(list)
+USE_RULES = " (if that puts rules before a model, gameproof.Rules does so with a proof)"
 _DECIDING = ("predict", "predict_proba", "decision_function", "transform")
 # All that a subclass may define. Most of it is put there by Python and scikit-learn.
 _HARMLESS = {
@@ -60,7 +61,9 @@ def require_known(thing: object) -> None:
         if hasattr(kind, key) and _library(getattr(kind, key)) not in libraries
     ]
     if replaced := patched + on_object + added:
-        raise NotExact(f"{name} has a {replaced[0]} of its own")
+        raise NotExact(
+            f"{name} has a {replaced[0]} of its own" + USE_RULES * ("predict" in replaced)
+        )
 
 
 def _library(code: object) -> str:

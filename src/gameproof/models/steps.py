@@ -130,6 +130,26 @@ class Walk:
         self._features, self._is_category = features, is_category
         self._open: set[Hashable] = set()
 
+    @classmethod
+    def joined(cls, walks: list["Walk"]) -> "Walk":
+        """Just the categories of several models that all get the same rows."""
+        joined = cls(walks[0]._features, walks[0]._is_category)
+        for walk in walks:
+            for column, known in walk.categories.items():
+                joined.categories[column] += known
+        for column in joined.categories:
+            if all(each.takes_unknown(column) for each in walks if each.categories.get(column)):
+                joined._open.add(column)
+        return joined
+
+    def takes_unknown(self, column: Hashable) -> bool:
+        return column in self._open
+
+    def add_categories(self, column: Hashable, known: Iterable[Hashable], is_open: bool) -> None:
+        """If it `is_open`, any other category gets a decision too."""
+        self.categories[column] += known
+        self._open |= {column} if is_open else set()
+
     def to_classifier(self, steps: list[BaseEstimator], classifier: BaseEstimator) -> Traces:
         """The traces of the classifier's input."""
         traces = self._spread(self.through(steps, self._raw(self._features)), classifier)
@@ -224,15 +244,15 @@ class Walk:
                     f"it reads {trace.column!r} as categories, but the threat moves it as a number"
                 )
             if position in codes and trace.is_raw:
-                self.categories[trace.column] += codes[position]
-                self._open |= {trace.column} if takes_unknown else set()
+                self.add_categories(trace.column, codes[position], takes_unknown)
 
     def claims(self, column: Hashable, others: Iterable[Hashable] = ()) -> list[Hashable]:
         """The listed categories and `others`, and a made-up one if that gets a decision.
 
         It may score best.
         """
-        names = [name for name in [*self.categories[column], *others] if not pd.isna(name)]
+        listed = dict.fromkeys([*self.categories[column], *others])
+        names = [name for name in listed if not pd.isna(name)]
         if not names or column not in self._open:
             return names
         if all(isinstance(name, bool) for name in names):

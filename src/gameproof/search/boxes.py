@@ -151,8 +151,10 @@ class BoxSpace:
                 ~np.isnan(lasts),
                 np.where(np.isnan(lasts), goes_up, corner <= lasts),
             )
-            below, above = self._around(lasts, variables, is_whole)
-            inner = np.where(is_given, np.where(goes_up, below, above), inner)
+            below, above = self._around(lasts, variables)
+            # A row can stand between two whole numbers.
+            last_near = np.where(goes_up, np.maximum(below, corner), np.minimum(above, corner))
+            inner = np.where(is_given, last_near, inner)
             outer = np.where(is_given, np.where(goes_up, above, below), outer)
         near, beyond = (Boxes._make(field.copy() for field in boxes) for _ in range(2))
         near.low[at], near.high[at] = np.where(goes_up, low, inner), np.where(goes_up, inner, high)
@@ -169,12 +171,12 @@ class BoxSpace:
             half.cuts[at] += 1
         return near.joined(beyond)
 
-    def _around(self, lasts: Array, variables: Array, is_whole: Array) -> tuple[Array, Array]:
+    def _around(self, lasts: Array, variables: Array) -> tuple[Array, Array]:
         """The values that each variable can hold: the highest up to `lasts`, and the next."""
         with np.errstate(over="ignore"):
             short = lasts.astype(np.float32)
         short = np.where(short > lasts, np.nextafter(short, np.float32(-np.inf)), short)
-        kinds = [is_whole, self.actions.is_float32[variables]]
+        kinds = [self.actions.rules[variables, INTEGER] > 0, self.actions.is_float32[variables]]
         below = np.select(kinds, [np.floor(lasts), short], lasts)
         nexts = [below + 1, np.nextafter(short, np.float32(np.inf))]
         return below, np.select(kinds, nexts, np.nextafter(lasts, np.inf))

@@ -1,26 +1,30 @@
 """Choose the exact search that suits a model and a cost."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from types import MappingProxyType
 
 import numpy as np
 
 from gameproof.data.table import Array, Table
-from gameproof.models.form import Faces, Linear
+from gameproof.models.form import Faces, Linear, Mean
 from gameproof.models.model import Model
 from gameproof.models.network import Network
-from gameproof.search.actions import RowRules
+from gameproof.models.rules import RuledModel
+from gameproof.search.actions import Bounds
 from gameproof.search.attacks import Attacks, Climb, Reach
 from gameproof.search.claims import claim_attacks, claim_reach
 from gameproof.search.entangled import forest_search
 from gameproof.search.forests import forest_attacks, forest_climb
+from gameproof.search.means import mean_attacks, mean_climb
 from gameproof.search.networks import network_attacks, network_climb
 from gameproof.search.polyhedra import polyhedron_attacks
 from gameproof.search.priced import priced_attacks, priced_climb
+from gameproof.search.rules import ruled_attacks
 from gameproof.search.shifts import shift_attacks, shift_reach
 from gameproof.threat.costs.base import Moves
-from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.column import ColumnPrice, Prices
+from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.costs.geometry import Geometry, Halfspace, Halfspaces
 from gameproof.threat.costs.separable import Claims
 
@@ -32,7 +36,7 @@ def exact_attacks(
     limits: Array,
     most_nodes: int | None,
     with_moves: bool,
-    bounds: Mapping[Hashable, RowRules] = MappingProxyType({}),
+    bounds: Bounds = MappingProxyType({}),
 ) -> Attacks:
     """Each row's cheapest way in below its limit. Raises `NotExact` if no search fits.
 
@@ -40,6 +44,16 @@ def exact_attacks(
     """
     if isinstance(cost, Claims):
         return claim_attacks(model, table, cost, limits)
+    if isinstance(model, RuledModel) and not isinstance(cost, Geometry | Halfspaces):
+
+        def attack(
+            bare: Model, rows: Table, prices: Prices, limits: Array, bounds: Bounds
+        ) -> Attacks:
+            moves = ColumnMoves.of(prices)
+            return exact_attacks(bare, rows, moves, limits, most_nodes, with_moves, bounds)
+
+        prices = _as_encoded(model, cost.prices, bounds)
+        return ruled_attacks(model, table, prices, bounds, limits, with_moves, attack)
     steps, score = model.form.steps, model.form.score
     if not isinstance(cost, Geometry | Halfspaces):
         prices = _as_encoded(model, cost.prices, bounds)
@@ -47,6 +61,9 @@ def exact_attacks(
             return priced_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
         if isinstance(score, Network):
             return network_attacks(model, table, prices, bounds, limits, most_nodes, with_moves)
+        if isinstance(score, Mean):
+            effort = most_nodes, with_moves
+            return mean_attacks(model, table, prices, bounds, limits, *effort, exact_climb)
         search = forest_search(model, table, prices, bounds, limits)
         return forest_attacks(search, limits, most_nodes, with_moves)
     if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
@@ -68,10 +85,10 @@ def exact_reach(
 def exact_climb(
     model: Model,
     table: Table,
-    prices: Mapping[Hashable, ColumnPrice],
+    prices: Prices,
     gains: Array,
     most_nodes: int | None,
-    bounds: Mapping[Hashable, RowRules] = MappingProxyType({}),
+    bounds: Bounds = MappingProxyType({}),
 ) -> Climb:
     """As `exact_reach` under per-column prices, with the moves."""
     prices = _as_encoded(model, prices, bounds)
@@ -79,13 +96,13 @@ def exact_climb(
         return priced_climb(model, table, prices, bounds, gains, most_nodes)
     if isinstance(model.form.score, Network):
         return network_climb(model, table, prices, bounds, gains, most_nodes)
+    if isinstance(model.form.score, Mean):
+        return mean_climb(model, table, prices, bounds, gains, most_nodes, exact_climb)
     search = forest_search(model, table, prices, bounds, gains, np.arange(len(table)))
     return forest_climb(search, gains, most_nodes)
 
 
-def _as_encoded(
-    model: Model, prices: Mapping[Hashable, ColumnPrice], bounds: Mapping[Hashable, RowRules]
-) -> dict[Hashable, ColumnPrice]:
+def _as_encoded(model: Model, prices: Prices, bounds: Bounds) -> dict[Hashable, ColumnPrice]:
     """Flags or codes that can only be blanked are categories, if the model reads them so."""
     encoded = dict(prices)
     for name, price in prices.items():

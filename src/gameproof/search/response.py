@@ -10,7 +10,7 @@ import pandas as pd
 
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array, Table
-from gameproof.models.model import Model
+from gameproof.models.rules import model_of
 from gameproof.search.attacks import Move
 from gameproof.search.recomputing import followed
 from gameproof.search.routes import search_for
@@ -98,7 +98,7 @@ def best_response(
     if max_price is not None and not (isinstance(max_price, Real) and max_price >= 0):
         raise InputError(f"max_price must be a number of zero or more, not {max_price!r}.")
     limits = gains if max_price is None else np.broadcast_to(float(max_price), len(table))
-    search = search_for(Model(model, table, threat, threshold), table, threat, search_limit)
+    search = search_for(model_of(model, table, threat, threshold), table, threat, search_limit)
     return response_of(search, gains, limits)
 
 

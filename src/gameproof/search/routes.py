@@ -17,6 +17,7 @@ from gameproof._util.errors import InputError, NotExact
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.models.routes import ACCEPTED, REJECTED, Routes, Scored, route_of
+from gameproof.models.rules import Rules, model_of
 from gameproof.search.attacks import Attacks, Checked, Move, Reach
 from gameproof.search.recomputing import followed
 from gameproof.search.search import Search
@@ -27,7 +28,7 @@ def search_for(
     model: Model, table: Table, threat: Threat, limit: int | None, trust_doubts: bool = False
 ) -> Search:
     """The search for any model, a policy too. The arguments are those of `Search`."""
-    is_policy = model.boundary is not None and isinstance(model.form.score, Routes)
+    is_policy = model.boundary is not None and isinstance(model.bare.form.score, Routes)
     return (RoutedSearch if is_policy else Search)(model, table, threat, limit, trust_doubts)
 
 
@@ -51,18 +52,21 @@ class RoutedSearch(Search):
         trust_doubts: bool = False,
     ) -> None:
         super().__init__(model, table, threat, limit, trust_doubts)
-        self.routes = routes = cast(Routes[Scored], model.form.score)
-        self._boundary = model.form.boundary
+        self.routes = routes = cast(Routes[Scored], model.bare.form.score)
+        self._boundary = model.bare.form.boundary
         _require_own_terms(model, threat)
         if any(check.forge is not None for check, _ in routes.checks):
             table = _with_categories(table, model)
 
         def search(stage: object, threat: Threat) -> Search:
-            reader = Model(stage, table, threat)
+            reader = model_of(stage, table, threat)
             reader = reader.cut_at(self._boundary) if self._boundary else reader
             return Search(reader, table, threat, limit, trust_doubts)
 
-        self._ways = [_Way(ACCEPTED, search(routes.first, threat))]
+        def ruled(stage: object) -> object:
+            return Rules(stage, **model.rules) if model.rules else stage
+
+        self._ways = [_Way(ACCEPTED, search(ruled(routes.first), threat))]
         self._verified: dict[int, list[Hashable]] = {}
         # By route: the policy under the prices that the check leaves, and its model under all.
         self._behind: dict[int, Search] = {ACCEPTED: Search(model, table, threat, limit)}
@@ -75,7 +79,7 @@ class RoutedSearch(Search):
             self._ways.append(_Way(route, search(stage, left)))
             if check.forge is not None:
                 self._ways.append(_Way(route, self._claims[route], check.forge))
-        self._veto = None if routes.veto is None else search(routes.veto, threat)
+        self._veto = None if routes.veto is None else search(ruled(routes.veto), threat)
         self._refusal = None  # of the first model: the way into a check, for those whom it accepts
         if routes.costs.any():
             reverse = copy(threat)
@@ -134,7 +138,7 @@ class RoutedSearch(Search):
     ) -> Attacks:
         if self._is_one_model:
             return attack(self._ways[0].search, limits, with_moves)
-        honest = route_of(self._passes(self.table))
+        honest = self._routes(self.table)
         result, taken = Attacks.none_yet(honest != REJECTED), honest.copy()
         least = np.full(len(limits), np.inf)  # no way in costs less
         may_pass = np.zeros((len(self.routes.models), len(limits)), bool)
@@ -191,15 +195,22 @@ class RoutedSearch(Search):
         moves = [move.subset(places[move.rows] >= 0) for move in moves]
         moves = [replace(move, rows=places[move.rows]) for move in moves if len(move.rows)]
         true = self.table.take(rows)
-        routes = route_of(self._passes(true.edited(followed(self.read_followers, true, moves))))
+        routes = self._routes(true.edited(followed(self.read_followers, true, moves)))
         for route in set(routes[routes > ACCEPTED].tolist()) - {forged}:
             lies = [move for move in moves if move.column not in self._verified[route]]
             verified = true.edited(followed(self._behind[route].read_followers, true, lies))
             routes[(routes == route) & ~self._passes(verified)[route]] = REJECTED
         return routes
 
+    def _routes(self, claimed: Table) -> Array:
+        """Any rules see the claimed row only, and a check's model then decides alone."""
+        verdicts = self.model.verdicts(claimed)
+        ruled = np.where(verdicts > 0, ACCEPTED, REJECTED)
+        return np.where(verdicts == 0, route_of(self._passes(claimed)), ruled)
+
     def _passes(self, table: Table) -> Array:
-        return np.asarray(self.routes.scores(table.select(self.model.features)) >= self._boundary)
+        rows = table.select(self.model.bare.features)
+        return np.asarray(self.routes.scores(rows) >= self._boundary)
 
     def _checked(self, honest: Array, taken: Array, may_pass: Array, limits: Array) -> Checked:
         """From each row's route as it stands and as it games, and those that may let it in."""

@@ -95,7 +95,8 @@ class Search:
 
     def exact_reach(self, gains: Array, most_nodes: int | None) -> Reach:
         """Bounds on each row's best score within its positive gain, or `NotExact`."""
-        if self.read_followers.names:  # their search only tells whether a threshold is reached
+        # The searches of followers and of rules only tell whether a threshold is reached.
+        if self.read_followers.names or self.model.rules:
             return Reach(np.full(len(gains), -np.inf), np.full(len(gains), np.inf))
         return exact_reach(self.model, self.table, self.cost, gains, most_nodes)
 

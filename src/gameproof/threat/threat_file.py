@@ -5,13 +5,20 @@ import tomllib
 from inspect import signature
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, StrictStr
 
 from gameproof._util.errors import InputError, listing, quoted, suggestion
 from gameproof._util.files import read_text
-from gameproof._util.schema import TOO_DEEP, TOO_LONG_A_NUMBER, Content, require_modest, validated
+from gameproof._util.schema import (
+    TOO_DEEP,
+    TOO_LONG_A_NUMBER,
+    Content,
+    Schema,
+    require_modest,
+    validated,
+)
 from gameproof.threat.checks import Check, Limits, checks_from_dict
 from gameproof.threat.costs import (
     Cost,
@@ -32,7 +39,7 @@ COST_KINDS: dict[str, type[Cost]] = {
     "min": MinCost,
 }
 MOST_MEGABYTES = 16
-MOST_PIECES = 1000
+MOST_PIECES = MOST_RULES = 1000
 MOST_DERIVED, LONGEST_CHAIN, LONGEST_FORMULA = 10_000, 100, 1000
 
 # Closing quotes are optional, so that no match is ever given up and tried again.
@@ -69,14 +76,32 @@ class _ThreatFile(Settings):
     cost: Content | None = Field(None, description="a table with 'kind' and its arguments")
     policy: Content = Field({}, description="a table with max_rejected and max_checked")
     checks: Content = Field({}, description="a table with one table per check")
+    rules: Content = Field({}, description="a table with the lists accept and reject")
+
+
+_Formulas = Annotated[
+    list[Annotated[StrictStr, Field(max_length=LONGEST_FORMULA)]], Field(max_length=MOST_RULES)
+]
+_WANTED = (
+    f'a list of up to {MOST_RULES:,} formulas, such as ["Age < 18"], of at most '
+    f"{LONGEST_FORMULA:,} letters"
+)
+
+
+class StatedRules(Schema):
+    """Rules that come before a model."""
+
+    accept: _Formulas = Field([], description=_WANTED)
+    reject: _Formulas = Field([], description=_WANTED)
 
 
 class ThreatFile(NamedTuple):
-    """A threat, with the limits and checks of a policy against it."""
+    """A threat, with the limits and checks of a policy against it, and rules for audited models."""
 
     threat: Threat
     limits: Limits
     checks: list[Check]
+    rules: StatedRules
 
 
 def read_threat(path: str | PathLike[str]) -> Threat:
@@ -96,11 +121,12 @@ def read_threat_file(path: str | PathLike[str]) -> ThreatFile:
             )
         limits = validated(Limits, content.get("policy", {}), "[policy]")
         checks = checks_from_dict(content.get("checks", {}))
+        rules = validated(StatedRules, content.get("rules", {}), "[rules]")
     except UnicodeError:
         raise InputError(f"{path}: A threat file is UTF-8 text. Save it as UTF-8.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return ThreatFile(threat, limits, checks)
+    return ThreatFile(threat, limits, checks, rules)
 
 
 def threat_from_dict(content: Content) -> Threat:

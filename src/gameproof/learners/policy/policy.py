@@ -119,7 +119,7 @@ class Policy(StrategicClassifier):
         cls, path: str | PathLike[str], learner: str | StrategicClassifier | None = None
     ) -> Self:
         """An unfitted policy with a threat file's threat, `[policy]` and `[checks]`."""
-        threat, limits, checks = read_threat_file(path)
+        threat, limits, checks, _ = read_threat_file(path)
         return cls(threat, learner, limits.max_rejected, checks, limits.max_checked)
 
     def decide(self, X: object, checked: str | None = None) -> pd.DataFrame:

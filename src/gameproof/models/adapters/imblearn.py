@@ -16,4 +16,6 @@ class _Pipeline(Pipeline):
 register(_Pipeline(), "imblearn", "Pipeline")
 register(sklearn_trees.MeanOfTrees(), "imblearn", "BalancedRandomForestClassifier")
 register(sklearn_ensembles.AdaBoost(), "imblearn", "RUSBoostClassifier")
-register(sklearn_ensembles.Bagging(), "imblearn", "BalancedBaggingClassifier")
+register(
+    sklearn_ensembles.Bagging(), "imblearn", "BalancedBaggingClassifier", "EasyEnsembleClassifier"
+)

@@ -1,7 +1,10 @@
-"""scikit-learn's AdaBoost and Bagging, over decision trees."""
+"""scikit-learn's AdaBoost over decision trees, Bagging and soft voting."""
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from gameproof._util.errors import NotExact
@@ -30,6 +33,15 @@ def _unwrapped(member: BaseEstimator) -> BaseEstimator:
     return layers.classifier if is_bare else member
 
 
+def _selection(model: BaseEstimator, columns: Array) -> ColumnTransformer:
+    """A step that gives these of the model's input columns as an array."""
+    step = ColumnTransformer([("kept", "passthrough", columns.tolist())], sparse_threshold=1)
+    row = np.zeros((1, model.n_features_in_))
+    if hasattr(model, "feature_names_in_"):
+        row = pd.DataFrame(row, columns=model.feature_names_in_)
+    return step.set_output(transform="default").fit(row)
+
+
 class AdaBoost(ClassifierAdapter):
     """A weighted vote, from −2 to 2."""
 
@@ -43,7 +55,23 @@ class AdaBoost(ClassifierAdapter):
 
 
 class Bagging(ClassifierAdapter):
-    """The mean probability of trees that each see some of the columns."""
+    """The mean probability of models that each see some of the columns. Trees make one forest."""
+
+    def members(self, model: BaseEstimator) -> list[tuple[float, BaseEstimator]]:
+        members = getattr(model, "estimators_", [])
+        if any(
+            isinstance(_unwrapped(each), DecisionTreeClassifier)
+            or not hasattr(each, "predict_proba")  # then it counts votes
+            or len(each.classes_) != 2
+            for each in members
+        ):
+            return []
+        return [
+            (1 / len(members), make_pipeline(_selection(model, columns), each))
+            for each, columns in zip(
+                members, getattr(model, "estimators_features_", []), strict=True
+            )
+        ]
 
     def score(self, model: BaseEstimator, X: Inputs) -> Trees:
         trees = []
@@ -54,5 +82,16 @@ class Bagging(ClassifierAdapter):
         return Trees(Forest.joined(trees), {}, in_float32, steepness=0)
 
 
+class _Voting(ClassifierAdapter):
+    def score(self, model: BaseEstimator, X: Inputs) -> Trees:
+        raise NotExact("it counts its members' votes, and only voting='soft' is read")
+
+    def members(self, model: BaseEstimator) -> list[tuple[float, BaseEstimator]]:
+        members = getattr(model, "estimators_", []) if model.voting == "soft" else []
+        weights = np.array(model._weights_not_none or [1] * len(members), float)
+        return list(zip((weights / weights.sum()).tolist(), members, strict=False))
+
+
+register(_Voting(), "sklearn", "VotingClassifier")
 register(AdaBoost(), "sklearn", "AdaBoostClassifier")
 register(Bagging(), "sklearn", "BaggingClassifier")

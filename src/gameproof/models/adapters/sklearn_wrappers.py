@@ -4,8 +4,7 @@ from copy import copy
 
 from sklearn.base import BaseEstimator
 
-from gameproof._util.errors import NotExact
-from gameproof.models.adapter import WrapperAdapter
+from gameproof.models.adapter import ClassifierAdapter, WrapperAdapter
 from gameproof.models.registry import register, require_known
 
 
@@ -38,21 +37,33 @@ class _Threshold(WrapperAdapter):
 
 
 class _Calibration(WrapperAdapter):
+    """With one member. With more it is a `_CalibratedMean`."""
+
     changes_decision = True
 
     def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
-        members = getattr(wrapper, "calibrated_classifiers_", None)
-        return members[0].estimator if members else None
+        members = getattr(wrapper, "calibrated_classifiers_", [])
+        return members[0].estimator if len(members) == 1 else None
 
     def around(self, wrapper: BaseEstimator, stand_in: BaseEstimator) -> BaseEstimator:
-        member, *others = wrapper.calibrated_classifiers_
-        if others:
-            raise NotExact(f"it averages {len(others) + 1} calibrated models")
+        (member,) = wrapper.calibrated_classifiers_
         for part in (member, *member.calibrators):
             require_known(part)
-        wrapper, member = copy(wrapper), copy(member)
-        wrapper.calibrated_classifiers_, member.estimator = [member], stand_in
-        return wrapper
+        member = copy(member)
+        member.estimator = stand_in
+        return _with_one(wrapper, member)
+
+
+class _CalibratedMean(ClassifierAdapter):
+    def members(self, model: BaseEstimator) -> list[tuple[float, BaseEstimator]]:
+        members = getattr(model, "calibrated_classifiers_", [])
+        return [(1 / len(members), _with_one(model, member)) for member in members]
+
+
+def _with_one(calibration: BaseEstimator, member: object) -> BaseEstimator:
+    calibration = copy(calibration)
+    calibration.calibrated_classifiers_ = [member]
+    return calibration
 
 
 _SEARCHES = "GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"
@@ -63,4 +74,5 @@ register(_Holder("estimator"), "sklearn", "FrozenEstimator")
 register(_Holder("best_estimator_"), "sklearn", *_SEARCHES)
 register(_Threshold(), "sklearn", "FixedThresholdClassifier", "TunedThresholdClassifierCV")
 register(_Calibration(), "sklearn", "CalibratedClassifierCV")
+register(_CalibratedMean(), "sklearn", "CalibratedClassifierCV")
 register("part of a calibration", "sklearn", "_CalibratedClassifier", *_MONOTONE_CALIBRATORS)

@@ -1,8 +1,8 @@
 """How one column can change: the keys of its table in the threat file."""
 
 import math
-from collections.abc import Hashable
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Hashable, Mapping
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, model_validator
@@ -109,6 +109,9 @@ class ColumnPrice(Schema):
                 )
             offers[position] = price
         return offers
+
+
+Prices: TypeAlias = Mapping[Hashable, ColumnPrice]
 
 
 def holds_categories(table: Table, name: Hashable, price: ColumnPrice | None) -> bool:

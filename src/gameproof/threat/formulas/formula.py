@@ -6,7 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import blake2b
 from itertools import pairwise
@@ -107,6 +107,33 @@ class Formula:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Formula.parse, (self.text, self._names)
+
+    @property
+    def has_numbers(self) -> bool:
+        """Whether a number is written in it."""
+        return sum(kind == "constant" for kind, _, _ in self._steps) > len(self.literals)
+
+    def atoms(self) -> list["Formula"]:
+        """The parts that `and`, `or` and `not` join, such as comparisons. They keep its text."""
+        joins = [_LOGIC[sign] for sign in (ast.And, ast.Or, ast.Not)]
+        stack: list[tuple[int, list[slice]]] = []  # each operand's first step, and its atoms
+        for end, (kind, step, count) in enumerate(self._steps, 1):
+            if kind == "result":
+                continue
+            operands = [stack.pop() for _ in range(count)][::-1]
+            start = operands[0][0] if operands else end - 1
+            inner = [span for _, spans in operands for span in spans]
+            is_join = kind == "operation" and step in joins
+            stack.append((start, inner if is_join else [slice(start, end)]))
+        return [self._part(self._steps[span]) for span in stack[0][1]]
+
+    def _part(self, steps: tuple[tuple[str, object, int], ...]) -> "Formula":
+        inputs = tuple(dict.fromkeys(step for kind, step, _ in steps if kind == "column"))
+        texts = {code(text): text for text in self.literals}
+        constants = (float(step.low) for _, step, _ in steps if isinstance(step, Interval))
+        literals = tuple(texts[each] for each in constants if each in texts)
+        numeric = self.numeric.intersection(inputs)
+        return replace(self, inputs=inputs, numeric=numeric, literals=literals, _steps=steps)
 
     def interval(
         self, columns: Mapping[Hashable, Interval], wanted: Array | None = None

@@ -39,6 +39,10 @@ class Interval(NamedTuple):
         """Where it is one value, or surely empty."""
         return np.asarray(np.where(self.empty, ~self.has_numbers, self.low == self.high))
 
+    def take(self, rows: Array) -> "Interval":
+        low = self.low[rows]  # equal ends stay one array, which spares arithmetic
+        return Interval(low, low if self.low is self.high else self.high[rows], self.empty[rows])
+
     def contains(self, cells: Array) -> Array:
         return np.where(np.isnan(cells), self.empty, (self.low <= cells) & (cells <= self.high))
 

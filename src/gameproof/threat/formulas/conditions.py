@@ -1,0 +1,75 @@
+"""Formulas that hold of a row or do not, such as rules."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gameproof._util.errors import InputError, quoted
+from gameproof.data.table import Array, Table
+from gameproof.threat.formulas.formula import Formula, codes
+from gameproof.threat.formulas.intervals import Interval, is_true
+
+
+@dataclass(frozen=True)
+class Conditions:
+    formulas: tuple[Formula, ...] = ()
+
+    @classmethod
+    def parse(cls, texts: Iterable[str], table: Table, kind: str) -> "Conditions":
+        """Checked against the table's columns. `kind`, such as "the rule", is for messages."""
+        formulas = []
+        for text in texts:
+            try:
+                formulas.append(formula := Formula.parse(text, table.names))
+                _require_fit(formula, table)
+            except InputError as error:
+                raise InputError(f"In {kind} {quoted(text)}: {error}") from None
+        return cls(tuple(formulas))
+
+    @property
+    def inputs(self) -> list[Hashable]:
+        return list(dict.fromkeys(name for each in self.formulas for name in each.inputs))
+
+    @property
+    def literals(self) -> dict[Hashable, list[str]]:
+        """The quoted texts that each column is compared with."""
+        found: dict[Hashable, list[str]] = defaultdict(list)
+        for atom in (atom for each in self.formulas for atom in each.atoms()):
+            for name in set(atom.inputs) - atom.numeric if atom.literals else ():
+                found[name] += atom.literals
+        return dict(found)
+
+    def cells(self, table: Table) -> dict[Hashable, Interval]:
+        """The `inputs` as they stand."""
+        return {name: Interval.of(codes(table.column(name))) for name in self.inputs}
+
+    def holding(self, table: Table) -> Array:
+        """Which formulas hold of which rows, of shape (n_formulas, n_rows)."""
+        return self.truths(self.cells(table), len(table))[0]
+
+    def truths(self, cells: Mapping[Hashable, Interval], count: int) -> tuple[Array, Array]:
+        """Where each formula holds surely, and where possibly. Both (n_formulas, count)."""
+        surely, possibly = np.zeros((2, len(self.formulas), count), bool)
+        for place, formula in enumerate(self.formulas):
+            truth = is_true(formula.interval(cells))
+            surely[place], possibly[place] = truth.low > 0, truth.high > 0
+        return surely, possibly
+
+
+def _require_fit(formula: Formula, table: Table) -> None:
+    """A comparison of numbers with text would be false on every row, and nobody would notice."""
+    if formula.is_lookup or not formula.inputs:
+        raise InputError('It must be a condition on columns, such as "Age < 18".')
+    for name in formula.inputs:
+        table.require(name, "it reads")
+    for atom in formula.atoms():
+        for name in (name for name in atom.inputs if not table.is_numeric(name)):
+            is_amount = name in atom.numeric or (atom.has_numbers and not atom.literals)
+            if is_amount and any(isinstance(cell, str) for cell in table.own_categories(name)):
+                raise InputError(f"Column {name!r} holds text, so compare it with quoted text.")
+        name = atom.inputs[0] if len(atom.inputs) == 1 else None
+        if atom.literals and name is not None and name not in atom.numeric:
+            if table.is_numeric(name) and table.column(name).notna().any():
+                raise InputError(f"Column {name!r} holds numbers, so write them without quotes.")
