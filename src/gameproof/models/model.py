@@ -136,7 +136,7 @@ class Model:
         if isinstance(score := self.form.score, Faces | Routes):
             raise NotExact("it gives no probability")
         wrapped = self.layers.around(StandIn(self.classifier, score.chances))
-        ends = (0, 1) if _is_probability(score) else (-1e9, 1e9)
+        ends = (0, 1) if _is_bounded(score) else (-1e9, 1e9)
         return np.asarray(wrapped.predict_proba(np.clip(self.sign * scores, *ends)[:, None])[:, 1])
 
     def cut_at(self, boundary: float) -> "Model":
@@ -359,14 +359,15 @@ class Model:
 
     def _threshold_on(self, score: Score) -> float:
         """The classifier's score at which the decision changes."""
-        is_probability = _is_probability(score)
         if self.is_plain:
-            return 0.5 if is_probability else score.cutoff if isinstance(score, Trees) else 0.0
+        if self.is_plain and _is_probability(score):
+            return 0.5
+        if self.is_plain:
+            return score.cutoff if isinstance(score, Trees) else 0.0
         if isinstance(score, Faces | Routes):
             raise NotExact("its rule has several cutoffs, and something else decides on them")
         decide = getattr(self.layers.around(StandIn(self.classifier, score.chances)), self._method)
-        is_bounded = is_probability and not (isinstance(score, Trees) and score.is_unbounded)
-        return lowest_score(lambda scores: self._says_last(decide(scores)), is_bounded)
+        return lowest_score(lambda scores: self._says_last(decide(scores)), _is_bounded(score))
 
     def _says_last(self, answers: Array) -> Array:
         """Which of the model's answers are for the last class."""
@@ -382,6 +383,10 @@ class Model:
 
 def _is_probability(score: Score) -> bool:
     return isinstance(score, Mean) or (isinstance(score, Trees) and not score.steepness)
+
+
+def _is_bounded(score: Score) -> bool:
+    return _is_probability(score) and not (isinstance(score, Trees) and score.is_unbounded)
 
 
 @contextmanager

@@ -57,7 +57,8 @@ def _last_settled(atom: Formula, name: Hashable, inputs: Mapping[Hashable, Inter
     others = {key: Interval._make(field[:, None] for field in y) for key, y in inputs.items()}
 
     def truth(low: Array, high: Array) -> Interval:
-        return is_true(atom.interval({**others, name: Interval(low, high, x.empty[:, None])}))
+        span = Interval._make(np.broadcast_arrays(low, high, x.empty[:, None]))
+        return is_true(atom.interval({**others, name: span}))
 
     end = np.minimum(x.high, _FAR)
     beyond = bisect(start[:, 0], end, lambda values: ~truth(start, values).is_known)[:, None]

@@ -91,8 +91,8 @@ _WANTED = (
 class StatedRules(Schema):
     """Rules that come before a model."""
 
-    accept: _Formulas = Field([], description=_WANTED)
-    reject: _Formulas = Field([], description=_WANTED)
+    accept: _Formulas = Field(default=[], description=_WANTED)
+    reject: _Formulas = Field(default=[], description=_WANTED)
 
 
 class ThreatFile(NamedTuple):

@@ -69,7 +69,7 @@ def _require_fit(formula: Formula, table: Table) -> None:
             is_amount = name in atom.numeric or (atom.has_numbers and not atom.literals)
             if is_amount and any(isinstance(cell, str) for cell in table.own_categories(name)):
                 raise InputError(f"Column {name!r} holds text, so compare it with quoted text.")
-        name = atom.inputs[0] if len(atom.inputs) == 1 else None
-        if atom.literals and name is not None and name not in atom.numeric:
+        compared = set(atom.inputs) - atom.numeric if len(atom.inputs) == 1 else ()
+        for name in compared if atom.literals else ():
             if table.is_numeric(name) and table.column(name).notna().any():
                 raise InputError(f"Column {name!r} holds numbers, so write them without quotes.")
