@@ -75,12 +75,13 @@ def foreign_rows(
     `read` gives the rows of `path`, with at least the columns that it is given.
     """
     layers = Layers(model)
+    part = layers.parts[0]  # all members of an ensemble get the same rows
     features, notes = _features(path, layers, threat)
-    as_written = layers.adapter.hashes_categories and not layers.transformers
+    as_written = part.adapter.hashes_categories and not part.transformers
     values = cache(lambda: _distinct_values(path, features, "text" if as_written else [], client))
     listed, typed = layers.categories(pd.Index(features), lambda name: values()[name])
     known = {str(n): filled for n in listed if (filled := [c for c in listed[n] if not pd.isna(c)])}
-    only_numbers = as_written or (layers.adapter.needs_category_dtype and not layers.transformers)
+    only_numbers = as_written or (part.adapter.needs_category_dtype and not part.transformers)
     expected: dict[str, Kind] = {name: "numbers" if only_numbers else [] for name in features}
     # The threat may know better what a column holds, but the model has the last word.
     named = threat_columns(threat, path)
@@ -91,14 +92,14 @@ def foreign_rows(
     expected[str(threat.label)] = [] if is_numbered(model) else labels
     rows = read(expected)
     categories: dict[Hashable, list[object] | None] = {n: known.get(str(n), []) for n in typed}
-    if not (layers.transformers or listed):  # unknown trees that take text take it as categories
+    if not (part.transformers or listed):  # unknown trees that take text take it as categories
         for name in filter(lambda name: _is_text(rows.kinds[name]), features):
             kind = rows.kinds[name]
             categories[name] = sorted(kind, key=str) if isinstance(kind, list) else None
     if notes:
         warnings.filterwarnings("ignore", "X has feature names")
     with_none = [name for name in listed if list(filter(pd.isna, listed[name])) == [None]]
-    arranged = Arrangement(features, categories, with_none, layers.adapter.takes_unknown)
+    arranged = Arrangement(features, categories, with_none, part.adapter.takes_unknown)
     arranged = arranged.including(rows, path)
     oddities_in(rows, known).mention(path)
     return rows, arranged, notes
@@ -126,7 +127,11 @@ def _distinct_values(
 
 def _features(path: Path, layers: Layers, threat: Threat) -> tuple[list[str], list[str]]:
     if features := [str(name) for name in stored_names(layers.first_reader)]:
-        if layers.adapter.drops_spaces and not layers.transformers and "_" in "".join(features):
+        if (
+            layers.parts[0].adapter.drops_spaces
+            and not layers.parts[0].transformers
+            and "_" in "".join(features)
+        ):
             header = _header(path, threat)
             features = [_with_spaces(name, header, path) for name in features]
         return features, []

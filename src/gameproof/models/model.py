@@ -131,6 +131,11 @@ class Model:
         members = self.layers.members
         return self.remember("members", lambda: [(share, read(each)) for share, each in members])
 
+    @property
+    def parts(self) -> list["Model"]:
+        """The single models that it consists of, without rules."""
+        return [part for _, each in self.bare.members for part in each.parts] or [self.bare]
+
     def chances_at(self, scores: Array) -> Array:
         """The probability of `classes_[1]` at these acceptance scores. Or raises `NotExact`."""
         if isinstance(score := self.form.score, Faces | Routes):
@@ -305,7 +310,7 @@ class Model:
             return rows
         if self.layers.takes_texts:
             return rows.column(rows.names[0])
-        if self.layers.adapter.hashes_categories and not self.transformers:
+        if any(p.adapter.hashes_categories and not p.transformers for p in self.layers.parts):
             _require_filled(rows, self.categories)
         X = (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
         if self._spellings and isinstance(X, pd.DataFrame):
@@ -359,7 +364,6 @@ class Model:
 
     def _threshold_on(self, score: Score) -> float:
         """The classifier's score at which the decision changes."""
-        if self.is_plain:
         if self.is_plain and _is_probability(score):
             return 0.5
         if self.is_plain:

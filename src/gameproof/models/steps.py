@@ -127,13 +127,13 @@ class Walk:
         self.shapes: dict[Hashable, Shape] = {}
         self.not_straight: str | None = None
         self._feed: Feed = ()
-        self._features, self._is_category = features, is_category
+        self._features, self.is_category = features, is_category
         self._open: set[Hashable] = set()
 
     @classmethod
     def joined(cls, walks: list["Walk"]) -> "Walk":
         """Just the categories of several models that all get the same rows."""
-        joined = cls(walks[0]._features, walks[0]._is_category)
+        joined = cls(walks[0]._features, walks[0].is_category)
         for walk in walks:
             for column, known in walk.categories.items():
                 joined.categories[column] += known
@@ -198,7 +198,7 @@ class Walk:
             finite = {position: own[np.isfinite(own)] for position, own in values.items()}
             self.bends.append(Bend(self._feed, numbers, finite))
             for column in frozenset().union(*(trace.sources for trace in numbers.values())):
-                if not self._is_category[column]:
+                if not self.is_category[column]:
                     self.shapes[column] = Shape.CONSTANT  # until the classifier's inputs are known
             if not (keeps_order and self.for_trees):
                 self.not_straight = self.not_straight or _passing(step, numbers)
@@ -274,9 +274,9 @@ class Walk:
 
     def _raw(self, names: Iterable[Hashable]) -> Traces:
         return {
-            position: Trace(name, is_number=not self._is_category[name])
+            position: Trace(name, is_number=not self.is_category[name])
             for position, name in enumerate(names)
-            if name in self._is_category
+            if name in self.is_category
         }
 
     def _spread(self, traces: Traces, reader: BaseEstimator) -> Traces:

@@ -360,7 +360,11 @@ def model_actions(
     known, empty_cells = {}, {}
     for name, price in prices.items():
         if name in model.features and holds_categories(table, name, price):
-            known[name] = walk.claims(name, _hashed_categories(model, walk, table, name, price))
+            parts = ((part, part.walk(walk.is_category, with_knots=True)) for part in model.parts)
+            hashed = [
+                each for part in parts for each in _hashed_categories(*part, table, name, price)
+            ]
+            known[name] = walk.claims(name, hashed)
             empty_cells[name] = model.empty_cells(table, name)
             if price.switch is not None and not known[name]:
                 known[name] = _unlisted_categories(table, name, price)

@@ -158,14 +158,14 @@ class _MeanSearch(BoxSearch):
         variables = np.where(
             disagree.any(axis=0), spread.argmax(axis=0), boxes.least_split(disagree | True)
         )
-        at = (variables, np.arange(len(variables)))
+        at = variables, np.arange(len(variables))
         corner, values = self.space.corners(boxes)[0][at], cells[at[0], :, at[1]]
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         goes_up = high - corner > corner - low
         # A member's point is often just past one of its thresholds, which is the place to cut. At
         # the end of a box, it has only run out of room.
-        before: Array = np.where(goes_up, np.nextafter(high, -np.inf), low)
+        edges = np.where(goes_up, np.nextafter(high, -np.inf), low)
         room = np.where(goes_up, boxes.high[at] - high, low - boxes.low[at])
-        lasts = np.where(room > 1e-6 * (high - low), before, low / 2 + high / 2)
+        lasts = np.where(room > 1e-6 * (high - low), edges, low / 2 + high / 2)
         is_number = self.space.actions.rules[variables, CATEGORICAL] == 0
         return variables, np.where(is_number & (low < high), lasts, np.nan)
