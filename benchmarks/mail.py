@@ -116,7 +116,10 @@ def word_prices(settings):
         "counts, naive Bayes": (CountVectorizer(), MultinomialNB()),
         "TF-IDF, naive Bayes": (TfidfVectorizer(), MultinomialNB()),
         "TF-IDF, logistic": (TfidfVectorizer(), LogisticRegression(C=10)),
-        "sublinear TF-IDF, logistic": (TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10)),
+        "sublinear TF-IDF, logistic": (
+            TfidfVectorizer(sublinear_tf=True),
+            LogisticRegression(C=10),
+        ),
     }
     for name, steps in filters.items():
         model = make_pipeline(*steps).fit(train["text"], train["label"])

@@ -171,3 +171,26 @@ def test_free_words_have_no_bound_and_are_probed():
     model = fitted(CountVectorizer(), LINEAR)
     response = gp.best_response(model, ROWS, threat("ham", {"add_word": 0}))
     assert (model.predict(response.X.text) == "ham").all()
+
+
+@pytest.mark.parametrize("steps", [PROVEN["counts"], PROVEN["tf-idf"], PROBED["sublinear"]])
+def test_prices_may_differ_by_row(steps):
+    model, table, words = fitted(*steps), Table.of(ROWS), threat("ham")
+    factors = np.resize([1, 1.5, np.inf], len(ROWS))
+    search = Search(Model(model, table, words), table, words, None).repriced({"text": factors})
+    found = search.attacks(np.full(len(ROWS), GAIN), with_moves=True)
+    least = cheapest(model.predict(TRIED.text) == "ham").copy()
+    least[least > 0] *= factors[least > 0]
+    least[least >= GAIN] = np.inf
+    assert_array_equal(np.isfinite(found.price), np.isfinite(least))
+    assert_allclose(found.price[found.exact], least[found.exact])
+
+
+def test_a_report_shows_every_use_of_an_added_word():
+    model, rows = (
+        fitted(CountVectorizer(), LINEAR),
+        pd.DataFrame({"text": ["agenda " * 3, "agenda"]}),
+    )
+    model[1].coef_, model[1].intercept_ = np.array([[-1.0, 0, 0, 0, 0]]), np.array([2.5])
+    result = gp.audit(model, rows, ["ham", "spam"], threat("ham"))
+    assert result.details.attacks["to"].tolist() == ["agenda, agenda"]

@@ -1,6 +1,7 @@
 """Free text as the set of its words: runs of two or more letters, digits or underscores."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -74,6 +75,11 @@ def vocabulary(frequencies: Mapping[str, int]) -> pd.Index:
     """The words to learn, in order."""
     least = 1 if len(frequencies) <= _SMALL_VOCABULARY else 2
     return pd.Index(sorted(word for word, rows in frequencies.items() if rows >= least), object)
+
+
+def uses_of_words(text: object) -> Counter[str]:
+    """How often one text holds each word, in lower case."""
+    return Counter(map(str.lower, _WORD.findall("" if pd.isna(text) else str(text))))
 
 
 def rewritten(text: object, dropped: Mapping[str, int], added: Sequence[str]) -> str:

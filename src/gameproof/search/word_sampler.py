@@ -94,6 +94,10 @@ class WordSampler:
         in_order = np.where(drops, drops.cumsum(axis=0), (~drops).cumsum(axis=0))
         sizes = np.where(drops, stops - starts, len(self.words))
         ranks = np.where(random.random(count) < 0.4, in_order, (sizes + 1.0) ** tails).astype(int)
+        repeats = ~drops & (random.random(count) < 0.4)  # one word, for models that count
+        ranks = np.where(
+            repeats, (len(self.words) ** (random.random(count) ** 3)).astype(int), ranks
+        )
         slots = np.maximum(ranks, 1)
         is_open = (slots <= sizes) & (drops | may_add)
         drops &= is_open

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gameproof._util.errors import InputError
 from gameproof.data.table import Array
-from gameproof.data.words import Bag
+from gameproof.data.words import uses_of_words
 from gameproof.evaluation.details.sample import Sample, quick_limit
 from gameproof.evaluation.snapshot import Trial
 from gameproof.search.response import Response, response_of
@@ -152,11 +152,11 @@ def _prove(search: Search, gains: Array, least: Array, found: Array) -> None:
 
 def _dropped_and_added(old: object, new: object) -> tuple[str, str]:
     """The words that differ. The text itself is long, and may be private."""
-    bag = Bag.of(pd.Series([old, new]))
-    before, after = bag.present.toarray()
-    return _first_words(bag.words[before & ~after]), _first_words(bag.words[after & ~before])
+    before, after = uses_of_words(old), uses_of_words(new)
+    dropped, added = list(before - after), list((after - before).elements())
+    return _first_words(dropped), _first_words(added)
 
 
-def _first_words(words: pd.Index) -> str:
+def _first_words(words: list[str]) -> str:
     shown = ", ".join(word[:_SHOWN_LETTERS] for word in words[:_SHOWN_WORDS])
     return shown + f" and {len(words) - _SHOWN_WORDS:,} more" * (len(words) > _SHOWN_WORDS)

@@ -1,7 +1,8 @@
-"""gameproof's own learners, which give their form themselves, and its wrapper for labels."""
+"""gameproof's own learners, which give their form themselves, and its wrappers."""
 
 from sklearn.base import BaseEstimator
 
+from gameproof._util.errors import NotExact
 from gameproof.models.adapter import ClassifierAdapter, Values, WrapperAdapter
 from gameproof.models.form import Codes, Inputs, Score
 from gameproof.models.registry import register
@@ -31,6 +32,11 @@ class _Policy(_Linear):
         return {model.features_.get_loc(name): known for name, known in model.categories_.items()}
 
 
+class _Function(ClassifierAdapter):
+    def score(self, model: BaseEstimator, X: Inputs) -> Score:
+        raise NotExact("it is a function, whose code cannot be read")
+
+
 class _Relabelled(WrapperAdapter):
     def inner(self, wrapper: BaseEstimator) -> BaseEstimator:
         return wrapper.model
@@ -40,6 +46,7 @@ class _Relabelled(WrapperAdapter):
 
 
 register(_Relabelled(), "gameproof", "Relabelled")
+register(_Function(), "gameproof", "Function")
 register(_Policy(), "gameproof", "Policy")
 register(_Linear(), "gameproof", "LinearLearner")
 register(_Learner(), "gameproof", "StrategicBoostingClassifier", "CutoffClassifier")
