@@ -34,8 +34,9 @@ class Layers:
         first = [*self.transformers, self.last_reader][0]
         knows = hasattr(estimator, "n_features_in_") or hasattr(estimator, "feature_names_in_")
         knows &= bool(self.transformers) or first is layer  # a wrapper asks the classifier itself
-        self.first_reader = estimator if knows else first  # which says what columns it takes
-        self.takes_texts = (adapter_of(first, StepAdapter) or StepAdapter()).takes_texts
+        step = adapter_of(first, StepAdapter) or StepAdapter()
+        self.first_reader = estimator if knows else step.inputs(first)  # says what columns it takes
+        self.takes_texts = step.takes_texts
         self.takes_table = self.adapter.takes_table and layer is estimator and not self.doubt
 
     @cached_property

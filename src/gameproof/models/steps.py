@@ -87,6 +87,10 @@ class StepAdapter:
         """The traces of the step's output, given those of its input. Tells `walk` what it meets."""
         raise NotImplementedError
 
+    def inputs(self, step: BaseEstimator) -> BaseEstimator:
+        """What has scikit-learn's attributes for the number and the names of its columns."""
+        return step
+
 
 class Walk:
     """Follows the columns in `is_category` from a model's `features` through its steps.

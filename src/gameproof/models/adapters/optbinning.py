@@ -1,6 +1,7 @@
 """optbinning's `BinningProcess` and `Scorecard`."""
 
 from collections.abc import Hashable
+from types import SimpleNamespace
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -53,14 +54,16 @@ class _Process(StepAdapter):
                 output[place] = blend(walk.through([step._binned_variables[name]], own).values())
         return output
 
+    def inputs(self, step: BaseEstimator) -> BaseEstimator:
+        names = list(step.variable_names)
+        return SimpleNamespace(feature_names_in_=names, n_features_in_=len(names))
+
 
 class ScorecardBinning:
     """A scorecard's binning as a step, with the scorecard's values for special and empty cells."""
 
     def __init__(self, card: BaseEstimator) -> None:
         self.card = card
-        self.feature_names_in_ = list(card.binning_process_.variable_names)
-        self.n_features_in_ = len(self.feature_names_in_)
 
     def transform(self, X: Inputs) -> Inputs:
         return self.card._transform(X, None, self.card._metric_special, self.card._metric_missing)
@@ -69,6 +72,9 @@ class ScorecardBinning:
 class _ScorecardBinning(StepAdapter):
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         return walk.through([step.card.binning_process_], traces)
+
+    def inputs(self, step: BaseEstimator) -> BaseEstimator:
+        return _Process().inputs(step.card.binning_process_)
 
 
 class _Scorecard(WrapperAdapter):
