@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    binned,
     cat_boost,
     cluster,
     cutoff,
@@ -42,6 +43,7 @@ BENCHMARKS = {
     "trees": trees.run,
     "trees-wide": trees.wide,
     "catboost": cat_boost.run,
+    "binned": binned.run,
     "any-model": trees.any_model,
     "boosting": trees.boosting,
     "boosting-fit": trees.boosting_fit,
