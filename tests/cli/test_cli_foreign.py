@@ -273,10 +273,26 @@ def test_catboost_files(audit, quick, X, good, kind, names):
     printed = audit()
     assert printed.out.startswith(f"Floor: {enumerated_floor(model, X, good):.1%}")
     assert "does not know" not in printed.err
+    Path("data.csv").write_text(Path("data.csv").read_text().replace(f",{names[0]},", ",,", 1))
+    assert "empty cell among the categories of column 'branch'" in audit(status=2).err
 
 
 @pytest.mark.parametrize("kind", ["cbm", "json"])
 def test_a_catboost_file_that_is_cut_short(audit, quick, X, good, kind):
     cat_boosted(X, good).save_model("model", kind)
     Path("model").write_bytes(Path("model").read_bytes()[:-40])
+    assert "This CatBoost file is damaged" in audit(status=2).err
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content.pop("ctr_data"),
+        lambda content: content["oblivious_trees"][0]["leaf_values"].pop(),
+    ],
+)
+def test_a_catboost_file_whose_parts_do_not_fit(audit, quick, X, good, damage):
+    cat_boosted(X, good).save_model("model", "json")
+    damage(content := json.loads(Path("model").read_text()))
+    Path("model").write_text(json.dumps(content))
     assert "This CatBoost file is damaged" in audit(status=2).err

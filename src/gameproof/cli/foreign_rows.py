@@ -17,6 +17,7 @@ from gameproof.cli.oddities import oddities_in
 from gameproof.data.readers.categories import holds_text
 from gameproof.data.readers.data_file import DataFile, TypedFrame
 from gameproof.data.readers.kinds import Kind
+from gameproof.models.adapter import require_filled_categories
 from gameproof.models.layers import Layers, stored_names
 from gameproof.threat.threat import Threat
 
@@ -31,14 +32,15 @@ class Arrangement:
     """Gives rows the order and the types of columns that the model was trained on.
 
     `categories` has the columns that it takes as categories, with None where they are unknown.
-    In the columns `with_none`, it knows an empty cell as None. Unless it `takes_unknown`, it cannot
-    decide on other categories.
+    In the columns `with_none`, it knows an empty cell as None, and in those `never_empty` it takes
+    none. Unless it `takes_unknown`, it cannot decide on other categories.
     """
 
     features: list[str]
     categories: dict[Hashable, list[object] | None]
     with_none: list[Hashable]
     takes_unknown: bool
+    never_empty: list[Hashable]
 
     def including(self, rows: TypedFrame, path: Path) -> "Arrangement":
         """With the further categories that these rows hold, which would otherwise turn empty."""
@@ -53,6 +55,7 @@ class Arrangement:
         return replace(self, categories=self.categories | listed)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
+        require_filled_categories(rows, self.never_empty)
         # A model without names gets its own columns in order, whatever else is read.
         rows = rows[[*self.features, *rows.columns.drop(self.features)]].copy(deep=False)
         for name, known in self.categories.items():
@@ -99,7 +102,10 @@ def foreign_rows(
     if notes:
         warnings.filterwarnings("ignore", "X has feature names")
     with_none = [name for name in listed if list(filter(pd.isna, listed[name])) == [None]]
-    arranged = Arrangement(features, categories, with_none, part.adapter.takes_unknown)
+    never_empty = list(listed) if as_written else []
+    arranged = Arrangement(
+        features, categories, with_none, part.adapter.takes_unknown, never_empty
+    )
     arranged = arranged.including(rows, path)
     oddities_in(rows, known).mention(path)
     return rows, arranged, notes

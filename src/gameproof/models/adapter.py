@@ -1,6 +1,6 @@
 """What an adapter says about a classifier, or about a wrapper around one."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TypeAlias
 
 import pandas as pd
@@ -82,6 +82,17 @@ def category_columns(X: Inputs, expected: int) -> list[int]:
             f"type again{': ' if text else ''}{text}."
         )
     return found
+
+
+def require_filled_categories(rows: pd.DataFrame, names: Iterable[Hashable]) -> None:
+    """For a classifier that `hashes_categories`, whose own error would not name the column."""
+    for name in names:
+        if rows[name].hasnans:
+            raise InputError(
+                f"The model cannot read an empty cell among the categories of column {name!r}. "
+                "Write the word that stood for one in training.",
+                column=name,
+            )
 
 
 def require_objective(found: str, *binary: str) -> None:

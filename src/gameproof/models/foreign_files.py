@@ -23,7 +23,10 @@ Format: TypeAlias = Literal["LightGBM", "XGBoost", "CatBoost", "skops", "pickle"
 _OPENINGS: dict[Format, bytes] = {
     "LightGBM": rb"(\xef\xbb\xbf)?tree\r?\n",
     "XGBoost": rb'\s*\{\s*"learner"\s*:\s*\{|\{L\x00{7}\x07learner',
-    "CatBoost": rb'CBM1|(\xef\xbb\xbf)?\s*\{\s*"(ctr_data|features_info|model_info)"\s*:',
+    "CatBoost": (
+        rb'CBM1|(\xef\xbb\xbf)?\s*\{\s*"'
+        rb'(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias)"\s*:'
+    ),
     "skops": rb"PK\x03\x04",
     "pickle": rb"\x80[\x02-\x05]",
 }
@@ -150,9 +153,14 @@ def _read_catboost(path: Path) -> object:
     if content.startswith(b"CBM1"):
         _require_whole(content)
         return model.load_model(blob=content)
-    text = json.dumps(json.loads(content), ensure_ascii=False)  # CatBoost passes over bad JSON
+    parsed = json.loads(content)  # CatBoost passes over bad JSON, and over missing leaves
+    trees = parsed.get("oblivious_trees", [])
+    if len({len(tree["leaf_values"]) / 2 ** len(tree["splits"] or []) for tree in trees}) > 1:
+        raise ValueError("its leaves do not fit its trees")
     with TemporaryDirectory() as folder:
-        (plain := Path(folder) / "model.json").write_text(text, "utf-8")
+        (plain := Path(folder) / "model.json").write_text(
+            json.dumps(parsed, ensure_ascii=False), "utf-8"
+        )
         return model.load_model(str(plain), "json")
 
 

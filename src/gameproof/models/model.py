@@ -20,7 +20,7 @@ from gameproof.data.edits import respelt
 from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.data.values import find_value
-from gameproof.models.adapter import require_one_output
+from gameproof.models.adapter import require_filled_categories, require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
 from gameproof.models.form import Faces, Form, Inputs, Linear, Mean, Score, Trees
 from gameproof.models.function import Function, is_function
@@ -311,7 +311,7 @@ class Model:
         if self.layers.takes_texts:
             return rows.column(rows.names[0])
         if any(p.adapter.hashes_categories and not p.transformers for p in self.layers.parts):
-            _require_filled(rows, self.categories)
+            require_filled_categories(rows.data, self.categories)
         X = (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
         if self._spellings and isinstance(X, pd.DataFrame):
             X = X.copy(deep=False)
@@ -403,16 +403,6 @@ def trying_values(columns: Iterable[Hashable]) -> Iterator[None]:
             f"The model cannot score a value that the threat allows in {listing(columns)}: "
             f"{str(error).splitlines()[0]}"
         ) from error
-
-
-def _require_filled(rows: Table, names: Iterable[Hashable]) -> None:
-    for name in names:
-        if rows.column(name).hasnans:
-            raise InputError(
-                f"The model cannot read an empty cell among the categories of column {name!r}. "
-                "Write the word that stood for one in training.",
-                column=name,
-            )
 
 
 def _features(model: BaseEstimator, table: Table, threat: Threat) -> pd.Index:

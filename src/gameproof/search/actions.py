@@ -401,7 +401,8 @@ def _hashed_categories(
             raise InputError(
                 f"The model may know categories of column {name!r} that these rows do not show, "
                 "and it stores no names, so one 'switch' price cannot cover them. Price each in a "
-                "table, such as switch = { a = 5, b = 5 }, or audit rows that show them all."
+                "table, such as switch = { a = 5, b = 5 }, or audit rows that show them all, or "
+                "list them all in the column's type 'category'."
             )
     return names
 

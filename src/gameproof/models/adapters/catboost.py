@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from math import prod
@@ -46,10 +47,7 @@ class _Classifier(ClassifierAdapter):
         return SimpleNamespace(n_features_in_=len(names), feature_names_in_=names * is_named)
 
     def score(self, model: BaseEstimator, X: Inputs) -> Trees:
-        if (loss := _loss(model)) not in _BINARY:
-            raise NotExact(f"it has the loss {loss!r}")
-        if model.get_text_feature_indices() or model.get_embedding_feature_indices():
-            raise NotExact("CatBoost's text and embedding features are not read")
+        _require_readable(model)
         names = self.inputs(model).feature_names_in_
         if names and names != list(map(str, getattr(X, "columns", names))):
             raise NotExact("CatBoost is given other columns than in training")
@@ -69,8 +67,9 @@ class _Classifier(ClassifierAdapter):
 
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
         """Those among the values that it knows, as they were spelt in training."""
-        held = {position: values(position) for position in model.get_cat_feature_indices()}
-        if not any(held.values()):
+        positions = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
+        held = {position: values(position) for position in positions}
+        if _has_prose(model) or not any(held.values()):
             return held
         features = _Features(_exported(model))
         stored = features.stored_categories()
@@ -102,14 +101,30 @@ class _General(ClassifierAdapter):
         return catboost.to_classifier(model)
 
     def from_file(self, model: BaseEstimator) -> BaseEstimator:
-        """CatBoost does not check the trees' splits and leaves when it loads them."""
-        if model.is_fitted():
-            _exported(model)
+        """CatBoost does not check the trees' splits and tables when it loads them."""
+        with suppress(NotExact):
+            _require_readable(model)
+            if not model.tree_count_:
+                raise ValueError("it has no trees")
+            content = _exported(model)
+            _Builder(_Features(content)).forest(content)
         return model
 
 
 def _loss(model: BaseEstimator) -> str:
     return str(model._object._get_loss_function_name())
+
+
+def _require_readable(model: BaseEstimator) -> None:
+    if (loss := _loss(model)) not in _BINARY:
+        raise NotExact(f"it has the loss {loss!r}")
+    if _has_prose(model):
+        raise NotExact("CatBoost's text and embedding features are not read")
+
+
+def _has_prose(model: BaseEstimator) -> bool:
+    """Such a model cannot be exported."""
+    return bool(model.get_text_feature_indices() or model.get_embedding_feature_indices())
 
 
 def _spellings(text: str) -> list[Hashable]:
