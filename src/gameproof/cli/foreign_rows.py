@@ -103,9 +103,7 @@ def foreign_rows(
         warnings.filterwarnings("ignore", "X has feature names")
     with_none = [name for name in listed if list(filter(pd.isna, listed[name])) == [None]]
     never_empty = list(listed) if as_written else []
-    arranged = Arrangement(
-        features, categories, with_none, part.adapter.takes_unknown, never_empty
-    )
+    arranged = Arrangement(features, categories, with_none, part.adapter.takes_unknown, never_empty)
     arranged = arranged.including(rows, path)
     oddities_in(rows, known).mention(path)
     return rows, arranged, notes
