@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
 from sklearn.pipeline import make_pipeline
@@ -408,8 +409,8 @@ def test_gain_is_read_before_its_column_moves():
 
 NONLINEAR = {
     "squares": make_pipeline(PolynomialFeatures(), LogisticRegression()),
-    "tanh": make_pipeline(FunctionTransformer(np.tanh), LogisticRegression()),
-    "clipped": make_pipeline(MinMaxScaler(clip=True), LogisticRegression()),
+    "waves": make_pipeline(FunctionTransformer(np.sin), LogisticRegression()),
+    "clipped mixture": make_pipeline(PCA(), MinMaxScaler(clip=True), LogisticRegression()),
 }
 
 

@@ -218,13 +218,16 @@ class ActionSet:
             rates = np.where(slopes > 0, self.rules[:, UP], self.rules[:, DOWN]) / np.abs(slopes)
         return np.argsort(rates, kind="stable"), int(np.isfinite(rates).sum())
 
-    def solver(self, terms: Array, gap: float, most_nodes: int) -> Solver:
-        """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
+    def worth_claiming(self, terms: Array) -> tuple[Array, Array]:
+        """The (code, price) of the offers that help this score, and where each column's begin."""
         fronts, counts = [np.empty((0, 2))], np.zeros(len(self.columns) + 1, int)
         for column, (codes, prices) in self._offers.items():
             fronts.append(_worth_claiming(codes, prices, terms[self.offsets[column] + codes]))
             counts[column + 1] = len(fronts[-1])
-        offers, starts = np.concatenate(fronts), counts.cumsum()
+        return np.concatenate(fronts), counts.cumsum()
+
+    def solver(self, terms: Array, gap: float, most_nodes: int) -> Solver:
+        """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
         fixed = (
             self.cells,
             self.rules,
@@ -232,8 +235,7 @@ class ActionSet:
             self.row_rules,
             self.offsets,
             terms,
-            offers,
-            starts,
+            *self.worth_claiming(terms),
             self.by_rate(terms)[0],
         )
         effort = (self._grid, gap, float(most_nodes))

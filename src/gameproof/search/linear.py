@@ -27,9 +27,16 @@ class LinearModel:
     """A model whose score is a sum of one term per changeable column, plus a fixed rest.
 
     `words` holds the weights by word of each text column that the classifier splits itself.
+    The term of a number is affine, unless it is read `with_knots` and is in `walk.shapes`.
     """
 
-    def __init__(self, model: Model, table: Table, is_category: Mapping[Hashable, bool]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        is_category: Mapping[Hashable, bool],
+        with_knots: bool = False,
+    ) -> None:
         steps, score, self.boundary = model.form.steps, model.form.score, model.form.boundary
         if not isinstance(score, Linear):
             raise NotExact(f"{type(model.classifier).__name__} is not linear")
@@ -42,21 +49,20 @@ class LinearModel:
                     raise InputError(
                         f"The model reads {name!r} as categories; price it with 'switch'."
                     )
-        self.walk = model.walk(is_category)
+        self.walk = model.walk(is_category, with_knots)
 
     def standing(self) -> Standing:
         margins, accepted = self._margins()
         if not np.isfinite(margins).all():
             row = int(np.isfinite(margins).argmin())
             raise InputError(f"The model has no score for row {ROW}.", row=row)
-        intercept = abs(self.score.intercept)
-        # The median, so that one wild row does not blur the ties of all the others.
-        typical = np.median(np.abs(margins[:: max(1, len(margins) // 1024)]))
         rejected = np.flatnonzero(~accepted)
         needs = np.maximum(-margins[rejected], 0)
-        tie = TIE * (needs + (intercept + typical or 1e-100))
+        tie = TIE * (needs + self.size)
         if self.score.rounding:
-            tie += self.score.rounding * (needs + intercept + self._sizes()[rejected])
+            tie += self.score.rounding * (
+                needs + abs(self.score.intercept) + self._sizes()[rejected]
+            )
         return Standing(accepted, rejected, needs, tie)
 
     def _sizes(self) -> Array:
@@ -71,6 +77,18 @@ class LinearModel:
             return unsigned.scores(Table.of(abs(inputs.matrix(inputs.names))))
 
         return model.ask(sizes, self.table)
+
+    @cached_property
+    def size(self) -> float:
+        """That of a typical score, by which to judge rounding."""
+        margins = self._scores[:: max(1, len(self.table) // 1024)] - self.boundary
+        # The median, so that one wild row does not blur the ties of all the others.
+        return float(abs(self.score.intercept) + np.median(np.abs(margins))) or 1e-100
+
+    @cached_property
+    def plain_row(self) -> Table:
+        """The row with the smallest score. A huge one would drown what a probe changes."""
+        return self.table.take(np.abs(self._scores).argmin(0, keepdims=True))
 
     @cached_property
     def _scores(self) -> Array:
@@ -118,8 +136,7 @@ class LinearModel:
 
     def _base(self, numeric: pd.Index) -> Table:
         """The row to probe, in float64, with these columns filled."""
-        # The one with the smallest score, since a huge one would drown the weights.
-        base = self.table.take(np.abs(self._scores).argmin(0, keepdims=True))
+        base = self.plain_row
         if base.has_float32(base.names) or any(base.dtype(name) != np.float64 for name in numeric):
             base = base.widened(numeric)
         empty = numeric[np.isnan(base.dense(numeric)[0])]

@@ -1,8 +1,9 @@
 """The cheapest way past a linear model under per-column prices."""
 
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from gameproof._util.errors import listing
 from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
-from gameproof.search.actions import ActionSet, RowRules, model_actions
+from gameproof.search.actions import ActionSet, RowRules, Solver, model_actions
 from gameproof.search.attacks import Attacks, Climb, Move, Plan, Reach, confirmed
+from gameproof.search.curves import curved_solver
 from gameproof.search.linear import LinearModel
 from gameproof.search.vectorizers import word_actions
 from gameproof.search.words import Options, word_options
@@ -28,7 +30,10 @@ PRICE_GAP = 1e-7
 
 
 class _Knapsacks:
-    """A linear score and the prices of some `rows` of its table, which are then counted from 0."""
+    """A linear score and the prices of some `rows` of its table, which are then counted from 0.
+
+    No question spends more than a row's entry in `budgets`, and its `savings`.
+    """
 
     def __init__(
         self,
@@ -36,6 +41,7 @@ class _Knapsacks:
         prices: Mapping[Hashable, ColumnPrice],
         bounds: Mapping[Hashable, RowRules],
         rows: Array,
+        budgets: Array,
         gap: float,
         most_nodes: int | None,
     ) -> None:
@@ -52,7 +58,12 @@ class _Knapsacks:
         self.savings = np.zeros(len(rows))
         for words in self.wording:
             self.savings += words.savings
-        self._solve = self.actions.solver(self.terms, gap, most_nodes or MOST_NODES)
+        effort = gap, most_nodes or MOST_NODES
+        self._solve: Callable[..., tuple[Array, ...]] = (
+            curved_solver(linear, self.actions, self.terms, budgets + self.savings, *effort)
+            if linear.walk.shapes
+            else partial(_with_ceilings, self.actions.solver(self.terms, *effort))
+        )
 
     def upper_bound(self) -> "_Knapsacks":
         """The same, with rewordings that no real ones beat. Often that is this one itself."""
@@ -62,31 +73,33 @@ class _Knapsacks:
 
     def plan(self, places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
         """The cheapest moves that raise each score by its need."""
-        options, (after, _, price, proven) = self._solved(places, needs, aims, limits)
+        options, (after, _, price, proven, _) = self._solved(places, needs, aims, limits)
         price += options.prices
-        best, moves, proven = self._first_by(price, places, options, after, proven)
-        return Plan(price[best], proven, moves)
+        best, moves = self._first_by(price, places, options, after)
+        return Plan(price[best], self._by_row(np.logical_and, proven, options), moves)
 
     def rises(self, budgets: Array) -> tuple[Array, list[Move], Array]:
-        """The most that each row's budget adds to its score, by what moves, and if it is proven."""
+        """What each row's budget can add to its score, by what moves, and the most that it may."""
         places, endless = np.arange(len(budgets)), np.full(len(budgets), np.inf)
-        options, (after, rises, _, proven) = self._solved(places, endless, endless, budgets)
+        options, (after, rises, _, _, most) = self._solved(places, endless, endless, budgets)
         rises += options.rises
-        best, moves, proven = self._first_by(-rises, places, options, after, proven)
-        return rises[best], moves, proven
+        best, moves = self._first_by(-rises, places, options, after)
+        return rises[best], moves, self._by_row(np.maximum, most + options.rises, options)
+
+    def _by_row(self, join: np.ufunc, each: Array, options: Options) -> Array:
+        """One value for each row, from one for each of its options."""
+        return join.reduceat(each, _firsts(options)) if self.wording else each
 
     def _first_by(
-        self, key: Array, places: Array, options: Options, after: Array, proven: Array
-    ) -> tuple[Array | slice, list[Move], Array]:
-        """Each row's option of the lowest key, its moves, and if all its options are proven."""
+        self, key: Array, places: Array, options: Options, after: Array
+    ) -> tuple[Array | slice, list[Move]]:
+        """Each row's option of the lowest key, and its moves."""
         if not self.wording:
-            return slice(None), self.actions.moves(places, after), proven
-        firsts = np.searchsorted(options.places, np.arange(len(places)))
-        best = np.lexsort((key, options.places))[firsts]
+            return slice(None), self.actions.moves(places, after)
+        best = np.lexsort((key, options.places))[_firsts(options)]
         edits = options.edits[best] * (key[best] < np.inf)[:, None, None]
         texts = [words.move(places, edits[:, column]) for column, words in enumerate(self.wording)]
-        moves = self.actions.moves(places, after[:, best]) + texts
-        return best, moves, np.logical_and.reduceat(proven, firsts)
+        return best, self.actions.moves(places, after[:, best]) + texts
 
     def _solved(
         self, places: Array, needs: Array, aims: Array, limits: Array
@@ -104,6 +117,16 @@ class _Knapsacks:
         return options, [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
 
 
+def _firsts(options: Options) -> Array:
+    return np.flatnonzero(np.diff(options.places, prepend=-1))
+
+
+def _with_ceilings(solve: Solver, *question: Array) -> tuple[Array, ...]:
+    """Its answer, and the most that each budget can add. An unfinished search cannot tell."""
+    after, rises, prices, proven = solve(*question)
+    return after, rises, prices, proven, np.where(proven, rises * (1 + 2 * PRICE_GAP), np.inf)
+
+
 def priced_attacks(
     model: Model,
     table: Table,
@@ -117,7 +140,9 @@ def priced_attacks(
     linear = _linear(model, table, prices)
     standing = linear.standing()
     gap = PRICE_GAP if with_moves else 1e-3
-    knapsacks = _Knapsacks(linear, prices, bounds, standing.rejected, gap, most_nodes)
+    knapsacks = _Knapsacks(
+        linear, prices, bounds, standing.rejected, limits[standing.rejected], gap, most_nodes
+    )
     actions, attacks = knapsacks.actions, Attacks.none_yet(standing.accepted)
     slopes = knapsacks.terms[actions.offsets[:-1]]
     rises, falls = actions.free_directions()
@@ -151,25 +176,24 @@ def priced_climb(
     gains: Array,
     most_nodes: int | None,
 ) -> Climb:
-    """Each row's best affordable score. One whose search does not end has no upper bound."""
+    """Each row's best affordable score."""
     rows, scores, linear = np.arange(len(table)), model.scores(table), _linear(model, table, prices)
-    knapsacks = _Knapsacks(linear, prices, bounds, rows, PRICE_GAP, most_nodes)
-    most, moves, proven = least, _, _ = knapsacks.rises(gains)
+    knapsacks = _Knapsacks(linear, prices, bounds, rows, gains, PRICE_GAP, most_nodes)
+    least, moves, most = knapsacks.rises(gains)
     if (bound := knapsacks.upper_bound()) is not knapsacks or bound.savings.any():
-        most, _, proven = bound.rises(gains + bound.savings)
-    high = np.where(proven, scores + most * (1 + 2 * PRICE_GAP), np.inf)
-    return Climb(Reach(scores + least, high), moves)
+        _, _, most = bound.rises(gains + bound.savings)
+    return Climb(Reach(scores + least, scores + most), moves)
 
 
 def _linear(model: Model, table: Table, prices: Mapping[Hashable, ColumnPrice]) -> LinearModel:
     is_category = {n: not p.rewords and holds_categories(table, n, p) for n, p in prices.items()}
-    return LinearModel(model, table, is_category)
+    return LinearModel(model, table, is_category, with_knots=True)
 
 
 def _terms(linear: LinearModel, actions: ActionSet) -> Array:
-    """The model's score as the action set's terms."""
+    """The model's score as the action set's terms, with zeros for the columns that bend."""
     terms = np.zeros(actions.offsets[-1])
-    numeric = ~actions.columns.isin(list(actions.categories))
+    numeric = ~actions.columns.isin([*actions.categories, *linear.walk.shapes])
     terms[actions.offsets[:-1][numeric]] = linear.slopes(pd.Index(actions.columns[numeric]))
     # Ask only about values that occur or can be claimed: the model may refuse the others.
     cells: list[tuple[Hashable, Any]] = []
@@ -181,7 +205,9 @@ def _terms(linear: LinearModel, actions: ActionSet) -> Array:
             codes = actions.codes_in_play(position)
             cells += [(name, values[code]) for code in codes.tolist()]
             places += (start + codes).tolist()
-        elif actions.has_empty[position] or np.isfinite(actions.rules[position, BLANK]):
+        elif numeric[position] and (
+            actions.has_empty[position] or np.isfinite(actions.rules[position, BLANK])
+        ):
             gappy.append(position)
     terms[places] = linear.category_scores(cells)
     terms[actions.offsets[gappy] + 1] = linear.empty_scores(actions.columns[gappy])

@@ -46,7 +46,10 @@ class _Frozen(StepAdapter):
 
 class _Union(StepAdapter):
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
+        bends = len(walk.bends)
         branches = [walk.through([branch], traces) for _, branch in step.transformer_list]
+        if len(walk.bends) > bends and _works_in_place(step):
+            return walk.passes(step, traces)
         return {ALL: blend([t for branch in branches for t in branch.values()] or traces.values())}
 
 
@@ -222,6 +225,11 @@ class _Encoder(Columnwise):
     def bent(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         codes = {p: known.tolist() for p, known in enumerate(step.categories_) if p in traces}
         return walk.looks_up(step, traces, codes, getattr(step, "handle_unknown", "") != "error")
+
+
+def _works_in_place(union: BaseEstimator) -> bool:
+    """Whether a branch may write into the input of the next, and so move its turns."""
+    return any(key.endswith("__copy") and not value for key, value in union.get_params().items())
 
 
 def _input_names(step: BaseEstimator) -> list[str]:
