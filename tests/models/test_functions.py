@@ -81,3 +81,9 @@ def test_nothing_is_guessed(function, favorable, threshold, message):
     y = NAMES if favorable == "good" else GOOD * 1
     with pytest.raises(gp.InputError, match=message):
         gp.audit(function, X, y, threat(favorable), threshold=threshold)
+
+
+def test_rules_may_come_before_it():
+    ruled = gp.Rules(lambda X: X.a >= 5, reject=["b >= 4"], favorable=1)
+    assert_array_equal(ruled.predict(X), GOOD & (X.b < 4))
+    assert_array_equal(gp.best_response(ruled, X, threat(1)).moved, X.a.between(3, 4) & (X.b < 4))

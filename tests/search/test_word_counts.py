@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, Normalizer
 
 import gameproof as gp
 from gameproof.data.table import Table
@@ -131,6 +132,7 @@ PROBED = {
     "sublinear": (TfidfVectorizer(sublinear_tf=True), LINEAR),
     "normalizer": (CountVectorizer(), Normalizer(), LINEAR),
     "binarized later": (TfidfVectorizer(), BernoulliNB(binarize=0.3)),
+    "union": (make_union(CountVectorizer(), TfidfVectorizer(analyzer="char")), LINEAR),
     "trees": (CountVectorizer(), forest()),
 }
 
@@ -194,3 +196,19 @@ def test_a_report_shows_every_use_of_an_added_word():
     model[1].coef_, model[1].intercept_ = np.array([[-1.0, 0, 0, 0, 0]]), np.array([2.5])
     result = gp.audit(model, rows, ["ham", "spam"], threat("ham"))
     assert result.details.attacks["to"].tolist() == ["agenda, agenda"]
+
+
+def test_a_mean_of_models_that_each_read_the_texts_is_bounded():
+    model = fitted(CalibratedClassifierCV(make_pipeline(CountVectorizer(), LINEAR), cv=2))
+    response = gp.best_response(model, ROWS, threat("ham"))
+    least = cheapest(model.predict(TRIED.text) == "ham")
+    assert_allclose(response.price[response.exact], least[response.exact])
+    assert_array_equal(np.isfinite(response.price), np.isfinite(least))
+
+
+def test_a_model_of_texts_gets_the_texts():
+    model, words = fitted(CountVectorizer(), LINEAR), threat("ham")
+    beside = pd.concat([pd.Series("the", ROWS.index, name="sender"), ROWS], axis=1)
+    assert_array_equal(*(gp.best_response(model, X, words).price for X in (ROWS, beside)))
+    with pytest.raises(gp.InputError, match="1 answers for 24 rows"):
+        gp.best_response(fitted(FunctionTransformer(list), CountVectorizer(), LINEAR), ROWS, words)

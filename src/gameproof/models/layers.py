@@ -36,7 +36,7 @@ class Layers:
         knows &= bool(self.transformers) or first is layer  # a wrapper asks the classifier itself
         step = adapter_of(first, StepAdapter) or StepAdapter()
         self.first_reader = estimator if knows else step.inputs(first)  # says what columns it takes
-        self.takes_texts = step.takes_texts
+        self._first = first
         self.takes_table = self.adapter.takes_table and layer is estimator and not self.doubt
 
     @cached_property
@@ -63,6 +63,11 @@ class Layers:
     def parts(self) -> list["Layers"]:
         """The single models that it consists of."""
         return [part for _, each in self.members for part in Layers(each).parts] or [self]
+
+    @cached_property
+    def takes_texts(self) -> bool:
+        """Whether it takes a column of them, and not a table."""
+        return any(_takes_texts(part._first) for part in self.parts)
 
     def around(self, stand_in: BaseEstimator) -> BaseEstimator:
         """The wrappers' own logic, with `stand_in` in place of the transformers and classifier."""
@@ -97,6 +102,11 @@ class Layers:
             walk.encodes(traces, codes, self.adapter.takes_unknown)
             typed = [raw[p] for p in codes if p in raw and self.adapter.needs_category_dtype]
         return walk, typed
+
+
+def _takes_texts(step: BaseEstimator) -> bool:
+    adapter = adapter_of(step, StepAdapter) or StepAdapter()
+    return adapter.takes_texts or any(map(_takes_texts, adapter.firsts(step)))
 
 
 def as_classifier(model: object) -> BaseEstimator:

@@ -86,6 +86,9 @@ class Model:
         self.favors_last = bool(favorable_position(threat.favorable, self.classes))
         self.sign = 1 if self.favors_last else -1
         self.features = _features(self.layers.first_reader, table, threat)
+        if self.layers.takes_texts:  # one column, and the threat may say which
+            is_text = self.features.isin(threat.text_columns())
+            self.features = self.features[[is_text.argmax()]]
         self._table, self._threat = table, threat
         self._notes: dict[Hashable, Any] = {}
         self._cut: float | None = None
@@ -300,9 +303,16 @@ class Model:
         rows = table.select(self.features)
         with rows.naming_bad_cells():
             if len(rows) <= size:
-                return np.asarray(question(self._input(rows)))
-            blocks = row_blocks(len(rows), size)
-            return np.concatenate([question(self._input(rows.take(block))) for block in blocks])
+                answers = np.asarray(question(self._input(rows)))
+            else:
+                blocks = row_blocks(len(rows), size)
+                answers = np.concatenate([question(self._input(rows.take(b))) for b in blocks])
+        if len(answers) != len(rows):  # a vectorizer takes a frame for the list of its names
+            raise InputError(
+                f"The model gives {len(answers):,} answers for {len(rows):,} rows. If it takes a "
+                "list of texts, put its first steps in a ColumnTransformer that names the column."
+            )
+        return answers
 
     def _input(self, rows: Table) -> Inputs:
         """Rows of just the `features`, as the estimator takes them."""

@@ -85,7 +85,7 @@ class Rules:
     def predict(self, X: object) -> Array:
         """The label of each row, of shape (n_rows,)."""
         reader = self._reader(table := Table.of(X))
-        return np.asarray(self.classes_.take(reader.accepts(table) == reader.favors_last))
+        return np.asarray(np.take(reader.classes, reader.accepts(table) == reader.favors_last))
 
     @available_if(lambda self: hasattr(as_classifier(self.model), "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: object) -> Array:

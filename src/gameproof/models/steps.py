@@ -83,6 +83,10 @@ class StepAdapter:
     takes_texts = False  # a column of them, and not a table
     weighs_words = False  # right after a step that takes texts, it is a part of reading them
 
+    def firsts(self, step: BaseEstimator) -> list[BaseEstimator]:
+        """The steps inside it that get its whole input."""
+        return []
+
     def follow(self, step: BaseEstimator, traces: Traces, walk: "Walk") -> Traces:
         """The traces of the step's output, given those of its input. Tells `walk` what it meets."""
         raise NotImplementedError

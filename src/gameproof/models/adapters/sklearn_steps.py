@@ -35,16 +35,25 @@ _FUNCTIONS: dict[object, tuple[Shape, list[float]]] = {
 
 
 class _Pipeline(StepAdapter):
+    def firsts(self, step: BaseEstimator) -> list[BaseEstimator]:
+        return [step.steps[0][1]]
+
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         return walk.through([inner for _, inner in step.steps], traces)
 
 
 class _Frozen(StepAdapter):
+    def firsts(self, step: BaseEstimator) -> list[BaseEstimator]:
+        return [step.estimator]
+
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         return walk.through([step.estimator], traces)
 
 
 class _Union(StepAdapter):
+    def firsts(self, step: BaseEstimator) -> list[BaseEstimator]:
+        return [branch for _, branch in step.transformer_list]
+
     def follow(self, step: BaseEstimator, traces: Traces, walk: Walk) -> Traces:
         bends = len(walk.bends)
         branches = [walk.through([branch], traces) for _, branch in step.transformer_list]
