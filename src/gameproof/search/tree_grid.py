@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gameproof._util.errors import NotExact
 from gameproof._util.threads import row_blocks
@@ -45,67 +46,40 @@ def grid_of(
     It must be monotone in a number, or else within each of that one's `pieces`, which are as
     `pieces_of` gives them. `crossings` holds those found so far for this forest, and gains others.
     """
-    size = len(forest.feature)
-    owner, cut = np.full(size, -1), np.full(size, 2**62)  # unless found below, all go one way
-    low_side, empty_side = np.zeros((2, size), np.uint8)
-    in_sets = actions.columns.isin(list(actions.categories))
-    sides, checks, changes = [np.zeros(0, np.int64)], {}, {}
+    tests, checks, changes = _Tests(forest, actions.columns), {}, {}
     keys: dict[Hashable, Hashable] = {}
-
-    def add_sets(column: int, seen: Array, places: Array, count: int) -> None:
-        """Its nodes' sides in `count` cells, of which those at `places` look like `seen`."""
-        nodes = np.flatnonzero(owner == column)
-        if len(nodes) * count > _MOST_SIDES:
-            name = actions.columns[column]
-            raise NotExact(f"column {name!r} has too many categories or bends for so many trees")
-        bits = _packed_sides(forest, nodes, seen, places, count)
-        cut[nodes] = sum(map(len, sides)) + np.arange(len(nodes)) * bits.shape[1]
-        sides.append(bits.ravel())
-
     for column, name in enumerate(actions.columns):
-        if name in actions.categories:
-            values, codes = actions.values[name], actions.codes_in_play(column)
-            tried = values[codes]
-        else:
-            far = float(np.finfo(precision := actions.table.float_type(name)).max)
-            ends = np.column_stack(pieces.get(name, (-far, far))).ravel()
-            tried = np.append(ends, [np.nan] * int(may_be_empty[column]))
-        if not len(tried):
-            continue
-        seen, checks[name] = _asked(probe, {name: tried}), tried
-        varies = ~((seen == seen[0]) | (np.isnan(seen) & np.isnan(seen[0]))).all(axis=0)
-        nodes = np.flatnonzero(np.append(varies, False)[forest.feature])
-        if (owner[nodes] >= 0).any():
-            raise NotExact(f"one of its features mixes {name!r} with another changeable column")
-        owner[nodes] = column
-        if name in actions.categories:
-            add_sets(column, seen, actions.by_price(column).argsort()[codes], len(values))
-            continue
-        if np.isnan(forest.threshold[nodes]).any():
-            raise NotExact(f"it reads {name!r} as categories, but the threat moves it as a number")
-        if (np.isnan(seen[: len(ends) : 2]) != np.isnan(seen[1 : len(ends) : 2])).any():
-            raise NotExact(f"its steps overflow on values that column {name!r} can take")
-        low_side[nodes], empty_side[nodes] = sides_of(forest, nodes, seen[[0, -1]]).T
-        keys[name] = name, np.dtype(precision), ends.tobytes()
-        changes[keys[name]] = _changes(forest, nodes, name, ends, seen[: len(ends)])
+        if name not in actions.categories:
+            precision = np.finfo(actions.table.float_type(name))
+            ends = np.column_stack(pieces.get(name, (precision.min, precision.max))).astype(float)
+            checks[name] = np.append(ends, [np.nan] * int(may_be_empty[column]))
+            keys[name] = name, precision.bits, ends.tobytes()
+            seen = _asked(probe, {name: checks[name]})
+            changes[keys[name]] = tests.read_number(column, ends.ravel(), seen)
+        elif len(codes := actions.codes_in_play(column)):
+            checks[name] = actions.values[name][codes]
+            seen, by_price = _asked(probe, {name: checks[name]}), actions.by_price(column)
+            tests.find_nodes(column, seen)
+            tests.add_sets(column, seen, by_price.argsort()[codes], len(by_price))
     new = {key: own for key, own in changes.items() if key not in crossings}
     crossings |= zip(new, _crossings(forest, list(new.values()), probe), strict=True)
+    in_sets = actions.columns.isin(list(actions.categories))
     starts, lowest, highest, cell_of = [0], [], [], [np.zeros(0, int)]
     for column, name in enumerate(actions.columns):
         if name in actions.categories:
             lowest.append(actions.by_price(column).astype(float))
             highest.append(lowest[-1])
         else:
-            precision, nodes = actions.table.float_type(name), changes[keys[name]].nodes
-            edges, ranks = np.unique(crossings[keys[name]].astype(precision), return_inverse=True)
+            kind, nodes = actions.table.float_type(name), changes[keys[name]].nodes
+            edges, ranks = np.unique(crossings[keys[name]].astype(kind), return_inverse=True)
             lowest.append(np.concatenate([[-np.inf], edges, [np.nan]]))
-            below = np.nextafter(edges, precision(-np.inf))
-            highest.append(np.concatenate([below, [np.inf, np.nan]]))
-            cut[nodes], in_sets[column] = starts[-1] + ranks, (np.diff(nodes) == 0).any()
+            highest.append(np.concatenate([np.nextafter(edges, kind(-np.inf)), [np.inf, np.nan]]))
+            tests.cut[nodes], in_sets[column] = starts[-1] + ranks, (np.diff(nodes) == 0).any()
             least = checks[name][:1]
             if in_sets[column]:
                 held = np.concatenate([least, edges, [np.nan] * int(may_be_empty[column])])
-                add_sets(column, _asked(probe, {name: held}), np.arange(len(held)), len(edges) + 2)
+                seen = _asked(probe, {name: held})
+                tests.add_sets(column, seen, np.arange(len(held)), len(lowest[-1]))
             some = np.concatenate([least, checks[name][-2:], edges[:: len(edges) // 256 + 1]])
             checks[name] = np.clip(some, -_TAME, _TAME)
         cell_of.append(starts[-1] + lowest[-1].argsort())
@@ -114,34 +88,66 @@ def grid_of(
         _asked(probe, checks, verify=True)
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
     cells = [np.array(starts), *bounds, np.concatenate(cell_of), in_sets]
-    tests = [owner, cut, low_side, empty_side, np.concatenate(sides)]
-    return Grid._make([actions.rules, actions.offsets, actions.claim_prices, *cells, *tests])
+    sides = [tests.owner, tests.cut, tests.low_side, tests.empty_side, np.concatenate(tests.sides)]
+    return Grid._make([actions.rules, actions.offsets, actions.claim_prices, *cells, *sides])
 
 
-def _packed_sides(forest: Forest, nodes: Array, seen: Array, places: Array, size: int) -> Array:
-    """For each node, the side of each row of `seen` as the bit at its place."""
-    bits = np.empty((len(nodes), -(-size // 64)), np.int64)
-    for block in row_blocks(len(nodes), 2**22 // size + 1):
-        table = np.zeros((len(nodes[block]), 64 * bits.shape[1]), np.uint8)
-        table[:, places] = sides_of(forest, nodes[block], seen)
-        bits[block] = np.packbits(table, axis=1, bitorder="little").view("<i8")
-    return bits
+class _Tests:
+    """Gathers the `Grid`'s fields for the nodes.
+
+    In its methods, `seen` holds the features at some values of a column: (n_values, n_features).
+    """
+
+    def __init__(self, forest: Forest, names: pd.Index) -> None:
+        self.forest, self.names, size = forest, names, len(forest.feature)
+        self.owner = np.full(size, -1)
+        self.cut = np.full(size, 2**62)  # unless one is found, all numbers go one way
+        self.low_side, self.empty_side = np.zeros((2, size), np.uint8)
+        self.sides = [np.zeros(0, np.int64)]
+
+    def find_nodes(self, column: int, seen: Array) -> Array:
+        """Those whose feature varies with the column, which then owns them."""
+        varies = ~((seen == seen[0]) | (np.isnan(seen) & np.isnan(seen[0]))).all(axis=0)
+        nodes = np.flatnonzero(np.append(varies, False)[self.forest.feature])
+        if (self.owner[nodes] >= 0).any():
+            name = self.names[column]
+            raise NotExact(f"one of its features mixes {name!r} with another changeable column")
+        self.owner[nodes] = column
+        return nodes
+
+    def read_number(self, column: int, ends: Array, seen: Array) -> _Changes:
+        """Its changes, by node. The values are the `ends` of each piece, and then perhaps NaN."""
+        forest, name, nodes = self.forest, self.names[column], self.find_nodes(column, seen)
+        if np.isnan(forest.threshold[nodes]).any():
+            raise NotExact(f"it reads {name!r} as categories, but the threat moves it as a number")
+        self.low_side[nodes], self.empty_side[nodes] = sides_of(forest, nodes, seen[[0, -1]]).T
+        seen, found = seen[: len(ends)], [np.zeros((0, 2), int)]
+        if (np.isnan(seen[::2]) != np.isnan(seen[1::2])).any():
+            raise NotExact(f"its steps overflow on values that column {name!r} can take")
+        for block in row_blocks(len(nodes), 2**22 // len(ends) + 1):
+            sides = sides_of(forest, nodes[block], seen)
+            found.append(np.argwhere(sides[:, 1:] != sides[:, :-1]) + np.array([block.start, 0]))
+        places, lows = np.concatenate(found).T
+        # From one piece to the next there is nothing to search for.
+        return _Changes(name, nodes[places], ends[lows + lows % 2], ends[lows + 1])
+
+    def add_sets(self, column: int, seen: Array, places: Array, count: int) -> None:
+        """Give each of its nodes a bit for `count` cells. The values lie in those at `places`."""
+        nodes, name = np.flatnonzero(self.owner == column), self.names[column]
+        if len(nodes) * count > _MOST_SIDES:
+            raise NotExact(f"column {name!r} has too many categories or bends for so many trees")
+        bits = np.empty((len(nodes), -(-count // 64)), np.int64)
+        for block in row_blocks(len(nodes), 2**22 // count + 1):
+            table = np.zeros((len(nodes[block]), 64 * bits.shape[1]), np.uint8)
+            table[:, places] = sides_of(self.forest, nodes[block], seen)
+            bits[block] = np.packbits(table, axis=1, bitorder="little").view("<i8")
+        self.cut[nodes] = sum(map(len, self.sides)) + np.arange(len(nodes)) * bits.shape[1]
+        self.sides.append(bits.ravel())
 
 
 def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
     with trying_values(values):
         return np.ascontiguousarray(probe(values, verify))
-
-
-def _changes(forest: Forest, nodes: Array, column: Hashable, ends: Array, seen: Array) -> _Changes:
-    """Those of the `nodes`, in their order. `seen` has the features at the `ends` of the pieces."""
-    found = [np.zeros((0, 2), int)]
-    for block in row_blocks(len(nodes), 2**22 // (len(ends) + 1) + 1):
-        sides = sides_of(forest, nodes[block], seen)
-        found.append(np.argwhere(sides[:, 1:] != sides[:, :-1]) + np.array([block.start, 0]))
-    places, lows = np.concatenate(found).T
-    # From one piece to the next there is nothing to search for.
-    return _Changes(column, nodes[places], ends[lows + lows % 2], ends[lows + 1])
 
 
 def _crossings(forest: Forest, changes: list[_Changes], probe: Probe) -> list[Array]:
