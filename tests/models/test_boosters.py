@@ -14,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.tree import DecisionTreeClassifier
 
 import gameproof as gp
-from gameproof.models.foreign_files import format_of, load_foreign
+from gameproof.models.foreign_files import _load
 from tests.support.trees import (
     PRICES,
     applicants,
@@ -137,11 +137,16 @@ def test_gblinear_is_passed_in_float32():
 
 
 @pytest.mark.parametrize("favorable", [0, 1])
-@pytest.mark.parametrize("kind", [naive_bayes.MultinomialNB, naive_bayes.ComplementNB])
-def test_naive_bayes_equals_enumeration(kind, favorable):
+@pytest.mark.parametrize(
+    "model",
+    [naive_bayes.MultinomialNB(), naive_bayes.ComplementNB(), naive_bayes.BernoulliNB(binarize=2)],
+)
+def test_naive_bayes_equals_enumeration(model, favorable):
     X, y = people(2)
     y[:30] = 1
-    assert_enumerated(kind().fit(X, y), X[:25], WHOLE, favorable, threshold=0.6 * favorable or None)
+    assert_enumerated(
+        clone(model).fit(X, y), X[:25], WHOLE, favorable, threshold=0.6 * favorable or None
+    )
 
 
 def test_a_calibration_may_cut_raw_scores_below_zero():
@@ -168,7 +173,7 @@ def test_early_stopping_counts_as_in_the_boosters_own_predict(tmp_path):
         assert_enumerated(model, applicants(X, 0, 16), random_prices(0), 1)
     for model in (booster, stopped):
         model.save_model(path := tmp_path / "model.json")
-        assert_array_equal(load_foreign(path, format_of(path)).predict(X), decisions(model, X))
+        assert_array_equal(_load(path, "XGBoost").predict(X), decisions(model, X))
 
 
 @pytest.mark.parametrize("kind", ["lightgbm", "xgboost"])
