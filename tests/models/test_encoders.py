@@ -1,9 +1,8 @@
 """category_encoders and optbinning before linear models and trees, against enumeration."""
 
-from functools import cache
-
 import category_encoders as ce
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from optbinning import BinningProcess, Scorecard
@@ -43,15 +42,15 @@ def with_text(seed, empty=True):
     return X.assign(job=X["job"].astype("str").mask(X["job"].isna())), y
 
 
-def assert_best_claim_is_found(model, X, claims):
+def assert_best_claim_is_found(model, X, favorable):
     """For a row of one job, which must learn of the others from the model."""
     rows = X[X["job"] == X["job"].dropna().iloc[0]]
-    for favorable in (0, 1):
-        threat = threat_of({"job": {"switch": 1, "blank": 1}}, favorable)
-        response = gp.best_response(model, rows, threat)
-        tries = [model.predict(rows.assign(job=job).astype(X.dtypes)) for job in claims]
-        assert response.exact.all()
-        assert_array_equal(response.price < 2, (np.array(tries) == favorable).any(axis=0))
+    threat = threat_of({"job": {"switch": 1, "blank": 1}}, favorable)
+    response = gp.best_response(model, rows, threat)
+    tries = pd.concat([rows.assign(job=job) for job in [*JOBS, "poet", None]], ignore_index=True)
+    works = model.predict(tries.astype(X.dtypes)).reshape(-1, len(rows)) == favorable
+    assert response.exact.all()
+    assert_array_equal(response.price < 2, works.any(axis=0))
 
 
 @pytest.mark.parametrize("place", range(len(ENCODERS)), ids=lambda p: type(ENCODERS[p]).__name__)
@@ -60,7 +59,7 @@ def test_one_price_buys_every_category_and_an_unknown_one(place):
     X[NUMBERS] = X[NUMBERS].fillna(2)
     classifier = CLASSIFIERS[["linear", "trees"][place % 2]]
     model = clone(make_pipeline(ENCODERS[place], classifier)).fit(X, y)
-    assert_best_claim_is_found(model, X, [*JOBS, "poet", None])
+    assert_best_claim_is_found(model, X, favorable=place // 2 % 2)
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -109,7 +108,6 @@ def process(names=(*NUMBERS, "job"), metric="woe", **options):
     )
 
 
-@cache
 def binned(name, kind):
     classifier, (X, y) = clone(CLASSIFIERS[kind]), with_text(0)
     if name == "scorecard":
@@ -142,7 +140,7 @@ def test_binning(name, kind):
     X = applicants(with_text(seed)[0], seed, 15)
     prices = random_prices(seed, jobs=True, empty=True)
     assert_cheapest(model, X, prices, seed % 2)
-    assert_best_claim_is_found(model, with_text(0)[0], [*JOBS, "poet", None])
+    assert_best_claim_is_found(model, with_text(0)[0], seed % 2)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

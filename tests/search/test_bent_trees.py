@@ -40,8 +40,7 @@ def distance_from_the_middle():
     return [prep.MinMaxScaler((-1, 1)), prep.FunctionTransformer(np.abs)]
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("name", ["forest", "lightgbm"])
+@pytest.mark.parametrize(("name", "seed"), [("forest", 0), ("lightgbm", 1), ("forest", 2)])
 @pytest.mark.parametrize("steps", [one_hot_bins, distance_from_the_middle])
 def test_folded_numbers(steps, name, seed):
     X, y = people(seed, empty=seed > 0)

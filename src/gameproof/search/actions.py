@@ -193,24 +193,6 @@ class ActionSet:
             is_open & (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW]),
         )
 
-    def span(self, column: int, budgets: Array) -> tuple[float, float]:
-        """The least and the most that any row's number is or can become. NaN if there is none."""
-        rule, cells = self.rules[column], self.cells[column]
-        if column in self.bounded:
-            rule = self.row_rules[:, self.bounded.tolist().index(column)].T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            left = budgets * (1 - TIE) - rule[FEE]
-            start = np.where(np.isnan(cells) & (left > 0), rule[START], cells)
-            # Without a limit, a move that has no price gives NaN, and goes nowhere.
-            low = np.maximum(start - np.fmax(left / rule[DOWN], 0), rule[LOW])
-            high = np.minimum(start + np.fmax(left / rule[UP], 0), rule[HIGH])
-        if self.rules[column, INTEGER]:
-            low, high = np.ceil(low), np.floor(high)
-        return (
-            float(np.fmin.reduce(np.minimum(low, start), initial=np.nan)),
-            float(np.fmax.reduce(np.maximum(high, start), initial=np.nan)),
-        )
-
     def by_rate(self, terms: Array) -> tuple[Array, int]:
         """The columns by price per unit of score, and how many can slide to any effect."""
         slopes = terms[self.offsets[:-1]]

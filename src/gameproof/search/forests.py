@@ -14,6 +14,7 @@ from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model
+from gameproof.search import lanes
 from gameproof.search.actions import ActionSet, RowRules, model_actions
 from gameproof.search.attacks import Attacks, Climb, Move, Plan, Reach, Standing, confirmed
 from gameproof.search.knots import pieces_of
@@ -58,7 +59,7 @@ class ForestSearch:
         may_be_empty = self.actions.has_empty | np.isfinite(self.actions.rules[:, BLANK])
         crossings: Crossings = model.remember("crossings", dict)
         bent = [name for name in prices if name in walk.shapes and walk.not_straight]
-        spans = {name: self._span(name, budgets[self.rows]) for name in bent}
+        spans = self._spans(bent, budgets[self.rows])
 
         def grid() -> Grid:
             pieces = {name: pieces_of(model, walk, table, name, spans[name]) for name in spans}
@@ -110,16 +111,22 @@ class ForestSearch:
             parts = map_blocks(search, len(places), int(np.clip(len(places) // 128, 4, 256)))
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
 
-    def _span(self, name: Hashable, budgets: Array) -> tuple[float, float]:
-        """The least and the most that a number can become. Steps may refuse what lies beyond.
+    def _spans(self, names: list[Hashable], budgets: Array) -> dict[Hashable, tuple[float, float]]:
+        """The least and the most that these numbers can become. Steps may refuse what lies beyond.
 
-        It takes in the spans of earlier searches, so that most searches find their grid made.
+        They take in the spans of earlier searches, so that most searches find their grid made.
         """
-        spans: dict[Hashable, tuple[float, float]] = self.model.remember("spans", dict)
-        own = self.actions.span(self.actions.columns.get_loc(name), budgets)
-        ends = [*own, *spans.get(name, ()), self.table.numbers(name)[0]]  # there may be no rows
-        spans[name] = np.fmin.reduce(ends), np.fmax.reduce(ends)
-        return spans[name]
+        if not names:
+            return {}
+        known: dict[Hashable, tuple[float, float]] = self.model.remember("spans", dict)
+        actions = self.actions
+        own = lanes.spans(actions.cells, actions.rules, actions.bounded, actions.row_rules, budgets)
+        for name, (low, high) in zip(names, own[actions.columns.get_indexer(names)], strict=True):
+            # The first row's cell stands in where no searched row has a number.
+            ends = [*known.get(name, ()), self.table.numbers(name)[0]]
+            ends += [low, high] if low <= high else []
+            known[name] = np.fmin.reduce(ends), np.fmax.reduce(ends)
+        return {name: known[name] for name in names}
 
     @cached_property
     def _block_size(self) -> int:
