@@ -24,7 +24,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from xgboost import XGBClassifier
 
 import gameproof as gp
-from tests.support.commands import THREAT, extreme, forest, light, save
+from tests.support.commands import FIT, THREAT, extreme, forest, light, save
 
 skops = pytest.importorskip("skops.io")
 AUDIT = "audit model data.csv --threat threat.toml"
@@ -296,3 +296,37 @@ def test_a_catboost_file_whose_parts_do_not_fit(audit, quick, X, good, damage):
     damage(content := json.loads(Path("model").read_text()))
     Path("model").write_text(json.dumps(content))
     assert "This CatBoost file is damaged" in audit(status=2).err
+
+
+def test_calibrated_ensemble_is_typed_for_its_members(X, good, audit):
+    member = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1)
+    save(model := CalibratedClassifierCV(member, cv=2).fit(X, good), "skops")
+    result = json.loads(audit("--json --search-limit 2000").out)
+    assert result["floor"] == pytest.approx(enumerated_floor(model, X, good))
+
+
+def test_rules_in_the_threat_file(X, good, audit, run):
+    """The model does not read the column that rejects, and the rule spells it in its own case."""
+    save(model := light(X[["net income", "branch"]], good), "lightgbm")
+    rules = '[rules]\nreject = ["Years < 2"]\naccept = ["branch == \'007\' and Years > 6"]\n'
+    Path("threat.toml").write_text(
+        Path("threat.toml").read_text().replace("years", "Years") + rules
+    )
+
+    class ByHand:
+        def predict(self, rows):
+            accepted = model.predict(rows[["net income", "branch"]]) == 1
+            return (rows.years >= 2) & (accepted | ((rows.branch == "007") & (rows.years > 6)))
+
+    expected = enumerated_floor(ByHand(), X, good)
+    assert expected != enumerated_floor(
+        make_pipeline(FunctionTransformer(lambda rows: rows[["net income", "branch"]]), model),
+        X,
+        good,
+    )
+    assert json.loads(audit("--json").out)["floor"] == pytest.approx(expected)
+    compared = run(f"{FIT} --current model --json")
+    assert "[rules] apply to audit and --current" in compared.err
+    assert "Rules decide before the model" in compared.out
+    ruled = gp.Rules.from_toml("threat.toml", model)
+    assert (ruled.reject, ruled.favorable) == (["Years < 2"], "good")

@@ -31,7 +31,7 @@ _BOX_STEPS = 20
 _CLIMB_STEPS = 300  # for one member in one box
 _ROUNDING = 4e-9  # in a probability, with what a climb allows for
 _PRICE_GAP = 1e-6
-_MOST_HALVINGS = 60
+_MOST_BUDGETS = 60  # tried in the search for a price
 _FAR = 1e18  # where a free move without a bound stops
 
 
@@ -84,34 +84,52 @@ class _MeanSearch(BoxSearch):
         limits: Array,
         most_nodes: int | None,
         climb: Climber,
-        bisects: bool = False,
+        wants_price: bool = False,
     ) -> None:
         super().__init__(model, regions.table, regions.space, limits, wants_cheapest=False)
-        self.regions, self.climb, self.bisects = regions, climb, bisects
+        self.regions, self.climb, self.wants_price = regions, climb, wants_price
+        self._best = np.full(len(limits), -np.inf)  # the best score met
         self.most_boxes = max((most_nodes or MOST_STEPS) // _BOX_STEPS, 2)
         self.steps = min(most_nodes or _CLIMB_STEPS, max(self.most_boxes // 3, _CLIMB_STEPS))
 
     def run(self) -> Array:
-        """A best point spends all that it may, so the cheapest price takes a bisection."""
+        """A best point spends all that it may, so the cheapest price is a root to be found.
+
+        That is by false position, in its Illinois form, between a budget that fails and a price.
+        """
+        budgets = self.limits.copy()
         is_closed = super().run()
-        if not self.bisects:
+        if not self.wants_price:
             return is_closed
-        too_little, tries_below = np.zeros(len(is_closed)), np.ones(len(is_closed), bool)
-        for _ in range(_MOST_HALVINGS):
+        too_little, has_failed = np.zeros(len(is_closed)), np.zeros(len(is_closed), bool)
+        boundary = self.model.form.boundary
+        # Where a best point leaves money over, prices come in steps: it is often the cheapest.
+        tries_below = is_step = self.price < budgets * (1 - _PRICE_GAP)
+        short, over = boundary - self.model.acceptance_scores(self.table), self._best - boundary
+        for _ in range(min(self.most_boxes // 3, _MOST_BUDGETS)):
             below = self.price * (1 - _PRICE_GAP)
             if not (is_left := is_closed & (too_little < below) & (below < np.inf)).any():
                 break
-            # Where prices come in steps, the one found is often the least.
-            budgets = np.where(tries_below, below, np.minimum((too_little + self.price) / 2, below))
-            before, self.limits = self.price.copy(), np.where(is_left, budgets, 0)
+            share = np.clip(short / np.maximum(short + over, 1e-300), 0.02, 0.98)
+            guess = np.minimum(too_little + share * (self.price - too_little), below)
+            budgets, before = np.where(tries_below, below, guess), self.price.copy()
+            self.limits, self._best = np.where(is_left, budgets, 0), np.full(len(below), -np.inf)
             is_closed &= super().run() | (self.price < before)
-            has_failed = is_left & (self.price == before)
-            too_little[has_failed] = budgets[has_failed]
-            tries_below = ~tries_below & (self.price < budgets * (1 - 1e-3))
-        return np.asarray(is_closed & ~is_left)
+            fails, margin = (
+                is_left & (self.price == before),
+                np.abs(self._best - boundary).clip(0, 1),
+            )
+            damping = np.where(fails == has_failed, 0.5, 1)
+            short, over = np.where(fails, (margin, over * damping), (short * damping, margin))
+            too_little[fails], has_failed = budgets[fails], fails
+            is_step = np.where(fails, is_step, self.price < budgets * (1 - _PRICE_GAP))
+            tries_below = is_step & ~tries_below
+        is_cheapest = np.isinf(self.price) | (too_little >= self.price * (1 - _PRICE_GAP))
+        return np.asarray(is_closed & is_cheapest)
 
     def examine(self, boxes: Boxes, is_new: Array) -> Splits:
         ((low, high), moves), points = self.climbed(boxes)
+        np.maximum.at(self._best, boxes.places, low)
         boundary = self.model.form.boundary - _ROUNDING
         self.try_moves(boxes.places, [move.subset(low[move.rows] >= boundary) for move in moves])
         # A box whose best point has been tried is done, even on the boundary itself.
