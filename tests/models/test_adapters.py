@@ -258,7 +258,7 @@ def test_methods_replaced_without_a_subclass_are_noticed(monkeypatch):
         "hinge",
         "unlike classes",
         "pred_early_stop",
-        "bagged lines",
+        "bagged votes",
     ],
 )
 def test_options_that_change_the_decision_are_only_probed(estimator):

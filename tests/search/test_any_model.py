@@ -54,7 +54,7 @@ def test_attacks_keep_the_threat_and_few_are_missed(hide, seed):
         GaussianNB(),
         KNeighborsClassifier(),
         make_pipeline(PolynomialFeatures(), StandardScaler(), LogisticRegression()),
-        CalibratedClassifierCV(make("forest"), cv=2),
+        CalibratedClassifierCV(KNeighborsClassifier(), cv=2),
     ],
     ids=lambda model: type(model).__name__,
 )
