@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.special import logit
 from sklearn import preprocessing as prep
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -119,6 +120,41 @@ def test_behind_a_threshold_or_a_calibration(wrapper):
     if wrapper == "threshold":
         model = FixedThresholdClassifier(inner, threshold=0.9)
     assert_prices_equal_enumeration(model.fit(X, y), X[:30], prices, 1)
+
+
+BENDS = {
+    "root": prep.FunctionTransformer(np.cbrt, feature_names_out="one-to-one"),
+    "power": prep.PowerTransformer(),
+    "quantiles": prep.QuantileTransformer(n_quantiles=20),
+    "normal": prep.QuantileTransformer(n_quantiles=20, output_distribution="normal"),
+    "bins": prep.KBinsDiscretizer(4, encode="onehot-dense", strategy="uniform"),
+    "splines": prep.SplineTransformer(3, degree=2),
+}
+
+
+@pytest.mark.parametrize(("seed", "bend"), list(enumerate(BENDS)))
+def test_prices_behind_a_bend_equal_enumeration(seed, bend):
+    X, y, prices = whole_case(seed)
+    model = pipeline(network([7, 5], seed), clone(BENDS[bend])).fit(X, y)
+    assert_prices_equal_enumeration(model, applicants(X, seed, 30), prices, seed % 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("bend", ["root", "quantiles", "bins"])
+def test_a_slide_along_a_bend_costs_what_a_fine_grid_says(bend, dtype):
+    X = np.random.default_rng(0).lognormal(size=(200, 2)).astype(dtype)
+    model = make_pipeline(clone(BENDS[bend]), network([6])).fit(
+        X, np.sin(2 * X[:, 0]) > X[:, 1] / 3
+    )
+    X, moves = X[:15], np.linspace(-3, 3, 6001)
+    response = gp.best_response(model, X, threat_of({0: {"up": 1, "down": 1}}, False, gain=3))
+    expected = []
+    for row in X:
+        is_in = ~model.predict((row + np.outer(moves, [1, 0])).astype(dtype))
+        expected.append(np.abs(moves[is_in]).min(initial=np.inf))
+    assert_allclose(response.price, expected, atol=1.2e-3)
+    assert response.exact.all()
+    assert response.moved.any()
 
 
 @pytest.mark.parametrize("most_nodes", [1, None])

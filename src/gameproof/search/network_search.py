@@ -30,8 +30,21 @@ _MOST_FLOATS = 2**23  # in the open boxes of one row
 LARGEST = 1e290  # of a price or a unit's value, so that their sums do not overflow
 
 
+class Curves(NamedTuple):
+    """The polylines that bent columns pass on their way to the inputs.
+
+    A column has the curves from `firsts[column]` on, which share their knots. A curve has the
+    `knots` and `levels` from `starts[curve]` on.
+    """
+
+    firsts: Array
+    starts: Array
+    knots: Array
+    levels: Array
+
+
 class Graph(NamedTuple):
-    """A network whose inputs are the terms of an `ActionSet`, and whose last unit is the score.
+    """A network whose last unit is the score. It reads an `ActionSet`'s terms, then the curves.
 
     Terms and units are numbered together, and layer k has those from `starts[k]` on. A unit's
     weights from the layer before are `incoming[unit - starts[1]]`, and those to the next layer
@@ -42,8 +55,10 @@ class Graph(NamedTuple):
     starts: Array
     incoming: Array
     outgoing: Array
+    biases: Array
     strides: Array
     longest: Array
+    curves: Curves
 
 
 class _Row(NamedTuple):
@@ -56,7 +71,7 @@ class _Row(NamedTuple):
     firsts: Array
     terms: Array
     signs: Array  # the direction of a slide, or 0
-    biases: Array
+    biases: Array  # those of the first layer take in all that cannot change
 
 
 class _Points(NamedTuple):
@@ -70,6 +85,7 @@ class _Points(NamedTuple):
     prices: Array
     values: Array  # under the last linear bound
     chosen: Array  # by column, the point that the last knapsack paid for in full
+    bands: Array  # (points, curves, 2): the ends of two lines that enclose each
 
 
 class _Units(NamedTuple):
@@ -90,7 +106,7 @@ def search_rows(
     cells: Array,
     bounded: Array,
     row_rules: Array,
-    biases: Array,
+    first_layer: Array,
     limits: Array,
     goals: Array,
     gap: float,
@@ -100,52 +116,55 @@ def search_rows(
     """For each row, the cheapest cells below its limit whose score meets its goal.
 
     Where the goal is infinite, the cells of the highest score. `cells` has the shape (rows,
-    columns), and `biases` (rows, terms and units). A price or score within the share `gap`
-    of the best will do. The search of a row ends after `most_nodes` boxes, or `polish_nodes` after
-    its first way in.
+    columns), and `first_layer`, which holds those units' values as the rows stand, (rows, units).
+    A price or score within the share `gap` of the best will do. The search of a row ends after
+    `most_nodes` boxes, or `polish_nodes` after its first way in. It writes to `rules`.
 
     Returns the cells, their scores, their prices (infinite if no way was found), and the highest
     bound on a box that is still open (minus infinity if the search is complete).
     """
     (count, width), size = cells.shape, graph.starts[-1]
-    most = offsets[-1] + 2 * width
+    most = offsets[-1] + 2 * width  # options
     room = min(most_nodes, _MOST_FLOATS // (2 * (most + size))) + 2
-    # A node is a box, and then the range of each unit on it.
-    nodes, bounds, node = (
-        np.empty((room, most + size, 2)),
-        np.empty(room),
-        np.empty((most + size, 2)),
+    # A node is a box, and then the range of each unit on it. The last is the one in hand.
+    nodes, bounds = np.empty((room + 1, most + size, 2)), np.empty(room)
+    whole, real = np.empty((7, 2 * most + 1), np.int64), np.empty((8, 2 * most + size))
+    bands, spreads = np.empty((2 * most, graph.curves.firsts[-1], 2)), np.empty((size, width))
+    points = _Points(
+        whole[0], whole[1], whole[2], real[0], real[1], real[2], real[3], whole[3], bands
     )
-    box, ranges, rules = node[:most], node[most:], rules.copy()
-    whole, real = np.empty((7, 2 * most + 1), np.int64), np.empty((4, 2 * most))
-    points = _Points(whole[0], whole[1], whole[2], real[0], real[1], real[2], real[3], whole[3])
-    units = _Units(np.empty(size), np.empty(size), np.empty(size), np.empty((size, width)))
-    tried, losses = np.empty((2, width)), np.empty(width)
-    after, results = cells.copy(), np.empty((3, count))
+    units = _Units(real[4], real[5], real[6, :size], spreads)
+    after, results, tried = np.empty((count, width)), np.empty((3, count)), np.empty((3, width))
+    box, ranges, node, losses = nodes[room, :most], nodes[room, most:], nodes[room], tried[2]
     for place in range(count):
         apply_row_rules(rules, bounded, row_rules, place)
         row = _Row(
-            rules, offsets, claim_prices, cells[place], whole[4], whole[5], whole[6], biases[place]
+            rules, offsets, claim_prices, cells[place], whole[4], whole[5], whole[6], real[7, :size]
         )
         budget, climbs = min(limits[place], LARGEST) * (1 - TIE), goals[place] == math.inf
         goal = -math.inf if climbs else goals[place]
         best, price, steps = -math.inf, math.inf, most_nodes
-        _list_options(graph, row, budget, box)
         for unit in range(size):
             ranges[unit, _LOW], ranges[unit, _HIGH] = -math.inf, math.inf
+            row.biases[unit] = 0.0
+        _score(graph, row, row.cells, units.values)
+        _assign(row.biases, graph.biases)
+        for unit in range(graph.starts[1], graph.starts[2]):
+            row.biases[unit] = first_layer[place, unit - graph.starts[1]] - units.values[unit]
+        _assign(after[place], row.cells)
+        _list_options(graph, row, budget, box)
         _copy(node, nodes[0])
         bounds[0], opened = math.inf, int(budget > 0)
         while 0 < opened < room and steps > 0:
-            steps, top = steps - 1, _highest(bounds[:opened])
-            bound, opened = bounds[top], opened - 1
-            if bound < goal:
-                opened = 0
+            top = _highest(bounds[:opened])
+            if bounds[top] < goal:
                 break
+            bound, opened, steps = bounds[top], opened - 1, steps - 1
             _copy(nodes[top], node)
             _copy(nodes[opened], nodes[top])
-            bounds[top], is_cheaper = bounds[opened], False
+            bounds[top] = bounds[opened]
             for turn in range(_ROUNDS):
-                if not _list_points(row, box, budget, points):
+                if not _list_points(graph, row, box, budget, points):
                     bound = -math.inf
                     break
                 ceiling, rate = _bound(graph, row, points, budget, ranges, units, turn == 0)
@@ -158,30 +177,34 @@ def search_rows(
                 )
                 if score > best if climbs else score >= goal:
                     best, price = score, paid
-                    for column in range(width):
-                        after[place, column] = tried[0, column]
-                    if climbs:
-                        goal = best + gap * max(abs(best), 1.0)
-                    else:
+                    _assign(after[place], tried[0])
+                    if not climbs:
                         budget, steps = paid * (1 - gap), min(steps, polish_nodes)
-                        is_cheaper = True
-                if bound < goal or turn == _ROUNDS - 1 or is_cheaper:
+                        break
+                    goal = best + gap * max(abs(best), 1.0)
+                if bound < goal or turn == _ROUNDS - 1:
                     break
                 _tighten(row, box, points, rate, ceiling - goal)
                 _tune(graph, ranges, units, 1.5 * (ceiling - goal))
-            if is_cheaper and price == 0:
+            if not budget:  # nothing is cheaper than free
                 opened = 0
             elif bound >= goal and points.firsts[width] > width:  # a single point has been tried
                 column = _worst_column(graph, points, ranges, units, losses)
-                _copy(node, nodes[opened])
-                _copy(node, nodes[opened + 1])
+                for child in range(opened, opened + 2):
+                    _copy(node, nodes[child])
+                    bounds[child] = bound
                 _halve(graph, row, column, nodes[opened], nodes[opened + 1])
-                bounds[opened] = bounds[opened + 1] = bound
                 opened += 2
         left = bounds[_highest(bounds[:opened])] if opened else -math.inf
         results[0, place], results[1, place] = best, price
         results[2, place] = left if left >= goal else -math.inf
     return after, results[0], results[1], results[2]
+
+
+@inner
+def _assign(target: Array, source: Array) -> None:
+    for place in range(len(target)):
+        target[place] = source[place]
 
 
 @inner
@@ -270,7 +293,7 @@ def _slid(row: _Row, column: int, sign: int, near: float, far: float, spend: flo
 
 
 @inner
-def _list_points(row: _Row, box: Array, budget: float, points: _Points) -> bool:
+def _list_points(graph: Graph, row: _Row, box: Array, budget: float, points: _Points) -> bool:
     """Cut the box down to what the budget allows and list its points, unless nothing is left."""
     width, cheapest, left = len(row.cells), points.values, budget
     for column in range(width):
@@ -291,7 +314,9 @@ def _list_points(row: _Row, box: Array, budget: float, points: _Points) -> bool:
                 continue
             if sign:
                 far = box[option, _FAR] = _slid(row, column, sign, near, far, spend)
-            for end in range(2 if sign and near != far else 1):
+            ends = 2 if sign and near != far else 1
+            _enclose(graph.curves, column, near, far, points.bands[count : count + ends])
+            for end in range(ends):
                 cell = points.cells[count] = box[option, end]
                 points.options[count], points.terms[count] = option, row.terms[option]
                 points.levels[count] = _level(row, column, cell)
@@ -299,6 +324,44 @@ def _list_points(row: _Row, box: Array, budget: float, points: _Points) -> bool:
                 count += 1
     points.firsts[width] = count
     return True
+
+
+@inner
+def _knot_after(curves: Curves, curve: int, cell: float) -> int:
+    """The first knot above a cell, or the end of the curve."""
+    low, high = curves.starts[curve], curves.starts[curve + 1]
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if curves.knots[middle] <= cell else (low, middle)
+    return int(low)
+
+
+@inner
+def _level_on(curves: Curves, curve: int, cell: float) -> float:
+    """Zero for an empty cell, which has a term of its own."""
+    knots, levels, after = curves.knots, curves.levels, _knot_after(curves, curve, cell)
+    if after == curves.starts[curve]:
+        return 0.0
+    if after == curves.starts[curve + 1]:
+        return float(levels[after - 1])
+    share = (cell - knots[after - 1]) / (knots[after] - knots[after - 1])
+    return float(levels[after - 1] + share * (levels[after] - levels[after - 1]))
+
+
+@inner
+def _enclose(curves: Curves, column: int, near: float, far: float, bands: Array) -> None:
+    """Shift the chord of each of a column's curves down and up until the curve lies between."""
+    for curve in range(curves.firsts[column], curves.firsts[column + 1]):
+        start, end = _level_on(curves, curve, near), _level_on(curves, curve, far)
+        below = above = 0.0
+        first, stop = _knot_after(curves, curve, near), _knot_after(curves, curve, far)
+        for knot in range(min(first, stop), max(first, stop)):
+            share = (curves.knots[knot] - near) / (far - near)
+            off = curves.levels[knot] - start - share * (end - start)
+            below, above = min(below, off), max(above, off)
+        for point in range(len(bands)):
+            level = end if point else start
+            bands[point, curve, _LOW], bands[point, curve, _HIGH] = level + below, level + above
 
 
 @inner
@@ -328,9 +391,15 @@ def _bound(
             for column in range(width):
                 least, greatest = math.inf, -math.inf
                 for point in range(points.firsts[column], points.firsts[column + 1]):
-                    value = points.levels[point] * units.pulls[points.terms[point]]
+                    value = lowest = points.levels[point] * units.pulls[points.terms[point]]
+                    for curve in range(
+                        graph.curves.firsts[column], graph.curves.firsts[column + 1]
+                    ):
+                        pull = units.pulls[row.offsets[-1] + curve]
+                        value += pull * points.bands[point, curve, int(pull > 0)]
+                        lowest += pull * points.bands[point, curve, int(pull <= 0)]
                     points.values[point] = value
-                    least, greatest = min(least, value), max(greatest, value)
+                    least, greatest = min(least, lowest), max(greatest, value)
                 units.spreads[unit, column] = greatest - least
             rise, rate, _, _ = _knapsack(points, width, budget)
             most += rise
@@ -395,7 +464,7 @@ def _knapsack(points: _Points, width: int, budget: float) -> tuple[float, float,
             break
         budget -= prices[wanted] - prices[chosen[owner]]
         chosen[owner] = wanted
-    total = rate * budget
+    total = rate * budget if budget else 0.0
     for column in range(width):
         total += values[chosen[column]]
     return total, rate, wanted, budget
@@ -424,8 +493,7 @@ def _try(
         reached = _score(graph, row, tried[1], units.values)
         if not attempt or (reached >= goal and paid < price):
             score, price = reached, paid
-            for column in range(len(losses)):
-                tried[0, column] = tried[1, column]
+            _assign(tried[0], tried[1])
         else:
             too_little = spend
         if score < goal or price - too_little <= gap / 16 * price:
@@ -459,14 +527,24 @@ def _round(
             near, far, hoped = box[other, _NEAR], box[other, _FAR], hoped + rate * left
             if row.signs[other] and _price(row, column, near) <= spend:
                 end = _slid(row, column, row.signs[other], near, far, spend)
-                if _level(row, column, end) * pulls[row.terms[other]] > points.values[held]:
+                staying = _worth(graph, row, column, option, cell, pulls)
+                if _worth(graph, row, column, other, end, pulls) > staying:
                     option, cell = other, end
         sign = row.signs[option]
         if sign:
             cell = sign * min(sign * cell, sign * _stride(graph, row, column, option, box))
         tried[column], paid = cell, paid + _price(row, column, cell)
-        losses[column] = hoped - _level(row, column, cell) * pulls[row.terms[option]]
+        losses[column] = hoped - _worth(graph, row, column, option, cell, pulls)
     return paid
+
+
+@inner
+def _worth(graph: Graph, row: _Row, column: int, option: int, cell: float, pulls: Array) -> float:
+    """What a cell adds to a linear bound."""
+    worth = _level(row, column, cell) * pulls[row.terms[option]]
+    for curve in range(graph.curves.firsts[column], graph.curves.firsts[column + 1]):
+        worth += pulls[row.offsets[-1] + curve] * _level_on(graph.curves, curve, cell)
+    return float(worth)
 
 
 @inner
@@ -481,12 +559,13 @@ def _stride(graph: Graph, row: _Row, column: int, option: int, box: Array) -> fl
 @inner
 def _score(graph: Graph, row: _Row, cells: Array, values: Array) -> float:
     starts = graph.starts
-    values[:] = 0.0
-    _add_times(values, 1.0, row.biases)
+    _assign(values, row.biases)
     for column in range(len(cells)):
         cell = cells[column]
         own = int(cell) if row.rules[column, CATEGORICAL] else int(math.isnan(cell))
         values[row.offsets[column] + own] = _level(row, column, cell)
+        for curve in range(graph.curves.firsts[column], graph.curves.firsts[column + 1]):
+            values[row.offsets[-1] + curve] = _level_on(graph.curves, curve, cell)
     for layer in range(len(starts) - 2):
         above = values[starts[layer + 1] : starts[layer + 2]]
         for unit in range(starts[layer], starts[layer + 1]):
@@ -568,6 +647,14 @@ def _halve(graph: Graph, row: _Row, column: int, box: Array, twin: Array) -> Non
     sign = row.signs[last]
     near, far = sign * box[last, _NEAR], sign * box[last, _FAR]
     middle = min((near + far) / 2, sign * _stride(graph, row, column, last, box))
+    curves, curve = graph.curves, graph.curves.firsts[column]
+    if curve < curves.firsts[column + 1]:  # at the median knot, so that each jump is met exactly
+        first, stop = (
+            _knot_after(curves, curve, sign * near),
+            _knot_after(curves, curve, sign * far),
+        )
+        if first != stop and near < sign * curves.knots[(first + stop - 1) // 2] < far:
+            middle = sign * curves.knots[(first + stop - 1) // 2]
     middle = min(middle, np.nextafter(far, -math.inf))
     if row.rules[column, INTEGER]:
         middle = np.floor(middle)
