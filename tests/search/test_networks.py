@@ -157,6 +157,16 @@ def test_a_slide_along_a_bend_costs_what_a_fine_grid_says(bend, dtype):
     assert response.moved.any()
 
 
+def test_the_least_step_from_a_common_zero_is_a_jump_in_its_quantile():
+    X = np.maximum(np.arange(-50.0, 50), 0)[:, None]
+    quantiles = prep.QuantileTransformer(n_quantiles=100).fit(X)
+    threat = threat_of({0: {"up": 1, "max": 1e-320}})
+    for needed, gets_in in [(0.4, True), (0.6, False)]:
+        model = make_pipeline(quantiles, with_weights([[[1]], [[1]]], [[0], [-needed]]))
+        response = gp.best_response(model, X[:1], threat)
+        assert (response.moved[0], response.exact[0]) == (gets_in, True)
+
+
 @pytest.mark.parametrize("most_nodes", [1, None])
 def test_a_climb_holds_the_best_score_within_each_rows_rules(most_nodes):
     X, y, prices = whole_case(7)

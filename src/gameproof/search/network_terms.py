@@ -13,6 +13,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Inputs
 from gameproof.models.model import Model, trying_values
 from gameproof.models.steps import Shape, Walk
+from gameproof.search import lanes
 from gameproof.search.actions import ActionSet
 from gameproof.search.knots import fed, pieces_of
 from gameproof.search.network_search import LARGEST
@@ -46,11 +47,13 @@ def input_terms(
     numeric = actions.columns.drop(list(actions.categories))
     origins = {name: 0.0 for name in numeric if name not in walk.shapes}
     base = actions.table.take(slice(1)).widened(origins)
+    moves = actions.cells, actions.rules, actions.bounded, actions.row_rules
+    spans = lanes.spans(*moves, budgets) if walk.shapes else np.empty(0)
     curves: list[list[Curve]] = [[] for _ in actions.columns]
     for column in np.flatnonzero(actions.columns.isin(list(walk.shapes))).tolist():
         name = actions.columns[column]
         far = min(LARGEST, float(np.finfo(actions.table.float_type(name)).max))
-        ends = np.clip(actions.span(column, budgets), -far, far)
+        ends = np.clip(spans[column], -far, far)
         low, high = ends.astype(actions.table.float_type(name)).tolist()
         if low <= high:  # or else no row has a number there
             origins[name], curves[column] = _curves(model, walk, actions.table, name, (low, high))

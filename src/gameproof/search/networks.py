@@ -21,7 +21,7 @@ from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import reach
 
 _MOST_NODES, _FEWEST_NODES = 20_000, 20
-_MOST_WORK = 2e10  # multiplications for one row, which limits the boxes of a large network
+_MOST_WORK = 4e9  # multiplications for one row, which limits the boxes of a large network
 _POLISH_NODES = 3  # an audit needs a good attack, and not the cheapest
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _GAP = 1e-6  # between a price and its lower bound as a share. Likewise for a climb's score
