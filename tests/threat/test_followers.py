@@ -21,6 +21,7 @@ import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.demo import signups
 from gameproof.threat.followers import survey
+from gameproof.threat.followers.steps import fitted_points
 
 YEARS = {"none": 8, "school": 12, "bachelor": 16, "master": 18}
 # How each is computed, and a formula that declares it.
@@ -503,3 +504,9 @@ def test_init_writes_the_lines_and_audit_reads_columns_that_the_model_does_not(r
     printed = json.loads(run("audit model.txt rows.csv --threat threat.toml --json").out)
     assert printed["followers"] == {"debt %": "100 * debt / income"}
     assert printed["floor"] < printed["accuracy"]["nobody"] - 0.05
+
+
+def test_a_column_of_zeros_with_a_few_strays_is_no_sum_of_points():
+    inputs, cells = np.arange(200)[:, None], np.zeros(200)
+    cells[160::3] = 5
+    assert fitted_points(cells, ["x"], inputs.astype(float), inputs) is None

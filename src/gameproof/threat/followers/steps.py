@@ -85,7 +85,7 @@ def fitted_points(cells: Array, terms: Sequence[str], inputs: Array, ranks: Arra
         points = np.linalg.lstsq(design[kept].T @ design[kept], design[kept].T @ cells[kept])[0]
         misses = np.abs(cells - design @ points)
         kept = misses <= np.quantile(misses, 0.85) + 1e-9 * np.abs(points).max()
-    if not cuts or misses[kept].max() > 1e-6 * np.abs(points).max():
+    if not cuts or not points.any() or misses[kept].max() > 1e-6 * np.abs(points).max():
         return None
     points = points.round(6 - int(np.log10(np.abs(points).max())))
     for place, cut in enumerate(cuts, 1):  # each cut again, now that the others are known
