@@ -18,6 +18,7 @@ from benchmarks import (
     policy,
     response,
     scale,
+    scorecards,
     strategic_ml,
     trees,
 )
@@ -40,6 +41,8 @@ BENCHMARKS = {
     "finite": finite.run,
     "games": games.run,
     "game-solvers": games.solvers,
+    "scorecards": scorecards.run,
+    "curves": scorecards.audits,
     "trees": trees.run,
     "trees-wide": trees.wide,
     "catboost": cat_boost.run,
