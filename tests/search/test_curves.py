@@ -1,11 +1,14 @@
 """Linear models behind steps that bend columns, against trying every move on a grid."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
@@ -97,7 +100,7 @@ def random_case(seed, steps, dtype=np.float64):
     return model, X[:25], prices, favorable
 
 
-def fronts(model, X, prices, favorable, factors=None):
+def fronts(model, X, prices, favorable, own_rules=None):
     """For each row, the prices and scores of all moves on the grid that no other beats."""
     now, found = score(model, X, favorable), []
     tried = {
@@ -114,7 +117,10 @@ def fronts(model, X, prices, favorable, factors=None):
         for name, rule in prices.items():
             old, (new, own) = cells[name], terms[name]
             price = np.array([cell_price(old, value, rule) for value in tried[name]])
-            price *= factors[row] if name == "a" and factors is not None else 1
+            if name == "a" and own_rules is not None:
+                is_allowed = (own_rules.low[row] <= GRID) & (own_rules.high[row] >= GRID)
+                is_allowed = np.append(is_allowed, own_rules.may_blank[row])
+                price = np.where(is_allowed, price * own_rules.price_factor[row], np.inf)
             paid = np.add.outer(paid, np.append(0, price[price < GAIN])).ravel()
             scores = np.add.outer(scores, np.append(0, new[price < GAIN] - own[row])).ravel()
             order = np.argsort(paid, kind="stable")[: (paid < GAIN).sum()]
@@ -152,9 +158,10 @@ def check_climb(seed, steps):
     model, X, prices, favorable = random_case(seed, steps)
     threat, table = gp.Threat(gp.FeatureCost(prices), favorable=favorable, gain=GAIN), Table.of(X)
     ours, gains = Model(model, table, threat), np.full(len(X), GAIN)
-    cost, factors = threat.bind(table, ours.features), np.linspace(0.2, 3, len(X))
-    bounds = {"a": RowRules(price_factor=factors)}
-    found = fronts(model, X, prices, favorable, factors)
+    cost, room = threat.bind(table, ours.features), np.linspace(3, 0, len(X))
+    lows, highs = X["a"].fillna(-1).to_numpy() - room, X["a"].fillna(1).to_numpy() + room
+    bounds = {"a": RowRules(lows, highs, may_blank=room < 2, price_factor=3.2 - room)}
+    found = fronts(model, X, prices, favorable, bounds["a"])
     best = np.array([scores[-1] for _, scores in found])
     (low, high), moves = exact_climb(ours, table, cost.prices, gains, None, bounds)
     assert (best <= high + 1e-9).all()
@@ -168,7 +175,7 @@ def check_climb(seed, steps):
 
 
 @pytest.mark.parametrize(("seed", "name"), [(0, "bins"), (1, "splines"), (2, "normal")])
-def test_best_scores_under_prices_that_differ_by_row(seed, name):
+def test_best_scores_under_rules_that_differ_by_row(seed, name):
     check_climb(seed, STEPS[name]())
 
 
@@ -249,3 +256,45 @@ def test_what_is_no_sum_of_known_curves_is_only_probed(steps):
     model = make_pipeline(*steps(), LogisticRegression()).fit(X, X.sum(axis=1) > 0)
     response = respond(model, X, {0: {"up": 1}}, True, 2, search_limit=20)
     assert_array_equal(response.exact, model.predict(X))
+
+
+@pytest.mark.parametrize("step", [bins(), function(np.log)], ids=["bins", "log"])
+def test_a_follower_may_bend(step):
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 4, (30, 2)), columns=["debt", "pay"])
+    X["ratio"] = X["debt"] / X["pay"]
+    model = make_pipeline(step, LogisticRegression(C=10)).fit(X, X["ratio"] < 0.7)
+    cost = gp.FeatureCost({"pay": {"up": 1}})
+    threat = gp.Threat(cost, favorable=True, gain=1, derived={"ratio": "debt / pay"})
+    response, steps = gp.best_response(model, X, threat), np.linspace(0, 0.999, 300)
+    tried = X.iloc[np.arange(len(X)).repeat(len(steps))]
+    tried = tried.assign(pay=tried["pay"] + np.tile(steps, len(X))).eval("ratio = debt / pay")
+    expected = np.where(model.predict(tried).reshape(len(X), -1), steps, np.inf).min(axis=1)
+    assert response.exact.all()
+    assert response.moved.any()
+    assert_allclose(response.price, expected, atol=0.01)
+
+
+def test_words_beside_bins():
+    texts = ["cheap pills", "cheap offer now", "meeting notes", "notes now"] * 5
+    X = pd.DataFrame({"text": texts, "age": np.arange(20.0)})
+    words = TfidfVectorizer(binary=True, use_idf=False)
+    columns = make_column_transformer((words, "text"), (bins(4), ["age"]))
+    model = make_pipeline(columns, LogisticRegression()).fit(X, X["age"] > 9)
+    model[-1].coef_[0, :-4], model[-1].intercept_[:] = [-1, 1, 0.5, 0, -0.5, -1], -1.2
+    prices = {"text": {"add_word": 1.0}, "age": {"up": 0.3, "integer": True}}
+    expected = np.full(len(X), np.inf)
+    for added, years in product([[], ["meeting"], ["notes"], ["meeting", "notes"]], range(10)):
+        tried = X.assign(text=X["text"] + " " + " ".join(added), age=X["age"] + years)
+        expected = np.minimum(
+            expected, np.where(model.predict(tried), len(added) + 0.3 * years, np.inf)
+        )
+    response = respond(model, X, prices, True, 2.95)
+    assert response.exact.all()
+    assert response.moved.any()
+    assert_allclose(response.price, np.where(expected < 2.95, expected, np.inf))
+
+
+def test_a_curve_is_only_probed_under_a_norm():
+    model, X = one_column([function(np.tanh)], 1, -0.5), np.array([[-9.0], [0.0]])
+    response = gp.best_response(model, X, gp.Threat(gp.NormCost(), favorable=1, gain=1))
+    assert (response.moved.tolist(), response.exact.tolist()) == ([False, True], [False, False])

@@ -45,6 +45,7 @@ class BoxSearch(ABC):
 
     followers = Followers()  # recomputed before the model is asked
     most_rounds, most_boxes = 30, 200  # the boxes are per row
+    price_gap = PRICE_GAP
 
     def __init__(
         self, model: Model, table: Table, space: BoxSpace, limits: Array, wants_cheapest: bool
@@ -95,7 +96,7 @@ class BoxSearch(ABC):
         rows, first = np.unique(places[by_price], return_index=True)
         is_best = np.isin(np.arange(len(places)), by_price[first])
         self.price[rows] = paid[by_price[first]]
-        self.limits[rows] = self.price[rows] * (1 - PRICE_GAP) * self.wants_cheapest
+        self.limits[rows] = self.price[rows] * (1 - self.price_gap) * self.wants_cheapest
         kept = (move.subset(is_best[move.rows]) for move in own)
         self._found.append((rows, [replace(move, rows=places[move.rows]) for move in kept]))
 

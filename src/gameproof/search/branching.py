@@ -25,6 +25,7 @@ from gameproof.threat.formulas.formula import codes
 from gameproof.threat.formulas.intervals import Interval
 
 _MOST_CHOICES = 64
+_CURVED_GAP = 1e-4  # no box can prove a price more closely than the curves' slack allows
 
 
 def branching_attacks(
@@ -63,6 +64,8 @@ class _FollowerSearch(BoxSearch):
         space = BoxSpace(relaxation.actions, relaxation.texts)
         super().__init__(relaxation.model, relaxation.table, space, limits, wants_cheapest)
         self.relaxation, self.followers = relaxation, relaxation.followers
+        if relaxation.has_slack:
+            self.price_gap = _CURVED_GAP
         self.actions, self.read = relaxation.actions, relaxation.read
         self.cells = cells_of(self.table, self.followers.columns)
         self.choices = {name: self._choices(name) for name in relaxation.categorical}

@@ -21,7 +21,8 @@ _TOLERANCE = 1e-7  # the slack to aim for, relative to the size of the score
 _MOST_VERTICES = 2**14
 _MOST_PARTS = 32  # of a segment, in one round
 _MOST_ROUNDS = 16
-_FAR = 2.0 ** np.arange(0, 1024, 4)  # where to cut a span that nothing ends
+_TAME = 1e18  # within float32 after scaling. A span that goes further counts as endless.
+_FAR = 2.0 ** np.arange(0, 1024, 4)  # where to cut such a span
 
 
 class Curve(NamedTuple):
@@ -95,7 +96,7 @@ class _Tracer:
         self.row, self.precision = row, row.float_type(column)
         inputs = linear.walk.inputs.items()
         self.positions = [p for p, trace in inputs if trace.is_number and column in trace.sources]
-        self._key: Hashable = column, linear.model.sign, self.precision, self.shape
+        self._key = column, linear.model.sign, np.dtype(self.precision), self.shape
         feed = (linear.model.transformed,)
         self._inputs = partial(fed, linear.model, self.row, column, feed)
 
@@ -109,7 +110,7 @@ class _Tracer:
             if first <= low and high <= last:
                 return known[0]
             low, high = min(low, first), max(high, last)
-        known[:] = [curve := self._traced(low, high, is_endless=max(-low, high) == far)]
+        known[:] = [curve := self._traced(low, high, is_endless=max(-low, high) > _TAME)]
         return curve
 
     def empty_term(self, curve: Curve) -> float:
@@ -137,7 +138,7 @@ class _Tracer:
         terms = parts.sum(axis=1)
         if is_endless and not (np.abs(terms) < 1e300).all():
             raise NotExact(f"nothing bounds column {self.column!r}, and its score overflows")
-        is_tame = (not is_endless) | (np.abs(values) < 1e18)  # the largest overflow on their way
+        is_tame = (not is_endless) | (np.abs(values) <= _TAME)  # the largest overflow on their way
         self._verify(values[is_tame], terms[is_tame])
         self._verify_whole(values)
         # An input that is the same at both ends of each piece is the same everywhere.

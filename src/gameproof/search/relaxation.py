@@ -4,9 +4,11 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
+from gameproof._util.errors import InputError, NotExact
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
+from gameproof.models.steps import Shape
 from gameproof.search.actions import RowRules, model_actions
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.boxes import Boxes
@@ -51,12 +53,15 @@ class Relaxation:
         self.read = [name for name in followers.names if name in model.features]
         self.prices |= {name: self._free(table, name) for name in self.read}
         is_category = {n: holds_categories(table, n, p) for n, p in self.prices.items()}
-        self.actions = model_actions(model, model.walk(is_category), table, varied, rows, {})
+        walk = model.walk(is_category, with_knots=True)
+        self.actions = model_actions(model, walk, table, varied, rows, {})
         categories = {
             name: table.categories(name)
             for name, is_one in is_category.items()
             if is_one and name not in self.texts
         }
+        self.has_slack = not walk.for_trees and max(walk.shapes.values(), default=0) > Shape.AFFINE
+        self.bent = [name for name in self.read if name in walk.shapes]
         self.categorical = [name for name in self.read if is_category[name]]
         self.context = Context(categories, None, None)
         self.table = table.take(rows).with_context(self.context)
@@ -115,14 +120,20 @@ class Relaxation:
                 fee_paid=np.isin(everybody, touched.get(name, [])),
             )
         relaxed = rows.edited(edits).with_context(self.context)
-        found = exact_attacks(
-            self.model,
-            relaxed,
-            ColumnMoves.of(prices),
-            np.where(is_refused, 0, limits),
-            *self.effort,
-            bounds,
-        )
+        try:
+            found = exact_attacks(
+                self.model,
+                relaxed,
+                ColumnMoves.of(prices),
+                np.where(is_refused, 0, limits),
+                *self.effort,
+                bounds,
+            )
+        except InputError as error:
+            if not self.bent:
+                raise
+            # An interval can hold values that no move gives, such as zero before a logarithm.
+            raise NotExact(f"it refuses values that {self.bent[0]!r} may take") from error
         found.price[is_refused], found.exact[is_refused] = np.inf, True
         return relaxed, found
 
