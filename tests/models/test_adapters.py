@@ -249,7 +249,7 @@ def test_methods_replaced_without_a_subclass_are_noticed(monkeypatch):
         XGBClassifier(**SMALL, objective="binary:hinge"),
         LGBMClassifier(**SMALL, objective="ova", num_class=2, extra_trees=True, verbose=-1),
         LGBMClassifier(**SMALL, pred_early_stop=True, verbose=-1),
-        ensemble.BaggingClassifier(LINEAR, 2),
+        ensemble.BaggingClassifier(svm.LinearSVC(), 2),
     ],
     ids=[
         "init",
