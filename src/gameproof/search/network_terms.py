@@ -16,7 +16,7 @@ from gameproof.models.steps import Shape, Walk
 from gameproof.search import lanes
 from gameproof.search.actions import ActionSet
 from gameproof.search.knots import fed, pieces_of
-from gameproof.search.network_search import LARGEST
+from gameproof.search.network_boxes import LARGEST
 from gameproof.threat.costs.rules import BLANK
 
 # A slope measured over so long a step loses nothing to the rounding of the inputs.

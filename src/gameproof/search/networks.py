@@ -15,7 +15,8 @@ from gameproof.models.model import Model
 from gameproof.models.network import Network
 from gameproof.search.actions import ActionSet, Bounds, model_actions
 from gameproof.search.attacks import Attacks, Climb, Plan, Reach, Standing, confirmed
-from gameproof.search.network_search import LARGEST, Curves, Graph, search_rows
+from gameproof.search.network_boxes import LARGEST, Curves, Graph
+from gameproof.search.network_search import search_rows
 from gameproof.search.network_terms import Curve, input_terms
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import reach
@@ -188,7 +189,7 @@ def network_attacks(
     standing = Standing(attacks.accepted, rejected, np.maximum(boundary - scores, 0), tie)
 
     def plan(places: Array, needs: Array, aims: Array, limits: Array) -> Plan:
-        goals = scores[places] + needs
+        goals = scores[places] + np.where(needs > 0, needs, -tie[places])
         after, _, price, open_bound = search.run(places, limits, goals, most_nodes, with_moves)
         # A row that falls short only of a goal above the boundary may get in by rounding.
         is_settled = np.isfinite(price) | (needs <= standing.needs[places])

@@ -72,9 +72,9 @@ def best_response(
     Parameters
     ----------
     model : fitted classifier or function
-        Linear models and tree ensembles, alone or in a pipeline, are searched exactly. Any other
-        is probed, which finds attacks and proves nothing. A function takes rows, and returns a
-        label for each, or with `threshold` a score that rises toward the label 1.
+        Linear models, tree ensembles and ReLU networks, alone or in a pipeline, are searched
+        exactly. Any other is probed, which finds attacks and proves nothing. A function takes rows,
+        and returns a label for each, or with `threshold` a score that rises toward the label 1.
     X : array, sparse matrix or data frame
     threat : Threat
     max_price : float, optional
