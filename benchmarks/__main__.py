@@ -6,13 +6,13 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
-    binned,
     cat_boost,
     cluster,
     cutoff,
     finite,
     fit,
     games,
+    kinds,
     mail,
     networks,
     pieces,
@@ -47,7 +47,7 @@ BENCHMARKS = {
     "trees": trees.run,
     "trees-wide": trees.wide,
     "catboost": cat_boost.run,
-    "binned": binned.run,
+    "kinds": kinds.run,
     "networks": networks.run,
     "any-model": trees.any_model,
     "boosting": trees.boosting,

@@ -1,18 +1,20 @@
-"""Audits of explainable boosting machines, scorecards, and trees behind bins and splines."""
+"""Audits of the kinds of model that have no benchmark of their own."""
 
 from functools import partial
 
 from lightgbm import LGBMClassifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, SplineTransformer
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, SplineTransformer, StandardScaler
+from sklearn.svm import LinearSVC
 
 import gameproof as gp
-from benchmarks.harness import duration, peer, timed
-from benchmarks.trees import held_out
+from benchmarks.harness import duration, peer
+from benchmarks.trees import held_out, once
 
 
 def behind(step, classifier):
@@ -23,12 +25,17 @@ def behind(step, classifier):
 
 
 def run(settings):
-    """Audits of held-out credit rows, with each model at its library's default size."""
+    """Audits of held-out credit rows, with each model at its library's default size.
+
+    The gap is the widest of the audit's `bounds`.
+    """
     (train, labels), (X, y), threat = held_out(settings, "credit")
     labels, y = ((each == threat.favorable).astype(int) for each in (labels, y))  # for optbinning
     threat = gp.Threat(threat.cost, favorable=1, gain=threat.gain)
     binning, boosting = peer("optbinning"), partial(LGBMClassifier, verbose=-1)
     process = partial(binning.BinningProcess, list(train))
+    members = [LogisticRegression(), RandomForestClassifier(), boosting()]
+    vote = VotingClassifier([(type(each).__name__, each) for each in members], voting="soft")
     models = {
         "EBM": peer("interpret.glassbox").ExplainableBoostingClassifier(),
         "Scorecard": binning.Scorecard(process(), LogisticRegression()),
@@ -37,14 +44,26 @@ def run(settings):
         "one-hot bins, LightGBM": behind(KBinsDiscretizer(), boosting()),
         "splines, LightGBM": behind(SplineTransformer(), boosting()),
         "splines, random forest": behind(SplineTransformer(), RandomForestClassifier()),
+        "calibrated LinearSVC": CalibratedClassifierCV(behind(StandardScaler(), LinearSVC())),
+        "calibrated LightGBM": CalibratedClassifierCV(boosting()),
+        "calibrated random forest": behind(None, CalibratedClassifierCV(RandomForestClassifier())),
+        "vote of logistic regression, forest, LightGBM": behind(StandardScaler(), vote),
+        "EasyEnsemble": behind(None, peer("imblearn.ensemble").EasyEnsembleClassifier()),
+        "LightGBM behind three rules": boosting(),
     }
+    rules = {"accept": ["Income >= 500"], "reject": ["Age < 20", "Expenses / Income > 0.9"]}
     for name, model in models.items():
         if settings.wants(name.replace(",", "")):
-            seconds, result = timed(partial(gp.audit, model.fit(train, labels), X, y, threat))
+            seeds = [key for key in model.get_params() if key.endswith("random_state")]
+            model.set_params(**dict.fromkeys(seeds, 0)).fit(train, labels)
+            audited = gp.Rules(model, **rules) if "rules" in name else model
+            gp.audit(audited, X[:50], y[:50], threat)  # compiles
+            seconds, result = once(gp.audit, audited, X, y, threat)
             yield {
                 "model": name,
                 "rows": len(X),
                 "floor": result.floor,
+                "gap": max(high - low for low, high in result.bounds.values()),
                 "unproven": result.unproven,
                 "audit": duration(seconds),
             }
