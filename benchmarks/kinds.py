@@ -45,11 +45,11 @@ def run(settings):
         "splines, LightGBM": behind(SplineTransformer(), boosting()),
         "splines, random forest": behind(SplineTransformer(), RandomForestClassifier()),
         "calibrated LinearSVC": CalibratedClassifierCV(behind(StandardScaler(), LinearSVC())),
-        "calibrated LightGBM": CalibratedClassifierCV(boosting()),
+        "calibrated LightGBM": behind(None, CalibratedClassifierCV(boosting())),
         "calibrated random forest": behind(None, CalibratedClassifierCV(RandomForestClassifier())),
         "vote of logistic regression, forest, LightGBM": behind(StandardScaler(), vote),
         "EasyEnsemble": behind(None, peer("imblearn.ensemble").EasyEnsembleClassifier()),
-        "LightGBM behind three rules": boosting(),
+        "LightGBM behind three rules": behind(None, boosting()),
     }
     rules = {"accept": ["Income >= 500"], "reject": ["Age < 20", "Expenses / Income > 0.9"]}
     for name, model in models.items():
