@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import gameproof as gp
 from tests.support.oracles import linear_model
@@ -92,6 +92,18 @@ def test_members_that_want_different_moves():
     assert result.unproven == 0
     assert result.per_row.gets_in.tolist() == (expected < 2).tolist() == [False, True, True]
     assert_allclose(gp.best_response(vote, X, threat).price[1:], expected[1:], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 100), (np.float64, 1e6)])
+def test_a_best_point_that_rounding_makes_too_dear(dtype, offset):
+    rng = np.random.default_rng(0)
+    X = (offset + rng.normal(size=(80, 1))).astype(dtype)
+    y = (X[:, 0] - offset + rng.normal(size=80) > 0).astype(int)
+    linear = make_pipeline(StandardScaler(), LogisticRegression())
+    model = CalibratedClassifierCV(linear, method="isotonic", cv=2).fit(X, y)
+    for gain in (1.9, 2):
+        rows = gp.audit(model, X, y, threat_of({0: {"up": 1.1}}, gain=gain)).per_row
+        assert_array_equal(rows.gets_in, model.predict(X + dtype(gain / 1.1 - 1e-4)))
 
 
 @pytest.mark.parametrize("unknown", ["ignore", "error"])

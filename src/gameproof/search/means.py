@@ -132,8 +132,11 @@ class _MeanSearch(BoxSearch):
         np.maximum.at(self._best, boxes.places, low)
         boundary = self.model.form.boundary - _ROUNDING
         self.try_moves(boxes.places, [move.subset(low[move.rows] >= boundary) for move in moves])
-        # A box whose best point has been tried is done, even on the boundary itself.
-        is_open = (high >= boundary) & (high > low + _ROUNDING) & (self.limits[boxes.places] > 0)
+        # A box whose best point has been tried is done, even on the boundary itself. Rounding can
+        # make that point too dear to try, and then a cheaper one may work.
+        limits = self.limits[boxes.places]
+        is_done = (high <= low + _ROUNDING) & (total_prices(moves, len(limits)) < limits)
+        is_open = (high >= boundary) & ~is_done & (limits > 0)
         boxes = boxes.take(is_open)
         return Splits(boxes, *self._between(boxes, *(each[..., is_open] for each in points)))
 
