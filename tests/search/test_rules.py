@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import gameproof as gp
 from tests.support.opaque import Decisions
@@ -126,6 +128,30 @@ def test_one_price_buys_a_category_that_only_a_rule_names():
     response = gp.best_response(gp.Rules(model, reject=["tier in ['basic', 'banned']"]), X, threat)
     assert response.price.tolist() == [np.inf, 1]
     assert response.exact.all()
+
+
+@pytest.mark.parametrize("formula", ["city == 'Rome'", "city == home"])
+@pytest.mark.parametrize("reader", ["rule", "follower"])
+def test_one_price_buys_what_a_formula_compares_with(reader, formula):
+    X = pd.DataFrame({"city": ["Oslo", "Bern"], "home": "Rome", "same": 0})
+    threat = threat_of({"city": {"switch": 1}})
+    if reader == "rule":
+        model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+        model = gp.Rules(model.fit(X.loc[[0, 0, 0, 1, 1, 1], ["city"]], [0, 0, 1] * 2), [formula])
+    else:
+        model = LogisticRegression().fit(pd.DataFrame({"same": [0, 1]}), [0, 1])
+        threat.set_params(derived={"same": formula})
+    response = gp.best_response(model, X, threat)
+    assert response.X.city.tolist() == ["Rome", "Rome"]
+    assert response.exact.all()
+
+
+def test_a_rule_that_keeps_empty_cells_from_the_model():
+    X, y = loans(40)
+    rules = gp.Rules(LogisticRegression().fit(X, y), reject=["not (income == income)"])
+    X.loc[0, "income"] = np.nan
+    response = gp.best_response(rules, X[:1], threat_of({"income": {"up": 1, "missing": 9}}))
+    assert response.X.income[0] >= 9
 
 
 @pytest.mark.parametrize("checks", [[], [gp.Check("payslip", ["income"])]])

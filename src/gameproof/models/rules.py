@@ -168,7 +168,7 @@ class RuledModel(Model):
         """With the categories that the rules name, where claiming them can get a decision."""
         walk = Walk.joined([self.bare.walk(is_category, with_knots)])
         for conditions in (self.accept, self.reject):
-            for name, texts in conditions.literals.items():
+            for name, texts in conditions.compared(self._table).items():
                 is_read = name in self.bare.features
                 if conditions is self.accept or not is_read or walk.takes_unknown(name):
                     walk.add_categories(name, texts, is_open=not is_read)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gameproof._util.errors import InputError, NotExact
 from gameproof.data.edits import Edit
+from gameproof.data.readers.categories import holds_text
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.models.steps import Shape
@@ -16,6 +17,7 @@ from gameproof.search.exact import exact_attacks
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.followers.following import Followers, differs
+from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.formulas.intervals import Interval
 
 _FAR = 1e30  # beyond any real value, and still within float32
@@ -54,16 +56,26 @@ class Relaxation:
         self.prices |= {name: self._free(table, name) for name in self.read}
         is_category = {n: holds_categories(table, n, p) for n, p in self.prices.items()}
         walk = model.walk(is_category, with_knots=True)
-        self.actions = model_actions(model, walk, table, varied, rows, {})
         categories = {
             name: table.categories(name)
             for name, is_one in is_category.items()
             if is_one and name not in self.texts
         }
+        # One price also buys what only a formula names, unless the model refuses that.
+        formulas = (each.rule.formula for each in followers.members if each.is_declared)
+        compared = Conditions(tuple(each for each in formulas if not each.is_lookup))
+        for name, texts in compared.compared(table).items():
+            is_open = name not in model.features or walk.takes_unknown(name)
+            is_bought = name in varied and isinstance(varied[name].switch, float)
+            if is_open and is_bought and holds_text(categories[name]):
+                categories[name] = list(dict.fromkeys([*categories[name], *texts]))
+        self.context = Context(categories, None, None)
+        self.actions = model_actions(
+            model, walk, table.with_context(self.context), varied, rows, {}
+        )
         self.has_slack = not walk.for_trees and max(walk.shapes.values(), default=0) > Shape.AFFINE
         self.bent = [name for name in self.read if name in walk.shapes]
         self.categorical = [name for name in self.read if is_category[name]]
-        self.context = Context(categories, None, None)
         self.table = table.take(rows).with_context(self.context)
 
     def solve(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gameproof._util.errors import NotExact
+from gameproof._util.errors import InputError, NotExact
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.models.rules import RuledModel
@@ -87,9 +87,15 @@ class _RuleSearch(BoxSearch):
         """The model's own search in each box, from its corner."""
         table, bounds, moves = self.regions.of(boxes)
         left = self.limits[boxes.places] - total_prices(moves, len(table))
-        found = self.attack(
-            self.rules.bare, table, self.regions.prices, np.maximum(left, 0), bounds
-        )
+        try:
+            found = self.attack(
+                self.rules.bare, table, self.regions.prices, np.maximum(left, 0), bounds
+            )
+        except ValueError as error:
+            if isinstance(error, InputError) and error.__cause__ is None:
+                raise
+            # A rule may keep such values from the model, but its own search does not know that.
+            raise NotExact("it refuses some values that people can enter") from error
         whole = merged(moves, found.moves, len(table))
         has_way = np.isfinite(found.price)
         self.try_moves(boxes.places, [move.subset(has_way[move.rows]) for move in whole])

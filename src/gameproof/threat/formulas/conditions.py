@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse, permutations
 
 import numpy as np
 
@@ -32,13 +33,15 @@ class Conditions:
     def inputs(self) -> list[Hashable]:
         return list(dict.fromkeys(name for each in self.formulas for name in each.inputs))
 
-    @property
-    def literals(self) -> dict[Hashable, list[str]]:
-        """The quoted texts that each column is compared with."""
+    def compared(self, table: Table) -> dict[Hashable, list[str]]:
+        """The texts that each column is compared with: quoted ones, and those in other columns."""
         found: dict[Hashable, list[str]] = defaultdict(list)
         for atom in (atom for each in self.formulas for atom in each.atoms()):
-            for name in set(atom.inputs) - atom.numeric if atom.literals else ():
+            names = [name for name in atom.inputs if name not in atom.numeric]
+            for name in names if atom.literals else ():
                 found[name] += atom.literals
+            for name, other in permutations(filterfalse(table.is_numeric, names), 2):
+                found[name] += [cell for cell in table.categories(other) if isinstance(cell, str)]
         return dict(found)
 
     def cells(self, table: Table) -> dict[Hashable, Interval]:
