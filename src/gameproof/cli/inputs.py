@@ -22,6 +22,7 @@ from gameproof.data.readers.parquet import Parquet
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.learners import StrategicClassifier
 from gameproof.threat.costs import FeatureCost
+from gameproof.threat.formulas.amounts import numeric_inputs
 from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.stakes import stake_formulas
 from gameproof.threat.threat import Threat
@@ -197,11 +198,16 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
                 kinds[name] = "anything"
     numbers: list[object] = [threat.gain, threat.weight]
     stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
-    columns = _named_in([*(threat.derived or {}).values(), *stakes], path)
-    for formula in stake_formulas(threat.stakes, columns).values():
+    prices = threat.cost.prices.values() if isinstance(threat.cost, FeatureCost) else []
+    amounts = _names(value for price in prices for value in price.values())
+    columns = _named_in([*(threat.derived or {}).values(), *stakes, *amounts], path)
+    for formula in (
+        *stake_formulas(threat.stakes, columns).values(),
+        *threat.cost.formulas(columns),
+    ):
         for name in _names(formula.inputs):
             kinds.setdefault(name, "anything")
-        numbers += formula.numeric if formula.literals else formula.inputs
+        numbers += numeric_inputs(formula)
     for derived, formula in threat.formulas(columns).items():
         for name in _names([derived, *formula.inputs]):
             kinds.setdefault(name, "anything")

@@ -30,8 +30,9 @@ from gameproof.models.adapters.lightgbm import as_lightgbm_sees, read_lightgbm
 from gameproof.models.forest import Forest
 from gameproof.models.form import Codes, Linear, Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
-from gameproof.search.actions import ActionSet
+from gameproof.search.actions import ActionSet, stated_bounds
 from gameproof.threat.costs import Cost, FeatureCost
+from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.threat import Label, Threat
 
@@ -156,7 +157,8 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
             signs[position] = _trend(
                 matrix[some, position], data.deserving[some], data.weights[some]
             )
-            reach = price.reach(matrix[rows, position], gains)
+            own = row_values(self._features[position], price, table)
+            reach = price.reach(matrix[rows, position], gains, {k: v[rows] for k, v in own.items()})
             corners[rows, position] = np.clip(reach[int(signs[position] > 0)], -1e18, 1e18)
             if (either := reach.empty & reach.has_numbers).any():
                 emptied[position] = rows[either]
@@ -180,7 +182,8 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
     ) -> Array:
         """The highest rank that each of `rows` can have in a categorical column, from its `own`."""
         name, ranks = self._features[position], self.trees_.ranks[position]
-        actions = ActionSet(table, {name: price}, {name: self.trees_.codes[position]}, rows)
+        prices, known = {name: price}, {name: self.trees_.codes[position]}
+        actions = ActionSet(table, prices, known, rows, stated_bounds(prices, table))
         best = np.maximum.accumulate(np.append(0, ranks[actions.by_price(0)]))
         counts = actions.affordable_claims(0, np.arange(len(rows)), gains)
         return np.asarray(np.maximum(own, best[counts]))

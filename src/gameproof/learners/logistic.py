@@ -20,7 +20,7 @@ from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, ActionReach, ShiftReach
 from gameproof.learners.stand_ins import with_stand_ins
 from gameproof.learners.word_reach import WordReach
-from gameproof.search.actions import ActionSet
+from gameproof.search.actions import ActionSet, stated_bounds
 from gameproof.search.words import WordActions, word_options
 from gameproof.solvers.batch import Batch
 from gameproof.solvers.strategic import Problem
@@ -98,7 +98,7 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
             )
         options = word_options(wording, rows, gains)
         each, left = rows[options.places], gains[options.places] - options.prices
-        actions = ActionSet(table, prices, self.categories_, each)
+        actions = ActionSet(table, prices, self.categories_, each, stated_bounds(prices, table))
         rises = options.rises + ActionReach(actions, self.encoding_, each, left).rises(w)
         return np.asarray(pd.Series(rises).groupby(options.places).max())
 
@@ -109,7 +109,7 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
             data.map_reduce(_count_players, self.threat_) if isinstance(gain, str) else gain
         )
         if not isinstance(self.threat_.cost, GeometricCost):
-            self._fit_priced(pose, table, games)
+            self._fit_priced(pose, data, games)
             return
         geometry, positions = self._geometry(table)
         if games:
@@ -117,8 +117,8 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
         else:
             self._keep(*self._solve(pose(plain_batch)))
 
-    def _fit_priced(self, pose: Callable[..., Problem], table: Table, games: bool) -> None:
-        prices, own = self._prices(table), self.encoding_
+    def _fit_priced(self, pose: Callable[..., Problem], data: Dataset, games: bool) -> None:
+        prices, own = self._prices(data.preview.table), self.encoding_
         reworded = {name: prices.pop(name) for name in list(prices) if prices[name].rewords}
         prices, self.encoding_, caps = with_stand_ins(prices, own)
         problem = replace(
@@ -126,13 +126,11 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
         )
         if games:
             # A weight that rewards a free and endless move would let everybody in.
-            actions = ActionSet(
-                table.take(slice(1)), prices, self.encoding_.categories, np.zeros(0, int)
-            )
-            gain = self.threat_.gain
-            free = actions.free_directions(math.inf if isinstance(gain, str) else gain * (1 - TIE))
-            for sign, is_free in zip((1, -1), free, strict=True):
-                positions = own.numeric.get_indexer(actions.columns[is_free])
+            differ = any(price.formulas for price in prices.values())
+            rows = data if differ else data.preview.take(np.zeros(1, int))
+            free = rows.map_reduce(_free_directions, self.threat_, prices, self.encoding_)
+            for sign, count in zip((1, -1), free, strict=True):
+                positions = own.numeric.get_indexer(pd.Index(list(prices))[count > 0])
                 problem.stretch[positions[problem.forbidden[positions] != 0]] = 0
                 problem.forbidden[positions] = sign
         (w, intercept), self.encoding_ = self._solve(problem), own
@@ -206,6 +204,16 @@ def _count_players(data: Dataset, threat: Threat) -> int:
     return len(threat.players(data)[0])
 
 
+def _free_directions(
+    data: Dataset, threat: Threat, prices: dict[Hashable, ColumnPrice], encoding: Encoding
+) -> Array:
+    """Shape (2, columns): 1 where a player can raise, or lower, a column at will, and else 0."""
+    table, players = data.table, threat.players(data)[0]
+    actions = ActionSet(table, prices, encoding.categories, players, stated_bounds(prices, table))
+    highest_fee = math.inf if isinstance(threat.gain, str) else threat.gain * (1 - TIE)
+    return np.array(actions.free_directions(highest_fee), int)
+
+
 def _variances(rows: Encoded, center: Array) -> Array:
     return rows.design.variances(rows.data.fractions, center)
 
@@ -218,7 +226,7 @@ def _priced_batch(
     encoding: Encoding,
 ) -> Batch:
     table, (gaming, gains) = rows.data.table, threat.players(rows.data)
-    actions = ActionSet(table, prices, encoding.categories, gaming)
+    actions = ActionSet(table, prices, encoding.categories, gaming, stated_bounds(prices, table))
     if not len(gaming):
         return plain_batch(rows)
     reach: Any = ActionReach(actions, encoding, gaming, gains)

@@ -170,20 +170,22 @@ def band(line: Mapping[str, Any], gain: float | str) -> str:
 
 def prices(stated: Mapping[str, Any]) -> str:
     price = ColumnPrice.model_validate(stated)
+
+    def amount(key: str) -> str:
+        return price.formulas.get(key) or number(getattr(price, key))
+
     parts = [
-        f"{way} at {number(rate)} a unit"
-        for way, rate in (("up", price.up), ("down", price.down))
+        f"{way} at {amount(way)} a unit" for way in ("up", "down") if stated.get(way) is not None
+    ]
+    parts += [
+        f"{verb} a word for {number(rate)}"
+        for verb, rate in (("add", price.add_word), ("drop", price.drop_word))
         if rate is not None
     ]
     parts += [
-        f"{verb} a word for {number(amount)}"
-        for verb, amount in (("add", price.add_word), ("drop", price.drop_word))
-        if amount is not None
-    ]
-    parts += [
-        f"{side} {number(bound)}"
-        for side, bound in (("at least", price.min), ("at most", price.max))
-        if math.isfinite(bound)
+        f"{side} {amount(key)}"
+        for side, key in (("at least", "min"), ("at most", "max"))
+        if key in price.formulas or math.isfinite(getattr(price, key))
     ]
     if price.integer:
         parts.append("whole numbers")
@@ -197,8 +199,8 @@ def prices(stated: Mapping[str, Any]) -> str:
         parts.append(f"an empty cell is priced from {number(price.missing)}")
     if price.blank is not None:
         parts.append(f"empty it for {number(price.blank)}")
-    if price.fee:
-        parts.append(f"a fee of {number(price.fee)} for any change")
+    if stated.get("fee"):
+        parts.append(f"a fee of {amount('fee')} for any change")
     return "; ".join(parts) or "no moves"
 
 

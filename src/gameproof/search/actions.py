@@ -1,16 +1,17 @@
 """The moves open to each row under per-column prices, as arrays for the knapsack."""
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
-from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError
-from gameproof._util.threads import map_blocks
+from gameproof._util.threads import map_blocks, row_blocks
 from gameproof.data.readers.categories import holds_text
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
@@ -18,7 +19,8 @@ from gameproof.models.model import Model
 from gameproof.models.steps import Walk
 from gameproof.search import knapsack
 from gameproof.search.attacks import Move
-from gameproof.threat.costs.column import ColumnPrice, holds_categories
+from gameproof.threat.costs.by_row import row_values
+from gameproof.threat.costs.column import ColumnPrice, Prices, holds_categories
 from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
@@ -35,8 +37,9 @@ from gameproof.threat.costs.rules import (
     priced_changes,
 )
 
-_FEW_FACTORS = 16  # beyond which prices are unlikely to share a useful divisor
+_FEW_PRICES = 16  # for one move, beyond which they are unlikely to share a useful divisor
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
+_FIELD_OF = {"min": "low", "max": "high"}
 
 Solver: TypeAlias = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array, Array]]
 
@@ -48,6 +51,7 @@ class RowRules(NamedTuple):
     NaN, and a cell can be emptied only where `may_blank`. A category stays where `low == high`.
     `price_factor` multiplies every price of the column, words included; infinity freezes the cell.
     Where `fee_paid`, the cell has been changed before, and changing it further takes no fee.
+    `up`, `down` and `fee` replace the column's own, before the factor.
     """
 
     low: Array | None = None
@@ -56,12 +60,24 @@ class RowRules(NamedTuple):
     may_blank: Array | None = None
     price_factor: Array | None = None
     fee_paid: Array | None = None
+    up: Array | None = None
+    down: Array | None = None
+    fee: Array | None = None
 
     def take(self, rows: Array) -> "RowRules":
         return RowRules._make(field if field is None else field[rows] for field in self)
 
 
 Bounds: TypeAlias = Mapping[Hashable, RowRules]
+
+
+def stated_bounds(prices: Prices, table: Table) -> dict[Hashable, RowRules]:
+    """What the formulas among the `prices` give. They read `table`, so its rows must be unmoved."""
+    return {
+        name: RowRules(**{_FIELD_OF.get(key, key): values for key, values in own.items()})
+        for name, price in prices.items()
+        if (own := row_values(name, price, table))
+    }
 
 
 class ActionSet:
@@ -76,8 +92,8 @@ class ActionSet:
         Numbers as they are, and categories as their codes in `categories`.
     rules : (columns, fields)
         As in `threat/costs/rules.py`.
-    bounded : (some columns,), row_rules : (rows, some columns, fields)
-        The columns that `bounds` names, and the rules that replace theirs in each row.
+    bounded : (entries, 2), row_rules : (rows, entries)
+        The column and field of each entry of `rules` that differs by row, and its values.
     offsets : (columns + 1,)
         The layout of a linear score's `terms`. From `offsets[j]` on, numeric column j has its slope
         and the score of an empty cell; a categorical one has a score per code, the empty one last.
@@ -135,11 +151,7 @@ class ActionSet:
                 own = bounds.get(name, RowRules())
                 factors = 1.0 if own.price_factor is None else own.price_factor
                 bounds[name] = own._replace(price_factor=np.where(is_none, np.inf, factors))
-        # The `bounded` columns have rules of their own in each row.
-        self.bounded = self.columns.get_indexer(list(bounds))
-        self.row_rules = np.tile(self.rules[self.bounded], (len(rows), 1, 1))
-        for place, limits in enumerate(bounds.values()):
-            self._narrow(place, limits.take(rows))
+        self._vary(bounds, rows)
 
     @property
     def only_slides(self) -> bool:
@@ -160,9 +172,17 @@ class ActionSet:
 
     def rules_of(self, column: int, places: Array) -> Array:
         """A column's rule, of shape (fields,), or (fields, places) if it differs by row."""
-        if column not in self.bounded:
+        entries = np.flatnonzero(self.bounded[:, 0] == column)
+        if not len(entries):
             return np.asarray(self.rules[column])
-        return np.asarray(self.row_rules[places, self.bounded.tolist().index(column)].T)
+        rules = np.tile(self.rules[column, :, None], len(places))
+        rules[self.bounded[entries, 1]] = self.row_rules[np.ix_(places, entries)].T
+        return rules
+
+    def field_of(self, column: int, field: int) -> Array:
+        """One field of a column's rule, of shape (1,), or (rows,) if it differs by row."""
+        (entry,) = np.nonzero((self.bounded == (column, field)).all(axis=1))
+        return self.row_rules[:, entry[0]] if len(entry) else self.rules[column, [field]]
 
     def claim_prices_of(self, column: int) -> Array:
         return self.claim_prices[self.offsets[column] : self.offsets[column + 1]]
@@ -186,18 +206,25 @@ class ActionSet:
         return np.flatnonzero(in_play)
 
     def free_directions(self, highest_fee: float = 0.0) -> tuple[Array, Array]:
-        """Which columns can rise, and which can fall, without limit for at most such a fee."""
+        """Which columns some row can raise, and which lower, without limit for at most this fee."""
         rules, is_open = self.rules, self.rules[:, FEE] <= highest_fee
-        return (
-            is_open & (rules[:, UP] == 0) & np.isinf(rules[:, HIGH]),
-            is_open & (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW]),
-        )
+        rises = is_open & (rules[:, UP] == 0) & np.isinf(rules[:, HIGH])
+        falls = is_open & (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW])
+        for column in np.unique(self.bounded[:, 0]).tolist():
+            own = partial(self.field_of, column)
+            for is_free, price, bound in ((rises, UP, HIGH), (falls, DOWN, LOW)):
+                is_free[column] = is_free[column] and np.any(
+                    (own(FEE) <= highest_fee) & (own(price) == 0) & np.isinf(own(bound))
+                )
+        return rises, falls
 
     def by_rate(self, terms: Array) -> tuple[Array, int]:
         """The columns by price per unit of score, and how many can slide to any effect."""
-        slopes = terms[self.offsets[:-1]]
+        slopes, rules = terms[self.offsets[:-1]], self.rules.copy()
+        if len(self.row_rules):  # one row's prices stand for those of all
+            rules[tuple(self.bounded.T)] = self.row_rules[0]
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            rates = np.where(slopes > 0, self.rules[:, UP], self.rules[:, DOWN]) / np.abs(slopes)
+            rates = np.where(slopes > 0, rules[:, UP], rules[:, DOWN]) / np.abs(slopes)
         return np.argsort(rates, kind="stable"), int(np.isfinite(rates).sum())
 
     def worth_claiming(self, terms: Array) -> tuple[Array, Array]:
@@ -260,14 +287,18 @@ class ActionSet:
     @cached_property
     def _grid(self) -> float:
         """A number that divides the price of every whole step and claim, or zero."""
-        steps = self.rules[self.rules[:, INTEGER] > 0][:, [UP, DOWN]]
-        fees = self.rules[self.rules[:, CATEGORICAL] > 0, FEE]
-        prices = np.concatenate([steps.ravel(), self.claim_prices, fees])
-        factors = np.unique(np.append(1.0, self.row_rules[:, :, FACTOR]))
-        if len(factors) > _FEW_FACTORS:
-            return 0.0
+        prices = {0.0}
+        for column in np.flatnonzero(self.rules[:, [INTEGER, CATEGORICAL]].any(axis=1)).tolist():
+            is_claimed = self.rules[column, CATEGORICAL]
+            fields = (FEE, FACTOR) if is_claimed else (UP, DOWN)
+            first, second = (pd.unique(self.field_of(column, field)) for field in fields)
+            if max(len(first), len(second)) > _FEW_PRICES:
+                return 0.0
+            if is_claimed:
+                second = np.outer(self._offers[column][1], second).ravel()
+            prices.update(first.tolist(), second.tolist())
         numerator, denominator = 0, 1
-        for price in np.unique(np.outer(prices[np.isfinite(prices)], factors)).tolist():
+        for price in prices - {math.inf}:
             fraction = Fraction(price).limit_denominator(10**6)
             if not math.isclose(fraction, price, rel_tol=1e-15):
                 return 0.0
@@ -275,31 +306,49 @@ class ActionSet:
             denominator = math.lcm(denominator, fraction.denominator)
         return numerator / denominator
 
-    def _narrow(self, place: int, bounds: RowRules) -> None:
-        column, rules = self.bounded[place], self.row_rules[:, place]
-        factors = np.ones(len(rules)) if bounds.price_factor is None else bounds.price_factor
-        stays = np.isinf(factors)
-        rules[~stays, FACTOR] = factors[~stays]
-        rules[:, FEE] *= rules[:, FACTOR]
+    def _vary(self, bounds: Bounds, rows: Array) -> None:
+        """Store just the fields that differ by row."""
+        varied = {
+            (column, field): values
+            for column, own in zip(
+                self.columns.get_indexer(list(bounds)), bounds.values(), strict=True
+            )
+            for field, values in self._narrowed(column, own.take(rows)).items()
+        }
+        self.bounded = np.array(list(varied), np.int64).reshape(-1, 2)
+        self.row_rules = np.empty((len(rows), len(varied)))
+        for block in row_blocks(len(rows) if varied else 0, 4096):  # which stays in the cache
+            self.row_rules[block] = np.array([values[block] for values in varied.values()]).T
+
+    def _narrowed(self, column: int, bounds: RowRules) -> dict[int, Array]:
+        """The fields of a column's rule that `bounds` changes, each of shape (rows,)."""
+        stated = {UP: bounds.up, DOWN: bounds.down, FEE: bounds.fee, START: bounds.fill}
+        own = {field: values for field, values in stated.items() if values is not None}
+        rule = ChainMap[int, Any](own, dict(enumerate(self.rules[column])))
+        is_category, stays = rule[CATEGORICAL], np.zeros(self.cells.shape[1], bool)
+        if bounds.price_factor is not None:
+            stays = np.isinf(bounds.price_factor)
+            rule[FACTOR] = np.where(stays, 1.0, bounds.price_factor)
+            rule[FEE] = rule[FEE] * rule[FACTOR]
+            for field in () if is_category else (UP, DOWN, BLANK):
+                if self.rules[column, field] < np.inf:
+                    rule[field] = np.where(stays, np.inf, rule[field] * rule[FACTOR])
         if bounds.fee_paid is not None:
-            rules[bounds.fee_paid, FEE] = 0
-        if self.rules[column, CATEGORICAL]:
+            rule[FEE] = np.where(bounds.fee_paid, 0, rule[FEE])
+        if is_category:
             if bounds.low is not None:
                 stays |= bounds.low == bounds.high
-            rules[stays, START] = self.cells[column, stays]
-            return
-        for field in (UP, DOWN, BLANK):
-            if self.rules[column, field] < np.inf:
-                rules[:, field] = np.where(stays, np.inf, rules[:, field] * rules[:, FACTOR])
+            rule[START] = np.where(stays, self.cells[column], self.rules[column, START])
+            return own
         if bounds.low is not None:
-            rules[:, LOW] = np.fmax(rules[:, LOW], bounds.low)
+            rule[LOW] = np.fmax(rule[LOW], bounds.low)
         if bounds.high is not None:
-            rules[:, HIGH] = np.fmin(rules[:, HIGH], bounds.high)
-        if bounds.fill is not None:
-            rules[:, START] = bounds.fill
+            rule[HIGH] = np.fmin(rule[HIGH], bounds.high)
         if bounds.may_blank is not None:
-            rules[~bounds.may_blank, BLANK] = np.inf
-        rules[stays, START] = np.nan
+            rule[BLANK] = np.where(bounds.may_blank, rule[BLANK], np.inf)
+        if stays.any():
+            rule[START] = np.where(stays, np.nan, rule[START])
+        return own
 
     def _cells(self, rows: Array) -> Array:
         table = self.table

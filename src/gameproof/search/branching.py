@@ -12,6 +12,7 @@ import numpy as np
 
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
+from gameproof.search.actions import Bounds
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.box_search import BoxSearch, Splits, box_attacks, merged
 from gameproof.search.boxes import Boxes, BoxSpace
@@ -32,6 +33,7 @@ def branching_attacks(
     model: Model,
     table: Table,
     prices: Mapping[Hashable, ColumnPrice],
+    bounds: Bounds,
     followers: Followers,
     limits: Array,
     most_nodes: int | None,
@@ -39,14 +41,15 @@ def branching_attacks(
 ) -> Attacks:
     """As `exact_attacks`. The moves are people's own, and leave the followers to be recomputed."""
     # With the followers frozen, the exact search finds most attacks at once.
-    frozen = exact_attacks(model, table, ColumnMoves.of(prices), limits, most_nodes, with_moves)
+    effort = most_nodes, with_moves
+    frozen = exact_attacks(model, table, ColumnMoves.of(prices), limits, *effort, bounds)
     attacks = Attacks.none_yet(frozen.accepted)
     attacks.free_entry = frozen.free_entry
     if not all(each.is_declared for each in followers.members):  # they may be frozen after all
         attacks.exact = frozen.exact & (frozen.accepted | np.isinf(frozen.price))
 
     def search_of(rows: Array) -> BoxSearch:
-        relaxation = Relaxation(model, table, rows, prices, followers, (most_nodes, with_moves))
+        relaxation = Relaxation(model, table, rows, prices, bounds, followers, effort)
         search = _FollowerSearch(relaxation, limits[rows], with_moves)
         places = np.full(len(table), -1)
         places[rows] = np.arange(len(rows))
@@ -67,7 +70,7 @@ class _FollowerSearch(BoxSearch):
         if relaxation.has_slack:
             self.price_gap = _CURVED_GAP
         self.actions, self.read = relaxation.actions, relaxation.read
-        self.cells = cells_of(self.table, self.followers.columns)
+        self.cells = self.followers.cells(self.table)
         self.choices = {name: self._choices(name) for name in relaxation.categorical}
         self.choices = {n: each for n, each in self.choices.items() if len(each) <= _MOST_CHOICES}
 

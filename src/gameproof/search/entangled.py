@@ -151,7 +151,7 @@ class EntangledSearch(ForestSearch):
         """The `most` cheapest that each row can afford. The first is to stay as it is."""
         claims, budgets = self.claims, limits * (1 - TIE)
         rules = np.tile(claims.rules, (len(places), 1, 1))
-        rules[:, claims.bounded] = claims.row_rules[places]
+        rules[:, *claims.bounded.T] = claims.row_rules[places]
         rows, ranks = np.arange(len(places)), np.zeros(len(places), int)
         prices, codes = np.zeros(len(places)), claims.cells[:, places].astype(int)
         for column in range(len(claims.columns)):

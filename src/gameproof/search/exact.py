@@ -72,14 +72,19 @@ def exact_attacks(
 
 
 def exact_reach(
-    model: Model, table: Table, cost: Moves, gains: Array, most_nodes: int | None
+    model: Model,
+    table: Table,
+    cost: Moves,
+    gains: Array,
+    most_nodes: int | None,
+    bounds: Bounds = MappingProxyType({}),
 ) -> Reach:
     """Each row's best score within its positive gain. Raises `NotExact` if no search fits."""
     if isinstance(cost, Claims):
         return claim_reach(model, table, cost, gains)
     if isinstance(cost, Geometry | Halfspaces):
         return shift_reach(model, table, cost, gains)
-    return exact_climb(model, table, cost.prices, gains, most_nodes).reach
+    return exact_climb(model, table, cost.prices, gains, most_nodes, bounds).reach
 
 
 def exact_climb(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gameproof.data.table import Array, Table
 from gameproof.search.attacks import Move
-from gameproof.threat.followers.following import Followers, cells_of, differs
+from gameproof.threat.followers.following import Followers, differs
 from gameproof.threat.formulas.formula import codes
 
 
@@ -16,7 +16,7 @@ def followed(followers: Followers, table: Table, moves: list[Move]) -> list[Move
     causes = [move for move in moves if move.column in followers.columns and len(move.rows)]
     if not causes:
         return moves
-    cells = cells_of(table, followers.columns)
+    cells = followers.cells(table)
     moved: dict[Hashable, Array] = {}
     paid = {name: np.zeros(len(table)) for name in followers.columns}
     for move in causes:

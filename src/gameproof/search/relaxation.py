@@ -10,7 +10,7 @@ from gameproof.data.readers.categories import holds_text
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.models.steps import Shape
-from gameproof.search.actions import RowRules, model_actions
+from gameproof.search.actions import Bounds, RowRules, model_actions
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.boxes import Boxes
 from gameproof.search.exact import exact_attacks
@@ -38,6 +38,7 @@ class Relaxation:
         table: Table,
         rows: Array,
         prices: Mapping[Hashable, ColumnPrice],
+        bounds: Bounds,
         followers: Followers,
         effort: tuple[int | None, bool],
     ) -> None:
@@ -71,8 +72,9 @@ class Relaxation:
                 categories[name] = list(dict.fromkeys([*categories[name], *texts]))
         self.context = Context(categories, None, None)
         self.actions = model_actions(
-            model, walk, table.with_context(self.context), varied, rows, {}
+            model, walk, table.with_context(self.context), varied, rows, bounds
         )
+        self.bounds = {n: own.take(rows) for n, own in bounds.items() if n not in self.read}
         self.has_slack = not walk.for_trees and max(walk.shapes.values(), default=0) > Shape.AFFINE
         self.bent = [name for name in self.read if name in walk.shapes]
         self.categorical = [name for name in self.read if is_category[name]]
@@ -94,7 +96,8 @@ class Relaxation:
         rows, everybody = self.table.take(boxes.places), np.arange(len(boxes.places))
         edits: list[Edit] = [move for move in moves if move.column not in self.read]
         limits = limits[boxes.places] - total_prices(moves, len(everybody))
-        bounds, prices, is_refused = {}, dict(self.prices), np.zeros(len(everybody), bool)
+        bounds = {name: own.take(boxes.places) for name, own in self.bounds.items()}
+        prices, is_refused = dict(self.prices), np.zeros(len(everybody), bool)
         touched = {move.column: move.rows for move in moves}
         for name in dict.fromkeys([*self.actions.columns, *self.read]):
             x = intervals[name]
@@ -124,11 +127,11 @@ class Relaxation:
                 )
             if holds_categories(rows, name, prices[name]):
                 low, high = np.zeros(len(everybody)), 1.0 * ~x.is_known
-            bounds[name] = RowRules(
-                np.where(x.has_numbers, low, 0),
-                np.where(x.has_numbers, high, 1.0 * ~x.is_known),
-                fill,
-                x.empty,
+            bounds[name] = bounds.get(name, RowRules())._replace(
+                low=np.where(x.has_numbers, low, 0),
+                high=np.where(x.has_numbers, high, 1.0 * ~x.is_known),
+                fill=fill,
+                may_blank=x.empty,
                 fee_paid=np.isin(everybody, touched.get(name, [])),
             )
         relaxed = rows.edited(edits).with_context(self.context)

@@ -10,7 +10,7 @@ import numpy as np
 from gameproof._util.errors import InputError, NotExact, nearest
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
-from gameproof.search.actions import ActionSet, RowRules
+from gameproof.search.actions import ActionSet, RowRules, stated_bounds
 from gameproof.search.attacks import Attacks, Reach
 from gameproof.search.branching import branching_attacks
 from gameproof.search.exact import exact_attacks, exact_reach
@@ -50,7 +50,7 @@ class Search:
         learned = getattr(model.classifier, "survey_", NO_SURVEY)
         self.followers, _ = followers_in(table, threat, self.cost, learned, trust_doubts)
         self.read_followers = self.followers.behind(model.features)
-        self.bounds: dict[Hashable, RowRules] = {}
+        self.bounds = stated_bounds(self.cost.prices, table)
 
     def among(self, rows: Array) -> "Search":
         """The same search for these rows, which may repeat. They keep what all rows can claim."""
@@ -61,14 +61,18 @@ class Search:
             if not price.rewords and holds_categories(table, name, price)
         }
         search.table = table.take(rows).with_context(Context(categories, None, None))
+        search.bounds = {name: own.take(rows) for name, own in self.bounds.items()}
         return search
 
     def repriced(self, factors: Mapping[Hashable, Array]) -> "Search":
         """With some columns' prices multiplied row by row. An infinite factor freezes the cell."""
         if self.read_followers.names:
-            raise NotExact("its followers cannot be searched under prices that differ by row")
+            raise NotExact("which columns follow may differ once a priced one is frozen")
         search = copy(self)
-        search.bounds = {name: RowRules(price_factor=each) for name, each in factors.items()}
+        search.bounds = self.bounds | {
+            name: self.bounds.get(name, RowRules())._replace(price_factor=each)
+            for name, each in factors.items()
+        }
         return search
 
     def cut_at(self, boundary: float) -> "Search":
@@ -98,7 +102,7 @@ class Search:
         # The searches of followers and of rules only tell whether a threshold is reached.
         if self.read_followers.names or self.model.rules:
             return Reach(np.full(len(gains), -np.inf), np.full(len(gains), np.inf))
-        return exact_reach(self.model, self.table, self.cost, gains, most_nodes)
+        return exact_reach(self.model, self.table, self.cost, gains, most_nodes, self.bounds)
 
     def probed_scores(self, gains: Array) -> Array:
         """The best score within its gain that probing finds for each row."""
@@ -114,7 +118,8 @@ class Search:
             return exact_attacks(model, table, self.cost, *effort, self.bounds)
         if not self.cost.prices:
             raise NotExact(f"{names[0]!r} follows columns that move, which takes per-column prices")
-        return branching_attacks(model, table, self.cost.prices, self.read_followers, *effort)
+        prices, followers = self.cost.prices, self.read_followers
+        return branching_attacks(model, table, prices, self.bounds, followers, *effort)
 
     def _word_prices(self) -> dict[Hashable, ColumnPrice]:
         read = self.model.features

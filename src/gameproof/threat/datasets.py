@@ -12,6 +12,7 @@ from gameproof.data.roles import identifiers_and_dates
 from gameproof.data.table import Context
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.base import priced_column
+from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.followers.sample import sampled
 from gameproof.threat.stakes import row_stakes
 from gameproof.threat.threat import Threat
@@ -24,7 +25,16 @@ def dataset_of(
     target = Target(threat.favorable, threat.stakes, threat.weight)
     if not isinstance(threat.stakes, str) and differ_by_row(threat.stakes):
         target = target._replace(row_stakes=partial(row_stakes, dict(threat.stakes)))
-    return as_dataset(X, y, target, sample_weight)
+    data = as_dataset(X, y, target, sample_weight)
+    if threat.cost.formulas(data.preview.table.names):
+        data.map_reduce(_check_formulas, threat)  # in a fold or a sample, rows have other numbers
+    return data
+
+
+def _check_formulas(data: Dataset, threat: Threat) -> int:
+    for name, price in threat.bind(data.table, data.table.names).prices.items():
+        row_values(name, price, data.table)
+    return 0
 
 
 def with_context(

@@ -10,10 +10,9 @@ from gameproof._util.errors import ROW, InputError
 from gameproof._util.schema import Positive, Schema
 from gameproof.data.labels import MISTAKES, Stakes, non_negative
 from gameproof.data.table import Array, Table
-from gameproof.threat.formulas.formula import Formula, codes
-from gameproof.threat.formulas.intervals import Interval
+from gameproof.threat.formulas.amounts import LARGEST_AMOUNT, amount_formula, amounts
+from gameproof.threat.formulas.formula import Formula
 
-_MOST_MONEY = 1e15  # below the codes that stand for text in a formula
 _Stake: TypeAlias = Positive | Annotated[StrictStr, Field(max_length=1000)]
 _WANTED = 'a positive number, or a formula such as "0.6 * Amount" of at most 1,000 letters'
 
@@ -27,17 +26,11 @@ class StatedStakes(Schema):
 
 def stake_formulas(stakes: Stakes, names: Collection[Hashable]) -> dict[str, Formula]:
     """By mistake, the stakes that are formulas, read against a table's column `names`."""
-    formulas = {}
-    for mistake, stake in () if isinstance(stakes, str) else stakes.items():
-        if not isinstance(stake, str):
-            continue
-        try:
-            formulas[mistake] = Formula.parse(stake, names)
-        except InputError as error:
-            raise InputError(f"In the stakes' {mistake}: {error}") from None
-        if formulas[mistake].is_lookup:
-            raise InputError(f"The stakes' {mistake} cannot be a lookup. Write out its formula.")
-    return formulas
+    return {
+        mistake: amount_formula(stake, names, f"the stakes' {mistake}")
+        for mistake, stake in (() if isinstance(stakes, str) else stakes.items())
+        if isinstance(stake, str)
+    }
 
 
 def row_stakes(stakes: Mapping[str, float | str], table: Table, deserving: Array) -> Array:
@@ -47,24 +40,13 @@ def row_stakes(stakes: Mapping[str, float | str], table: Table, deserving: Array
     """
     formulas, money = stake_formulas(stakes, table.names), np.zeros(len(table))
     for mistake, members in zip(MISTAKES, (~deserving, deserving), strict=True):
-        formula = formulas.get(mistake)
-        stake = stakes[mistake] if formula is None else _amounts(formula, table, mistake)
-        amounts, what = np.where(members, stake, 0), f"The stake {mistake} = {stakes[mistake]!r}"
-        if non_negative(amounts, what, None).max() > _MOST_MONEY:
+        formula, where = formulas.get(mistake), f"the stakes' {mistake}"
+        stake = stakes[mistake] if formula is None else amounts(formula, table, where)
+        own, what = np.where(members, stake, 0), f"The stake {mistake} = {stakes[mistake]!r}"
+        if non_negative(own, what, None).max() > LARGEST_AMOUNT:
             raise InputError(
-                f"{what} gives text, or more than {_MOST_MONEY:g}, in row {ROW}.",
-                row=int(amounts.argmax()),
+                f"{what} gives text, or more than {LARGEST_AMOUNT:g}, in row {ROW}.",
+                row=int(own.argmax()),
             )
-        money += amounts
+        money += own
     return money
-
-
-def _amounts(formula: Formula, table: Table, mistake: str) -> Array:
-    """Its value on each row, or one for all if it reads no column. NaN where it is empty."""
-    cells = {}
-    for name in formula.inputs:
-        table.require(name, f"the stakes' {mistake} reads")
-        is_amount = name in formula.numeric or not formula.literals
-        cells[name] = Interval.of(table.numbers(name) if is_amount else codes(table.column(name)))
-    result = formula.interval(cells)
-    return np.where(result.empty, np.nan, result.low)

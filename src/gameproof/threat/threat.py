@@ -204,6 +204,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         derived = [c for name, f in self.formulas(names).items() for c in (name, *f.inputs)]
         named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
         named += self.stake_columns(names)
+        named += [name for each in self.cost.formulas(names) for name in each.inputs]
         return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen]))
 
     def goes_by_name(self) -> bool:

@@ -128,6 +128,8 @@ def _worst_first(
 
 def _halved(trial: Trial, name: Hashable) -> dict[str, Any]:
     def half(price: Any) -> Any:
+        if isinstance(price, str):
+            return f"({price}) / 2"
         return {k: p / 2 for k, p in price.items()} if isinstance(price, Mapping) else price / 2
 
     stated = trial.prices[name].items()

@@ -1,7 +1,7 @@
 """What all costs share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from gameproof._util.errors import InputError
 from gameproof.data.table import Table
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.formulas.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Cost(BaseEstimator, ABC):  # type: ignore[misc]
 
     def named_columns(self) -> list[Hashable]:
         """The columns that the parameters name."""
+        return []
+
+    def formulas(self, names: Collection[Hashable]) -> list[Formula]:
+        """The prices and bounds that are formulas, read against a table's column `names`."""
         return []
 
     def reworded_columns(self) -> list[Hashable]:

@@ -1,39 +1,53 @@
 """How one column can change: the keys of its table in the threat file."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import Field, StrictBool, StrictFloat, model_validator
+from pydantic import Field, PrivateAttr, StrictBool, StrictFloat, model_validator
 
 from gameproof._util.errors import InputError, suggestion
 from gameproof._util.schema import Schema
 from gameproof.data.table import Array, Table
 from gameproof.data.values import as_number, value_finder
-from gameproof.threat.costs.rules import reach
+from gameproof.threat.costs.rules import DOWN, FEE, HIGH, LOW, UP, reach
 from gameproof.threat.formulas.intervals import Interval
 
 Amount = Annotated[StrictFloat, Field(ge=0)]
 _PRICE = "a price of zero or more"
+_RATE, _BOUND = f"{_PRICE}, or a formula", "a number, or a formula"
+# The keys that take a formula, each with the value that no row's own can undercut.
+_LOOSEST = {"up": 0.0, "down": 0.0, "min": -math.inf, "max": math.inf, "fee": 0.0}
+_FIELDS = {"up": UP, "down": DOWN, "min": LOW, "max": HIGH, "fee": FEE}
+_LONGEST_FORMULA = 1000
 
 
 class ColumnPrice(Schema):
-    """How one column can change. A move without a price is impossible."""
+    """How one column can change. A move without a price is impossible.
 
-    up: Amount | None = Field(None, description=_PRICE)
-    down: Amount | None = Field(None, description=_PRICE)
-    min: StrictFloat = Field(-math.inf, allow_inf_nan=True, lt=math.inf, description="a number")
-    max: StrictFloat = Field(math.inf, allow_inf_nan=True, gt=-math.inf, description="a number")
+    A key that is stated as a formula holds its loosest value here. `by_row.py` gives each row's.
+    """
+
+    up: Amount | None = Field(None, description=_RATE)
+    down: Amount | None = Field(None, description=_RATE)
+    min: StrictFloat = Field(-math.inf, allow_inf_nan=True, lt=math.inf, description=_BOUND)
+    max: StrictFloat = Field(math.inf, allow_inf_nan=True, gt=-math.inf, description=_BOUND)
     integer: StrictBool = Field(False, description="true or false")
     missing: StrictFloat | Literal["stays"] | None = Field(None, description='a number or "stays"')
     blank: Amount | None = Field(None, description=_PRICE)
-    fee: Amount = Field(0.0, description=_PRICE)
+    fee: Amount = Field(0.0, description=_RATE)
     add_word: Amount | None = Field(None, description=_PRICE)
     drop_word: Amount | None = Field(None, description=_PRICE)
     switch: Amount | dict[Any, Amount] | None = Field(
         None, description=f"{_PRICE}, or a table of such prices by category"
     )
+    _formulas: dict[str, str] = PrivateAttr({})
+
+    @property
+    def formulas(self) -> Mapping[str, str]:
+        """The text of each key that is stated as a formula."""
+        return self._formulas
 
     @property
     def slides(self) -> bool:
@@ -69,6 +83,21 @@ class ColumnPrice(Schema):
             raise ValueError("'missing' must be a whole number in an integer column")
         return self
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_formulas(cls, stated: object, validate: Callable[[object], Self]) -> Self:
+        if not isinstance(stated, Mapping):
+            return validate(stated)
+        formulas = {key: stated[key] for key in _LOOSEST if isinstance(stated.get(key), str)}
+        price = validate({**stated, **{key: _LOOSEST[key] for key in formulas}})
+        for key, text in formulas.items():
+            if len(text) > _LONGEST_FORMULA:
+                raise ValueError(f"the formula of {key!r} has over {_LONGEST_FORMULA:,} letters")
+            if price.rewords:
+                raise ValueError(f"with prices of words, {key!r} must be a number")
+        price._formulas = formulas
+        return price
+
     def rule(self, categories: int | None = None) -> Array:
         """The fields of `rules.py`, for numbers or for a column with that many categories."""
         up, down, blank = (math.inf if p is None else p for p in (self.up, self.down, self.blank))
@@ -78,11 +107,17 @@ class ColumnPrice(Schema):
         limits = [self.min, self.max, self.integer, start]
         return np.array([up, down, *limits, blank, is_categorical, 1, self.fee], float)
 
-    def reach(self, cells: Array, gains: Array) -> Interval:
-        """All that each numeric cell can become if its row's whole gain is spent on it."""
+    def reach(self, cells: Array, gains: Array, own: Mapping[str, Array]) -> Interval:
+        """All that each numeric cell can become if its row's whole gain is spent on it.
+
+        `own` holds the values of the `formulas` on the same rows.
+        """
         if self.switch is not None or self.rewords:
             return Interval.anything(len(cells))
-        return reach(self.rule(), cells, gains)
+        rule = np.tile(self.rule()[:, None], len(cells)) if own else self.rule()
+        for key, values in own.items():
+            rule[_FIELDS[key]] = values
+        return reach(rule, cells, gains)
 
     def word_prices(self, edits: Array) -> Array:
         """Of each edit of a text, given as the numbers of words dropped and added: (edits, 2)."""

@@ -1,7 +1,7 @@
 """A price for each column."""
 
 import pickle
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -12,7 +12,9 @@ from gameproof._util.errors import InputError
 from gameproof._util.schema import validated
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Cost, Moves, priced_column
+from gameproof.threat.costs.by_row import price_formulas
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.formulas.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class FeatureCost(Cost):
 
     def named_columns(self) -> list[Hashable]:
         return list(self.prices)
+
+    def formulas(self, names: Collection[Hashable]) -> list[Formula]:
+        by_column = (price_formulas(*each, names) for each in self._parsed().items())
+        return [formula for own in by_column for formula in own.values()]
 
     def reworded_columns(self) -> list[Hashable]:
         return [key for key, price in self._parsed().items() if price.rewords]

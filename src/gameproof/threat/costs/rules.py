@@ -26,10 +26,9 @@ UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL, FACTOR, FEE = FIELDS = 
 
 @inner
 def apply_row_rules(rules: Array, bounded: Array, row_rules: Array, row: int) -> None:
-    """Overwrite the rules of the `bounded` columns with those in `row_rules[row]`."""
+    """Write `row_rules[row]` into `rules`, at the pairs of column and field in `bounded`."""
     for place in range(len(bounded)):
-        for field in range(rules.shape[1]):
-            rules[bounded[place], field] = row_rules[row, place, field]
+        rules[bounded[place, 0], bounded[place, 1]] = row_rules[row, place]
 
 
 @inner
@@ -121,13 +120,12 @@ def priced_changes(
 ) -> tuple[Array, Array, Array]:
     """The places among `rows` where a column changes, its cells as they are stored, and prices."""
     places, values, prices = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows))
-    count, varies = 0, column in bounded
-    if varies:
-        rules = rules.copy()
+    count, rules, own = 0, rules.copy(), np.nonzero(bounded[:, 0] == column)[0]
     for place in range(len(rows)):
         old, new = cells[column, rows[place]], after[place]
-        if old != new and varies:
-            apply_row_rules(rules, bounded, row_rules, rows[place])
+        if old != new:
+            for entry in own:
+                rules[column, bounded[entry, 1]] = row_rules[rows[place], entry]
         if old != new and not rules[column, CATEGORICAL]:
             new = _stored(rules[column], old, new, is_float32[column])
         if old != new and not (math.isnan(old) and math.isnan(new)):

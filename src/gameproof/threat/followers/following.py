@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gameproof.data.table import Array, Table
+from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.followers.rule import Columns, Rule
 from gameproof.threat.formulas.formula import code, codes, spelt
@@ -36,6 +37,13 @@ class Follower(NamedTuple):
     @property
     def is_declared(self) -> bool:
         return self.relation == DECLARED
+
+
+class _Bound(NamedTuple):
+    """Names, among the cells of the rows, the values of a formula for a follower's bound."""
+
+    column: Hashable
+    key: str
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,14 @@ class Followers:
         inputs = (name for each in self.members for name in each.rule.formula.inputs)
         return list(dict.fromkeys([*self.names, *inputs]))
 
+    def cells(self, table: Table) -> dict[Hashable, Array]:
+        """The `columns` of unmoved rows, and the bounds that those rows give priced followers."""
+        cells = cells_of(table, self.columns)
+        for name in self.prices.keys() & self.names:
+            stated = row_values(name, self.prices[name], table)
+            cells |= {_Bound(name, key): stated[key] for key in stated.keys() & {"min", "max"}}
+        return cells
+
     def behind(self, names: Collection[Hashable]) -> "Followers":
         """Those among `names`, and those that they are computed from."""
         wanted, count = set(names), 0
@@ -81,7 +97,7 @@ class Followers:
     ) -> dict[Hashable, Interval]:
         """All that each follower can be.
 
-        `cells` holds the `columns` before any move, and `own` where people's own moves can take
+        `cells` are those before any move, and `own` says where people's own moves can take
         the priced ones. Where `picks` has a category for a follower, the question is only whether
         it can be that one.
         """
@@ -111,7 +127,7 @@ class Followers:
                 stays = can_stay | ~rule.fits(cells) | may_stay(rule, relation)
                 if name in own:
                     stays |= followed.empty
-                    followed = self._moved_on(name, followed, cells[name], unfollowed)
+                    followed = self._moved_on(name, followed, cells, unfollowed)
                 ways.append(followed.only(~must_stay).hull(unfollowed.only(stays)))
             return reduce(Interval.hull, ways) if ways else unfollowed
 
@@ -135,7 +151,7 @@ class Followers:
                 changed = np.any([differs(x, cells[key]) for key, x in inputs.items()], axis=0)
                 followed = rule.values(inputs, cells[name])
                 if name in moved:
-                    further_on = self._shifted(name, followed, own - cells[name])
+                    further_on = self._shifted(name, followed, own - cells[name], cells)
                     is_set = differs(own, cells[name]) & np.isnan(further_on)
                     followed = np.where(
                         is_set, own, np.where(np.isnan(further_on), followed, further_on)
@@ -165,26 +181,33 @@ class Followers:
     def _by_name(self) -> dict[Hashable, list[Follower]]:
         return {name: [f for f in self.members if f.name == name] for name in self.names}
 
-    def _shifted(self, name: Hashable, followed: Array, shifts: Array) -> Array:
-        """A follower's own move, within its bounds. NaN where the move is no shift."""
+    def _bounds(self, name: Hashable, cells: Columns) -> tuple[Array | float, Array | float]:
         price = self.prices[name]
-        if not price.slides:
+        return cells.get(_Bound(name, "min"), price.min), cells.get(_Bound(name, "max"), price.max)
+
+    def _shifted(self, name: Hashable, followed: Array, shifts: Array, cells: Columns) -> Array:
+        """A follower's own move, within its bounds. NaN where the move is no shift."""
+        if not self.prices[name].slides:
             return np.full(len(followed), np.nan)
-        low, high = np.fmin(followed, price.min), np.fmax(followed, price.max)
+        least, most = self._bounds(name, cells)
+        low, high = np.fmin(followed, least), np.fmax(followed, most)
         return np.asarray(np.clip(followed + shifts, low, high))
 
     def _moved_on(
-        self, name: Hashable, followed: Interval, cells: Array, own: Interval
+        self, name: Hashable, followed: Interval, cells: Columns, own: Interval
     ) -> Interval:
         price = self.prices[name]
         if not price.slides:
-            return followed.hull(own.only(~(own.is_known & own.contains(cells))))
+            return followed.hull(own.only(~(own.is_known & own.contains(cells[name]))))
         # Where a bound stopped the move, it may go further once following has made room.
-        start = np.where(np.isnan(cells), price.fill, cells)
-        down = np.where((own.low <= price.min) & (price.down is not None), -np.inf, own.low - start)
-        up = np.where((own.high >= price.max) & (price.up is not None), np.inf, own.high - start)
+        start = np.where(np.isnan(cells[name]), price.fill, cells[name])
+        least, most = self._bounds(name, cells)
+        down = np.where((own.low <= least) & (price.down is not None), -np.inf, own.low - start)
+        up = np.where((own.high >= most) & (price.up is not None), np.inf, own.high - start)
         ends = zip(followed[:2], np.nan_to_num([down, up]), strict=True)
-        low, high = (self._shifted(name, np.clip(end, -1e150, 1e150), by) for end, by in ends)
+        low, high = (
+            self._shifted(name, np.clip(end, -1e150, 1e150), by, cells) for end, by in ends
+        )
         return Interval(low, high, followed.empty | own.empty)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from gameproof._util.errors import InputError
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
+from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.followers.following import DECLARED, Follower, Followers, cells_of
 from gameproof.threat.followers.relations import Relation, parsed
 from gameproof.threat.followers.rule import ENOUGH_ROWS, Rule, evaluated
@@ -162,12 +163,12 @@ class _Propagation:
             return _Pull(True, True)
         cells, gains = cells_of(self.rows, keys), self.threat.gains(self.rows)
         own = {key: Interval.of(cells[key]) for key in keys}
-        own |= {
-            key: self.prices[key].reach(cells[key], gains) for key in keys if key in self.prices
-        }
+        stated = {k: row_values(k, self.prices[k], self.rows) for k in keys if k in self.prices}
+        own |= {k: self.prices[k].reach(cells[k], gains, each) for k, each in stated.items()}
+        low, high = stated[name].get("min", price.min), stated[name].get("max", price.max)
         rule = self._rule(name, formula)
         # How far it gets downward and upward. Rounding and its own bounds are no gain.
-        ends = np.clip(rule.interval(own)[:2], price.min, price.max)
+        ends = np.clip(rule.interval(own)[:2], low, high)
         noise = rule.rounding.unit + rule.rounding.margin + 1e-4 * np.abs(cells[name])
         followed = (ends - cells[name]) * [[-1], [1]] - noise
         alone = np.abs(np.array(own[name][:2]) - cells[name])
