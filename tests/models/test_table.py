@@ -143,3 +143,10 @@ def test_line(kind, models, result):
         audit = gp.audit(model, rows[:28], y[:28], threat, search_limit=limit)
         assert audit.exact_search == (result != "probed"), model
         assert audit.unproven <= {"proven": 0, "bounded": 1, "probed": 28}[result], model
+
+
+@pytest.mark.parametrize("kind", ["forests", "trees behind steps", "networks", "rules"])
+def test_norms(kind):
+    threat = gp.Threat(gp.NormCost(np.inf), favorable=NUMBERS.favorable, gain=0.1)
+    audit = gp.audit(EXAMPLES[kind]()[0], X[:28], y[:28], threat, search_limit=50)
+    assert audit.exact_search == (kind in ("forests", "trees behind steps"))

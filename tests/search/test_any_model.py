@@ -85,9 +85,9 @@ def test_audit_shows_attacks_found_and_proves_nobody_safe(model):
     ],
     ids=["l1", "l2", "max", "quadratic", "mixed"],
 )
-def test_trees_under_other_costs(cost, price):
+def test_hidden_trees_under_other_costs(cost, price):
     X, y = people(1)
-    model, X, y = make("forest").fit(X, y), X[:16], y[:16]
+    model, X, y = Probabilities(make("forest").fit(X, y)), X[:16], y[:16]
     threat = gp.Threat(cost, favorable=1, gain=1.2)
     response = gp.best_response(model, X, threat)
     before, paid = model.predict(X) == 1, price((response.X - X).to_numpy())

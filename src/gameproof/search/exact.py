@@ -7,7 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from gameproof.data.table import Array, Table
-from gameproof.models.form import Faces, Linear, Mean
+from gameproof.models.form import Faces, Linear, Mean, Trees
 from gameproof.models.model import Model
 from gameproof.models.network import Network
 from gameproof.models.rules import RuledModel
@@ -18,6 +18,7 @@ from gameproof.search.entangled import forest_search
 from gameproof.search.forests import forest_attacks, forest_climb
 from gameproof.search.means import mean_attacks, mean_climb
 from gameproof.search.networks import network_attacks, network_climb
+from gameproof.search.norms import NormSearch
 from gameproof.search.polyhedra import polyhedron_attacks
 from gameproof.search.priced import priced_attacks, priced_climb
 from gameproof.search.rules import ruled_attacks
@@ -25,7 +26,7 @@ from gameproof.search.shifts import shift_attacks, shift_reach
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.column import ColumnPrice, Prices
 from gameproof.threat.costs.feature import ColumnMoves
-from gameproof.threat.costs.geometry import Geometry, Halfspace, Halfspaces
+from gameproof.threat.costs.geometry import Ball, Geometry, Halfspace, Halfspaces
 from gameproof.threat.costs.separable import Claims
 
 
@@ -66,6 +67,9 @@ def exact_attacks(
             return mean_attacks(model, table, prices, bounds, limits, *effort, exact_climb)
         search = forest_search(model, table, prices, bounds, limits)
         return forest_attacks(search, limits, most_nodes, with_moves)
+    if isinstance(score, Trees) and isinstance(cost, Ball):
+        search = NormSearch(model, table, cost, limits)
+        return forest_attacks(search, limits, most_nodes, with_moves)
     if isinstance(score, Faces) and isinstance(cost, Halfspace | Halfspaces) and not steps:
         return polyhedron_attacks(model, score, table, cost, limits)
     return shift_attacks(model, table, cost, limits, with_moves)
@@ -82,6 +86,9 @@ def exact_reach(
     """Each row's best score within its positive gain. Raises `NotExact` if no search fits."""
     if isinstance(cost, Claims):
         return claim_reach(model, table, cost, gains)
+    if isinstance(cost, Ball) and isinstance(model.form.score, Trees):
+        search = NormSearch(model, table, cost, gains, np.arange(len(table)))
+        return forest_climb(search, gains, most_nodes).reach
     if isinstance(cost, Geometry | Halfspaces):
         return shift_reach(model, table, cost, gains)
     return exact_climb(model, table, cost.prices, gains, most_nodes, bounds).reach

@@ -89,7 +89,7 @@ def grid_of(
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
     cells = [np.array(starts), *bounds, np.concatenate(cell_of), in_sets]
     sides = [tests.owner, tests.cut, tests.low_side, tests.empty_side, np.concatenate(tests.sides)]
-    return Grid._make([actions.rules, actions.offsets, actions.claim_prices, *cells, *sides])
+    return Grid._make([actions.rules, actions.offsets, actions.claim_prices, *cells, *sides, 1.0])
 
 
 class _Tests:

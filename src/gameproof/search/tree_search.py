@@ -39,6 +39,9 @@ class Grid(NamedTuple):
     cell. A node's `owner` is its column, or −1. Cells up to `cut` go to the side `low_side`, and
     the empty cell to `empty_side`. But categories are `in_sets`, as is a number that some node
     splits in several places: there the words of `sides` from `cut` on hold a bit for each cell.
+
+    Each number's price is raised to `power` before the columns are added up. If that is infinite,
+    the dearest column alone counts, and so what a row can afford is a box.
     """
 
     rules: Array
@@ -54,6 +57,7 @@ class Grid(NamedTuple):
     low_side: Array
     empty_side: Array
     sides: Array
+    power: float = 1.0
 
 
 class _Work(NamedTuple):
@@ -181,6 +185,8 @@ def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: floa
             if rule[INTEGER]:
                 value = np.ceil(value) if step > 0 else np.floor(value)
             price = number_price(rule, cell, value)
+            if 1 < grid.power < math.inf:
+                price **= grid.power
             if not price < budget:
                 break
             work.price[k], work.value[k] = price, value
@@ -347,6 +353,8 @@ def _survey(forest: Forest, grid: Grid, work: _Work, tree: int, left: float) -> 
             other = _cheapest(grid, work, node, 1 - side)
             if other >= 0:
                 extra, paid, earlier = work.price[other] - work.price[point], 0.0, trail
+                if grid.power == math.inf:
+                    extra, earlier = 0.0 if work.price[other] < left else math.inf, 0
                 while earlier:
                     if grid.owner[work.trail[earlier, 0] // 2] == column:
                         paid = work.trail_prices[earlier, 0]
@@ -480,11 +488,12 @@ def _search(
         steps += 1
         spent, move = 0.0, -1
         for column in range(len(work.state)):
-            spent += work.price[work.state[column, _POINT]]
+            price = work.price[work.state[column, _POINT]]
+            spent = max(spent, price) if grid.power == math.inf else spent + price
         if spent < budget:
-            score, rise = fixed, 0.0
+            score, rise, left = fixed, 0.0, budget if grid.power == math.inf else budget - spent
             for tree in range(trees):
-                here, best = _survey(forest, grid, work, tree, budget - spent)
+                here, best = _survey(forest, grid, work, tree, left)
                 score, rise = score + here, rise + best
             shared, move = _share_budget(work)
             if score >= goal:
