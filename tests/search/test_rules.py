@@ -166,6 +166,18 @@ def test_rules_before_a_policy(checks):
     assert (ruled.gets_in != plain.gets_in).any()
 
 
+@pytest.mark.parametrize("forge", [None, 0.5])
+def test_a_rejecting_rule_closes_the_ways_through_a_check(forge):
+    X, y = loans(600)
+    threat, check = threat_of(LOAN_PRICES), gp.Check("payslip", ["income"], forge=forge)
+    policy = gp.Policy(threat, "logistic", 0.2, [check], 0.5).fit(X, y)
+    plain = gp.audit(policy, X, y, threat).per_row
+    X["age"] = np.resize([17, 30], len(X))
+    ruled = gp.audit(gp.Rules(policy, reject=["age < 18"]), X, y, threat).per_row
+    assert ruled.proven.all()
+    assert_array_equal(ruled.gets_in, plain.gets_in & (X.age >= 18))
+
+
 def test_a_limit_on_rejections_moves_only_the_model():
     X, y = loans()
     model, threat = LogisticRegression().fit(X, y), threat_of(LOAN_PRICES)

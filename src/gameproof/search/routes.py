@@ -5,7 +5,7 @@ by that model on a forged one. So nobody gets in for whom all those searches fai
 lie or steer. An attack counts only once it has been played through the policy.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -17,7 +17,7 @@ from gameproof._util.errors import InputError, NotExact
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.models.routes import ACCEPTED, REJECTED, Routes, Scored, route_of
-from gameproof.models.rules import Rules, model_of
+from gameproof.models.rules import RuledModel, Rules, model_of
 from gameproof.search.attacks import Attacks, Checked, Move, Reach
 from gameproof.search.recomputing import followed
 from gameproof.search.search import Search
@@ -66,6 +66,13 @@ class RoutedSearch(Search):
         def ruled(stage: object) -> object:
             return Rules(stage, **model.rules) if model.rules else stage
 
+        def guarded(stage: object, lies: Collection[Hashable] = ()) -> Rules:
+            """Behind the rejecting rules that see the same cells as it does."""
+            rules = model.reject.formulas if isinstance(model, RuledModel) else ()
+            return Rules(
+                stage, reject=[each.text for each in rules if not {*each.inputs} & {*lies}]
+            )
+
         self._ways = [_Way(ACCEPTED, search(ruled(routes.first), threat))]
         self._verified: dict[int, list[Hashable]] = {}
         # By route: the policy under the prices that the check leaves, and its model under all.
@@ -76,9 +83,11 @@ class RoutedSearch(Search):
             self._verified[route] = check.columns(table, model.features)
             self._behind[route] = Search(model, table, left, limit, trust_doubts)
             self._claims[route] = search(stage, threat)
-            self._ways.append(_Way(route, search(stage, left)))
+            lies = [*self._verified[route], *self.followers.names]
+            self._ways.append(_Way(route, search(guarded(stage, lies), left)))
             if check.forge is not None:
-                self._ways.append(_Way(route, self._claims[route], check.forge))
+                forged = search(guarded(stage), threat) if model.rules else self._claims[route]
+                self._ways.append(_Way(route, forged, check.forge))
         self._veto = None if routes.veto is None else search(ruled(routes.veto), threat)
         self._refusal = None  # of the first model: the way into a check, for those whom it accepts
         if routes.costs.any():
