@@ -12,10 +12,10 @@ from gameproof._util.errors import InputError, naming_files, suggestion
 from gameproof._util.progress import progress
 from gameproof.cli.foreign_rows import Arrangement, foreign_rows
 from gameproof.cli.inputs import (
+    condition_columns,
     grouping,
     label_of,
     own_columns,
-    rule_columns,
     testing_rows,
     threat_as_spelt,
     training_rows,
@@ -77,7 +77,11 @@ class Fit:
         rules = read_threat_file(self.threat).rules
         if rules.accept or rules.reject:
             say(f"{self.threat}: [rules] apply to audit and --current, not to the trained models.")
-        ruled = {} if self.current is None else rule_columns(rules, self.data)
+        ruled = (
+            {}
+            if self.current is None
+            else condition_columns([*rules.accept, *rules.reject], self.data)
+        )
         tables = self._tables(policy.threat, isinstance(learner, LinearLearner), ruled)
         reprice_checks(tables.current, list(policy.checks))
         training, unseen = tables.training, tables.unseen

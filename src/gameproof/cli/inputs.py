@@ -26,7 +26,6 @@ from gameproof.threat.formulas.amounts import numeric_inputs
 from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.stakes import stake_formulas
 from gameproof.threat.threat import Threat
-from gameproof.threat.threat_file import StatedRules
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -212,17 +211,17 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
         for name in _names([derived, *formula.inputs]):
             kinds.setdefault(name, "anything")
         numbers += [*formula.numeric, *[derived] * (not (formula.literals or formula.is_lookup))]
+    kinds = condition_columns([*threat.constraints], path) | kinds
     kinds |= dict.fromkeys(_names(numbers), "numbers")
     kinds |= dict.fromkeys(_names(threat.text_columns()), "prose")
     return kinds | {name: [] for name in _names([threat.label])}
 
 
-def rule_columns(rules: StatedRules, path: Path) -> dict[str, Kind]:
-    """The columns that the rules read, of whatever kind."""
-    texts = [*rules.accept, *rules.reject]
+def condition_columns(texts: list[str], path: Path) -> dict[str, Kind]:
+    """The columns that rules or constraints read, of whatever kind."""
     columns, kinds = _named_in(texts, path), dict[str, Kind]()
     for text in texts:
-        with suppress(InputError):  # the audit says what is wrong with a rule
+        with suppress(InputError):  # the audit says what is wrong with it
             formula = Formula.parse(text, columns)
             kinds |= {name: [] for name in _names(formula.inputs)}
             kinds |= dict.fromkeys(_names(formula.numeric), "numbers")

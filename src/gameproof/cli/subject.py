@@ -15,9 +15,9 @@ from gameproof._util.progress import progress
 from gameproof.cli.foreign_rows import Arrangement, foreign_rows, is_numbered
 from gameproof.cli.inputs import (
     audited_columns,
+    condition_columns,
     label_of,
     own_columns,
-    rule_columns,
     spelt_as_in,
     threat_as_spelt,
 )
@@ -99,7 +99,12 @@ def audit_subject(
     rules = StatedRules() if given is None else given.rules
 
     def read(expected: Mapping[str, Kind]) -> TypedFrame:
-        return audited_columns(data, {**rule_columns(rules, data), **expected}, by, client)
+        return audited_columns(
+            data,
+            {**condition_columns([*rules.accept, *rules.reject], data), **expected},
+            by,
+            client,
+        )
 
     if kind is None and isinstance(model, StrategicClassifier):
         rows = read(own_columns(model, threat, data))

@@ -45,6 +45,7 @@ class Findings:
     doubtful: dict[Hashable, str]  # with those lines
     checks: dict[str, dict[str, object]]  # of a policy, as `Audit.checks`
     rules: dict[str, list[str]]  # before the model, under "accept" and "reject"
+    constraints: list[str]
     has_looked: bool  # for followers
     free_entry: str | None
     not_exact: str | None
@@ -87,6 +88,7 @@ class Findings:
             },
             checks=_checks(search),
             rules=model.rules,
+            constraints=[*threat.constraints],
             has_looked=search.followers.has_looked or not unchangeable,
             free_entry=attacks.free_entry,
             not_exact=attacks.not_exact,
@@ -181,6 +183,12 @@ def _caveats(found: Findings) -> list[str]:
     if found.rules:
         counts = " and ".join(f"{len(each):,} to {what}" for what, each in found.rules.items())
         notes.append(f"Rules decide before the model, and were audited with it: {counts}.")
+    if found.constraints:
+        notes.append(
+            f"The floor assumes that no row can be submitted that breaks "
+            f"{listing(found.constraints)}, unless it did so before. A comparison with an empty "
+            "cell counts as broken."
+        )
     if found.unread:
         notes.append(
             f"The threat prices {listing(found.unread)}, which the model does not read. If it "

@@ -109,6 +109,7 @@ class Assumptions:
     cost: str
     prices: dict[Hashable, Mapping[str, Any]]
     text_columns: list[Hashable]
+    constraints: list[str]
     threshold: float | None
     last_class: object
 
@@ -116,5 +117,10 @@ class Assumptions:
     def of(cls, trial: Trial) -> "Assumptions":
         threat = trial.threat
         settings = (threat.favorable, threat.gain, threat.weight, threat.stakes)
-        cost = ("" if trial.prices else str(threat.cost), trial.prices, threat.text_columns())
+        cost = (
+            "" if trial.prices else str(threat.cost),
+            trial.prices,
+            threat.text_columns(),
+            [*threat.constraints],
+        )
         return cls(*settings, *cost, trial.probability, trial.data.classes[1])

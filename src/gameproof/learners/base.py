@@ -27,6 +27,7 @@ from gameproof.learners.hashing import fingerprint
 from gameproof.learners.state import SharedState, from_plain, require_distinct, to_plain
 from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.models.form import Form, Score
+from gameproof.threat.constraints import constraints_in
 from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.datasets import dataset_of, left_out_columns
@@ -89,6 +90,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         }
         features = features.drop(list(left_out))
         require_fixed_stakes(table, self.threat, features)
+        constraints_in(table, self.threat)
         moves = self.threat.bind(table, features)
         followers, survey = followers_in(table, self.threat, moves)
         # No floor on a follower is tight, and a learner would lean on just that column.

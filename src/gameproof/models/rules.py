@@ -5,7 +5,7 @@ from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -106,29 +106,39 @@ class Rules:
                 "The rules do not know which of the model's labels accepts. Give it to Rules as "
                 f"favorable={self.classes_.tolist()[0]!r} or {self.classes_.tolist()[1]!r}."
             )
-        return RuledModel(self, table, threat)
+        return RuledModel.of(self, table, threat)
 
 
 class RuledModel(Model):
-    """`Rules` as a decision. Its `features` include those of the rules. `bare` is without them."""
+    """A model behind rules. Its `features` include theirs, and `bare` is without them.
 
-    def __init__(
-        self, rules: Rules, table: Table, threat: Threat, threshold: float | None = None
-    ) -> None:
-        self._bare = Model(rules.model, table, threat, threshold)
-        vars(self).update(vars(self._bare))  # the classes, the classifier and the threshold
-        stated = rules.stated()
-        self.rules = {kind: texts for kind, texts in stated.model_dump().items() if texts}
-        self.accept = Conditions.parse(stated.accept, table, "the rule")
-        self.reject = Conditions.parse(stated.reject, table, "the rule")
-        added = pd.Index([*self.accept.inputs, *self.reject.inputs]).unique()
+    The rules are added to any that `model` has.
+    """
+
+    accept = reject = Conditions()
+
+    def __init__(self, model: Model, accept: Conditions, reject: Conditions) -> None:
+        vars(self).update(vars(model))  # the classes, the classifier and the threshold
+        vars(self).pop("form", None)
+        self._bare = model.bare
+        self.accept = Conditions(self.accept.formulas + accept.formulas)
+        self.reject = Conditions(self.reject.formulas + reject.formulas)
+        kinds = {"accept": self.accept.formulas, "reject": self.reject.formulas}
+        self.rules = {kind: [*map(str, formulas)] for kind, formulas in kinds.items() if formulas}
+        added = pd.Index([*accept.inputs, *reject.inputs]).unique()
         self.features = self.features.append(added.difference(self.features, sort=False))
+
+    @classmethod
+    def of(cls, rules: Rules, table: Table, threat: Threat, threshold: float | None = None) -> Self:
+        model, stated = Model(rules.model, table, threat, threshold), rules.stated()
         wanted = threat.favorable if rules.favorable is None else rules.favorable
-        if bool(favorable_position(wanted, self.classes)) != self.favors_last:
+        if bool(favorable_position(wanted, model.classes)) != model.favors_last:
             raise InputError(
                 f"The rules accept with {wanted!r}, but the threat says that people want "
                 f"{threat.favorable!r}. Correct one of the two."
             )
+        texts = stated.accept, stated.reject
+        return cls(model, *(Conditions.parse(each, table, "the rule") for each in texts))
 
     @property
     def bare(self) -> Model:
@@ -207,7 +217,7 @@ def model_of(
             require_known(estimator)
             if not (estimator.accept or estimator.reject):
                 return Model(estimator.model, table, threat, threshold)
-            return RuledModel(estimator, table, threat, threshold)
+            return RuledModel.of(estimator, table, threat, threshold)
     return Model(estimator, table, threat, threshold)
 
 

@@ -62,6 +62,12 @@ class Attacks:
     def none_yet(cls, accepted: Array) -> Self:
         return cls(accepted, np.where(accepted, 0.0, np.inf), np.ones(len(accepted), bool))
 
+    def update(self, rows: Array, others: "Attacks") -> None:
+        """Put what was found for just these rows in the place of what they have."""
+        self.price[rows], self.exact[rows] = others.price, others.exact
+        self.moves = [move.subset(~np.isin(move.rows, rows)) for move in self.moves]
+        self.moves += [replace(move, rows=rows[move.rows]) for move in others.moves]
+
     def blame(self, weights: Array) -> pd.Series:
         """Split each row's weight among the columns it changes, by what it pays for each."""
         parts = [np.maximum(move.prices, 1e-100) for move in self.moves]  # free moves share evenly

@@ -186,7 +186,8 @@ class RoutedSearch(Search):
         `taken` gets the route of each.
         """
         price = found.price + (way.forge or 0.0)
-        rows = np.flatnonzero((price < result.price) & (price < limits))
+        is_better = (price < result.price) & (price < limits) & ~self.breaking(found.moves)
+        rows = np.flatnonzero(is_better)
         if not len(rows):
             return
         routes = self._played(rows, found.moves, None if way.forge is None else way.route)

@@ -1,6 +1,6 @@
 """Choose the search that suits a model and a cost."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from copy import copy
 from numbers import Integral
 from typing import Any
@@ -10,17 +10,21 @@ import numpy as np
 from gameproof._util.errors import InputError, NotExact, nearest
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
+from gameproof.models.rules import RuledModel
 from gameproof.search.actions import ActionSet, RowRules, stated_bounds
-from gameproof.search.attacks import Attacks, Reach
+from gameproof.search.attacks import Attacks, Move, Reach
 from gameproof.search.branching import branching_attacks
-from gameproof.search.exact import exact_attacks, exact_reach
+from gameproof.search.constraints import breaking, by_kept
+from gameproof.search.exact import exact_attacks, exact_climb, exact_reach
 from gameproof.search.probing import Sampler, probe_attacks, probe_scores
 from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
 from gameproof.search.word_sampler import WordSampler
+from gameproof.threat.constraints import constraints_in
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
 from gameproof.threat.followers.survey import NO_SURVEY, followers_in
+from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.threat import Threat
 
 _MOST_PROBED_COLUMNS = 2000
@@ -50,6 +54,7 @@ class Search:
         learned = getattr(model.classifier, "survey_", NO_SURVEY)
         self.followers, _ = followers_in(table, threat, self.cost, learned, trust_doubts)
         self.read_followers = self.followers.behind(model.features)
+        self.constraints = constraints_in(table, threat)
         self.bounds = stated_bounds(self.cost.prices, table)
 
     def among(self, rows: Array) -> "Search":
@@ -94,6 +99,11 @@ class Search:
 
     def probed(self, attacks: Attacks, limits: Array) -> Attacks:
         """`attacks`, with the ways in that probing finds for the rows that they leave open."""
+        if self.constraints.formulas:
+            left = np.flatnonzero(~attacks.exact & np.isinf(attacks.price))
+            for rows, search in self._constrained(left):
+                attacks.update(rows, search.probed(_unproven(len(rows)), limits[rows]))
+            return attacks
         question = (self.model, self.table, attacks, self._sampler, self.read_followers, limits)
         return probe_attacks(*question, self._tries())
 
@@ -102,10 +112,22 @@ class Search:
         # The searches of followers and of rules only tell whether a threshold is reached.
         if self.read_followers.names or self.model.rules:
             return Reach(np.full(len(gains), -np.inf), np.full(len(gains), np.inf))
-        return exact_reach(self.model, self.table, self.cost, gains, most_nodes, self.bounds)
+        model, table = self.model, self.table
+        if prices := self.cost.prices:
+            reach, moves = exact_climb(model, table, prices, gains, most_nodes, self.bounds)
+            is_void = self.breaking(moves)
+        else:
+            reach = exact_reach(model, table, self.cost, gains, most_nodes, self.bounds)
+            is_void = np.full(len(gains), bool(self.constraints.formulas))
+        return reach._replace(low=np.where(is_void, -np.inf, reach.low))
 
     def probed_scores(self, gains: Array) -> Array:
         """The best score within its gain that probing finds for each row."""
+        if self.constraints.formulas:
+            best = np.empty(len(gains))
+            for rows, search in self._constrained(np.arange(len(gains))):
+                best[rows] = search.probed_scores(gains[rows])
+            return best
         sampler = self._sampler(np.arange(len(gains)))
         return probe_scores(
             self.model, self.table, sampler, self.read_followers, gains, self._tries()
@@ -113,6 +135,26 @@ class Search:
 
     def exact_attacks(self, limits: Array, with_moves: bool) -> Attacks:
         """As `attacks`, but raises `NotExact` rather than probe."""
+        needs_moves = with_moves or bool(self.constraints.formulas and not self.cost.prices)
+        attacks = self._unconstrained_attacks(limits, needs_moves)
+        for rows, search in self._constrained(np.flatnonzero(self.breaking(attacks.moves))):
+            attacks.update(rows, search.attacks(limits[rows], with_moves))
+        return attacks
+
+    def breaking(self, moves: list[Move]) -> Array:
+        """Shape (n_rows,): whose moves break a constraint."""
+        return breaking(self.constraints, self.followers, self.table, moves)
+
+    def _constrained(self, rows: Array) -> Iterator[tuple[Array, "Search"]]:
+        """Groups of these rows, each with a search whose model rejects what they cannot claim."""
+        for group, broken in by_kept(self.constraints, self.table, rows) if len(rows) else ():
+            search = self.among(group)
+            search.model = RuledModel(self.model, Conditions(), broken)
+            search.read_followers = self.followers.behind(search.model.features)
+            search.constraints = Conditions()
+            yield group, search
+
+    def _unconstrained_attacks(self, limits: Array, with_moves: bool) -> Attacks:
         model, table, effort = self.model, self.table, (limits, self.limit, with_moves)
         if not (names := self.read_followers.names):
             return exact_attacks(model, table, self.cost, *effort, self.bounds)
@@ -160,3 +202,7 @@ class Search:
         if len(absent) * len(shown) > _MOST_SPELLINGS:
             return absent
         return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]
+
+
+def _unproven(count: int) -> Attacks:
+    return Attacks(np.zeros(count, bool), np.full(count, np.inf), np.zeros(count, bool))

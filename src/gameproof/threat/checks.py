@@ -14,6 +14,7 @@ from gameproof.data.table import Table
 from gameproof.threat.costs import FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.base import priced_column
 from gameproof.threat.costs.column import holds_categories
+from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.threat import Threat
 
 MOST_CHECKS = 12
@@ -82,10 +83,17 @@ class Check:
         self, threat: Threat, table: Table, features: pd.Index, followers: Collection[Hashable]
     ) -> Threat:
         """The threat to a verified row. The `followers` still change with unverified columns."""
-        if isinstance(threat.cost, NormCost | QuadraticCost):
-            return threat  # a part of a move costs no more than all of it, which may remain
-        cost = _by_column(threat)
         verified, left = self.columns(table, features), copy(threat)
+        # Constraints bind the claimed row. One with some of its true cells put back can break them.
+        restored = {*verified, *followers}
+        left.constraints = [
+            text
+            for text in threat.constraints
+            if restored.isdisjoint(Formula.parse(text, table.names).inputs)
+        ]
+        if isinstance(threat.cost, NormCost | QuadraticCost):
+            return left  # a part of a move costs no more than all of it, which may remain
+        cost = _by_column(threat)
         prices, bound = {}, cost.bind(table, features).prices
         for key, price in cost.prices.items():
             if (name := priced_column(key, table, features)) not in verified:

@@ -1,6 +1,7 @@
 """Who games a decision, what it is worth to them, and what its mistakes cost."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike
 from typing import Annotated, Any, Literal, TypeAlias, get_args
@@ -17,6 +18,7 @@ from gameproof.data.labels import Stakes, non_negative
 from gameproof.data.table import Array, Table
 from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.base import Moves
+from gameproof.threat.formulas.conditions import WANTED_FORMULAS, Formulas
 from gameproof.threat.formulas.formula import Formula, spelt
 from gameproof.threat.stakes import StatedStakes, stake_formulas
 
@@ -44,6 +46,7 @@ class Settings(Schema):
     weight: StrictStr | None = Field(None, description="a column's name")
     person: StrictStr | None = Field(None, description="a column's name")
     frozen: list[StrictStr | StrictInt] = Field([], description="a list of column names")
+    constraints: Formulas = Field(default=[], description=WANTED_FORMULAS)
     derived: dict[StrictStr | StrictInt, StrictStr] | None = Field(
         None, description='a table of formulas such as ratio = "Debt / Income"'
     )
@@ -81,6 +84,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         Says whose each row is. Rows of one person stay in one fold. No learner reads it.
     frozen : column names
         Columns that look computed from a priced column, but do not change with it.
+    constraints : formulas
+        Conditions that no claimed row can break, such as `"distinct_words <= words"`.
 
     Examples
     --------
@@ -107,6 +112,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         keep: Sequence[str] = (),
         person: str | None = None,
         frozen: Sequence[str] = (),
+        constraints: Sequence[str] = (),
     ) -> None:
         self.cost = cost
         self.favorable = favorable
@@ -122,6 +128,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         self.keep = keep
         self.person = person
         self.frozen = frozen
+        self.constraints = constraints
         self.settings()
 
     @classmethod
@@ -205,6 +212,9 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
         named += self.stake_columns(names)
         named += [name for each in self.cost.formulas(names) for name in each.inputs]
+        for text in self.constraints:
+            with suppress(InputError):  # said where the constraint meets the rows
+                named += Formula.parse(text, names).inputs
         return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen]))
 
     def goes_by_name(self) -> bool:

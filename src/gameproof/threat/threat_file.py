@@ -5,9 +5,9 @@ import tomllib
 from inspect import signature
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import Field, StrictStr
+from pydantic import Field
 
 from gameproof._util.errors import InputError, listing, quoted, suggestion
 from gameproof._util.files import read_text
@@ -29,6 +29,7 @@ from gameproof.threat.costs import (
     NormCost,
     QuadraticCost,
 )
+from gameproof.threat.formulas.conditions import LONGEST_FORMULA, WANTED_FORMULAS, Formulas
 from gameproof.threat.threat import Settings, Threat
 
 COST_KINDS: dict[str, type[Cost]] = {
@@ -39,8 +40,8 @@ COST_KINDS: dict[str, type[Cost]] = {
     "min": MinCost,
 }
 MOST_MEGABYTES = 16
-MOST_PIECES = MOST_RULES = 1000
-MOST_DERIVED, LONGEST_CHAIN, LONGEST_FORMULA = 10_000, 100, 1000
+MOST_PIECES = 1000
+MOST_DERIVED, LONGEST_CHAIN = 10_000, 100
 
 # Closing quotes are optional, so that no match is ever given up and tried again.
 _STRING_OR_COMMENT = re.compile(
@@ -79,20 +80,11 @@ class _ThreatFile(Settings):
     rules: Content = Field({}, description="a table with the lists accept and reject")
 
 
-_Formulas = Annotated[
-    list[Annotated[StrictStr, Field(max_length=LONGEST_FORMULA)]], Field(max_length=MOST_RULES)
-]
-_WANTED = (
-    f'a list of up to {MOST_RULES:,} formulas, such as ["Age < 18"], of at most '
-    f"{LONGEST_FORMULA:,} letters"
-)
-
-
 class StatedRules(Schema):
     """Rules that come before a model."""
 
-    accept: _Formulas = Field(default=[], description=_WANTED)
-    reject: _Formulas = Field(default=[], description=_WANTED)
+    accept: Formulas = Field(default=[], description=WANTED_FORMULAS)
+    reject: Formulas = Field(default=[], description=WANTED_FORMULAS)
 
 
 class ThreatFile(NamedTuple):

@@ -1,16 +1,28 @@
-"""Formulas that hold of a row or do not, such as rules."""
+"""Formulas that hold of a row or do not, such as rules and constraints."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import filterfalse, permutations
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field, StrictStr
 
 from gameproof._util.errors import InputError, quoted
 from gameproof.data.table import Array, Table
 from gameproof.threat.formulas.formula import Formula, codes
 from gameproof.threat.formulas.intervals import Interval, is_true
+
+LONGEST_FORMULA, _MOST_CONDITIONS = 1000, 1000
+Formulas = Annotated[
+    list[Annotated[StrictStr, Field(max_length=LONGEST_FORMULA)]],
+    Field(max_length=_MOST_CONDITIONS),
+]
+WANTED_FORMULAS = (
+    f'a list of up to {_MOST_CONDITIONS:,} formulas, such as ["Age < 18"], of at most '
+    f"{LONGEST_FORMULA:,} letters"
+)
 
 
 @dataclass(frozen=True)

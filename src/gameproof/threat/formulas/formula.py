@@ -113,6 +113,10 @@ class Formula:
         """Whether a number is written in it."""
         return sum(kind == "constant" for kind, _, _ in self._steps) > len(self.literals)
 
+    def negated(self) -> "Formula":
+        steps = (*self._steps, ("operation", iv.negated, 1))
+        return replace(self, text=f"not ({self.text})", _steps=steps)
+
     def atoms(self) -> list["Formula"]:
         """The parts that `and`, `or` and `not` join, such as comparisons. They keep its text."""
         joins = [_LOGIC[sign] for sign in (ast.And, ast.Or, ast.Not)]

@@ -1,0 +1,36 @@
+"""Conditions that no claimed row can break, such as `distinct_words <= words`."""
+
+import numpy as np
+
+from gameproof._util.errors import InputError, quoted
+from gameproof.data.table import Table
+from gameproof.threat.followers.survey import evidence
+from gameproof.threat.formulas.conditions import Conditions
+from gameproof.threat.formulas.formula import spelt
+from gameproof.threat.threat import Threat
+
+_FEWEST_ROWS = 20  # among fewer, most can break a right constraint by chance
+
+
+def constraints_in(table: Table, threat: Threat) -> Conditions:
+    """The threat's constraints, checked against the table.
+
+    One that most rows break is an error. It would bind just the others, who could break it too.
+    """
+    constraints = Conditions.parse(threat.constraints, table, "the constraint")
+    if not constraints.formulas or len(rows := evidence(table, threat)) < _FEWEST_ROWS:
+        return constraints
+    for formula, holds in zip(constraints.formulas, constraints.holding(rows), strict=True):
+        if holds.mean() >= 0.5:
+            continue
+        gappy = [name for name in formula.inputs if rows.column(name)[~holds].isna().mean() > 0.5]
+        remedy = "Correct it, or leave it out."
+        if gappy:
+            name = spelt(gappy[0])
+            allowing = f"not ({name} == {name}) or {formula}"
+            remedy = f"A comparison with an empty cell is false: write {quoted(allowing)}."
+        raise InputError(
+            f"{np.count_nonzero(~holds):,} of {len(rows):,} rows checked break the constraint "
+            f"{quoted(formula.text)}, so such rows can be submitted. {remedy}"
+        )
+    return constraints
