@@ -5,7 +5,7 @@ They follow from the definitions and general solvers, and import nothing from ga
 
 import math
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import pairwise, product
 
 import cvxpy as cp
 import numpy as np
@@ -61,6 +61,8 @@ def _change_price(old, new, rule):
         return rule.get("blank", math.inf)
     if pd.isna(old) and rule.get("missing") == "stays":
         return math.inf
+    if "order" in rule or "switch_from" in rule:
+        return _chain_prices(rule.get("missing") if pd.isna(old) else old, rule).get(new, math.inf)
     if isinstance(new, str) or isinstance(rule.get("switch"), dict):
         return rule.get("switch", {}).get(new, math.inf)
     old, new = float(rule.get("missing", math.nan) if pd.isna(old) else old), float(new)
@@ -71,6 +73,23 @@ def _change_price(old, new, rule):
     if new < old and new >= rule.get("min", -math.inf):
         return (old - new) * rule.get("down", math.inf)
     return 0.0 if new == old else math.inf
+
+
+def _chain_prices(old, rule):
+    """Of each category that some chain of single claims leads to. The fee is paid once."""
+    order, inf = rule.get("order", []), math.inf
+    low, high = (order.index(rule[k]) if k in rule else v for k, v in [("min", 0), ("max", inf)])
+    claims = [(old, new, price) for new, price in rule.get("switch", {}).items()]
+    claims += [(a, b, p) for a, to in rule.get("switch_from", {}).items() for b, p in to.items()]
+    for rank, (lower, higher) in enumerate(pairwise(order)):
+        claims.append((lower, higher, rule.get("up", inf) if rank < high else inf))
+        claims.append((higher, lower, rule.get("down", inf) if rank >= low else inf))
+    prices, before = {old: 0.0}, None
+    while prices != before:
+        before = dict(prices)
+        for a, b, price in claims:
+            prices[b] = min(prices.get(b, inf), prices.get(a, inf) + price)
+    return {new: price for new, price in prices.items() if new is not None and price < inf}
 
 
 def row_price(old, new, prices):
@@ -98,6 +117,10 @@ def cell_options(column, old, rule, limit):
     """Every way to change one cell for at most `limit`. A free direction needs a bound."""
     if pd.isna(old) and rule.get("missing") == "stays":
         return []
+    if "order" in rule or "switch_from" in rule:
+        claims = [*_chain_prices(rule.get("missing") if pd.isna(old) else old, rule), np.nan]
+        priced = [Option(column, new, cell_price(old, new, rule)) for new in claims]
+        return [option for option in priced if option.entry < math.inf]
     options = [Option(column, name, price) for name, price in rule.get("switch", {}).items()]
     if "blank" in rule and not pd.isna(old):
         options.append(Option(column, np.nan, rule["blank"]))

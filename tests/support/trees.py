@@ -23,7 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import gameproof as gp
-from tests.support.oracles import cell_price, row_price
+from tests.support.oracles import cell_options, cell_price, row_price
 
 GAIN, STEP = 2.437, 1e-5
 HALVES = np.arange(-1, 10) / 2
@@ -114,7 +114,9 @@ def threat_of(prices, favorable=1, gain=GAIN):
 def cell_choices(old, rule, cuts):
     """The affordable (value, price) pairs of one cell."""
     values = list(rule.get("switch", []))
-    if "up" in rule or "down" in rule:
+    if "order" in rule or "switch_from" in rule:
+        values = [o.start for o in cell_options(None, old, rule, GAIN) if not pd.isna(o.start)]
+    elif "up" in rule or "down" in rule:
         values = np.r_[cuts, cuts - STEP, cuts + STEP].tolist()
     pairs = [(new, cell_price(old, new, rule)) for new in [old, np.nan, *values]]
     return [pair for pair in pairs if pair[1] < GAIN]

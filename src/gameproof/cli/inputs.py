@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pandas as pd
 from sklearn.base import clone
@@ -22,6 +22,7 @@ from gameproof.data.readers.parquet import Parquet
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.learners import StrategicClassifier
 from gameproof.threat.costs import FeatureCost
+from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.formulas.amounts import numeric_inputs
 from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.stakes import stake_formulas
@@ -172,12 +173,28 @@ def threat_as_spelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
     if isinstance(threat.cost, FeatureCost):
         prices = {name: dict(price) for name, price in threat.cost.prices.items()}
         for name, price in prices.items():
-            if isinstance(offers := price.get("switch"), Mapping) and name in kinds:
-                claims = spelt_as_in(kinds[name], offers)
-                if len(set(claims)) == len(offers):
-                    price["switch"] = dict(zip(claims, offers.values(), strict=True))
+            named = ColumnPrice.model_validate(price).named_categories
+            claims = spelt_as_in(kinds.get(name, []), named)
+            if named and len(set(claims)) == len(named):
+                prices[name] = _respelt(price, dict(zip(named, claims, strict=True)))
         threat.cost = FeatureCost(prices)
     return threat
+
+
+def _respelt(price: dict[str, Any], spelt: Mapping[Any, Any]) -> dict[str, Any]:
+    """A column's keys, with each category that they name as in `spelt`."""
+
+    def keyed(table: object) -> object:
+        if not isinstance(table, Mapping):
+            return table
+        return {spelt[category]: keyed(value) for category, value in table.items()}
+
+    price = price | {key: keyed(price[key]) for key in ("switch", "switch_from") if key in price}
+    if order := price.get("order"):
+        price["order"] = [spelt[category] for category in order]
+        for key in price.keys() & {"min", "max", "missing"}:
+            price[key] = "stays" if price[key] == "stays" else spelt.get(price[key], price[key])
+    return price
 
 
 def spelt_as_in(kind: Kind, values: Iterable[T]) -> list[T]:
@@ -190,10 +207,10 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict.fromkeys(_names(threat.cost.named_columns()), "numbers")
     if isinstance(threat.cost, FeatureCost):
         for name in kinds:
-            price = threat.cost.prices[name]
-            if "switch" in price:
-                kinds[name] = "text" if _differ_only_in_case(price["switch"]) else []
-            elif not {"up", "down"} & set(price):
+            price = ColumnPrice.model_validate(threat.cost.prices[name])
+            if price.is_categorical:
+                kinds[name] = "text" if _differ_only_in_case(price.named_categories) else []
+            elif not price.slides:
                 kinds[name] = "anything"
     numbers: list[object] = [threat.gain, threat.weight]
     stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
@@ -264,8 +281,9 @@ def model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
     return {name: kinds.get(name, "numbers") for name in model.feature_names_in_}
 
 
-def _differ_only_in_case(offers: object) -> bool:
-    return isinstance(offers, Mapping) and len({folded(str(key)) for key in offers}) < len(offers)
+def _differ_only_in_case(categories: list[object]) -> bool:
+    spellings = set(map(str, categories))
+    return len(set(map(folded, spellings))) < len(spellings)
 
 
 def _is_among(name: str | None, names: Iterable[str]) -> bool:

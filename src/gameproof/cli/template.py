@@ -70,6 +70,8 @@ text = [{text}]
 #   missing    "stays" if an empty cell stays empty, or the number that filling it starts from
 #   blank      price of emptying the cell
 #   switch     price of claiming a category: one number for all, or {{ "name" = price, ... }}
+#   switch_from   price from one category to others: {{ "from" = {{ "to" = price, ... }}, ... }}
+#   order      all the categories, from the lowest; up and down are then prices per step
 #   add_word, drop_word   price of adding one word to free text, or of removing one
 #   fee        paid once for any change to the column, on top of the other prices
 """

@@ -89,8 +89,8 @@ class Trial:
             weights[chosen] = counts[chosen] * (total / counts[chosen].sum())
         kept = weights > 0
         # A category can be claimed only if some row shows it, so such rows come without weight.
-        for name, price in self.prices.items():
-            if price.get("switch") is not None and not kept.all():
+        for name in FeatureCost(self.prices).categorical_columns():
+            if not kept.all():
                 column: pd.Series = self.table.column(name)
                 lacking = ~(column.duplicated() | column.isin(column[kept]))
                 kept[np.flatnonzero(lacking)[:_MOST_CATEGORIES]] = True

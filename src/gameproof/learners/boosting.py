@@ -184,9 +184,11 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         name, ranks = self._features[position], self.trees_.ranks[position]
         prices, known = {name: price}, {name: self.trees_.codes[position]}
         actions = ActionSet(table, prices, known, rows, stated_bounds(prices, table))
-        best = np.maximum.accumulate(np.append(0, ranks[actions.by_price(0)]))
-        counts = actions.affordable_claims(0, np.arange(len(rows)), gains)
-        return np.asarray(np.maximum(own, best[counts]))
+        places, best = np.arange(len(rows)), np.zeros(len(rows))
+        counts = actions.affordable_claims(0, places, gains)
+        for members, codes, _ in actions.price_lists(0, places):
+            best[members] = np.maximum.accumulate(np.append(0, ranks[codes]))[counts[members]]
+        return np.asarray(np.maximum(own, best))
 
     def _staircases(self, linear: Linear, sample: Array) -> Forest:
         """The linear acceptance score as trees, with steps where the rows of `sample` lie."""

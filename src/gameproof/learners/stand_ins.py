@@ -28,7 +28,11 @@ def with_stand_ins(
         if name not in prices or len(known) <= _MANY:
             continue
         claim_prices = pd.Series(prices[name].offers(name, known)).drop(len(known), errors="ignore")
-        offers: dict[Hashable, float] = {}
+        # A path may lead on from a category, which a stand-in could not do.
+        paths = prices[name].paths(name, known)
+        on_path = claim_prices.index.isin(paths.codes if paths else [])
+        offers = {known[code]: price for code, price in claim_prices[on_path].items()}
+        claim_prices = claim_prices[~on_path]
         for _, group in claim_prices.groupby(_levels(claim_prices)):
             if len(group) < _SMALLEST_SET:
                 offers |= {known[code]: price for code, price in group.items()}

@@ -172,10 +172,14 @@ def prices(stated: Mapping[str, Any]) -> str:
     price = ColumnPrice.model_validate(stated)
 
     def amount(key: str) -> str:
+        if price.order and key in ("min", "max", "missing"):
+            return str(stated[key])
         return price.formulas.get(key) or number(getattr(price, key))
 
-    parts = [
-        f"{way} at {amount(way)} a unit" for way in ("up", "down") if stated.get(way) is not None
+    unit = "step" if price.order else "unit"
+    parts = ["in the order " + " < ".join(map(str, price.order))] if price.order else []
+    parts += [
+        f"{way} at {amount(way)} a {unit}" for way in ("up", "down") if stated.get(way) is not None
     ]
     parts += [
         f"{verb} a word for {number(rate)}"
@@ -193,10 +197,12 @@ def prices(stated: Mapping[str, Any]) -> str:
         parts += [f"claim {name} for {number(amount)}" for name, amount in price.switch.items()]
     elif price.switch is not None:
         parts.append(f"claim any category for {number(price.switch)}")
+    for source, targets in (price.switch_from or {}).items():
+        parts += [f"from {source} claim {name} for {number(n)}" for name, n in targets.items()]
     if price.missing == "stays":
         parts.append("an empty cell stays empty")
     elif price.missing is not None:
-        parts.append(f"an empty cell is priced from {number(price.missing)}")
+        parts.append(f"an empty cell is priced from {amount('missing')}")
     if price.blank is not None:
         parts.append(f"empty it for {number(price.blank)}")
     if stated.get("fee"):

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, listing
 from gameproof._util.threads import map_blocks, row_blocks
 from gameproof.data.readers.categories import holds_text
 from gameproof.data.table import Array, Table
@@ -21,6 +21,7 @@ from gameproof.search import knapsack
 from gameproof.search.attacks import Move
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice, Prices, holds_categories
+from gameproof.threat.costs.paths import Paths, path_table
 from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
@@ -31,9 +32,11 @@ from gameproof.threat.costs.rules import (
     HIGH,
     INTEGER,
     LOW,
+    PATHS,
     START,
     TIE,
     UP,
+    path_prices,
     priced_changes,
 )
 
@@ -97,8 +100,8 @@ class ActionSet:
     offsets : (columns + 1,)
         The layout of a linear score's `terms`. From `offsets[j]` on, numeric column j has its slope
         and the score of an empty cell; a categorical one has a score per code, the empty one last.
-    claim_prices : (terms,)
-        Each category's listed price, and infinity elsewhere.
+    claim_prices : (terms and more,)
+        Each category's listed price, and infinity for other terms. Tables of paths follow.
     """
 
     def __init__(
@@ -151,6 +154,12 @@ class ActionSet:
                 own = bounds.get(name, RowRules())
                 factors = 1.0 if own.price_factor is None else own.price_factor
                 bounds[name] = own._replace(price_factor=np.where(is_none, np.inf, factors))
+        for name, categories in self.categories.items():
+            if (paths := prices[name].paths(name, categories)) is not None:
+                # A box's corner may hold what no row did, such as a made-up category.
+                if paths.order and (name not in bounds or bounds[name].low is None):
+                    self._require_ranks(name, paths, prices[name].missing is not None)
+                self._add_paths(name, paths)
         self._vary(bounds, rows)
 
     @property
@@ -188,15 +197,34 @@ class ActionSet:
         return self.claim_prices[self.offsets[column] : self.offsets[column + 1]]
 
     def by_price(self, column: int) -> Array:
-        """The codes of a categorical column, from the cheapest to those that cannot be claimed."""
+        """A categorical column's codes by listed price. No row can claim one for less."""
         return np.argsort(self.claim_prices_of(column), kind="stable")
 
+    def price_lists(self, column: int, places: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """For each group of rows that pay alike in a categorical column: its positions in `places`,
+        the codes that it can claim from the cheapest, and their prices before factor and fee.
+        """
+        codes, listed = self._offers[column]
+        if not self.rules[column, PATHS]:
+            yield np.arange(len(places)), codes, listed
+            return
+        cells = self.cells[column, places].astype(int)
+        rules = np.broadcast_to(self.rules_of(column, places).T, (len(places), len(FIELDS)))
+        kinds = pd.DataFrame({"cell": cells, "up": rules[:, UP], "down": rules[:, DOWN]})
+        for members in map(np.asarray, kinds.groupby(list(kinds)).indices.values()):
+            rule, cell = rules[members[0]].copy(), cells[members[0]]
+            own = path_prices(rule, self.claim_prices, self.offsets[column], cell, codes)
+            own[codes == cell] = np.inf
+            cheapest = np.argsort(own, kind="stable")[: np.isfinite(own).sum()]
+            yield members, codes[cheapest], own[cheapest]
+
     def affordable_claims(self, column: int, places: Array, budgets: Array) -> Array:
-        """How many of the codes `by_price` each row can claim for less than its budget."""
-        rule, listed = self.rules_of(column, places), np.sort(self.claim_prices_of(column))
+        """How many codes of its price list each row can claim for less than its budget."""
+        rule, counts = self.rules_of(column, places), np.zeros(len(places), int)
         with np.errstate(divide="ignore", invalid="ignore"):
             dearest = np.fmax((budgets * (1 - TIE) - rule[FEE]) / rule[FACTOR], 0)
-        counts = np.searchsorted(listed, dearest)
+        for members, _, listed in self.price_lists(column, places):
+            counts[members] = np.searchsorted(listed, dearest[members])
         return np.where(self.cells[column, places] == rule[START], 0, counts)
 
     def codes_in_play(self, column: int) -> Array:
@@ -207,7 +235,8 @@ class ActionSet:
 
     def free_directions(self, highest_fee: float = 0.0) -> tuple[Array, Array]:
         """Which columns some row can raise, and which lower, without limit for at most this fee."""
-        rules, is_open = self.rules, self.rules[:, FEE] <= highest_fee
+        rules = self.rules
+        is_open = (rules[:, FEE] <= highest_fee) & (rules[:, CATEGORICAL] == 0)
         rises = is_open & (rules[:, UP] == 0) & np.isinf(rules[:, HIGH])
         falls = is_open & (rules[:, DOWN] == 0) & np.isinf(rules[:, LOW])
         for column in np.unique(self.bounded[:, 0]).tolist():
@@ -220,7 +249,8 @@ class ActionSet:
 
     def by_rate(self, terms: Array) -> tuple[Array, int]:
         """The columns by price per unit of score, and how many can slide to any effect."""
-        slopes, rules = terms[self.offsets[:-1]], self.rules.copy()
+        rules = self.rules.copy()
+        slopes = np.where(rules[:, CATEGORICAL], 0, terms[self.offsets[:-1]])
         if len(self.row_rules):  # one row's prices stand for those of all
             rules[tuple(self.bounded.T)] = self.row_rules[0]
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -231,7 +261,16 @@ class ActionSet:
         """The (code, price) of the offers that help this score, and where each column's begin."""
         fronts, counts = [np.empty((0, 2))], np.zeros(len(self.columns) + 1, int)
         for column, (codes, prices) in self._offers.items():
-            fronts.append(_worth_claiming(codes, prices, terms[self.offsets[column] + codes]))
+            scores = terms[self.offsets[column] + codes]
+            if self.rules[column, PATHS]:  # any of those listed at zero may be some row's best
+                own = prices.searchsorted(0, "right")
+                front = _worth_claiming(codes[own:], prices[own:], scores[own:])
+                front = np.vstack([np.column_stack([codes[:own], prices[:own]]), front])
+                fronts.append(
+                    front[terms[self.offsets[column] + front[:, 0].astype(int)].argsort()]
+                )
+            else:
+                fronts.append(_worth_claiming(codes, prices, scores))
             counts[column + 1] = len(fronts[-1])
         return np.concatenate(fronts), counts.cumsum()
 
@@ -243,6 +282,7 @@ class ActionSet:
             self.bounded,
             self.row_rules,
             self.offsets,
+            self.claim_prices,
             terms,
             *self.worth_claiming(terms),
             self.by_rate(terms)[0],
@@ -287,6 +327,8 @@ class ActionSet:
     @cached_property
     def _grid(self) -> float:
         """A number that divides the price of every whole step and claim, or zero."""
+        if self.rules[:, PATHS].any():
+            return 0.0
         prices = {0.0}
         for column in np.flatnonzero(self.rules[:, [INTEGER, CATEGORICAL]].any(axis=1)).tolist():
             is_claimed = self.rules[column, CATEGORICAL]
@@ -305,6 +347,28 @@ class ActionSet:
             numerator = math.gcd(numerator, fraction.numerator)
             denominator = math.lcm(denominator, fraction.denominator)
         return numerator / denominator
+
+    def _require_ranks(self, name: Hashable, paths: Paths, states_missing: bool) -> None:
+        """Every row of the table must have a place in the column's order."""
+        held = np.unique(self.table.codes(name, self.categories[name]))
+        others = self.values[name][np.setdiff1d(held, paths.order)]
+        if len(unranked := others[~pd.isna(others)]):
+            raise InputError(
+                f"The 'order' of column {name!r} lacks {listing(unranked)}, which the data has. "
+                "List every category."
+            )
+        if len(others) and not states_missing:
+            raise InputError(
+                f"Column {name!r} has an 'order' and empty cells, so its prices must state "
+                "'missing': \"stays\", or the category from which filling one in is priced."
+            )
+
+    def _add_paths(self, name: Hashable, paths: Paths) -> None:
+        column = self.columns.get_loc(name)
+        listed, empty = self.claim_prices_of(column), np.flatnonzero(pd.isna(self.values[name]))
+        listed[:], table = path_table(paths, self.rules[column], listed, empty)
+        self.rules[column, PATHS] = len(self.claim_prices)
+        self.claim_prices = np.append(self.claim_prices, table)
 
     def _vary(self, bounds: Bounds, rows: Array) -> None:
         """Store just the fields that differ by row."""
@@ -399,7 +463,7 @@ def model_actions(
             ]
             known[name] = walk.claims(name, hashed)
             empty_cells[name] = model.empty_cells(table, name)
-            if price.switch is not None and not known[name]:
+            if price.is_categorical and not known[name]:
                 known[name] = _unlisted_categories(table, name, price)
     return ActionSet(table, prices, known, rows, bounds, empty_cells)
 
@@ -418,7 +482,7 @@ def _hashed_categories(
     if table.dtype(name).kind == "b":
         names += [False, True]
     are_numbers = bool(names) and not holds_text(names)
-    priced: list[Hashable] = [*map(str, price.switch)] if isinstance(price.switch, dict) else []
+    priced: list[Hashable] = [*map(str, price.named_categories)]
     if are_numbers:
         priced = [int(number) for number in price.numeric_claims() if number.is_integer()]
     empty = table.take(np.flatnonzero(table.column(name).isna())[:1])

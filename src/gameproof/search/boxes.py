@@ -77,9 +77,9 @@ class BoxSpace:
         for column in np.flatnonzero(actions.rules[:, CATEGORICAL]).tolist():
             option = boxes.low[column].astype(int)
             is_claimed = (option > 0) & (option == boxes.high[column])
-            corners[column] = np.where(
-                is_claimed, actions.by_price(column)[option - 1], cells[column]
-            )
+            corners[column], claiming = cells[column], np.flatnonzero(is_claimed)
+            for members, offered, _ in actions.price_lists(column, boxes.places[claiming]):
+                corners[column, claiming[members]] = offered[option[claiming[members]] - 1]
         return corners, actions.moves(boxes.places, corners)
 
     def _starts(self, boxes: Boxes) -> Array:

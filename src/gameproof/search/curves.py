@@ -84,7 +84,7 @@ def curved_solver(
     curves = np.concatenate([np.empty((0, 4)), *vertices]), np.cumsum([0, *map(len, vertices)])
     score = lanes.Sum(actions.offsets, terms, *actions.worth_claiming(terms), *curves)
     return lambda rows, limits, needs, aims: lanes.solve_rows(
-        *moves, score, rows, limits, needs, aims, gap, most_nodes
+        *moves, actions.claim_prices, score, rows, limits, needs, aims, gap, most_nodes
     )
 
 

@@ -17,7 +17,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model, trying_values
 from gameproof.models.steps import Walk
-from gameproof.search.actions import RowRules, model_actions
+from gameproof.search.actions import ActionSet, RowRules, model_actions
 from gameproof.search.attacks import Move
 from gameproof.search.forests import ForestSearch
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
@@ -155,14 +155,15 @@ class EntangledSearch(ForestSearch):
         rows, ranks = np.arange(len(places)), np.zeros(len(places), int)
         prices, codes = np.zeros(len(places)), claims.cells[:, places].astype(int)
         for column in range(len(claims.columns)):
-            listed, rule = claims.claim_prices_of(column), rules[:, column]
-            offers = claims.by_price(column)[: np.isfinite(listed).sum()]
+            rule = rules[:, column]
+            offers, listed, firsts, lengths = _joined_lists(claims, column, places, most + 1)
             # To extend rank r by claim c is no cheaper than (r + 1)(c + 1) combinations are.
-            counts = np.minimum(len(offers), most // (ranks + 1) + 1)
+            counts = np.minimum(lengths[rows], most // (ranks + 1) + 1)
             counts[codes[column] == rule[rows, START]] = 0
             base = np.arange(len(rows)).repeat(counts)
-            new, their = offers[_ranks(base)], rows[base]
-            paid = prices[base] + listed[new] * rule[their, FACTOR] + rule[their, FEE]
+            their = rows[base]
+            new = offers[at := firsts[their] + _ranks(base)]
+            paid = prices[base] + listed[at] * rule[their, FACTOR] + rule[their, FEE]
             is_move = (paid < budgets[their]) & (new != codes[column, base])
             extended = codes[:, base[is_move]]
             extended[column] = new[is_move]
@@ -172,6 +173,18 @@ class EntangledSearch(ForestSearch):
             kept, ranks = order[ranks < most], ranks[ranks < most]
             rows, prices, codes = rows[kept], prices[kept], np.hstack([codes, extended])[:, kept]
         return _Combinations(rows, ranks, prices, codes)
+
+
+def _joined_lists(claims: ActionSet, column: int, places: Array, most: int) -> list[Array]:
+    """The first `most` codes and prices of all price lists, and each row's start and length."""
+    codes, prices, total = [np.zeros(0, int)], [np.zeros(0)], 0
+    firsts, lengths = np.zeros((2, len(places)), int)
+    for members, offered, listed in claims.price_lists(column, places):
+        codes.append(offered[:most])
+        prices.append(listed[:most])
+        firsts[members], lengths[members] = total, len(codes[-1])
+        total += len(codes[-1])
+    return [np.concatenate(codes), np.concatenate(prices), firsts, lengths]
 
 
 def _ranks(groups: Array) -> Array:

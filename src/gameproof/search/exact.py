@@ -120,6 +120,6 @@ def _as_encoded(model: Model, prices: Prices, bounds: Bounds) -> dict[Hashable, 
     for name, price in prices.items():
         only_blanks = not (price.slides or price.rewords) and math.isnan(price.fill)
         is_boxed = name in bounds and bounds[name].low is not None
-        if only_blanks and not is_boxed and price.switch is None and name in model.categories:
+        if only_blanks and not is_boxed and not price.is_categorical and name in model.categories:
             encoded[name] = price.model_copy(update={"switch": {}, "integer": False})
     return encoded

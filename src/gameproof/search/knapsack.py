@@ -19,6 +19,7 @@ from gameproof.threat.costs.rules import (
     DOWN,
     FEE,
     INTEGER,
+    PATHS,
     START,
     TIE,
     UP,
@@ -26,6 +27,7 @@ from gameproof.threat.costs.rules import (
     claim_price,
     heading,
     number_price,
+    reprice_offers,
     start_of,
 )
 
@@ -53,6 +55,7 @@ def solve_rows(
     bounded: Array,
     row_rules: Array,
     offsets: Array,
+    claim_prices: Array,
     terms: Array,
     offers: Array,
     offer_starts: Array,
@@ -70,7 +73,7 @@ def solve_rows(
     on to its aim. Where none does, the price is infinite. `effort` holds a number that divides
     all prices of whole items (or zero), the relative gap that ends a search, and its most steps.
     """
-    width, rules = len(rules), rules.copy()
+    width, rules, offers = len(rules), rules.copy(), offers.copy()
     room = STEP_ITEMS * width + len(offers)
     items = np.empty((room, 4))
     tags = np.empty((room, 5), np.int64)
@@ -95,6 +98,9 @@ def solve_rows(
             cell = after[column, place] = cells[column, rows[place]]
             first, at = count, offsets[column]
             if rules[column, CATEGORICAL] and cell != rules[column, START]:
+                if rules[column, PATHS]:
+                    own = offers[offer_starts[column] : offer_starts[column + 1]]
+                    reprice_offers(rules[column], claim_prices, at, cell, own)
                 # An offer must beat each cheaper one, and staying, with the saving spent on slides.
                 last_rise = last_price = 0.0
                 for offer in range(offer_starts[column], offer_starts[column + 1]):

@@ -17,12 +17,14 @@ from gameproof.threat.costs.rules import (
     CATEGORICAL,
     FEE,
     INTEGER,
+    PATHS,
     START,
     TIE,
     apply_row_rules,
     claim_price,
     farthest,
     number_price,
+    reprice_offers,
     start_of,
 )
 
@@ -83,6 +85,7 @@ def solve_rows(
     rules: Array,
     bounded: Array,
     row_rules: Array,
+    claim_prices: Array,
     score: Sum,
     rows: Array,
     budgets: Array,
@@ -96,6 +99,8 @@ def solve_rows(
     The price and that ceiling give the row the benefit of all slack. The rise gives it none.
     """
     width, rules = len(rules), rules.copy()
+    offers, starts = score.offers.copy(), score.offer_starts
+    score = Sum(score.offsets, score.terms, offers, starts, score.vertices, score.vertex_starts)
     room = len(score.vertices) + len(score.offers) + 10 * width + 1
     points, hulls = np.empty((room, 5)), np.empty((room, 5))
     lanes, tags = np.empty((3 * width, 6)), np.empty((3 * width, 6), np.int64)
@@ -109,6 +114,9 @@ def solve_rows(
         count, doubt = 0, 0.0  # by which the terms of the cells may be lower than they seem
         for column in range(width):
             cell = after[column, place] = cells[column, rows[place]]
+            if rules[column, PATHS]:
+                own = offers[starts[column] : starts[column + 1]]
+                reprice_offers(rules[column], claim_prices, score.offsets[column], cell, own)
             count, slack = _add_lanes(
                 points, lanes, tags, count, score, rules, column, cell, budget, aim + 8 * doubt
             )

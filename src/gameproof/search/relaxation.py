@@ -112,7 +112,7 @@ class Relaxation:
                     np.clip(0, low, high),
                 )
                 is_set = differs(start, cells[name]) & ~is_refused
-                if prices[name].switch is not None:
+                if prices[name].is_categorical:
                     is_set &= x.is_known
                 elif rows.is_numeric(name):
                     start = np.clip(start, -_FAR, _FAR)

@@ -14,6 +14,7 @@ from gameproof.threat.costs.rules import (
     CATEGORICAL,
     DOWN,
     INTEGER,
+    PATHS,
     START,
     UP,
     apply_row_rules,
@@ -158,10 +159,12 @@ def _mutated(
             if chance < 0.1:
                 new[last] = old[last]
             elif rule[CATEGORICAL]:
-                if stop > first:
-                    new[last] = (
-                        offered[first + int(random.random() * (stop - first))] - offsets[last]
-                    )
+                # Most categories may be out of reach from this row's own, so draw until one is not.
+                for _ in range((stop - first) if rule[PATHS] else min(stop - first, 1)):
+                    code = offered[first + int(random.random() * (stop - first))] - offsets[last]
+                    new[last] = code
+                    if price_of(rules, offsets, claim_prices, last, old[last], new[last]) < budget:
+                        break
             elif chance < 0.25 and number_price(rule, 0.0, math.nan) < budget:
                 new[last] = math.nan
             else:

@@ -192,13 +192,13 @@ class Search:
 
     def _named_categories(self, name: Hashable) -> list[Any]:
         """A probed model lists none, so the threat's own count, unless they look misspelt."""
-        table, switch = self.table, self.cost.prices[name].switch
+        table, price = self.table, self.cost.prices[name]
         if table.dtype(name).kind == "b":
             return [False, True]
         if table.is_numeric(name):
-            return list(self.cost.prices[name].numeric_claims())
+            return list(price.numeric_claims())
         shown = set(table.categories(name))
-        absent = [key for key in (switch if isinstance(switch, dict) else ()) if key not in shown]
+        absent = [key for key in price.named_categories if key not in shown]
         if len(absent) * len(shown) > _MOST_SPELLINGS:
             return absent
         return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]

@@ -17,11 +17,13 @@ from gameproof.models.forest import Forest, side_of
 from gameproof.threat.costs.rules import (
     CATEGORICAL,
     INTEGER,
+    PATHS,
     START,
     TIE,
     apply_row_rules,
     claim_price,
     number_price,
+    path_price,
     start_of,
 )
 
@@ -210,8 +212,7 @@ def _allow_as_set(grid: Grid, work: _Work, column: int) -> None:
 
 @inner
 def _claim_price(grid: Grid, column: int, cell: int) -> float:
-    listed = grid.claim_prices[grid.offsets[column] + int(grid.lowest[cell])]
-    return claim_price(grid.rules[column], listed)
+    return claim_price(grid.rules[column], _listed(grid, column, cell))
 
 
 @inner
@@ -230,6 +231,43 @@ def _allow_categories(grid: Grid, work: _Work, column: int, code: float, budget:
     for word in range(state[_WORDS]):
         left = affordable - 64 * word
         work.allowed[column, word] = -1 if left >= 64 else (1 << left) - 1
+    if grid.rules[column, PATHS]:
+        _price_paths(grid, work, column, int(code), affordable, budget)
+
+
+@inner
+def _listed(grid: Grid, column: int, cell: int) -> float:
+    return float(grid.claim_prices[grid.offsets[column] + int(grid.lowest[cell])])
+
+
+@inner
+def _price_paths(grid: Grid, work: _Work, column: int, own: int, count: int, budget: float) -> None:
+    """Price the cells that are listed at zero among the first `count`. Forbid those too dear."""
+    rule, first = grid.rules[column], grid.starts[column]
+    for place in range(count):
+        cell, code = first + place, int(grid.lowest[first + place])
+        if _listed(grid, column, cell):
+            break
+        if code != own:
+            price = claim_price(rule, path_price(rule, grid.claim_prices, 0.0, own, code))
+            work.price[cell], work.value[cell] = price, code
+            if not price < budget:
+                work.allowed[column, place >> 6] &= ~(1 << (place & 63))
+
+
+@inner
+def _cheapest_by_path(grid: Grid, work: _Work, node: int, side: int) -> int:
+    """As `_cheapest`. Cells listed at zero are in no order, so all count, and the next one."""
+    column, best = grid.owner[node], -1
+    cell = _next_allowed(grid, work, node, side, grid.starts[column], 1)
+    while cell >= 0:
+        is_listed = _listed(grid, column, cell) > 0
+        if is_listed:
+            work.price[cell], work.value[cell] = _claim_price(grid, column, cell), grid.lowest[cell]
+        if best < 0 or work.price[cell] < work.price[best]:
+            best = cell
+        cell = -1 if is_listed else _next_allowed(grid, work, node, side, cell + 1, 1)
+    return best
 
 
 @inner
@@ -273,6 +311,8 @@ def _cheapest(grid: Grid, work: _Work, node: int, side: int) -> int:
     column = grid.owner[node]
     first, last, best = work.state[column, _FIRST], work.state[column, _LAST], -1
     if grid.rules[column, CATEGORICAL]:
+        if grid.rules[column, PATHS]:
+            return _cheapest_by_path(grid, work, node, side)
         best = _next_allowed(grid, work, node, side, grid.starts[column], 1)
         if best >= 0:
             work.value[best] = grid.lowest[best]

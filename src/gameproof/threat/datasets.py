@@ -42,8 +42,7 @@ def with_context(
 ) -> Dataset:
     """The same rows, such that each partition or fold is judged as it would be among all rows."""
     table = data.preview.table
-    prices = threat.cost.prices if isinstance(threat.cost, FeatureCost) else {}
-    keys = [key for key, price in prices.items() if price.get("switch") is not None]
+    keys = threat.cost.categorical_columns() if isinstance(threat.cost, FeatureCost) else []
     categories = data.categories([priced_column(key, table, table.names) for key in keys])
     return data.with_context(Context(categories, sampled(table, threat.person), left_out))
 

@@ -25,7 +25,7 @@ _MOST_COLUMNS = 8
 _MOST_SHUFFLED = 50  # in all rows. A wider table is screened first
 _FEW_ROWS = 100
 _MOST_CLAIMS = 100
-_PRICE_KEYS = ("up", "down", "blank", "switch", "add_word", "drop_word", "fee")
+_PRICE_KEYS = ("up", "down", "blank", "switch", "switch_from", "add_word", "drop_word", "fee")
 _FIGURES = ["floor", "accuracy", "cheaters_stopped", "stopped_at_most"]
 
 
@@ -130,7 +130,7 @@ def _halved(trial: Trial, name: Hashable) -> dict[str, Any]:
     def half(price: Any) -> Any:
         if isinstance(price, str):
             return f"({price}) / 2"
-        return {k: p / 2 for k, p in price.items()} if isinstance(price, Mapping) else price / 2
+        return {k: half(p) for k, p in price.items()} if isinstance(price, Mapping) else price / 2
 
     stated = trial.prices[name].items()
     return {key: half(v) if key in _PRICE_KEYS and v is not None else v for key, v in stated}

@@ -39,8 +39,8 @@ class FeatureCost(Cost):
     ----------
     prices : dict
         Maps a column's name or position to the keys of its table in the threat file:
-        `up`, `down`, `min`, `max`, `integer`, `missing`, `blank`, `switch`,
-        `add_word`, `drop_word` and `fee`.
+        `up`, `down`, `min`, `max`, `integer`, `missing`, `blank`, `switch`, `switch_from`,
+        `order`, `add_word`, `drop_word` and `fee`.
 
     Examples
     --------
@@ -66,6 +66,10 @@ class FeatureCost(Cost):
     def reworded_columns(self) -> list[Hashable]:
         return [key for key, price in self._parsed().items() if price.rewords]
 
+    def categorical_columns(self) -> list[Hashable]:
+        """Those whose keys say that they hold categories."""
+        return [key for key, price in self._parsed().items() if price.is_categorical]
+
     def bind(self, table: Table, features: pd.Index) -> ColumnMoves:
         """The prices by column name, checked against what the columns hold."""
         bound: dict[Hashable, ColumnPrice] = {}
@@ -73,7 +77,7 @@ class FeatureCost(Cost):
             name = priced_column(key, table, features)
             if name in bound:
                 raise InputError(f"The threat prices column {name!r} by both name and position.")
-            if table.dtype(name).kind == "b" and price.switch is None:
+            if table.dtype(name).kind == "b" and not price.is_categorical:
                 limits = {"min": max(price.min, 0.0), "max": min(price.max, 1.0), "integer": True}
                 price = price.model_copy(update=limits)
             bound[name] = price

@@ -2,6 +2,10 @@
 
 Searches and learners ask these functions, inside kernels or out. `rules` has shape (columns,
 FIELDS). A category is stored as its code, and listed at `claim_prices[offsets[column] + code]`.
+
+Where a price depends on the row's own category, zero is listed, and a table of paths follows all
+the lists. For each code it has the price from anywhere, the rank in the order (below zero if there
+is none), and the span of its landings: the (rank, price) of each link's end that it leads to.
 """
 
 import math
@@ -21,7 +25,8 @@ TIE = 1e-12
 # Fields of a column's rule. A price is infinite where the move is impossible. START is where a
 # move from an empty numeric cell begins (NaN if it stays); for categories, the code that stays.
 # FACTOR multiplies the prices of categories, which all rows share. FEE is added to any change.
-UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL, FACTOR, FEE = FIELDS = range(10)
+# PATHS is where the table of paths begins, or zero. With an order, UP to HIGH apply to ranks.
+UP, DOWN, LOW, HIGH, INTEGER, START, BLANK, CATEGORICAL, FACTOR, FEE, PATHS = FIELDS = range(11)
 
 
 @inner
@@ -50,6 +55,58 @@ def claim_price(rule: Array, listed: float) -> float:
 
 
 @inner
+def path_price(rule: Array, claim_prices: Array, listed: float, old: int, new: int) -> float:
+    """What counts in place of the code `new`'s `listed` price for a row that holds `old`."""
+    if listed or not rule[PATHS]:
+        return listed
+    table = int(rule[PATHS])
+    own, goal = table + 4 * old, claim_prices[table + 4 * new + 1]
+    price = min(claim_prices[table + 4 * new], _steps_price(rule, claim_prices[own + 1], goal))
+    first, stop = table + int(claim_prices[own + 2]), table + int(claim_prices[own + 3])
+    low, high = first, stop
+    while low < high:
+        middle = low + (high - low) // 4 * 2
+        low, high = (middle + 2, high) if claim_prices[middle] < goal else (low, middle)
+    # Steps from any landing pass the nearest one on their side of the goal.
+    for at in range(max(low - 2, first), min(low + 2, stop), 2):
+        price = min(price, claim_prices[at + 1] + _steps_price(rule, claim_prices[at], goal))
+    return float(price)
+
+
+@inner
+def _steps_price(rule: Array, start: float, goal: float) -> float:
+    """Of walking along the order from one rank to another."""
+    if start == goal:
+        return 0.0
+    if min(start, goal) < 0 or goal > max(start, rule[HIGH]) or goal < min(start, rule[LOW]):
+        return math.inf
+    return float(rule[UP if goal > start else DOWN] * abs(goal - start))
+
+
+@inner
+def reprice_offers(rule: Array, claim_prices: Array, at: int, cell: float, offers: Array) -> None:
+    """Give a column's `offers`, (code, price) by rising score, the prices from this cell.
+
+    One that is no cheaper than a better one becomes impossible. The column's list begins `at`.
+    """
+    cheapest = math.inf
+    for offer in range(len(offers) - 1, -1, -1):
+        code = int(offers[offer, 0])
+        price = path_price(rule, claim_prices, claim_prices[at + code], int(cell), code)
+        offers[offer, 1] = price if price < cheapest else math.inf
+        cheapest = min(cheapest, price)
+
+
+@kernel()
+def path_prices(rule: Array, claim_prices: Array, at: int, old: int, codes: Array) -> Array:
+    """`path_price` for each of `codes`, in the column whose list begins `at`."""
+    prices = np.empty(len(codes))
+    for place, code in enumerate(codes):
+        prices[place] = path_price(rule, claim_prices, claim_prices[at + code], old, code)
+    return prices
+
+
+@inner
 def number_price(rule: Array, old: float, new: float) -> float:
     """Of changing a numeric cell, which may be empty before or after. Infinite if not allowed."""
     if old == new or (math.isnan(old) and math.isnan(new)):
@@ -73,7 +130,8 @@ def price_of(
         return number_price(rule, old, new)
     if old == new or old == rule[START]:
         return 0.0 if old == new else math.inf
-    return claim_price(rule, claim_prices[offsets[column] + int(new)])
+    listed = claim_prices[offsets[column] + int(new)]
+    return claim_price(rule, path_price(rule, claim_prices, listed, int(old), int(new)))
 
 
 @inner

@@ -82,7 +82,7 @@ def _surveyed(
     trust_doubts: bool = False,
 ) -> tuple[Followers, Survey]:
     rows = evidence(table, threat)
-    coded = [name for name, price in moves.prices.items() if price.switch is not None]
+    coded = [name for name, price in moves.prices.items() if price.is_categorical]
     found = relations_in(rows, threat, coded)
 
     def following(found: list[Relation]) -> tuple[Followers, Survey]:
