@@ -69,7 +69,7 @@ MODELS = {
     "network": lambda: encoded(MLPClassifier((4,), solver="lbfgs", tol=0.01, random_state=0)),
     "mean": lambda: CalibratedClassifierCV(make("lightgbm"), cv=2),
     "rules": lambda: gp.Rules(
-        make("lightgbm"), "job == 'pilot' and years > 3", "job == 'smith'", 1
+        make("lightgbm"), ["job == 'pilot' and years > 3"], ["job == 'smith'"], 1
     ),
 }
 
@@ -77,7 +77,7 @@ MODELS = {
 def case(name, seed):
     X, y = people(seed, jobs=True, empty=True)
     model = MODELS[name]()
-    (model.estimator if name == "rules" else model).fit(X, y)
+    (model.model if name == "rules" else model).fit(X, y)
     return model, applicants(X, seed, 40), {"years": YEARS, "job": random_claims(seed)}
 
 
@@ -200,7 +200,7 @@ def test_the_logistic_learner_knows_each_rows_reach(seed):
     "learner", [gp.StrategicLogisticRegression, gp.StrategicBoostingClassifier]
 )
 def test_learners_ask_for_a_level_that_cheaters_cannot_reach(learner, tmp_path):
-    """Cheaters stand up to level 9, and afford 2 steps, or level 30 by a chain from any level."""
+    """Cheaters hold levels up to 9. They can afford two steps, or level 29 and then one step."""
     rng, levels = np.random.default_rng(0), [f"level {k}" for k in range(32)]
     codes = rng.choice([*range(12), *range(14, 32)], 3000)
     X = pd.DataFrame({"degree": pd.Categorical.from_codes(codes, levels)})
@@ -209,7 +209,7 @@ def test_learners_ask_for_a_level_that_cheaters_cannot_reach(learner, tmp_path):
     gp.save(learner(threat_of({"degree": rule}, True)).fit(X, y), tmp_path / "model.json")
     model = gp.load(tmp_path / "model.json")
     floor = gp.audit(model, X, y, model.threat).floor
-    assert floor == pytest.approx(1 - np.isin(codes, [10, 11, 29, 30]).mean(), abs=0.01)
+    assert floor == pytest.approx(1 - np.isin(codes[y], [10, 11, 29, 30]).mean() / 2)
 
 
 def test_tables_grow_no_faster_than_the_keys():

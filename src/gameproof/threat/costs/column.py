@@ -136,9 +136,9 @@ class ColumnPrice(Schema):
     def _with_formulas(cls, stated: object, validate: Callable[[object], Self]) -> Self:
         if not isinstance(stated, Mapping):
             return validate(stated)
-        stated = {**stated, **_ranks(stated)}
-        formulas = {key: stated[key] for key in _LOOSEST if isinstance(stated.get(key), str)}
-        price = validate({**stated, **{key: _LOOSEST[key] for key in formulas}})
+        keys: dict[str, Any] = {**stated, **_ranks(stated)}
+        formulas = {key: keys[key] for key in _LOOSEST if isinstance(keys.get(key), str)}
+        price = validate({**keys, **{key: _LOOSEST[key] for key in formulas}})
         for key, text in formulas.items():
             if len(text) > _LONGEST_FORMULA:
                 raise ValueError(f"the formula of {key!r} has over {_LONGEST_FORMULA:,} letters")
