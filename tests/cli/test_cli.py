@@ -255,3 +255,17 @@ def test_the_threat_and_the_data_may_differ_in_letter_case(run, rows):
     assert run(FIT).out == wanted
     assert list(gp.load("model.json").classes_) == ["Bad", "Good"]
     run("audit model.json data.csv --threat threat.toml")
+
+
+def test_an_order_is_typed_as_categories_in_any_letter_case(run, rows):
+    keys = 'order = ["007", "North", "X12"]\nup = 6\nmax = "X12"\nswitch_from.X12.North = 1\n'
+    Path("threat.toml").write_text(f"{THREAT}[features.branch]\n{keys}")
+    run(FIT)
+    assert gp.load("model.json").threat.cost.prices["branch"] == {
+        "order": ["007", "north", "x12"],
+        "up": 6,
+        "max": "x12",
+        "switch_from": {"x12": {"north": 1}},
+    }
+    run("audit model.json data.csv --threat threat.toml --report report.html")
+    assert "up at 6 a step" in Path("report.html").read_text()
