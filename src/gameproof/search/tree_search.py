@@ -3,7 +3,8 @@
 A changeable column is cut into cells on which every tree is constant; its last cell is the empty
 one. The search keeps a set of allowed cells per column and stands on the cheapest of each. Two
 bounds prune it: each tree's best affordable leaf, and a knapsack that shares the budget between
-the columns, with each better leaf charged to its dearest move.
+the columns, with each better leaf charged to its dearest move. In a box nothing is shared, and a
+bound that counts losses too takes their place.
 """
 
 import math
@@ -79,6 +80,8 @@ class _Work(NamedTuple):
     rises: Array  # per column, direction and bin of price
     witnesses: Array
     table: Array
+    cell_rises: Array  # per cell of a box: what entering it adds, and what a split there settles
+    cell_slack: Array
     ceilings: Array  # per depth: no point from there down scores more
 
 
@@ -124,6 +127,8 @@ def search_rows(
         np.zeros((width, 2, _BINS + 1)),
         np.empty((width, 2, _BINS + 1), np.int64),
         np.empty((width + 1, _BINS + 1)),
+        np.zeros(total),
+        np.zeros(total),
         np.full(_MOST_DEPTH + 1, np.inf),
     )
     path = np.empty((_MOST_DEPTH, 8), np.int64)
@@ -393,8 +398,6 @@ def _survey(forest: Forest, grid: Grid, work: _Work, tree: int, left: float) -> 
             other = _cheapest(grid, work, node, 1 - side)
             if other >= 0:
                 extra, paid, earlier = work.price[other] - work.price[point], 0.0, trail
-                if grid.power == math.inf:
-                    extra, earlier = 0.0 if work.price[other] < left else math.inf, 0
                 while earlier:
                     if grid.owner[work.trail[earlier, 0] // 2] == column:
                         paid = work.trail_prices[earlier, 0]
@@ -487,6 +490,108 @@ def _share_budget(work: _Work) -> tuple[float, int]:
 
 
 @inner
+def _bound_sum(
+    forest: Forest, grid: Grid, work: _Work, trees: int, left: float
+) -> tuple[float, float, int]:
+    """The trees' sum at the point, the most that it can rise, and the move to branch on."""
+    score = rise = 0.0
+    for tree in range(trees):
+        here, best = _survey(forest, grid, work, tree, left)
+        score, rise = score + here, rise + best
+    shared, move = _share_budget(work)
+    return score, min(rise, shared), move
+
+
+@inner
+def _next_choice(grid: Grid, work: _Work, place: int, radius: float) -> tuple[int, int, int]:
+    """Follow the point down to a leaf, or to a node whose other side is in the box.
+
+    Returns that place, the point's side there, and the nearest cell on the other.
+    """
+    while place >= 0:
+        node = work.nodes[place, 0]
+        side = _side(grid, node, work.state[grid.owner[node], _POINT])
+        other = _cheapest(grid, work, node, 1 - side)
+        if other >= 0 and work.price[other] < radius:
+            return place, side, other
+        place = work.nodes[place, 1 + side]
+    return place, 0, -1
+
+
+@inner
+def _leaves(
+    forest: Forest, grid: Grid, work: _Work, place: int, radius: float
+) -> tuple[float, float, float]:
+    """Below a place: the leaf that the point would reach, and the least and most in the box."""
+    work.stack[0, 0], height = place, 1
+    first, least, most = math.nan, math.inf, -math.inf
+    while height:
+        height -= 1
+        place, side, _ = _next_choice(grid, work, work.stack[height, 0], radius)
+        if place >= 0:
+            work.stack[height, 0] = work.nodes[place, 2 - side]
+            work.stack[height + 1, 0] = work.nodes[place, 1 + side]
+            height += 2
+        else:
+            value = forest.value[-1 - place]
+            first = value if least == math.inf else first
+            least, most = min(least, value), max(most, value)
+    return first, least, most
+
+
+@inner
+def _bound_box(
+    forest: Forest, grid: Grid, work: _Work, trees: int, radius: float
+) -> tuple[float, float, int]:
+    """As `_bound_sum`, for numbers that are never empty and that each move less than `radius`.
+
+    A tree counts with the best leaf on either side of its first choice. That makes it a step in one
+    column, and each column takes the cell where its steps add up to most.
+    """
+    score = rise = 0.0
+    heaviest, move, entered = 0.0, -1, -1
+    for tree in range(trees):
+        place, side, other = _next_choice(grid, work, work.roots[tree], radius)
+        if place < 0:
+            score += forest.value[-1 - place]
+            continue
+        node = work.nodes[place, 0]
+        here, least, stay = _leaves(forest, grid, work, work.nodes[place, 1 + side], radius)
+        _, lowest, cross = _leaves(forest, grid, work, work.nodes[place, 2 - side], radius)
+        score, rise = score + here, rise + stay - here
+        if grid.in_sets[grid.owner[node]]:  # its other side may end again
+            rise += max(cross - stay, 0.0)
+        else:
+            work.cell_rises[other] += cross - stay
+        work.cell_slack[other] += (stay - least) + (cross - lowest) + abs(cross - stay) / 8
+        if work.cell_slack[other] > heaviest:
+            heaviest, move, entered = work.cell_slack[other], 2 * node + side, other
+    for column in range(len(work.state)):
+        point = best_cell = work.state[column, _POINT]
+        best = 0.0
+        for step in (1, -1):
+            total, cell = 0.0, point + step
+            while grid.starts[column] <= cell < grid.starts[column + 1]:
+                if not (grid.in_sets[column] or _is_in_box(work, column, cell, radius)):
+                    break
+                total += work.cell_rises[cell]
+                work.cell_rises[cell] = work.cell_slack[cell] = 0.0
+                if total > best:
+                    best, best_cell = total, cell
+                cell += step
+        rise += best
+        if point < entered <= best_cell or best_cell <= entered < point:
+            move ^= 1  # try the side of the best cell first
+    return score, rise, move
+
+
+@inner
+def _is_in_box(work: _Work, column: int, cell: int, radius: float) -> bool:
+    state = work.state[column]
+    return bool(state[_FIRST] <= cell <= state[_LAST] and work.price[cell] < radius)
+
+
+@inner
 def _restrict(grid: Grid, work: _Work, node: int, side: int, depth: int) -> None:
     """Allow only the cells on one side of a node, from `depth` on."""
     column = grid.owner[node]
@@ -531,11 +636,11 @@ def _search(
             price = work.price[work.state[column, _POINT]]
             spent = max(spent, price) if grid.power == math.inf else spent + price
         if spent < budget:
-            score, rise, left = fixed, 0.0, budget if grid.power == math.inf else budget - spent
-            for tree in range(trees):
-                here, best = _survey(forest, grid, work, tree, left)
-                score, rise = score + here, rise + best
-            shared, move = _share_budget(work)
+            if grid.power == math.inf:
+                score, rise, move = _bound_box(forest, grid, work, trees, budget)
+            else:
+                score, rise, move = _bound_sum(forest, grid, work, trees, budget - spent)
+            score += fixed
             if score >= goal:
                 if best_price == math.inf and not climbs:
                     most_nodes = min(most_nodes, steps + polish_nodes)
@@ -543,7 +648,7 @@ def _search(
                 for column in range(len(work.state)):
                     after[column, row] = work.value[work.state[column, _POINT]]
                 goal, budget = (score + 1e-9, budget) if climbs else (goal, spent * (1 - 1e-9))
-            work.ceilings[depth + 1] = min(work.ceilings[depth], score + min(rise, shared))
+            work.ceilings[depth + 1] = min(work.ceilings[depth], score + rise)
             if score >= goal or work.ceilings[depth + 1] < goal:
                 move = -1
         if move >= 0:
