@@ -156,5 +156,6 @@ def test_trees_do_not_ignore_prices_of_words():
     texts, y = pd.DataFrame({"text": ["cheap pills", "monday lunch"] * 9}), [0, 1] * 9
     words = make_column_transformer((TfidfVectorizer(binary=True, use_idf=False), "text"))
     model = make_pipeline(words, clone(CLASSIFIERS[1])).fit(texts, y)
-    with pytest.raises(gp.InputError, match="Prices of words"):
-        gp.audit(model, texts, y, threat({"text": {"add_word": 1, "drop_word": 1}}))
+    result = gp.audit(model, texts, y, threat({"text": {"add_word": 1, "drop_word": 1}}))
+    assert not result.exact_search
+    assert result.floor == 0.5

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,8 +42,8 @@ class Linear(NamedTuple):
     codes: Codes
     chances: Callable[[Array], Array] | None = expit
     empty: Array | None = None
-    terms: Mapping[int, Array] = MappingProxyType({})
-    words: Mapping[int, pd.Series] = MappingProxyType({})
+    terms: Mapping[int, Array] = {}
+    words: Mapping[int, pd.Series] = {}
     in_bags: Callable[[Geometry | Halfspaces], tuple[Geometry | Halfspaces, Array]] | None = None
     rounding: float = 0.0  # in the library's sum, per size of its terms, if more than in float64
 
@@ -120,12 +119,12 @@ class Trees(NamedTuple):
     round: Callable[[Array], Array]
     steepness: float = 1.0
     rounding: float = 1e-12  # in the library's own sum of the leaves
-    ranks: Mapping[int, Array] = MappingProxyType({})
+    ranks: Mapping[int, Array] = {}
     encode: Callable[[Inputs], Array] | None = None
     in_order: frozenset[int] = frozenset()
     is_unbounded: bool = False  # the score passes for a probability, but may leave 0 to 1
     entangled: Collection[int] = ()
-    hashed: Mapping[int, Hashed] = MappingProxyType({})
+    hashed: Mapping[int, Hashed] = {}
     cutoff: float = 0.0
 
     def chances(self, scores: Array) -> Array:
