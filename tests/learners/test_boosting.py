@@ -105,8 +105,9 @@ def test_dearer_false_accepts_let_fewer_in():
 
 
 def test_other_costs_are_refused():
-    model = gp.StrategicBoostingClassifier(gp.Threat(gp.NormCost(), favorable=1, gain=1))
-    with pytest.raises(gp.InputError, match="cannot use NormCost"):
+    threat = gp.Threat(gp.LinearCost([1, 1, 1]), favorable=1, gain=1)
+    model = gp.StrategicBoostingClassifier(threat)
+    with pytest.raises(gp.InputError, match="cannot use LinearCost"):
         model.fit(*claimants(0, 100))
 
 

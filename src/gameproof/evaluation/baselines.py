@@ -85,12 +85,13 @@ class UnchangeableBoosting(PlainBoosting):
         linear: StrategicLogisticRegression,
     ) -> Forest:
         table, hidden = data.table, matrix.copy()
-        for name, price in self._prices(table).items():
+        changeable, prices = self.threat_.bind(table, self._features).columns, self._prices(table)
+        for name in changeable:
             cells = hidden[:, self._features.get_loc(name)]
-            cells[~np.isnan(cells) if _stays_empty(price) else slice(None)] = 0
+            cells[~np.isnan(cells) if name in prices and _stays_empty(prices[name]) else ...] = 0
         forest = super()._grow(data, hidden, linear)
         # Such a column splits only on emptiness, so every number must go the way that zero did.
-        positions = self._features.get_indexer(list(self._prices(table)))
+        positions = self._features.get_indexer(changeable)
         tests = np.isin(forest.feature, positions)
         forest.threshold[tests] = np.where(forest.threshold[tests] >= 0, np.inf, -np.inf)
         return forest

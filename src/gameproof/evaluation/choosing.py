@@ -10,15 +10,16 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gameproof._util.errors import ROW, InputError, NotInMemory, suggestion
 from gameproof.data.dataset import MANAGEABLE_ROWS, Dataset
-from gameproof.data.table import Array
+from gameproof.data.table import Array, Table
 from gameproof.evaluation.auditing import audit_each
-from gameproof.learners import LEARNERS, StrategicClassifier
+from gameproof.learners import LEARNERS, StrategicBoostingClassifier, StrategicClassifier
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.policy import Policy
 from gameproof.learners.splitting import fewest, folds
 from gameproof.threat.threat import Threat
 
 _MOST_VALIDATED = 5_000
+_MOST_DENSIFIED = 1_000  # columns
 _MARGIN = 0.005  # by which a later, more complex learner must win
 
 
@@ -54,6 +55,13 @@ def candidates(learner: object, threat: Threat, only_linear: bool = False) -> li
             f"not {learner!r:.60}."
         )
     return [clone(estimator)]
+
+
+def practical(estimators: list[BaseEstimator], table: Table) -> list[BaseEstimator]:
+    """Without boosting, if there is another and it would have to make a wide matrix dense."""
+    if not table.is_sparse or len(table.names) <= _MOST_DENSIFIED:
+        return estimators
+    return [e for e in estimators if not isinstance(e, StrategicBoostingClassifier)] or estimators
 
 
 def within(policy: Policy | None, learner: BaseEstimator, threat: Threat) -> BaseEstimator:

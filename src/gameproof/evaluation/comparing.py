@@ -22,6 +22,7 @@ from gameproof.evaluation.choosing import (
     fitted,
     name_of,
     periods,
+    practical,
     tuned,
     within,
 )
@@ -205,6 +206,7 @@ def compare(
     try:
         for name in data.table.names.intersection(threat.text_columns()):
             data.table.bag(name)  # split once, for all folds
+        estimators = practical(estimators, data.table)
     except NotInMemory:
         estimators = candidates(learner, threat, only_linear=True)
     if threat.person is not None:

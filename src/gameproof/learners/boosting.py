@@ -1,8 +1,9 @@
 """Boosted trees that are trained for a threat."""
 
+import math
 from collections.abc import Hashable
 from itertools import product
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, StrictFloat, StrictInt
@@ -31,20 +32,29 @@ from gameproof.models.forest import Forest
 from gameproof.models.form import Codes, Linear, Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
 from gameproof.search.actions import ActionSet, stated_bounds
-from gameproof.threat.costs import Cost, FeatureCost
+from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.geometry import Ball
 from gameproof.threat.threat import Label, Threat
 
-# How much of the linear score the trees start from, and how freely they grow. Small, random trees
-# suit data in which little is left for them to find.
-_Style: TypeAlias = tuple[float, Content]
-_BOLD: _Style = (
+
+class _Style(NamedTuple):
+    """How freely the trees grow. Small, random ones suit data in which little is left to find."""
+
+    share: float  # of the linear score, from which they start
+    options: Content
+    reads_mirrors: bool
+
+
+_BOLD = _Style(
     0.5,
     {"monotone_constraints_method": "intermediate", "min_data_in_leaf": 5, "max_bin": 511},
+    reads_mirrors=True,
 )
-_CAUTIOUS: _Style = 1.0, {"num_leaves": 4, "extra_trees": True}
+_CAUTIOUS = _Style(1.0, {"num_leaves": 4, "extra_trees": True}, reads_mirrors=False)
 _PLENTY_PER_CLASS = 20_000  # rows, from which bold trees need no trial against cautious ones
+_ENOUGH_PER_CLASS = 1800  # rows, from which one fold of three serves for that trial
 _SAMPLE = 20_000
 
 
@@ -72,12 +82,13 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
 
     The trees are monotone in each changeable column. They see each person who games at the corner
     where every column has had the whole gain, which bounds every attack on them. The linear part
-    shares the gain between the columns exactly. `audit` proves the floor of the sum.
+    shares the gain between the columns exactly. `audit` proves the floor of the sum. Under a norm
+    or a quadratic cost, the trees may also rise with one copy of a column and fall with another.
 
     Parameters
     ----------
     threat : Threat
-        With a `FeatureCost`.
+        With a feature, norm or quadratic cost.
     n_estimators : int
     learning_rate : float
     num_leaves : int
@@ -93,7 +104,7 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
     1.0
     """
 
-    usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost,)
+    usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost, NormCost, QuadraticCost)
     _parameters = _Parameters
     trees_: Trees
 
@@ -140,6 +151,8 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         linear: StrategicLogisticRegression,
     ) -> Forest:
         table, (rows, gains) = data.table, self.threat_.players(data)
+        if isinstance(ball := self.threat_.bind(table, self._features), Ball):
+            return self._grow_in_ball(data, matrix, linear, ball)
         prices = {
             self._features.get_loc(name): price for name, price in self._prices(table).items()
         }
@@ -176,6 +189,36 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
                 corners[played.size + np.searchsorted(twins, members), position] = np.nan
         people = np.arange(data.size)[origins][both]
         return self._boost(table, corners, people, data, weights[both], base, starts[both], signs)
+
+    def _grow_in_ball(
+        self, data: Dataset, matrix: Array, linear: StrategicLogisticRegression, ball: Ball
+    ) -> Forest:
+        """Each changeable column gets a mirror: a copy that has the opposite sign, and moves so.
+
+        The trees can then take any shape in a column, and the corner still bounds every attack.
+        """
+        table, (rows, gains) = data.table, self.threat_.players(data)
+        played, origins = self.threat_.with_idle_copies(data)
+        some = slice(None, None, len(matrix) // _SAMPLE + 1)
+        width, movable = matrix.shape[1], self._features.get_indexer(ball.columns)
+        signs, radii = np.zeros(width, int), np.zeros(width)
+        signs[movable] = [
+            _trend(matrix[some, p], data.deserving[some], data.weights[some]) for p in movable
+        ]
+        radii[movable] = 1 / ball.scale
+        sources, signs = np.append(np.arange(width), movable), np.append(signs, -signs[movable])
+        corners = matrix[origins][:, sources]
+        corners[rows] += np.outer(gains ** (1 / ball.power), signs * radii[sources])
+        if ball.p == math.inf:  # no gain to share, so a linear part only holds the trees back
+            base, starts = constant(0.0), np.zeros(played.size)
+        else:
+            sample = np.vstack([matrix[some], corners[: len(matrix)][some, :width]])
+            base = self._staircases(linear.score_form(), sample)
+            starts = base.scores(matrix)[origins]
+            starts[rows] += linear.best_rises(table, rows, gains)
+        people = np.arange(data.size)[origins]
+        forest = self._boost(table, corners, people, data, played.weights, base, starts, signs)
+        return forest._replace(feature=np.append(sources, -1)[forest.feature])  # a leaf's is -1
 
     def _best_claims(
         self, table: Table, position: int, price: ColumnPrice, own: Array, rows: Array, gains: Array
@@ -221,6 +264,7 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         """Add trees to `base`, which scores `starts`.
 
         `people` gives, for each row of `matrix`, its row in `table`, and `weights` its weight.
+        Columns of `matrix` beyond the model's own are mirrors.
         """
         import lightgbm
 
@@ -230,7 +274,6 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
             "objective": "binary",
             "num_leaves": int(self.num_leaves),
             "learning_rate": self.learning_rate,
-            "monotone_constraints": signs.tolist(),
             "seed": self.random_state or 0,
             "deterministic": True,
             "force_col_wise": True,
@@ -240,21 +283,29 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         if is_small := matrix.size < 10**6:
             settings["num_threads"] = 1
 
-        def train(rows: Array | slice, share: float, style: Content) -> lightgbm.Booster:
+        def columns(style: _Style) -> slice:
+            return slice(None if style.reads_mirrors else len(self._features))
+
+        def train(rows: Array | slice, style: _Style) -> lightgbm.Booster:
             data = lightgbm.Dataset(
-                matrix[rows], deserving[rows], weight=weights[rows], init_score=share * starts[rows]
+                matrix[rows, columns(style)],
+                deserving[rows],
+                weight=weights[rows],
+                init_score=style.share * starts[rows],
             )
             with progress("Growing trees", self.n_estimators) as advance:
-                options = settings | style
+                options = settings | style.options
                 options["num_leaves"] = min(options["num_leaves"], settings["num_leaves"])
+                options["monotone_constraints"] = signs[columns(style)].tolist()
                 return lightgbm.train(
                     options, data, self.n_estimators, callbacks=[lambda _: advance(1)]
                 )
 
         def unseen_loss(trial: tuple[_Style, Array]) -> float:
-            (share, style), test = trial
-            scores = train(~test, share, style).predict(matrix[test], raw_score=True, num_threads=1)
-            scores += share * starts[test]
+            style, test = trial
+            unseen = matrix[test, columns(style)]
+            scores = train(~test, style).predict(unseen, raw_score=True, num_threads=1)
+            scores += style.share * starts[test]
             return float(weights[test] @ expit(np.where(deserving[test], -4, 4) * scores))
 
         def best_by_validation(styles: list[_Style]) -> _Style:
@@ -262,7 +313,8 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
             folds = regrouped(shuffled_folds(data, 3, self.random_state), leaders, data)
             if not folds.any():
                 return styles[0]
-            trials = list(product(styles, [folds[people] == k for k in range(folds.max() + 1)]))
+            count = 1 if fewest >= _ENOUGH_PER_CLASS else folds.max() + 1
+            trials = list(product(styles, [folds[people] == k for k in range(count)]))
             losses = (
                 map_threads(unseen_loss, trials) if is_small else list(map(unseen_loss, trials))
             )
@@ -271,9 +323,9 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         styles = [_CAUTIOUS, _BOLD]
         fewest = np.bincount(data.deserving).min()
         tries_both = 30 <= fewest < _PLENTY_PER_CLASS
-        share, style = best_by_validation(styles) if tries_both else styles[int(fewest >= 30)]
-        trees = read_lightgbm(train(slice(None), share, style).model_to_string())
-        return Forest.joined([base._replace(value=share * base.value), trees])
+        style = best_by_validation(styles) if tries_both else styles[int(fewest >= 30)]
+        trees = read_lightgbm(train(slice(None), style).model_to_string())
+        return Forest.joined([base._replace(value=style.share * base.value), trees])
 
     def _lower_score(self, amount: float) -> None:
         shift = constant(-self._sign * float(np.clip(amount, -1e6, 1e6)))

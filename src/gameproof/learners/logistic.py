@@ -88,8 +88,10 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
         self.max_iter = max_iter
 
     def best_rises(self, table: Table, rows: Array, gains: Array) -> Array:
-        """The most score that these rows can buy from the fitted model, under per-column prices."""
+        """The most score that these rows can buy from the fitted model with their `gains`."""
         prices, w, wording = self._prices(table), self._sign * self.coef_[0], []
+        if isinstance(self.threat_.cost, GeometricCost):
+            return ShiftReach(*self._geometry(table), rows, gains).rises(w)
         for name in [name for name in prices if prices[name].rewords]:
             words, weights = self.vocabularies_[name], w[self.encoding_.word_spans[name]]
             bags = table.bag(name).unit_rows(words)
