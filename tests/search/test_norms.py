@@ -9,6 +9,7 @@ import pytest
 from catboost import CatBoostClassifier
 from interpret.glassbox import ExplainableBoostingClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -94,6 +95,13 @@ def test_nobody_pays_the_whole_gain(cost):
     response = gp.best_response(model, np.array([[4], [3.99]], np.float32), threat)
     assert response.moved.tolist() == [False, True]
     assert response.exact.all()
+
+
+def test_sparse_rows_pay_the_same():
+    model, threat = make("forest").fit(X.values, y), gp.Threat(gp.NormCost(), favorable=1, gain=1)
+    dense, thin = (gp.best_response(model, f(ROWS), threat) for f in (np.array, sparse.csr_array))
+    assert thin.exact.all()
+    assert_array_equal(thin.price, dense.price)
 
 
 def test_columns_left_out_stay():

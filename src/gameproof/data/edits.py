@@ -38,8 +38,10 @@ def edited_matrix(matrix: Any, edits: list[Edit]) -> Any:
         rows = np.concatenate([edit.rows for edit in edits])
         columns = np.repeat([edit.column for edit in edits], [len(e.rows) for e in edits])
         values = np.concatenate([edit.values for edit in edits]).astype(data.dtype)
-        touched = type(data)((np.ones_like(values), (rows, columns)), data.shape)
-        return data - data.multiply(touched) + type(data)((values, (rows, columns)), data.shape)
+        # scikit-learn's trees refuse 64-bit indices.
+        cells = rows.astype(data.indices.dtype), columns.astype(data.indices.dtype)
+        touched = type(data)((np.ones_like(values), cells), data.shape)
+        return data - data.multiply(touched) + type(data)((values, cells), data.shape)
     for edit in edits:
         data[edit.rows, edit.column] = edit.values
     return data
