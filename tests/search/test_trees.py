@@ -20,7 +20,9 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.models.model import Model
+from gameproof.search import forests
 from gameproof.search.exact import exact_climb
+from gameproof.search.tree_grid import grid_of
 from tests.support.trees import (
     BOOSTED,
     GAIN,
@@ -311,3 +313,26 @@ def test_a_climb_that_runs_out_of_steps_still_bounds_the_best_score():
         assert (best <= high).all()
         gaps.append((high - low).sum())
     assert np.inf > gaps[0] > gaps[3] > 1e-6 > gaps[-1]
+
+
+def test_one_grid_serves_rows_that_hold_fewer_values(monkeypatch):
+    X, y = people(0, jobs=True, empty=True)
+    prices = {
+        "debt": {"down": 1, "missing": 0},
+        "job": {"switch": {JOBS[0]: 1}, "missing": "stays"},
+    }
+    threat, table, made = threat_of(prices), Table.of(X), []
+    model = Model(make("lightgbm").fit(X, y), table, threat)
+    monkeypatch.setattr(forests, "grid_of", lambda *given: made.append(1) or grid_of(*given))
+
+    def best(rows):
+        bound = threat.bind(table, model.features).prices
+        return exact_climb(model, table.take(rows), bound, np.full(len(rows), GAIN), None).reach.low
+
+    few = np.flatnonzero(X.debt.notna() & (X.job == JOBS[1]))
+    fewer, every = best(few), best(np.arange(len(X)))
+    assert len(made) == 2  # the first lacks values
+    assert_allclose(fewer, every[few])
+    others = np.flatnonzero(X.debt.notna() & (X.job == JOBS[2]))
+    assert_allclose(best(others), every[others])
+    assert len(made) == 2

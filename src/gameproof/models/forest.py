@@ -74,15 +74,14 @@ class Forest(NamedTuple):
         header = model.get_header_accessor()
         if header.get_field("leaf_vector_shape").prod() > 1:
             raise NotExact("its leaves hold a value for each class")
-        classes, trees = header.get_field("class_id"), []
-        for index, own in enumerate(classes.tolist()):
-            if weight := weights[own]:
-                if header.get_field("average_tree_output")[0]:
-                    weight /= np.count_nonzero(classes == own)
-                tree = _tree(model.get_tree_accessor(index))
-                trees.append(tree._replace(value=weight * tree.value))
-        forest = cls.joined(trees)
-        forest.value[: len(trees[0].value)] += header.get_field("base_scores") @ np.array(weights)
+        classes = header.get_field("class_id")
+        factors = np.array(weights, float)[classes]
+        if header.get_field("average_tree_output")[0]:
+            factors /= np.bincount(classes)[classes]
+        kept = np.flatnonzero(factors)
+        forest = _forest([model.get_tree_accessor(index) for index in kept.tolist()], factors[kept])
+        first_tree = slice(forest.roots[1] if len(kept) > 1 else None)
+        forest.value[first_tree] += header.get_field("base_scores") @ np.array(weights)
         return forest
 
     @classmethod
@@ -112,28 +111,37 @@ class Forest(NamedTuple):
         return np.concatenate([np.zeros(0), *parts])
 
 
-def _tree(tree: Any) -> Forest:
-    def field(name: str, dtype: DTypeLike) -> Array:
-        return np.array(tree.get_field(name), dtype)
+def _forest(trees: list[Any], factors: Array) -> Forest:
+    """From Treelite's trees, and what each one's leaves are multiplied by."""
 
-    kinds, comparison = field("node_type", int), field("cmp", int)
-    threshold, value = field("threshold", np.float64), field("leaf_value", np.float64)
+    def field(name: str, dtype: DTypeLike, trees: list[Any] = trees) -> Array:
+        return np.concatenate([tree.get_field(name) for tree in trees]).astype(dtype)
+
+    by_tree = [tree.get_field("node_type") for tree in trees]
+    sizes = np.array([len(kinds) for kinds in by_tree])
+    kinds, roots, comparison = np.concatenate(by_tree), sizes.cumsum() - sizes, field("cmp", int)
+    threshold = field("threshold", np.float64)
     strict = np.isin(comparison, (_LESS, _AT_LEAST))
     threshold[strict] = np.nextafter(threshold[strict], -np.inf)
-    lists_right = field("category_list_right_child", bool)
-    swapped = np.where(kinds == _CATEGORICAL, lists_right, comparison >= _GREATER)
+    swapped, categories = comparison >= _GREATER, {}
+    for index in np.flatnonzero(np.logical_or.reduceat(kinds == _CATEGORICAL, roots)).tolist():
+        listed, begins, ends, lists_right = (
+            field(f"category_list{part}", int, [trees[index]])
+            for part in ("", "_begin", "_end", "_right_child")
+        )
+        for node in np.flatnonzero(by_tree[index] == _CATEGORICAL).tolist():
+            swapped[roots[index] + node] = lists_right[node]
+            categories[roots[index] + node] = listed[begins[node] : ends[node]]
     children = np.column_stack([field("cleft", int), field("cright", int)])
     children[swapped] = children[swapped, ::-1]
-    listed = field("category_list", np.float64)
-    begins, ends = field("category_list_begin", int), field("category_list_end", int)
     return Forest.tree(
-        children,
+        children + roots.repeat(sizes)[:, None],
         np.where(kinds == _LEAF, -1, field("split_index", int)),
         threshold,
         field("default_left", bool) == swapped,
-        value,
-        {n: listed[begins[n] : ends[n]] for n in np.flatnonzero(kinds == _CATEGORICAL).tolist()},
-    )
+        field("leaf_value", np.float64) * factors.repeat(sizes),
+        categories,
+    )._replace(roots=roots)
 
 
 @inner

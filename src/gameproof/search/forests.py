@@ -61,13 +61,17 @@ class ForestSearch:
         bent = [name for name in prices if name in walk.shapes and walk.not_straight]
         spans = self._spans(bent, budgets[self.rows])
 
-        def grid() -> Grid:
+        # A grid also serves rows that hold fewer values, as those of a search in boxes do.
+        made: list[tuple[Array, Grid]] = model.remember(
+            (_layout(self.actions), *spans.items()), list
+        )
+        in_play = _in_play(self.actions, may_be_empty)
+        grid = next((grid for covered, grid in made if (covered >= in_play).all()), None)
+        if grid is None:
             pieces = {name: pieces_of(model, walk, table, name, spans[name]) for name in spans}
-            return grid_of(self.forest, self.actions, may_be_empty, pieces, self._probe, crossings)
-
-        self.grid = model.remember(
-            (_layout(self.actions, may_be_empty), *spans.items()), grid
-        )._replace(rules=self.actions.rules, claim_prices=self.actions.claim_prices)
+            grid = grid_of(self.forest, self.actions, may_be_empty, pieces, self._probe, crossings)
+            made.append((in_play, grid))
+        self.grid = grid._replace(rules=self.actions.rules, claim_prices=self.actions.claim_prices)
 
     def scores(self, table: Table) -> Array:
         """Turned so that high means accepted."""
@@ -108,7 +112,7 @@ class ForestSearch:
                 advance(block.stop - block.start)
                 return found
 
-            parts = map_blocks(search, len(places), int(np.clip(len(places) // 128, 4, 256)))
+            parts = map_blocks(search, len(places), int(np.clip(len(places) // 64, 4, 256)))
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
 
     def _spans(self, names: list[Hashable], budgets: Array) -> dict[Hashable, tuple[float, float]]:
@@ -173,18 +177,22 @@ class ForestSearch:
             raise NotExact("its trees, as read, do not give its own predictions")
 
 
-def _layout(actions: ActionSet, may_be_empty: Array) -> Hashable:
-    """All that cells depend on: which values can occur, and the order of the categories' prices."""
+def _layout(actions: ActionSet) -> Hashable:
+    """All that cells depend on: the columns' types and categories, and those in order of price."""
     precisions = tuple(map(actions.table.float_type, actions.columns))
-    layout: list[object] = [tuple(actions.columns), precisions, may_be_empty.tobytes()]
+    layout: list[object] = [tuple(actions.columns), precisions]
     for name, known in actions.values.items():
-        column = actions.columns.get_loc(name)
-        layout += [
-            (name, *known),
-            actions.codes_in_play(column).tobytes(),
-            actions.by_price(column).tobytes(),
-        ]
+        layout += [(name, *known), actions.by_price(actions.columns.get_loc(name)).tobytes()]
     return tuple(layout)
+
+
+def _in_play(actions: ActionSet, may_be_empty: Array) -> Array:
+    """Which values can occur: a flag for each column's empty cell, then one for each category."""
+    flags = [may_be_empty]
+    for name, known in actions.values.items():
+        codes = actions.codes_in_play(actions.columns.get_loc(name))
+        flags.append(np.bincount(codes, minlength=len(known)) > 0)
+    return np.concatenate(flags)
 
 
 def forest_climb(search: ForestSearch, gains: Array, most_nodes: int | None) -> Climb:

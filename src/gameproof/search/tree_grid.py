@@ -153,29 +153,48 @@ def _asked(probe: Probe, values: Mapping[Hashable, Array], verify: bool = False)
 def _crossings(forest: Forest, changes: list[_Changes], probe: Probe) -> list[Array]:
     """The value at which each change happens, by bisection in all columns at once.
 
-    Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding.
+    Asking the pipeline itself settles `<` against `<=`, float32 and every scaler's rounding. Where
+    it leaves a number as it is, the first guesses leave nothing to bisect.
     """
-    tests, inverses = [], []
-    for column, nodes, low, high in changes:
-        kinds = np.column_stack([forest.feature[nodes], forest.threshold[nodes], low, high])
-        _, first, inverse = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
-        tests.append(_Changes(column, nodes[first], low[first], high[first]))
-        inverses.append(inverse.ravel())
-    stops = np.cumsum([len(test.nodes) for test in tests], dtype=int)[:-1]
+    if not changes:
+        return []
+    counts = [len(own.nodes) for own in changes]
+    nodes, low, high = map(np.concatenate, list(zip(*changes, strict=True))[1:])
+    places = np.arange(len(changes)).repeat(counts)
+    kinds = np.stack([high, low, forest.threshold[nodes], forest.feature[nodes], places])
+    order = np.lexsort(kinds)  # many nodes make the same test
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (kinds[:, order[1:]] != kinds[:, order[:-1]]).any(axis=0)
+    first, inverse = order[is_new], (is_new.cumsum() - 1)[order.argsort()]
+    places, nodes, low, high = places[first], nodes[first], low[first], high[first]
 
-    def sides(values: Array) -> Array:
-        """Of each test at its own values. Both have the shape (n_tests, n_values)."""
-        tried = zip(tests, np.split(values, stops), strict=True)
-        seen, found = probe({test.column: own.ravel() for test, own in tried}), []
-        for test in tests:
-            each = test.nodes.repeat(values.shape[1])
-            found.append(seen[np.arange(len(each)), forest.feature[each]] > forest.threshold[each])
-        return np.concatenate(found).reshape(values.shape)
+    def sides(tests: Array, values: Array) -> Array:
+        """Of these tests, each at its own values. Both have the shape (n_tests, n_values)."""
+        own, each = places[tests].repeat(values.shape[1]), nodes[tests].repeat(values.shape[1])
+        present, starts = np.unique(own, return_index=True)
+        names = (changes[place].column for place in present)
+        seen = probe(dict(zip(names, np.split(values.ravel(), starts[1:]), strict=True)))
+        rows = np.arange(len(own)) - own.searchsorted(own)
+        return np.reshape(seen[rows, forest.feature[each]] > forest.threshold[each], values.shape)
 
-    low = np.concatenate([np.zeros(0), *(test.low for test in tests)])
-    high = np.concatenate([np.zeros(0), *(test.high for test in tests)])
-    if (is_open := low < high).any():
-        low_sides = sides(low[:, None])
-        found = bisect(low, high, lambda values: sides(np.fmax(values, low[:, None])) != low_sides)
-        high = np.where(is_open, found, high)
-    return [own[inverse] for own, inverse in zip(np.split(high, stops), inverses, strict=False)]
+    if len(tests := np.flatnonzero(low < high)):
+        ends = low[tests, None], high[tests, None]
+        tried = np.hstack([ends[0], np.clip(_guesses(forest.threshold[nodes[tests]]), *ends)])
+        found = sides(tests, tried)
+        crossed = found != found[:, :1]
+        low[tests] = np.where(crossed, ends[0], tried).max(axis=1)
+        high[tests] = np.where(crossed, tried, ends[1]).min(axis=1)
+        is_open = np.nextafter(low[tests], np.inf) < high[tests]
+        tests, low_sides = tests[is_open], found[is_open, :1]
+        high[tests] = bisect(low[tests], high[tests], lambda at: sides(tests, at) != low_sides)
+    return np.split(high[inverse], np.cumsum(counts)[:-1])
+
+
+def _guesses(thresholds: Array) -> Array:
+    """Values around where a raw number passes each, in float64 or float32. Shape: (n, 5)."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        near = thresholds.astype(np.float32)
+        below = np.where(near > thresholds, np.nextafter(near, np.float32(-np.inf)), near)
+        middle = (below.astype(float) + np.nextafter(below, np.float32(np.inf))) / 2
+        around = np.nextafter(middle, -np.inf), middle, np.nextafter(middle, np.inf)
+        return np.column_stack([thresholds, np.nextafter(thresholds, np.inf), *around])
