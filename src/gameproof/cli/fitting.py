@@ -80,7 +80,7 @@ class Fit:
         ruled = (
             {}
             if self.current is None
-            else condition_columns([*rules.accept, *rules.reject], self.data)
+            else condition_columns([*rules.accept, *rules.reject], policy.threat, self.data)
         )
         tables = self._tables(policy.threat, isinstance(learner, LinearLearner), ruled)
         reprice_checks(tables.current, list(policy.checks))

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from gameproof._util.errors import InputError, naming_files
 from gameproof.cli.messages import say
 from gameproof.data.dataset import MANAGEABLE_BYTES, MANAGEABLE_ROWS
+from gameproof.data.dummies import group_of
 from gameproof.data.readers.categories import Categories, folded
 from gameproof.data.readers.data_file import DataFile, TypedFrame
 from gameproof.data.readers.header import spellings
@@ -228,13 +229,15 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
         for name in _names([derived, *formula.inputs]):
             kinds.setdefault(name, "anything")
         numbers += [*formula.numeric, *[derived] * (not (formula.literals or formula.is_lookup))]
-    kinds = condition_columns([*threat.constraints], path) | kinds
+    kinds = condition_columns([*threat.constraints], threat, path) | kinds
     kinds |= dict.fromkeys(_names(numbers), "numbers")
     kinds |= dict.fromkeys(_names(threat.text_columns()), "prose")
+    kinds = {name: kind for name, kind in kinds.items() if name not in threat.groups}
+    kinds |= dict.fromkeys(_names(group_of(threat.groups)), "numbers")
     return kinds | {name: [] for name in _names([threat.label])}
 
 
-def condition_columns(texts: list[str], path: Path) -> dict[str, Kind]:
+def condition_columns(texts: list[str], threat: Threat, path: Path) -> dict[str, Kind]:
     """The columns that rules or constraints read, of whatever kind."""
     columns, kinds = _named_in(texts, path), dict[str, Kind]()
     for text in texts:
@@ -242,7 +245,7 @@ def condition_columns(texts: list[str], path: Path) -> dict[str, Kind]:
             formula = Formula.parse(text, columns)
             kinds |= {name: [] for name in _names(formula.inputs)}
             kinds |= dict.fromkeys(_names(formula.numeric), "numbers")
-    return kinds
+    return {name: kind for name, kind in kinds.items() if name not in threat.groups}
 
 
 def _named_in(formulas: list[str], path: Path) -> list[str]:

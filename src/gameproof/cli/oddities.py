@@ -32,6 +32,8 @@ class Oddities:
     def of(cls, rows: pd.DataFrame, categories: Categories, blanks: bool = False) -> "Oddities":
         found = cls(len(rows))
         for name, known in categories.items():
+            if name not in rows:  # a group of dummies
+                continue
             codes, seen = pd.factorize(rows[name])
             is_new = ~seen.isin(known)
             if is_new.any():
@@ -75,7 +77,7 @@ def oddities_in(rows: TypedFrame, categories: Categories) -> Oddities:
     total = Oddities()
     if categories:
         for part in rows.map_partitions(
-            lambda frame: Oddities.of(frame[list(categories)], categories)
+            lambda frame: Oddities.of(frame.filter(items=categories), categories)
         ):
             total.add(part)
     return total

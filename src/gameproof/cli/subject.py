@@ -22,6 +22,7 @@ from gameproof.cli.inputs import (
     threat_as_spelt,
 )
 from gameproof.cli.oddities import oddities_in
+from gameproof.data.dummies import in_groups
 from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import TypedFrame
 from gameproof.data.readers.kinds import Kind
@@ -101,7 +102,7 @@ def audit_subject(
     def read(expected: Mapping[str, Kind]) -> TypedFrame:
         return audited_columns(
             data,
-            {**condition_columns([*rules.accept, *rules.reject], data), **expected},
+            {**condition_columns([*rules.accept, *rules.reject], threat, data), **expected},
             by,
             client,
         )
@@ -138,7 +139,7 @@ def reprice_checks(model: object, checks: list[Check]) -> list[str]:
     stated, routes, changed = {check.name: check for check in checks}, [], []
     for own, learner in model.routes_.checks:
         check = stated.get(own.name, own)
-        is_same = set(check.verifies) == set(own.verifies)
+        is_same = set(in_groups(check.verifies, model.threat.groups)) == set(own.verifies)
         routes.append((check if is_same else own, learner))
         changed += [] if is_same else [own.name]
     model.routes_ = model.routes_._replace(checks=tuple(routes))

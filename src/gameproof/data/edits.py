@@ -1,6 +1,6 @@
 """Write new values into a copy of a frame or a matrix."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -27,7 +27,7 @@ def edited_frame(frame: pd.DataFrame, edits: list[Edit]) -> pd.DataFrame:
     for edit in edits:
         before = changed[edit.column] if edit.column in changed else frame[edit.column]
         changed[edit.column] = _edited_column(before, edit)
-    return _with_columns(frame, changed)
+    return with_columns(frame, changed)
 
 
 def edited_matrix(matrix: Any, edits: list[Edit]) -> Any:
@@ -62,11 +62,12 @@ def respelt(column: pd.Series, empty: object) -> pd.Series:
     return pd.Series(cells, column.index, object)
 
 
-def _with_columns(frame: pd.DataFrame, columns: dict[Hashable, pd.Series]) -> pd.DataFrame:
-    """A copy in which these replace their namesakes. Each assignment would rebuild the frame."""
-    if len(columns) > _FEW_COLUMNS:
-        joined = pd.concat([frame.drop(columns=list(columns)), pd.concat(columns, axis=1)], axis=1)
-        return joined[frame.columns]
+def with_columns(frame: pd.DataFrame, columns: Mapping[Hashable, pd.Series]) -> pd.DataFrame:
+    """A copy in which these replace their namesakes, or else come last."""
+    if len(columns) > _FEW_COLUMNS:  # each assignment would rebuild the frame
+        kept = frame.drop(columns=list(columns), errors="ignore")
+        joined = pd.concat([kept, pd.concat(columns, axis=1)], axis=1)
+        return joined[frame.columns.append(joined.columns.difference(frame.columns, sort=False))]
     frame = frame.copy(deep=False)
     for name, column in columns.items():
         frame[name] = column

@@ -1,6 +1,6 @@
 """One view of the inputs that users bring: NumPy, SciPy sparse, pandas and Polars."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gameproof._util.errors import ROW, InputError, quoted, suggestion
-from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt
+from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt, with_columns
 from gameproof.data.partitions import is_dask
 from gameproof.data.words import Bag
 
@@ -281,6 +281,13 @@ class Table:
         subset._bags, subset.context = self._bags, self.context if self.is_frame else None
         return subset
 
+    def assigned(self, columns: Mapping[Hashable, pd.Series]) -> "Table":
+        """A frame in which these columns replace their namesakes, or else come last."""
+        data = with_columns(self.data, columns)
+        table = Table(data, data.columns, self._source, self.context)
+        table._bags = {name: bag for name, bag in self._bags.items() if name not in columns}
+        return table
+
     def renamed(self, names: pd.Index) -> "Table":
         if names.equals(self.names):
             return self
@@ -384,7 +391,7 @@ def _as_polars(frame: pd.DataFrame, source: Any) -> Any:
 
     rebuilt = polars.from_pandas(frame)
     for name, dtype in rebuilt.schema.items():
-        wanted = source.schema[name]
+        wanted = source.schema.get(name, dtype)
         if dtype == wanted:
             continue
         column = rebuilt[name].cast(wanted, strict=False)

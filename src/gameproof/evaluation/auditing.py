@@ -193,7 +193,7 @@ def _play_out(
 
 
 def _require_same_units(model: Model) -> None:
-    if isinstance(model.classifier, StrategicClassifier) and model.transformers:
+    if isinstance(model.classifier, StrategicClassifier) and model.layers.transformers:
         raise InputError(
             f"{type(model.classifier).__name__} read its prices in the units that "
             f"{type(model.transformers[-1]).__name__} puts out, but this audit would read them in "

@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gameproof._util.errors import ROW, InputError, NotInMemory, suggestion
 from gameproof.data.dataset import MANAGEABLE_ROWS, Dataset
+from gameproof.data.dummies import ungrouped
 from gameproof.data.table import Array, Table
 from gameproof.evaluation.auditing import audit_each
 from gameproof.learners import LEARNERS, StrategicBoostingClassifier, StrategicClassifier
@@ -77,7 +78,8 @@ def fitted(estimator: BaseEstimator, data: Dataset, threat: Threat) -> BaseEstim
     """A copy, trained on the columns that the threat does not set aside."""
     if isinstance(estimator, StrategicClassifier):
         return clone(estimator).fit_dataset(data)
-    X = data.table.select(threat.features(data.table)).native()
+    table = ungrouped(data.table, threat.groups)
+    X = table.select(threat.features(table)).native()
     if data.sample_weight is None:
         return clone(estimator).fit(X, data.labels)
     if not has_fit_parameter(estimator, "sample_weight"):

@@ -19,6 +19,7 @@ from gameproof._util.errors import InputError, quoted, suggestion
 from gameproof._util.schema import Content, Schema, validated
 from gameproof._util.threads import serial_blas
 from gameproof.data.dataset import Dataset
+from gameproof.data.dummies import Dummies, grouped, in_members, is_grouped
 from gameproof.data.edits import Edit
 from gameproof.data.inputs import map_rows
 from gameproof.data.labels import favorable_position
@@ -125,7 +126,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         """The whole decision in raw columns. Raises `NotExact` if it rests on Python functions."""
         if not self.__sklearn_is_fitted__():  # quicker, and every prediction comes here
             check_is_fitted(self)
-        return Form(self._features, [], self.score_form(), self._sign, 0.0)
+        return Form(self._features, [], self.score_form(), self._sign, 0.0, self.dummies_)
 
     def shifted(self, cutoff: float) -> Self:
         """A copy that accepts from this acceptance score on, where its own score is then zero."""
@@ -292,14 +293,18 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         self._is_fitted = False
         self.threat_ = deepcopy(self.threat)
         self.classes_ = classes
-        self.n_features_in_ = len(features)
-        if has_names:
-            self.feature_names_in_ = features.to_numpy(object)
         self._features = features
+        raw = pd.Index(in_members(features, self.dummies_)) if self.dummies_ else features
+        self.n_features_in_ = len(raw)
+        if has_names:
+            self.feature_names_in_ = raw.to_numpy(object)
         self._sign = 1 if favorable_position(self.threat.favorable, classes) else -1
 
     def select_features(self, table: Table) -> Table:
         """The model's columns: by name if both sides have names, and otherwise by position."""
+        table = grouped(
+            table, {g: m for g, m in self.dummies_.items() if not is_grouped(table, g, m)}
+        )
         if table.has_names and hasattr(self, "feature_names_in_"):
             for name in self._features[table.names.get_indexer(self._features) < 0]:
                 table.require(name, "the model reads")
@@ -313,9 +318,17 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
 
     @property
     def features_(self) -> pd.Index:
-        """The columns that the model reads: their names, or else their positions."""
+        """The columns that the model reads: their names, or else their positions.
+
+        A group of dummies is one column here, and its members are in `feature_names_in_`.
+        """
         check_is_fitted(self)
         return self._features
+
+    @property
+    def dummies_(self) -> Dummies:
+        """The members of each group of dummies that the model reads."""
+        return {g: members for g, members in self.threat_.groups.items() if g in self._features}
 
     @property
     def categories_(self) -> dict[Hashable, list[Hashable]]:

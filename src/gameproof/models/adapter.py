@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, NotExact, listing
+from gameproof.data.dummies import Dummies
 from gameproof.models.form import Codes, Inputs, Score
 from gameproof.models.registry import USE_RULES
 
@@ -41,6 +42,10 @@ class ClassifierAdapter:
 
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
         """The categories that it stores, by input column, for typing a table that has no types."""
+        return {}
+
+    def dummies(self, model: BaseEstimator) -> Dummies:
+        """The groups that it reads as one column each. Its `features_` then has their names."""
         return {}
 
     def as_classifier(self, model: BaseEstimator) -> BaseEstimator:

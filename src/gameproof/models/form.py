@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from gameproof.data.design import Design
+from gameproof.data.dummies import Dummies
 from gameproof.data.table import Array, Table
 from gameproof.models.forest import Forest
 from gameproof.models.network import Network
@@ -179,6 +180,9 @@ class Form:
     −1. A row is accepted if `sign` times its score is above `boundary`, which takes in every
     threshold and calibration around the classifier. `Faces` and `Routes` carry their own cutoffs
     and direction.
+
+    A feature that is among the `dummies` is no raw column. Its category is the name of the member
+    that is 1, and it is empty where none is.
     """
 
     features: pd.Index
@@ -186,6 +190,7 @@ class Form:
     score: Score
     sign: int
     boundary: float
+    dummies: Dummies
 
     def margins(self, table: Table) -> Array:
         """How far each row is above the boundary, of shape (n_rows,): positive if it is accepted.

@@ -22,6 +22,7 @@ from gameproof.data.table import Array, Table
 from gameproof.data.values import find_value
 from gameproof.models.adapter import require_filled_categories, require_one_output
 from gameproof.models.boundary import StandIn, lowest_score
+from gameproof.models.dummies import DummyEncoder
 from gameproof.models.form import Faces, Form, Inputs, Linear, Mean, Score, Trees
 from gameproof.models.function import Function, is_function
 from gameproof.models.layers import Layers, stored_names
@@ -38,14 +39,18 @@ class Model:
 
     The estimator is `transformers`, then a `classifier`, whose score wrappers may calibrate or
     cut. It reads the columns `features`. Any can be asked, but only some have a `form`.
+
+    The table is grouped by the threat's dummies, and `features` has the groups. Where the
+    estimator reads their members, a `DummyEncoder` comes first among the `transformers`.
     """
 
     def __init__(
         self, estimator: Any, table: Table, threat: Threat, threshold: float | None = None
     ) -> None:
         self.threshold_range = (0.0, 1.0)  # without its ends
+        raw = table.select(table.names.drop(list(threat.groups))) if threat.groups else table
         if is_function(estimator):
-            rows = table.select(threat.features(table))
+            rows = raw.select(threat.features(raw))
             estimator = Function(estimator, rows, threat.favorable, threshold is not None)
             self.threshold_range = (-np.inf, np.inf)
         self.layers = Layers(estimator)
@@ -85,10 +90,21 @@ class Model:
         self._method = "predict" if threshold is None else "predict_proba"
         self.favors_last = bool(favorable_position(threat.favorable, self.classes))
         self.sign = 1 if self.favors_last else -1
-        self.features = _features(self.layers.first_reader, table, threat)
+        if _reads_groups(self.layers, threat):
+            self.features: pd.Index = self.classifier.features_
+        else:
+            self.features = _features(self.layers.first_reader, raw, threat)
         if self.layers.takes_texts:  # one column, and the threat may say which
             is_text = self.features.isin(threat.text_columns())
             self.features = self.features[[is_text.argmax()]]
+        self._reads = self.features  # what the estimator itself is given
+        read = {
+            g: members for g, members in threat.groups.items() if self._reads.isin(members).any()
+        }
+        self._encoder = DummyEncoder(self._reads, read, table) if read else None
+        if self._encoder:
+            self.features = self._encoder.inputs
+            self.transformers = [self._encoder, *self.transformers]
         self._table, self._threat = table, threat
         self._notes: dict[Hashable, Any] = {}
         self._cut: float | None = None
@@ -103,7 +119,9 @@ class Model:
         if self._cut is not None:  # `cut_at` sets the form, where there is one
             raise NotExact("its threshold is on a score whose parts are not known")
         boundary = self.sign * self._threshold_on(score)
-        return Form(self.features, self.transformers, score, self.sign, boundary)
+        return Form(
+            self.features, self.transformers, score, self.sign, boundary, self._threat.groups
+        )
 
     @cached_property
     def boundary(self) -> float | None:
@@ -280,6 +298,8 @@ class Model:
 
     def ask_model(self, method: str, table: Table) -> Array:
         question = getattr(self.estimator, method)
+        if encoder := self._encoder:
+            return self._ask_once(method, lambda X: question(encoder.transform(X)), table)
         return self._ask_once(method, question, table)
 
     def ask_bare(self, method: str, table: Table) -> Array:
@@ -335,7 +355,8 @@ class Model:
         """What its encoders list for each column of a frame, with the empty cells they know."""
         if not self._table.is_frame:
             return {}
-        return self.remember("categories", lambda: self.layers.categories(self.features)[0])
+        listed = self.remember("categories", lambda: self.layers.categories(self._reads)[0])
+        return {name: known for name, known in listed.items() if name in self.features}
 
     @cached_property
     def _spellings(self) -> dict[Hashable, object]:
@@ -413,6 +434,18 @@ def trying_values(columns: Iterable[Hashable]) -> Iterator[None]:
             f"The model cannot score a value that the threat allows in {listing(columns)}: "
             f"{str(error).splitlines()[0]}"
         ) from error
+
+
+def _reads_groups(layers: Layers, threat: Threat) -> bool:
+    """Whether the classifier groups dummies itself. It must do so as the threat does."""
+    dummies = layers.adapter.dummies(layers.classifier)
+    for group, members in dummies.items():
+        if layers.transformers or set(members) != set(threat.groups.get(group, ())):
+            raise InputError(
+                f"The model was trained with {listing(members)} as the dummies of {group!r}. List "
+                "them so under the threat's dummies, and put no other step before the model."
+            )
+    return bool(dummies)
 
 
 def _features(model: BaseEstimator, table: Table, threat: Threat) -> pd.Index:

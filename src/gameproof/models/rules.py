@@ -13,10 +13,11 @@ from sklearn.utils.metaestimators import available_if
 
 from gameproof._util.errors import InputError, NotExact
 from gameproof._util.schema import validated
+from gameproof.data.dummies import grouped
 from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Form
-from gameproof.models.layers import as_classifier
+from gameproof.models.layers import Layers, as_classifier
 from gameproof.models.model import Model
 from gameproof.models.registry import register, require_known
 from gameproof.models.steps import Walk
@@ -84,29 +85,32 @@ class Rules:
 
     def predict(self, X: object) -> Array:
         """The label of each row, of shape (n_rows,)."""
-        reader = self._reader(table := Table.of(X))
+        reader, table = self._reader(X)
         return np.asarray(np.take(reader.classes, reader.accepts(table) == reader.favors_last))
 
     @available_if(lambda self: hasattr(as_classifier(self.model), "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: object) -> Array:
         """Shape (n_rows, 2): the model's probabilities, or 0 and 1 where a rule decides."""
-        reader = self._reader(table := Table.of(X))
+        reader, table = self._reader(X)
         verdicts = reader.sign * reader.verdicts(table)
         chances = (verdicts > 0).astype(float)
         if len(rows := np.flatnonzero(verdicts == 0)):
             chances[rows] = reader.ask_model("predict_proba", table.take(rows))[:, 1]
         return np.column_stack([1 - chances, chances])
 
-    def _reader(self, table: Table) -> "RuledModel":
+    def _reader(self, X: object) -> tuple["RuledModel", Table]:
         threat = getattr(self.model, "threat", None)
         if self.favorable is not None:
-            threat = Threat(FeatureCost({}), favorable=self.favorable, gain=0)
+            layers = Layers(self.model)
+            dummies = layers.adapter.dummies(layers.classifier)
+            threat = Threat(FeatureCost({}), favorable=self.favorable, gain=0, dummies=dummies)
         if not isinstance(threat, Threat):
             raise InputError(
                 "The rules do not know which of the model's labels accepts. Give it to Rules as "
                 f"favorable={self.classes_.tolist()[0]!r} or {self.classes_.tolist()[1]!r}."
             )
-        return RuledModel.of(self, table, threat)
+        table = grouped(Table.of(X), threat.groups)
+        return RuledModel.of(self, table, threat), table
 
 
 class RuledModel(Model):
@@ -138,7 +142,9 @@ class RuledModel(Model):
                 f"{threat.favorable!r}. Correct one of the two."
             )
         texts = stated.accept, stated.reject
-        return cls(model, *(Conditions.parse(each, table, "the rule") for each in texts))
+        return cls(
+            model, *(Conditions.parse(each, table, "the rule", threat.groups) for each in texts)
+        )
 
     @property
     def bare(self) -> Model:

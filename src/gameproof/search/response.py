@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError
+from gameproof.data.dummies import Dummies, grouped, ungrouped
 from gameproof.data.table import Array, Table
 from gameproof.models.rules import model_of
 from gameproof.search.attacks import Move
@@ -93,23 +94,24 @@ def best_response(
     >>> gp.best_response(model, [[0], [1], [4]], threat).price.tolist()
     [inf, 2.0, 0.0]
     """
-    table = Table.of(X)
-    gains = checked(threat).gains(table)
+    table = grouped(Table.of(X), checked(threat).groups)
+    gains = threat.gains(table)
     if max_price is not None and not (isinstance(max_price, Real) and max_price >= 0):
         raise InputError(f"max_price must be a number of zero or more, not {max_price!r}.")
     limits = gains if max_price is None else np.broadcast_to(float(max_price), len(table))
     search = search_for(model_of(model, table, threat, threshold), table, threat, search_limit)
-    return response_of(search, gains, limits)
+    return response_of(search, gains, limits, threat.groups)
 
 
-def response_of(search: Search, gains: Array, limits: Array) -> Response:
+def response_of(search: Search, gains: Array, limits: Array, dummies: Dummies) -> Response:
     """The rows after every move that costs less than the gain, and prices up to `limits`."""
     table, attacks = search.table, search.attacks(limits, with_moves=True)
     moved = ~attacks.accepted & (attacks.price < gains)
     moves = followed(search.followers, table, _by_column(attacks.moves, moved))
     before = table.cells((move.column, move.rows) for move in moves)
     history = list(zip(moves, before, strict=True))
-    return Response(table.edited(moves).native(), moved, attacks.price, attacks.exact, history)
+    after = ungrouped(table.edited(moves), dummies).native()
+    return Response(after, moved, attacks.price, attacks.exact, history)
 
 
 def _by_column(moves: list[Move], moved: Array) -> list[Move]:

@@ -80,7 +80,7 @@ class RoutedSearch(Search):
         self._claims: dict[int, Search] = {}
         for route, (check, stage) in enumerate(routes.checks, 1):
             left = check.leaves(threat, table, model.features, self.followers.names)
-            self._verified[route] = check.columns(table, model.features)
+            self._verified[route] = check.columns(table, model.features, threat.groups)
             self._behind[route] = Search(model, table, left, limit, trust_doubts)
             self._claims[route] = search(stage, threat)
             lies = [*self._verified[route], *self.followers.names]
@@ -219,7 +219,8 @@ class RoutedSearch(Search):
         return np.where(verdicts == 0, route_of(self._passes(claimed)), ruled)
 
     def _passes(self, table: Table) -> Array:
-        rows = table.select(self.model.bare.features)
+        model = self.model.bare
+        rows = model.transformed(table.select(model.features))
         return np.asarray(self.routes.scores(rows) >= self._boundary)
 
     def _checked(self, honest: Array, taken: Array, may_pass: Array, limits: Array) -> Checked:
@@ -240,9 +241,9 @@ class RoutedSearch(Search):
 
 def _require_own_terms(model: Model, threat: Threat) -> None:
     """The routes' models are searched on raw rows, and toward the policy's own favorable label."""
-    if model.transformers:
+    if steps := model.layers.transformers:
         raise InputError(
-            f"A policy cannot be searched behind {type(model.transformers[-1]).__name__}. Fit it "
+            f"A policy cannot be searched behind {type(steps[-1]).__name__}. Fit it "
             "on the raw columns, or search the last step alone on transformed rows."
         )
     if model.classifier.form().sign != model.sign:

@@ -10,6 +10,7 @@ from pydantic import Field, StrictFloat, StrictInt, StrictStr
 
 from gameproof._util.errors import InputError, quoted
 from gameproof._util.schema import Content, Schema, validated
+from gameproof.data.dummies import Dummies, in_groups
 from gameproof.data.table import Table
 from gameproof.threat.costs import FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.base import priced_column
@@ -72,24 +73,27 @@ class Check:
         for key, value in validated(_Terms, plain, f"the check {quoted(self.name)}"):
             object.__setattr__(self, key, value)
 
-    def columns(self, table: Table, features: pd.Index) -> list[Hashable]:
-        """The names of the columns that it verifies, some of which it may give by position."""
+    def columns(self, table: Table, features: pd.Index, dummies: Dummies) -> list[Hashable]:
+        """The names of the columns that it verifies, some of which it may give by position.
+
+        A dummy stands for its whole group.
+        """
         for key in self.verifies:
             if isinstance(key, str):
                 table.require(key, f"the check {quoted(self.name)} verifies")
-        return [priced_column(key, table, features) for key in self.verifies]
+        return in_groups((priced_column(key, table, features) for key in self.verifies), dummies)
 
     def leaves(
         self, threat: Threat, table: Table, features: pd.Index, followers: Collection[Hashable]
     ) -> Threat:
         """The threat to a verified row. The `followers` still change with unverified columns."""
-        verified, left = self.columns(table, features), copy(threat)
+        verified, left = self.columns(table, features, threat.groups), copy(threat)
         # Constraints bind the claimed row. One with some of its true cells put back can break them.
         restored = {*verified, *followers}
         left.constraints = [
             text
             for text in threat.constraints
-            if restored.isdisjoint(Formula.parse(text, table.names).inputs)
+            if restored.isdisjoint(Formula.parse(text, table.names, threat.groups).inputs)
         ]
         if isinstance(threat.cost, NormCost | QuadraticCost):
             return left  # a part of a move costs no more than all of it, which may remain
@@ -133,7 +137,7 @@ def require_usable(checks: Sequence[Check], threat: Threat, table: Table) -> Non
     features = threat.features(table)
     for check in checks:
         priced = _by_column(threat).bind(table, features).columns
-        for name in check.columns(table, features):
+        for name in check.columns(table, features, threat.groups):
             if name not in priced:
                 raise InputError(
                     f"The check {quoted(check.name)} verifies {quoted(name)}, which has no price, "

@@ -17,7 +17,7 @@ def constraints_in(table: Table, threat: Threat) -> Conditions:
 
     One that most rows break is an error. It would bind just the others, who could break it too.
     """
-    constraints = Conditions.parse(threat.constraints, table, "the constraint")
+    constraints = Conditions.parse(threat.constraints, table, "the constraint", threat.groups)
     if not constraints.formulas or len(rows := evidence(table, threat)) < _FEWEST_ROWS:
         return constraints
     for formula, holds in zip(constraints.formulas, constraints.holding(rows), strict=True):

@@ -6,6 +6,7 @@ from functools import partial
 from numpy.typing import ArrayLike
 
 from gameproof.data.dataset import Dataset
+from gameproof.data.dummies import grouped
 from gameproof.data.inputs import as_dataset
 from gameproof.data.labels import Target, differ_by_row
 from gameproof.data.roles import identifiers_and_dates
@@ -21,11 +22,16 @@ from gameproof.threat.threat import Threat
 def dataset_of(
     X: object, y: ArrayLike, threat: Threat, sample_weight: ArrayLike | None = None
 ) -> Dataset:
-    """The user's rows and labels, with the threat's favorable label, stakes and weight column."""
+    """The user's rows and labels, with the threat's favorable label, stakes and weight column.
+
+    The table is grouped by the threat's dummies.
+    """
     target = Target(threat.favorable, threat.stakes, threat.weight)
     if not isinstance(threat.stakes, str) and differ_by_row(threat.stakes):
         target = target._replace(row_stakes=partial(row_stakes, dict(threat.stakes)))
     data = as_dataset(X, y, target, sample_weight)
+    if threat.groups:
+        data = data.map_tables(grouped, threat.groups)
     if threat.cost.formulas(data.preview.table.names):
         data.map_reduce(_check_formulas, threat)  # in a fold or a sample, rows have other numbers
     return data

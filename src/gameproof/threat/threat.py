@@ -14,10 +14,13 @@ from sklearn.base import BaseEstimator, clone
 from gameproof._util.errors import InputError, nearest, quoted
 from gameproof._util.schema import Schema, validated
 from gameproof.data.dataset import Dataset
+from gameproof.data.dummies import Dummies, group_of, in_groups
 from gameproof.data.labels import Stakes, non_negative
 from gameproof.data.table import Array, Table
 from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.base import Moves
+from gameproof.threat.costs.feature import ColumnMoves
+from gameproof.threat.dummies import among_members, require_valid
 from gameproof.threat.formulas.conditions import WANTED_FORMULAS, Formulas
 from gameproof.threat.formulas.formula import Formula, spelt
 from gameproof.threat.stakes import StatedStakes, stake_formulas
@@ -49,6 +52,9 @@ class Settings(Schema):
     constraints: Formulas = Field(default=[], description=WANTED_FORMULAS)
     derived: dict[StrictStr | StrictInt, StrictStr] | None = Field(
         None, description='a table of formulas such as ratio = "Debt / Income"'
+    )
+    dummies: dict[StrictStr, Annotated[list[StrictStr], Field(min_length=1)]] | None = Field(
+        None, description='a table of lists of columns such as Home = ["Home_owner", "Home_rent"]'
     )
 
 
@@ -86,6 +92,9 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         Columns that look computed from a priced column, but do not change with it.
     constraints : formulas
         Conditions that no claimed row can break, such as `"distinct_words <= words"`.
+    dummies : dict, optional
+        Groups of 0/1 columns, each priced as one categorical column whose categories are their
+        names: `{"Home": ["Home_owner", "Home_rent"]}`.
 
     Examples
     --------
@@ -113,6 +122,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         person: str | None = None,
         frozen: Sequence[str] = (),
         constraints: Sequence[str] = (),
+        dummies: Dummies | None = None,
     ) -> None:
         self.cost = cost
         self.favorable = favorable
@@ -129,6 +139,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         self.person = person
         self.frozen = frozen
         self.constraints = constraints
+        self.dummies = dummies
         self.settings()
 
     @classmethod
@@ -137,6 +148,12 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         from gameproof.threat.threat_file import read_threat
 
         return read_threat(path)
+
+    def to_toml(self, path: str | PathLike[str] | None = None) -> str:
+        """The text of its threat file, also written to `path` if one is given."""
+        from gameproof.threat.threat_file import write_threat
+
+        return write_threat(self, path)
 
     def settings(self) -> Settings:
         """All but the cost, as checked plain values. `set_params` checks nothing."""
@@ -163,7 +180,16 @@ class Threat(BaseEstimator):  # type: ignore[misc]
                 )
         if both := set(self.frozen).intersection(self.derived or ()):
             raise InputError(f"Column {min(both)!r} is both derived and frozen. Keep one.")
+        if settings.dummies:
+            roles = {key: [plain[key]] for key in ("label", "weight", "person")}
+            roles |= {key: plain[key] or [] for key in ("ignore", "text", "derived")}
+            require_valid(settings.dummies, self.cost, roles)
         return settings
+
+    @property
+    def groups(self) -> Dummies:
+        """`dummies`, or none."""
+        return self.dummies or {}
 
     @property
     def states_stakes(self) -> bool:
@@ -180,7 +206,11 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         if len(text) and self._has_one_scale():
             movable = table.numeric(features).union(text, sort=False)
             cost = clone(cost).set_params(scale=dict.fromkeys(movable, cost.scale))
-        return cost.bind(table, features)
+        moves = cost.bind(table, features)
+        if not (groups := self.groups):
+            return moves
+        closed = {n: among_members(p, groups[n]) for n, p in moves.prices.items() if n in groups}
+        return ColumnMoves.of({**moves.prices, **closed})
 
     def formulas(self, names: Collection[Hashable]) -> dict[Hashable, Formula]:
         """Those of the derived columns, read against a table's column `names`."""
@@ -188,7 +218,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         formulas: dict[Hashable, Formula] = {}
         for name, text in (self.derived or {}).items():
             try:  # a column called "a/b" may well be a/b
-                formulas[name] = Formula.parse(text, (other for other in odd if other != name))
+                formulas[name] = Formula.parse(text, (n for n in odd if n != name), self.groups)
             except InputError as error:
                 raise InputError(f"In the formula of {quoted(name)}: {error}") from None
         try:
@@ -201,9 +231,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
 
     def stake_columns(self, names: Collection[Hashable]) -> list[Hashable]:
         """The columns that the stakes read, for a table with the columns `names`."""
-        return [
-            name for each in stake_formulas(self.stakes, names).values() for name in each.inputs
-        ]
+        formulas = stake_formulas(self.stakes, names).values()
+        return in_groups((name for each in formulas for name in each.inputs), self.groups)
 
     def named_columns(self, names: Collection[Hashable]) -> list[Hashable]:
         """Every column that the threat names, for a table with the columns `names`."""
@@ -215,7 +244,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         for text in self.constraints:
             with suppress(InputError):  # said where the constraint meets the rows
                 named += Formula.parse(text, names).inputs
-        return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen]))
+        return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen, *self.groups]))
 
     def goes_by_name(self) -> bool:
         """Whether the cost means the same if the table loses a column that it does not name."""
@@ -224,12 +253,13 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         return isinstance(self.cost, FeatureCost) or self._has_one_scale()
 
     def features(self, table: Table) -> pd.Index:
-        """The columns that a learner may read."""
-        set_aside = self._set_aside()
+        """The columns that a learner may read. Of a grouped table, no member of a group."""
+        members = [name for name, group in group_of(self.groups).items() if group in table.names]
+        set_aside = [*self._set_aside(), *members]
         if not set_aside or not table.is_frame:
             return table.names
         features = table.names.drop(set_aside, errors="ignore")
-        for name in set_aside:
+        for name in self._set_aside():
             # The user may have dropped the column already, but a misspelling would leak it.
             if name not in table.names and nearest(name, features, cutoff=0.85) is not None:
                 table.require(name, "the threat sets aside")

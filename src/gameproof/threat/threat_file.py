@@ -2,15 +2,20 @@
 
 import re
 import tomllib
+from collections.abc import Collection, Mapping
 from inspect import signature
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+import tomli_w
 from pydantic import Field
 
 from gameproof._util.errors import InputError, listing, quoted, suggestion
-from gameproof._util.files import read_text
+from gameproof._util.files import read_text, replacing, require_size
 from gameproof._util.schema import (
     TOO_DEEP,
     TOO_LONG_A_NUMBER,
@@ -102,23 +107,66 @@ def read_threat(path: str | PathLike[str]) -> Threat:
 
 def read_threat_file(path: str | PathLike[str]) -> ThreatFile:
     try:
-        content = _parsed(read_text(Path(path), MOST_MEGABYTES))
-        if not content:
-            raise InputError("The threat is empty. `gameproof init` writes one to fill in.")
-        threat = threat_from_dict(content)
-        if isinstance(threat.cost, FeatureCost) and not threat.cost.prices:
-            raise InputError(
-                "The threat prices nothing. Give each column that can be faked a table such as "
-                "[features.Income] with up = 1.0, or add a [cost] table."
-            )
-        limits = validated(Limits, content.get("policy", {}), "[policy]")
-        checks = checks_from_dict(content.get("checks", {}))
-        rules = validated(StatedRules, content.get("rules", {}), "[rules]")
+        return _file_of(read_text(Path(path), MOST_MEGABYTES))
     except UnicodeError:
         raise InputError(f"{path}: A threat file is UTF-8 text. Save it as UTF-8.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def write_threat(threat: Threat, path: str | PathLike[str] | None) -> str:
+    """The text of a file that reads back as this threat. It goes to `path` whole or not at all."""
+    stated = threat.settings().model_dump(exclude_defaults=True)
+    try:
+        text = tomli_w.dumps(_for_toml(stated | _stated_cost(threat.cost), ()))
+        require_size(len(data := text.encode()), MOST_MEGABYTES)
+        _file_of(text)
+    except (InputError, UnicodeError) as error:
+        raise InputError(f"A threat file cannot hold this threat. {error}") from None
+    if path is not None:
+        with replacing(Path(path)) as draft:
+            draft.write_bytes(data)
+    return text
+
+
+def _file_of(text: str) -> ThreatFile:
+    content = _parsed(text)
+    if not content:
+        raise InputError("The threat is empty. `gameproof init` writes one to fill in.")
+    threat = threat_from_dict(content)
+    if isinstance(threat.cost, FeatureCost) and not threat.cost.prices:
+        raise InputError(
+            "The threat prices nothing. Give each column that can be faked a table such as "
+            "[features.Income] with up = 1.0, or add a [cost] table."
+        )
+    limits = validated(Limits, content.get("policy", {}), "[policy]")
+    checks = checks_from_dict(content.get("checks", {}))
+    rules = validated(StatedRules, content.get("rules", {}), "[rules]")
     return ThreatFile(threat, limits, checks, rules)
+
+
+def _for_toml(value: object, keys: tuple[str, ...]) -> object:
+    """The value under these `keys` of the file, in the types that TOML has."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping | pd.Series):
+        items = [(_key_for_toml(k, keys), item) for k, item in value.items() if item is not None]
+        if len(dict(items)) < len(items):
+            raise InputError(f"Two keys of {quoted('.'.join(keys))} are the same as text.")
+        return {key: _for_toml(item, (*keys, key)) for key, item in items}
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Collection):
+        return [_for_toml(item, keys) for item in value]
+    raise InputError(f"{quoted('.'.join(keys))} holds {quoted(value)}, which is no plain value.")
+
+
+def _key_for_toml(key: object, keys: tuple[str, ...]) -> str:
+    is_category = keys[:1] == ("features",) and len(keys) > 2
+    if isinstance(key, str) or (is_category and isinstance(key, Real | np.bool_)):
+        return str(key)  # a file's "1" finds the category 1
+    remedy = "Use text or a number." if is_category else "Name the column: a file has no positions."
+    raise InputError(f"{quoted('.'.join(keys))} has the key {quoted(key)}. {remedy}")
 
 
 def threat_from_dict(content: Content) -> Threat:
@@ -131,10 +179,13 @@ def threat_from_dict(content: Content) -> Threat:
 
 
 def threat_to_dict(threat: Threat) -> Content:
-    content = threat.settings().model_dump(exclude_none=True)
-    if isinstance(threat.cost, FeatureCost):
-        return content | {"features": threat.cost.prices}
-    return content | {"cost": _cost_to_dict(threat.cost)}
+    return threat.settings().model_dump(exclude_none=True) | _stated_cost(threat.cost)
+
+
+def _stated_cost(cost: Cost) -> Content:
+    if isinstance(cost, FeatureCost):
+        return {"features": cost.prices}
+    return {"cost": _cost_to_dict(cost)}
 
 
 def _parsed(text: str) -> Content:
@@ -223,6 +274,6 @@ def _cost_to_dict(cost: Cost) -> Content:
         if type(cost) is cost_type:
             return {"kind": kind, **cost.get_params(deep=False)}
     raise InputError(
-        f"{type(cost).__name__} holds Python functions, and a model file holds no code. "
+        f"{type(cost).__name__} holds Python functions, and a file holds no code. "
         "Use LinearCost, or keep the fitted cutoff_ yourself."
     )

@@ -110,7 +110,7 @@ def _priced(trial: Trial, is_exact: bool) -> tuple[Response, Array, Array]:
     """The response to the stated gain, and each row's price: at least, and as found."""
     search = search_for(trial.reader, trial.table, trial.threat, quick_limit(trial))
     gains = trial.threat.gains(trial.table)
-    near, widest = response_of(search, gains, gains), _MULTIPLES[-1] * gains
+    near, widest = response_of(search, gains, gains, trial.threat.groups), _MULTIPLES[-1] * gains
     far = search.attacks(widest, with_moves=True)
     found = np.minimum(near.price, far.price)
     proven = np.maximum(near.exact * np.minimum(near.price, gains), far.exact * widest)

@@ -212,7 +212,10 @@ class Policy(StrategicClassifier):
         limits = Limits.model_validate({n: _plain(getattr(self, n)) for n in Limits.model_fields})
         checks, features = self._in_order(), threat.features(table)
         if table.has_names and threat.goes_by_name():  # positions shift as columns are left out
-            checks = [replace(each, verifies=each.columns(table, features)) for each in checks]
+            checks = [
+                replace(each, verifies=each.columns(table, features, threat.groups))
+                for each in checks
+            ]
         trainer = Trainer(self.unfitted_learner(), threat, checks, limits, self.random_state)
         routes, held_out, thresholds, frontier = trainer.train(data)
         read = {name for model in _models_of(routes) for name in model.features_}
@@ -240,7 +243,7 @@ class Policy(StrategicClassifier):
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # about claimed rows
             model = Model(self, sample.table, threat)
             search = search_for(model, sample.table, threat, _GAMED_STEPS).among(rows)
-            response = response_of(search, gains, gains)
+            response = response_of(search, gains, gains, threat.groups)
         if not response.moved.any():
             return none
         moved = Table.of(response.X).take(np.flatnonzero(response.moved))

@@ -3,6 +3,7 @@
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import NotExact
+from gameproof.data.dummies import Dummies
 from gameproof.models.adapter import ClassifierAdapter, Values, WrapperAdapter
 from gameproof.models.form import Codes, Inputs, Score
 from gameproof.models.registry import register
@@ -15,6 +16,10 @@ class _Learner(ClassifierAdapter):
     def score(self, model: BaseEstimator, X: Inputs) -> Score:
         score: Score = model.form().score
         return score
+
+    def dummies(self, model: BaseEstimator) -> Dummies:
+        dummies: Dummies = model.dummies_
+        return dummies
 
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
         if not model.categories_:  # a cutoff on a finite domain has no form

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gameproof._util.errors import InputError
 from gameproof._util.threads import serial_blas
+from gameproof.data.dummies import group_of
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.followers.discovery import find_relations
@@ -131,7 +132,8 @@ def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) ->
     """`coded` names the columns of numbers that stand for categories."""
     if len(rows) < FEWEST_ROWS:
         return []
-    no_inputs = [threat.label, threat.weight, threat.person] if rows.is_frame else []
+    roles = {threat.label, threat.weight, threat.person, *group_of(threat.groups)}
+    no_inputs = roles if rows.is_frame else set()
     text = threat.text_columns()
     numbers = as_numbers(
         rows, rows.names[[name not in no_inputs for name in rows.names.tolist()]], text

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, StrictStr
 
 from gameproof._util.errors import InputError, quoted
+from gameproof.data.dummies import Dummies
 from gameproof.data.table import Array, Table
 from gameproof.threat.formulas.formula import Formula, codes
 from gameproof.threat.formulas.intervals import Interval, is_true
@@ -30,12 +31,12 @@ class Conditions:
     formulas: tuple[Formula, ...] = ()
 
     @classmethod
-    def parse(cls, texts: Iterable[str], table: Table, kind: str) -> "Conditions":
+    def parse(cls, texts: Iterable[str], table: Table, kind: str, dummies: Dummies) -> "Conditions":
         """Checked against the table's columns. `kind`, such as "the rule", is for messages."""
         formulas = []
         for text in texts:
             try:
-                formulas.append(formula := Formula.parse(text, table.names))
+                formulas.append(formula := Formula.parse(text, table.names, dummies))
                 _require_fit(formula, table)
             except InputError as error:
                 raise InputError(f"In {kind} {quoted(text)}: {error}") from None

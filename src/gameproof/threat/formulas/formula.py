@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError, listing, quoted
+from gameproof.data.dummies import Dummies, group_of
 from gameproof.data.table import Array
 from gameproof.threat.formulas import intervals as iv
 from gameproof.threat.formulas.intervals import Interval
@@ -83,11 +84,17 @@ class Formula:
     _steps: tuple[tuple[str, object, int], ...] = field(repr=False, compare=False)
     # The names that it takes to read the text again. With more, a number might become a column.
     _names: tuple[Hashable, ...] = field(repr=False, compare=False)
+    _dummies: Dummies = field(repr=False, compare=False)
 
     @classmethod
-    def parse(cls, text: str, names: Iterable[Hashable] = ()) -> "Formula":
-        """`names` are the table's columns. They are matched first, and the longest first."""
-        reader = _Reader(text, names)
+    def parse(
+        cls, text: str, names: Iterable[Hashable] = (), dummies: Dummies | None = None
+    ) -> "Formula":
+        """`names` are the table's columns. They are matched first, and the longest first.
+
+        A member of the `dummies` is read from its group's column, as moves change only that.
+        """
+        reader = _Reader(text, names, group_of(dummies or {}))
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(reader.source, mode="eval").body
@@ -100,13 +107,15 @@ class Formula:
                 "columns, and put odd names in backticks."
             ) from None
         facts = tuple(reader.inputs), frozenset(reader.numeric), tuple(reader.literals)
-        return cls(text, *facts, is_lookup, tuple(reader.steps), tuple(reader.matched))
+        return cls(
+            text, *facts, is_lookup, tuple(reader.steps), tuple(reader.matched), dummies or {}
+        )
 
     def __str__(self) -> str:
         return self.text
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Formula.parse, (self.text, self._names)
+        return Formula.parse, (self.text, self._names, self._dummies)
 
     @property
     def has_numbers(self) -> bool:
@@ -189,7 +198,10 @@ def _is_plain(name: Hashable) -> bool:
 class _Reader:
     """Puts placeholders for odd names, and turns Python's syntax tree into steps."""
 
-    def __init__(self, text: str, names: Iterable[Hashable]) -> None:
+    def __init__(
+        self, text: str, names: Iterable[Hashable], groups: Mapping[Hashable, str]
+    ) -> None:
+        self._groups = groups
         self.steps: list[tuple[str, object, int]] = []
         self.inputs: dict[Hashable, None] = {}
         self.numeric: set[Hashable] = set()
@@ -238,6 +250,11 @@ class _Reader:
 
     def _read(self, node: ast.expr, needs_numbers: bool) -> None:
         match node:
+            case ast.Name(word) if (name := self._placeholders.get(word, word)) in self._groups:
+                self.inputs[self._groups[name]] = None
+                self.steps.append(("column", self._groups[name], 0))
+                self._read(ast.Constant(str(name)), needs_numbers=False)
+                self.steps.append(("operation", iv.equal, 2))
             case ast.Name(word):
                 name = self._placeholders.get(word, word)
                 self.inputs[name] = None
