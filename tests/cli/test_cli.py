@@ -15,7 +15,7 @@ import pytest
 
 import gameproof as gp
 from gameproof.demo import signups
-from tests.support.commands import CHOOSING_FIT, FIT, THREAT
+from tests.support.commands import CHOOSING_FIT, FIT, THREAT, light, save
 
 
 def test_help_imports_no_numeric_library():
@@ -269,3 +269,30 @@ def test_an_order_is_typed_as_categories_in_any_letter_case(run, rows):
     }
     run("audit model.json data.csv --threat threat.toml --report report.html")
     assert "up at 6 a step" in Path("report.html").read_text()
+
+
+def test_commands_take_dummies(run, rows, quick):
+    rows = pd.get_dummies(rows, columns=["branch"])
+    rows.to_csv("data.csv", index=False)
+    cost = gp.FeatureCost({"income": {"up": 1}, "branch": {"switch": 3}})
+    threat = gp.Threat.from_toml("threat.toml").set_params(
+        cost=cost,
+        dummies={"branch": list(rows.filter(like="branch"))},
+        constraints=["not branch_north or branch != 'branch_007'"],
+    )
+    threat.to_toml("threat.toml")
+    assert "branch" in json.loads(run(FIT + " --json").out)["plain"]["gamed"]
+    model = gp.load("model.json")
+    printed = pd.read_csv(io.StringIO(run("predict model.json data.csv").out))
+    assert list(printed["decision"]) == list(model.predict(rows))
+    foreign = light(rows.drop(columns=["user_id", "status"]), rows["status"] == "good")
+    save(foreign, "lightgbm")
+    audits = {
+        "model.json": gp.audit(model, rows, rows["status"], threat),
+        "model": gp.audit(
+            foreign, rows, rows["status"] == "good", threat.set_params(favorable=True)
+        ),
+    }
+    for name, result in audits.items():
+        printed = json.loads(run(f"audit {name} data.csv --threat threat.toml --json").out)
+        assert printed["floor"] == pytest.approx(result.floor)

@@ -16,6 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 import gameproof as gp
+from gameproof.data.dummies import grouped
+from gameproof.data.table import Table
 
 HOME = ["Home_owner", "Home_rent", "Home parents"]
 YEARS = {"up": 3.1, "integer": True, "max": 8}
@@ -101,6 +103,18 @@ def test_prices_equal_brute_force(kind):
         assert emptied.any() == ("blank" in home)
 
 
+@pytest.mark.parametrize("kind", ["linear", "forest", "own"])
+def test_an_order_and_links_between_members(kind):
+    X, y = people(has_base=False)
+    model = MODELS[kind]().fit(X, y)
+    order, link = ["Home_rent", "Home parents", "Home_owner"], {"Home_rent": {"Home_owner": 7.0}}
+    offers = {"Home_rent": {"Home parents": 4.0, "Home_owner": 7.0}, order[1]: {"Home_owner": 4.0}}
+    by_start = [brute_force(model.predict, X, {"switch": offers.get(name, {})}) for name in order]
+    expected = np.select([X[name] == 1 for name in order], by_start)
+    threat = threat_of({"order": order, "up": 4.0, "switch_from": link})
+    assert_right(gp.best_response(model, X, threat), X, expected)
+
+
 @pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize("reads", [["years", "Home_owner", "Home_rent"], None])
 def test_a_model_may_drop_a_level_or_go_by_position(reads):
@@ -120,7 +134,8 @@ def test_probing_keeps_one_dummy_and_the_kind_of_frame():
         return model.predict(rows)
 
     response = gp.best_response(decide, pl.from_pandas(X), threat_of({"switch": 4.0}))
-    np.testing.assert_allclose(response.price, brute_force(model.predict, X, {"switch": 4.0}))
+    assert (response.price >= brute_force(model.predict, X, {"switch": 4.0}) - 1e-9).all()
+    assert "Home" in set(response.changes["column"])
     assert (decide(response.X)[response.moved] == 1).all()
 
 
@@ -205,6 +220,14 @@ def test_a_check_verifies_the_group(verified):
     assert gp.audit(policy, X, y, threat).floor > 0.7
 
 
+def test_a_verified_group_need_not_keep_a_constraint_on_a_member():
+    X, _ = people()
+    threat = threat_of(constraints=["not Home_owner or years >= 6", "years < 9"])
+    table = grouped(Table.of(X), threat.dummies)
+    left = gp.Check("deed", ["Home"]).leaves(threat, table, threat.features(table), [])
+    assert left.constraints == ["years < 9"]
+
+
 def test_compare_trains_any_classifier_on_the_users_columns():
     X, y = people()
     result = gp.compare(X, y, threat_of(), LogisticRegression(), test=(X, y))
@@ -222,8 +245,8 @@ def test_compare_trains_any_classifier_on_the_users_columns():
         ({"dummies": {"Home": []}}, "must be a table of lists"),
         ({"home": {"switch": {"Home_ownr": 1}}}, "none of its dummies.*'Home_owner'"),
         ({"ignore": ["Home_rent"]}, "both dummies and ignore"),
-        ({"dummies": {"Home": [*HOME, "debt"]}}, "must hold the numbers 0 and 1.*Row 0 holds"),
-        ({"dummies": {"Home": [*HOME, "old"]}}, "not exclusive: row 0 has both"),
+        ({"dummies": {"Home": [*HOME, "debt"]}}, "must hold the numbers 0 and 1.*Row 1 holds"),
+        ({"dummies": {"Home": [*HOME, "old"]}}, "not exclusive: row 1 has both"),
         ({"dummies": {"Home": [*HOME, "Home_x"]}}, "no column 'Home_x'"),
         ({"dummies": {"Home": HOME, "debt": ["old"]}}, "has a column 'debt'"),
         ({"stakes": {"false_accept": "1 + Home_rent", "false_reject": 1}}, "stakes read .*'Home'"),

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from gameproof._util.errors import ROW, InputError, listing, quoted
+from gameproof._util.errors import ROW, InputError, quoted
 from gameproof.data.table import Array, Table
 
 Dummies: TypeAlias = Mapping[str, Sequence[str]]  # each group's members
@@ -82,7 +82,7 @@ def _choices(table: Table, group: str, members: Sequence[str]) -> pd.Series:
             row = int(twice.argmax())
             raise InputError(
                 f"The dummies of {quoted(group)} are not exclusive: row {ROW} has both "
-                f"{listing([members[codes[row]], member])}. Price each as a column of its own, or "
+                f"{quoted(members[codes[row]])} and {quoted(member)}. Price each on its own, or "
                 "correct the row.",
                 row=row,
                 column=member,
@@ -97,7 +97,9 @@ def _flags(table: Table, member: str, group: str) -> Array:
     if (wrong := (cells != 0) & (cells != 1)).any():
         row = int(wrong.argmax())
         cell = table.column(member).iloc[[row]].tolist()[0]
-        held = "is empty" if pd.isna(cell) else f"holds {quoted(cell)} as {table.dtype(member)}"
+        held = "is empty" if pd.isna(cell) else f"holds {quoted(cell)}"
+        if isinstance(table.dtype(member), pd.CategoricalDtype):
+            held += ", as a category"
         raise InputError(
             f"Column {quoted(member)} is a dummy of {quoted(group)}, so it must hold the numbers 0 "
             f"and 1, or true and false. Row {ROW} {held}.",

@@ -12,6 +12,7 @@ def require_valid(dummies: Dummies, cost: Cost, roles: Mapping[str, Collection[H
     """`roles` holds the columns under each key of the threat that takes no dummies."""
     if not isinstance(cost, FeatureCost) or not all(isinstance(key, str) for key in cost.prices):
         raise InputError("Dummies need prices by column name: FeatureCost, or [features] tables.")
+    cost.check()
     groups: dict[str, str] = {}
     for group, members in dummies.items():
         for member in members:
@@ -27,8 +28,8 @@ def require_valid(dummies: Dummies, cost: Cost, roles: Mapping[str, Collection[H
                     f"its own. Price it under the 'switch' of {quoted(group)}."
                 )
             groups[member] = group
-        claims = cost.prices.get(group, {}).get("switch")
-        for claim in claims if isinstance(claims, Mapping) else ():
+        price = cost.prices.get(group)
+        for claim in ColumnPrice.model_validate(price).named_categories if price else ():
             if claim not in members:
                 raise InputError(
                     f"The threat prices {quoted(claim)} in {quoted(group)}, but that is none of "

@@ -209,8 +209,10 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         moves = cost.bind(table, features)
         if not (groups := self.groups):
             return moves
-        closed = {n: among_members(p, groups[n]) for n, p in moves.prices.items() if n in groups}
-        return ColumnMoves.of({**moves.prices, **closed})
+        prices = dict(moves.prices)
+        for group in groups.keys() & prices.keys():
+            prices[group] = among_members(prices[group], groups[group])
+        return ColumnMoves.of(prices)
 
     def formulas(self, names: Collection[Hashable]) -> dict[Hashable, Formula]:
         """Those of the derived columns, read against a table's column `names`."""

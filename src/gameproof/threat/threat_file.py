@@ -116,9 +116,9 @@ def read_threat_file(path: str | PathLike[str]) -> ThreatFile:
 
 def write_threat(threat: Threat, path: str | PathLike[str] | None) -> str:
     """The text of a file that reads back as this threat. It goes to `path` whole or not at all."""
-    stated = threat.settings().model_dump(exclude_defaults=True)
+    stated = threat.settings().model_dump(exclude_defaults=True) | _stated_cost(threat.cost)
     try:
-        text = tomli_w.dumps(_for_toml(stated | _stated_cost(threat.cost), ()))
+        text = tomli_w.dumps({key: _for_toml(value, (key,)) for key, value in stated.items()})
         require_size(len(data := text.encode()), MOST_MEGABYTES)
         _file_of(text)
     except (InputError, UnicodeError) as error:
