@@ -59,6 +59,8 @@ def test_file_sets_every_parameter(read, encoding):
         "person": "customer",
         "frozen": ["bureau"],
         "derived": None,
+        "dummies": None,
+        "constraints": (),
         "text": (),
         "keep": ["rank"],
         "stakes": {"false_accept": 2.5, "false_reject": 1},
