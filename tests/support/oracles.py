@@ -118,7 +118,8 @@ def cell_options(column, old, rule, limit):
     if pd.isna(old) and rule.get("missing") == "stays":
         return []
     if "order" in rule or "switch_from" in rule:
-        claims = [*_chain_prices(rule.get("missing") if pd.isna(old) else old, rule), np.nan]
+        chains = _chain_prices(rule.get("missing") if pd.isna(old) else old, rule)
+        claims = [*(new for new, price in chains.items() if price <= limit), np.nan]
         priced = [Option(column, new, cell_price(old, new, rule)) for new in claims]
         return [option for option in priced if option.entry < math.inf]
     options = [Option(column, name, price) for name, price in rule.get("switch", {}).items()]
