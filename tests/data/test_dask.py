@@ -195,6 +195,19 @@ def test_a_worker_is_killed_during_the_fit(client, monkeypatch, request, learner
     assert_same_model(on_dask, clone(learner).fit(table, table["y"]))
 
 
+def test_formulas_are_read_in_each_partition():
+    table = applicants()
+    prices = {"income": {"up": "where(job == 'pilot', 9, 1)", "max": "1.1 * income"}}
+    prices["income"]["missing"] = "stays"
+    threat = clone(PRICED).set_params(cost=gp.FeatureCost(prices))
+    learner, frame = gp.StrategicLogisticRegression(threat, tol=ANY_ORDER), split(table, 3)
+    whole = clone(learner).fit(table, table["y"])
+    assert_same_model(learner.fit(frame, frame["y"]), whole)
+    assert_same_audit(
+        gp.audit(whole, frame, frame["y"], threat), gp.audit(whole, table, table["y"], threat)
+    )
+
+
 def test_a_frame_that_dask_holds(client):
     frame = split(applicants()).persist()
     table, learner = frame.compute(), gp.NashLogisticRegression(QUADRATIC)

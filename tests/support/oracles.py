@@ -49,6 +49,24 @@ def row_weights(deserving, sample_weight, stakes):
 # Per-column prices
 
 
+def written_out(prices, row):
+    """The prices with each formula replaced by what Python makes of it on this row, a dict."""
+
+    def value(text):
+        names = {"where": lambda test, a, b: a if test else b}
+        for place, name in enumerate(sorted(row, key=lambda name: -len(str(name)))):
+            if isinstance(name, str) and not name.isidentifier():
+                text = text.replace(name, f"_{place}")
+                names[f"_{place}"] = row[name]
+        return float(eval(text, names, dict(row)))
+
+    keys = ("up", "down", "min", "max", "fee")
+    return {
+        column: {k: value(v) if k in keys and isinstance(v, str) else v for k, v in rule.items()}
+        for column, rule in prices.items()
+    }
+
+
 def cell_price(old, new, rule):
     """What it costs to turn one cell from `old` to `new`; infinite if the rule forbids it."""
     if pd.isna(new) if pd.isna(old) else not pd.isna(new) and old == new:
@@ -94,6 +112,7 @@ def _chain_prices(old, rule):
 
 def row_price(old, new, prices):
     """What it costs to turn one row, a dict, into another."""
+    prices = written_out(prices, old)
     return sum(cell_price(old[column], new[column], prices.get(column, {})) for column in old)
 
 
@@ -144,6 +163,7 @@ def cell_options(column, old, rule, limit):
 
 
 def row_options(row, prices, limit):
+    prices = written_out(prices, row)
     return [o for name, rule in prices.items() for o in cell_options(name, row[name], rule, limit)]
 
 
@@ -198,7 +218,7 @@ def extreme_moves(row, prices, gain):
     continuous cell, which takes the rest of the budget.
     """
     stops = []
-    for column, rule in prices.items():
+    for column, rule in written_out(prices, row).items():
         stops.append([(Option(column, row[column], 0.0), 0)])
         for o in cell_options(column, row[column], rule, gain):
             units = range(o.length + 1) if o.integer else {0, o.length}

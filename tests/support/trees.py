@@ -23,7 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import gameproof as gp
-from tests.support.oracles import cell_options, cell_price, row_price
+from tests.support.oracles import cell_options, cell_price, row_price, written_out
 
 GAIN, STEP = 2.437, 1e-5
 HALVES = np.arange(-1, 10) / 2
@@ -126,7 +126,8 @@ def affordable_tries(X, prices, cuts):
     """Every affordable combination of cells, with its row and its price."""
     tries = []
     for i, row in enumerate(X.to_dict("records")):
-        cells = [cell_choices(row[c], prices.get(c, {}), cuts.get(c, HALVES)) for c in X]
+        own = written_out(prices, row)
+        cells = [cell_choices(row[c], own.get(c, {}), cuts.get(c, HALVES)) for c in X]
         for combination in product(*cells):
             values, paid = zip(*combination, strict=True)
             if sum(paid) < GAIN:

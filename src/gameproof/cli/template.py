@@ -74,6 +74,7 @@ text = [{text}]
 #   order      all the categories, from the lowest; up and down are then prices per step
 #   add_word, drop_word   price of adding one word to free text, or of removing one
 #   fee        paid once for any change to the column, on top of the other prices
+# up, down, min, max and fee also take a formula of the true row: max = "1.5 * income"
 """
 
 _DERIVED = """\

@@ -17,7 +17,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model
 from gameproof.models.steps import Walk
-from gameproof.search import knapsack
+from gameproof.search import fixed_charge, knapsack
 from gameproof.search.attacks import Move
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice, Prices, holds_categories
@@ -42,6 +42,7 @@ from gameproof.threat.costs.rules import (
 
 _FEW_PRICES = 16  # for one move, beyond which they are unlikely to share a useful divisor
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
+_QUICK_NODES = 2000  # after which the knapsack's stronger bound is worth its time
 _FIELD_OF = {"min": "low", "max": "high"}
 
 Solver: TypeAlias = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array, Array]]
@@ -167,9 +168,15 @@ class ActionSet:
         """Whether every move can be bought in part, under the same rules in all rows."""
         rules = self.rules
         fills = self.has_empty & ~np.isnan(rules[:, START])
-        return not (
-            rules[:, [INTEGER, CATEGORICAL, FEE]].any() or fills.any() or len(self.bounded)
-        ) and bool(np.isinf(rules[:, BLANK]).all())
+        return self._has_plain_numbers and not (
+            rules[:, FEE].any() or fills.any() or len(self.bounded)
+        )
+
+    @property
+    def _has_plain_numbers(self) -> bool:
+        """Whether no column holds categories or whole numbers, and no cell can be emptied."""
+        rules = self.rules
+        return not rules[:, [INTEGER, CATEGORICAL]].any() and bool(np.isinf(rules[:, BLANK]).all())
 
     @cached_property
     def values(self) -> dict[Hashable, Array]:
@@ -276,6 +283,7 @@ class ActionSet:
 
     def solver(self, terms: Array, gap: float, most_nodes: int) -> Solver:
         """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
+        slopes, order = terms[self.offsets[:-1]], self.by_rate(terms)[0]
         fixed = (
             self.cells,
             self.rules,
@@ -285,12 +293,36 @@ class ActionSet:
             self.claim_prices,
             terms,
             *self.worth_claiming(terms),
-            self.by_rate(terms)[0],
+            order,
         )
         effort = (self._grid, gap, float(most_nodes))
-        return lambda rows, budgets, needs, aims: knapsack.solve_rows(
-            *fixed, rows, budgets, needs, aims, effort
-        )
+
+        def solve(*question: Array) -> tuple[Array, Array, Array, Array]:
+            rows, budgets, needs, aims = question
+            return knapsack.solve_rows(*fixed, rows, budgets, needs, aims, effort)
+
+        def solve_slides(*question: Array) -> tuple[Array, Array, Array, Array]:
+            rows, budgets, needs, aims = question
+            found = fixed_charge.solve_rows(
+                *fixed[:4],
+                slopes,
+                order,
+                rows,
+                budgets,
+                needs,
+                aims,
+                gap,
+                min(most_nodes, _QUICK_NODES),
+            )
+            if len(left := np.flatnonzero(~found[3])):
+                for part, rest in zip(
+                    found, solve(*(each[left] for each in question)), strict=True
+                ):
+                    part[..., left] = rest
+            return found
+
+        has_fees = self.rules[:, FEE].any() or FEE in self.bounded[:, 1]
+        return solve_slides if has_fees and self._has_plain_numbers else solve
 
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""

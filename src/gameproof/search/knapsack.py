@@ -390,10 +390,15 @@ def _search(
                 promising = False
             else:
                 memo_keys[slot], memo[slot, 0], memo[slot, 1] = key, price, rise
-        if promising and depth >= gates and (fresh or depth == gates):
+        if promising and (fresh or depth == gates):
+            # The plan that takes nothing more, and so passes none of the unsettled gates.
+            for level in range(depth, gates):
+                _close(tags, closed, work[1, level], False, 1, 0)
             top, least = _relax(
                 items, tags, count, work, closed, choices, rise, price, budget, need, 0.0
             )
+            for level in range(depth, gates):
+                _close(tags, closed, work[1, level], False, -1, 0)
             if (top > best_rise) if need == math.inf else (top >= need and least < best_price):
                 best_rise, best_price = top, least
                 for level in range(choices):

@@ -29,20 +29,30 @@ def row_values(name: Hashable, price: ColumnPrice, table: Table) -> dict[str, Ar
     """
     if not price.formulas:
         return {}
-    is_empty = table.column(name).isna().to_numpy()
+    formulas, is_empty = (
+        price_formulas(name, price, table.names),
+        table.column(name).isna().to_numpy(),
+    )
     can_fill = not math.isnan(price.fill)
     if holds_categories(table, name, price):
         can_fill = price.missing != "stays"
-    can_move = ~is_empty | can_fill
+    staying = np.flatnonzero(is_empty & (not can_fill))
 
     def refuse(is_wrong: Array, message: str) -> None:
-        if (is_wrong := is_wrong & can_move).any():
+        is_wrong[staying] = False
+        if is_wrong.any():
             message = f"In the prices of column {name!r}: {message}"
             raise InputError(message, row=int(is_wrong.argmax()), column=name)
 
     values = {}
-    for key, formula in price_formulas(name, price, table.names).items():
+    for key, formula in formulas.items():
         found = amounts(formula, table, f"the {key!r} of column {name!r}")
+        # The sum also turns −0.0 into 0.0. A budget divided by the former would buy nothing.
+        values[key] = found = np.broadcast_to(found, len(table)) + 0.0
+        found[staying] = 1  # any number will do
+        least = -LARGEST_AMOUNT if key in ("min", "max") else 0
+        if least <= found.min(initial=0) and found.max(initial=0) <= LARGEST_AMOUNT:
+            continue
         what = f"{key} = {quoted(formula.text)}"
         refuse(
             np.isnan(found),
@@ -53,13 +63,13 @@ def row_values(name: Hashable, price: ColumnPrice, table: Table) -> dict[str, Ar
             np.abs(found) > LARGEST_AMOUNT,
             f"{what} gives text, or more than {LARGEST_AMOUNT:g}, in row {ROW}.",
         )
-        if key not in ("min", "max"):
-            refuse(found < 0, f"{what} is negative in row {ROW}. A price must be zero or more.")
-        values[key] = np.where(can_move, found, 1.0)  # any number will do for a cell that stays
-    low, high = values.get("min", price.min), values.get("max", price.max)
-    refuse(np.greater(low, high), f"'min' is above 'max' in row {ROW}.")
-    refuse(
-        is_empty & ((price.fill < low) | (price.fill > high)),
-        f"'missing' ({price.fill:g}) must lie between 'min' and 'max', and does not in row {ROW}.",
-    )
+        refuse(found < least, f"{what} is negative in row {ROW}. A price must be zero or more.")
+    if values.keys() & {"min", "max"}:
+        low, high = values.get("min", price.min), values.get("max", price.max)
+        refuse(np.greater(low, high), f"'min' is above 'max' in row {ROW}.")
+        if can_fill:
+            refuse(
+                is_empty & ((price.fill < low) | (price.fill > high)),
+                f"'missing' ({price.fill:g}) is not between 'min' and 'max' in row {ROW}.",
+            )
     return values

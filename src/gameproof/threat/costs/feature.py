@@ -41,6 +41,7 @@ class FeatureCost(Cost):
         Maps a column's name or position to the keys of its table in the threat file:
         `up`, `down`, `min`, `max`, `integer`, `missing`, `blank`, `switch`, `switch_from`,
         `order`, `add_word`, `drop_word` and `fee`.
+        `up`, `down`, `min`, `max` and `fee` may be formulas of the row.
 
     Examples
     --------
