@@ -257,6 +257,19 @@ def test_the_threat_and_the_data_may_differ_in_letter_case(run, rows):
     run("audit model.json data.csv --threat threat.toml")
 
 
+def test_a_formula_reads_columns_that_the_model_does_not(run, rows):
+    head = THREAT.replace('["user_id"]', '["user_id", "years", "branch"]')
+    keys = 'max = "income + years"\nfee = "where(branch == \'007\', 99, 0)"\n'
+    Path("threat.toml").write_text(head + keys)
+    run(FIT)
+    model = gp.load("model.json")
+    assert list(model.features_) == ["income"]
+    expected = gp.audit(model, rows, rows["status"], gp.Threat.from_toml("threat.toml"))
+    printed = run("audit model.json data.csv --json --report report.html").out
+    assert json.loads(printed)["floor"] == pytest.approx(expected.floor)
+    assert "at most income + years" in Path("report.html").read_text()
+
+
 def test_an_order_is_typed_as_categories_in_any_letter_case(run, rows):
     keys = 'order = ["007", "North", "X12"]\nup = 6\nmax = "X12"\nswitch_from.X12.North = 1\n'
     Path("threat.toml").write_text(f"{THREAT}[features.branch]\n{keys}")

@@ -101,6 +101,16 @@ def test_attacks_are_best_responses_of_cheaters(details):
         assert cell["to"] == pytest.approx(same["to"])
 
 
+def test_a_formula_is_halved_and_its_bound_is_not():
+    def with_price(up):
+        return audited(prices={**PRICES, "cheap": {"up": up, "max": "cheap + 1.2"}})
+
+    stated, halved = with_price("1 + abs(fixed)"), with_price("0.5 + abs(fixed) / 2")
+    line = stated.details.half_price.set_index("column").loc["cheap"]
+    assert line["floor"] == pytest.approx(halved.floor)
+    assert halved.floor < stated.floor
+
+
 def test_what_ifs_equal_audits(details):
     halved = audited(prices={**PRICES, "cheap": {"up": 0.5}})
     line = details.half_price.set_index("column").loc["cheap"]

@@ -150,7 +150,9 @@ def test_learners_trust_a_column_whose_fee_nobody_can_pay(learner, tmp_path):
 
 
 def test_fee_is_checked_and_described():
-    for rule in ({"up": 1, "fee": -1}, {"up": 1, "fee": "much"}, {"fee": 1}):
+    for rule in ({"up": 1, "fee": -1}, {"up": 1, "fee": ["much"]}, {"fee": 1}):
         with pytest.raises(gp.InputError, match="price"):
             gp.FeatureCost({"a": rule})
+    with pytest.raises(gp.InputError, match=r"'much'.*the 'fee' of column 0 reads"):
+        gp.best_response(linear_model([1], 0), [[-1]], threat_of({0: {"up": 1, "fee": "much"}}))
     assert described({"up": 1, "fee": 20}) == "up at 1 a unit; a fee of 20 for any change"

@@ -183,6 +183,16 @@ def test_learners_train_for_each_rows_reach(learner):
     assert_allclose(by_row.decision_function(X), shared.decision_function(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("up", [-0.0, "0 * (age - 9)"])
+def test_a_price_of_negative_zero_is_free(up):
+    X, y = people(0)
+    model = make("tree").fit(X, y)
+    prices = [{"debt": {"up": each, "down": each}} for each in (up, 0)]
+    found, free = (gp.best_response(model, X[:30], threat_of(each)) for each in prices)
+    assert_array_equal(found.price, free.price)
+    assert found.moved.any()
+
+
 def test_no_weight_rewards_a_move_that_is_free_for_some():
     X, y = people(0)
     free = threat_of({"net income": {"up": "where(age > 3, 0, 50)"}})

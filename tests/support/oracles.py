@@ -60,11 +60,11 @@ def written_out(prices, row):
                 names[f"_{place}"] = row[name]
         return float(eval(text, names, dict(row)))
 
-    keys = ("up", "down", "min", "max", "fee")
-    return {
-        column: {k: value(v) if k in keys and isinstance(v, str) else v for k, v in rule.items()}
-        for column, rule in prices.items()
-    }
+    def numbers(rule):
+        keys = ["up", "down", "fee", *([] if "order" in rule else ["min", "max"])]
+        return rule | {key: value(rule[key]) for key in keys if isinstance(rule.get(key), str)}
+
+    return {column: numbers(rule) for column, rule in prices.items()}
 
 
 def cell_price(old, new, rule):

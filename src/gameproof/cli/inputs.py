@@ -216,7 +216,7 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
     numbers: list[object] = [threat.gain, threat.weight]
     stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
     prices = threat.cost.prices.values() if isinstance(threat.cost, FeatureCost) else []
-    amounts = _names(value for price in prices for value in price.values())
+    amounts = [text for p in prices for text in ColumnPrice.model_validate(p).formulas.values()]
     columns = _named_in([*(threat.derived or {}).values(), *stakes, *amounts], path)
     for formula in (
         *stake_formulas(threat.stakes, columns).values(),

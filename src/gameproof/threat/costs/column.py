@@ -26,7 +26,7 @@ from gameproof.threat.formulas.intervals import Interval
 
 Amount = Annotated[StrictFloat, Field(ge=0)]
 _PRICE = "a price of zero or more"
-_RATE, _BOUND = f"{_PRICE}, or a formula", "a number, or a formula"
+_RATE, _BOUND = f"a formula or {_PRICE}", "a formula or a number"
 # The keys that take a formula, each with the value that no row's own can undercut.
 _LOOSEST = {"up": 0.0, "down": 0.0, "min": -math.inf, "max": math.inf, "fee": 0.0}
 _FIELDS = {"up": UP, "down": DOWN, "min": LOW, "max": HIGH, "fee": FEE}
@@ -156,6 +156,7 @@ class ColumnPrice(Schema):
         if is_categorical := categories is not None:
             start = categories if self.missing == "stays" else -1
         limits = [self.min, self.max, self.integer, start]
+        up, down = abs(up), abs(down)  # a budget divided by −0.0 would buy nothing
         return np.array([up, down, *limits, blank, is_categorical, 1, self.fee, 0], float)
 
     def reach(self, cells: Array, gains: Array, own: Mapping[str, Array]) -> Interval:
