@@ -71,6 +71,10 @@ def cell_price(old, new, rule):
     """What it costs to turn one cell from `old` to `new`; infinite if the rule forbids it."""
     if pd.isna(new) if pd.isna(old) else not pd.isna(new) and old == new:
         return 0.0
+    if "empty" in rule:
+        old, new = (math.nan if cell in rule["empty"] else cell for cell in (old, new))
+        if pd.isna(old) and pd.isna(new):  # one kind of empty cell never becomes another
+            return math.inf
     return rule.get("fee", 0.0) + _change_price(old, new, rule)
 
 

@@ -211,7 +211,7 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
             price = ColumnPrice.model_validate(threat.cost.prices[name])
             if price.is_categorical:
                 kinds[name] = "text" if _differ_only_in_case(price.named_categories) else []
-            elif not price.slides:
+            elif not (price.slides or price.empty):
                 kinds[name] = "anything"
     numbers: list[object] = [threat.gain, threat.weight]
     stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())

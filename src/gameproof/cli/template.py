@@ -69,6 +69,7 @@ text = [{text}]
 #   integer    true if only whole numbers can be claimed
 #   missing    "stays" if an empty cell stays empty, or the number that filling it starts from
 #   blank      price of emptying the cell
+#   empty      numbers that mean "no record" and count as empty cells, such as [-7, -9]
 #   switch     price of claiming a category: one number for all, or {{ "name" = price, ... }}
 #   switch_from   price from one category to others: {{ "from" = {{ "to" = price, ... }}, ... }}
 #   order      all the categories, from the lowest; up and down are then prices per step

@@ -30,6 +30,7 @@ class Context:
     categories: dict[Hashable, list[Any]]  # of the columns in which one can be claimed
     sample: "Table | None"  # in which to look for columns that follow from others
     left_out: dict[Hashable, str] | None  # the columns that learners leave out, if settled
+    gappy: tuple[Hashable, ...] = ()  # the columns with `empty` codes that hold NaN too
 
 
 class Table:

@@ -31,6 +31,7 @@ from gameproof.models.form import Form, Score
 from gameproof.threat.constraints import constraints_in
 from gameproof.threat.costs import Cost, FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.empty import without_codes
 from gameproof.threat.datasets import dataset_of, left_out_columns
 from gameproof.threat.followers.relations import Relation
 from gameproof.threat.followers.survey import Survey, followers_in, require_fixed_stakes
@@ -102,6 +103,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
             features = features.drop(unread)
         elif len(unread):  # the columns go by position, so these stay in place without a weight
             data = data.map_tables(_flattened, unread)
+        if codes := self.threat.cost.empty_codes(table.names):
+            data = data.map_tables(without_codes, codes)
         self._start(data.classes, features, table.has_names)
         self.left_out_, self.survey_ = left_out, survey
         self.followers_ = {n: text for n, text in followers.formulas.items() if n in unread}
@@ -279,7 +282,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         cost = self.threat_.cost
         prices = cost.bind(table, self._features).prices if isinstance(cost, FeatureCost) else {}
         read = self._features.difference(list(self.followers_))
-        return {name: price for name, price in prices.items() if name in read}
+        # Learners see NaN in place of every code.
+        plain = {n: p.model_copy(update={"empty": []}) for n, p in prices.items() if p.empty}
+        return {name: price for name, price in (dict(prices) | plain).items() if name in read}
 
     def _check_parameters(self) -> None:
         given = {name: getattr(self, name) for name in self._parameters.model_fields}
@@ -294,6 +299,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         self.threat_ = deepcopy(self.threat)
         self.classes_ = classes
         self._features = features
+        self.empty_codes_ = self.threat_.cost.empty_codes(features)
         raw = pd.Index(in_members(features, self.dummies_)) if self.dummies_ else features
         self.n_features_in_ = len(raw)
         if has_names:
@@ -301,20 +307,23 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         self._sign = 1 if favorable_position(self.threat.favorable, classes) else -1
 
     def select_features(self, table: Table) -> Table:
-        """The model's columns: by name if both sides have names, and otherwise by position."""
+        """The model's columns: by name if both sides have names, and otherwise by position.
+
+        Their `empty` codes become NaN.
+        """
         table = grouped(
             table, {g: m for g, m in self.dummies_.items() if not is_grouped(table, g, m)}
         )
         if table.has_names and hasattr(self, "feature_names_in_"):
             for name in self._features[table.names.get_indexer(self._features) < 0]:
                 table.require(name, "the model reads")
-            return table.select(self._features)
+            return without_codes(table.select(self._features), self.empty_codes_)
         if len(table.names) != self.n_features_in_:
             raise InputError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return table.renamed(self._features)
+        return without_codes(table.renamed(self._features), self.empty_codes_)
 
     @property
     def features_(self) -> pd.Index:

@@ -29,6 +29,7 @@ from gameproof.models.layers import Layers, stored_names
 from gameproof.models.network import Network
 from gameproof.models.routes import Routes
 from gameproof.models.steps import Walk
+from gameproof.threat.costs.empty import EmptyCodes, without_codes
 from gameproof.threat.threat import Threat
 
 T = TypeVar("T")
@@ -115,6 +116,8 @@ class Model:
         """Raises `NotExact` unless the estimator's whole decision is known."""
         if self.layers.doubt:
             raise NotExact(self.layers.doubt)
+        if self.transformers and getattr(self.classifier, "empty_codes_", None):
+            raise NotExact("its learner reads 'empty' codes in what other steps give it")
         score = self.remember("score", self._read_score)
         if self._cut is not None:  # `cut_at` sets the form, where there is one
             raise NotExact("its threshold is on a score whose parts are not known")
@@ -130,6 +133,12 @@ class Model:
             return None if isinstance(self.form.score, Faces) else self.form.boundary
         except NotExact:
             return None
+
+    @cached_property
+    def empty_codes(self) -> EmptyCodes:
+        """By column, the numbers that one of gameproof's learners reads as empty cells."""
+        codes = {} if self.transformers else getattr(self.classifier, "empty_codes_", {})
+        return {self.features[self.classifier.features_.get_loc(n)]: codes[n] for n in codes}
 
     @property
     def bare(self) -> "Model":
@@ -338,6 +347,9 @@ class Model:
         """Rows of just the `features`, as the estimator takes them."""
         if self.layers.takes_table:
             return rows
+        if self.empty_codes:  # its form knows NaN only
+            names = rows.names[self.features.get_indexer(list(self.empty_codes))]
+            rows = without_codes(rows, dict(zip(names, self.empty_codes.values(), strict=True)))
         if self.layers.takes_texts:
             return rows.column(rows.names[0])
         if any(p.adapter.hashes_categories and not p.transformers for p in self.layers.parts):

@@ -1,7 +1,7 @@
 """Figures as plain phrases. All return plain text, which the template escapes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any
 
@@ -136,17 +136,21 @@ def notes(audit: Audit) -> list[str]:
     return [unproven, *rest] if audit.unproven and audit.exact_search else rest
 
 
-def move(cell: Mapping[str, Any], is_text: bool = False) -> tuple[str, str]:
-    """The words before and after the column's name."""
+def move(
+    cell: Mapping[str, Any], is_text: bool = False, empty: Collection[float] = ()
+) -> tuple[str, str]:
+    """The words before and after the column's name. `empty` are the column's codes."""
     old, new = cell["from"], cell["to"]
     if is_text:
         edits = [f"{verb} {words}" for verb, words in (("dropping", old), ("adding", new)) if words]
         return "reword", "by " + "; ".join(edits)
     if pd.isna(new):
         return "leave", "empty"
+    if new in empty:
+        return "leave", f"empty, as {number(new)}"
     if not _is_amount(new):
         return "claim", f"= {new} (was {'empty' if pd.isna(old) else old})"
-    if not _is_amount(old):
+    if not _is_amount(old) or old in empty:
         return "fill in", f"with {number(new)}"
     # A small move must not read as "from 100 to 100".
     digits = next((d for d in range(4, 17) if number(old, d) != number(new, d)), 17)
@@ -199,6 +203,8 @@ def prices(stated: Mapping[str, Any]) -> str:
         parts.append(f"claim any category for {number(price.switch)}")
     for source, targets in (price.switch_from or {}).items():
         parts += [f"from {source} claim {name} for {number(n)}" for name, n in targets.items()]
+    if price.empty:
+        parts.append(" or ".join(map(number, price.empty)) + " is an empty cell")
     if price.missing == "stays":
         parts.append("an empty cell stays empty")
     elif price.missing is not None:

@@ -21,6 +21,7 @@ from gameproof.search import fixed_charge, knapsack
 from gameproof.search.attacks import Move
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice, Prices, holds_categories
+from gameproof.threat.costs.empty import kinds_of, marked, past_codes
 from gameproof.threat.costs.paths import Paths, path_table
 from gameproof.threat.costs.rules import (
     BLANK,
@@ -43,6 +44,7 @@ from gameproof.threat.costs.rules import (
 _FEW_PRICES = 16  # for one move, beyond which they are unlikely to share a useful divisor
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
 _QUICK_NODES = 2000  # after which the knapsack's stronger bound is worth its time
+_ONLY_NAN = np.array([np.nan])
 _FIELD_OF = {"min": "low", "max": "high"}
 
 Solver: TypeAlias = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array, Array]]
@@ -93,14 +95,16 @@ class ActionSet:
     Attributes
     ----------
     cells : (columns, rows)
-        Numbers as they are, and categories as their codes in `categories`.
+        Numbers as they are, and categories as their codes in `categories`. An empty number is NaN.
+    empties : dict
+        By column with `empty` codes, what the model sees for each kind of empty cell.
     rules : (columns, fields)
         As in `threat/costs/rules.py`.
     bounded : (entries, 2), row_rules : (rows, entries)
         The column and field of each entry of `rules` that differs by row, and its values.
     offsets : (columns + 1,)
         The layout of a linear score's `terms`. From `offsets[j]` on, numeric column j has its slope
-        and the score of an empty cell; a categorical one has a score per code, the empty one last.
+        and a score per kind of empty cell; a categorical one has one per code, the empty one last.
     claim_prices : (terms and more,)
         Each category's listed price, and infinity for other terms. Tables of paths follow.
     """
@@ -129,7 +133,8 @@ class ActionSet:
         counts = {name: len(categories) for name, categories in self.categories.items()}
         rules = [price.rule(counts.get(name)) for name, price in prices.items()]
         self.rules = np.reshape(rules, (-1, len(FIELDS)))
-        sizes = [counts.get(name, 1) + 1 for name in prices]
+        self.empties = {name: np.array(p.empty) for name, p in prices.items() if p.empty}
+        sizes = [counts.get(name, len(self.empties_of(name))) + 1 for name in prices]
         self.offsets = np.cumsum([0, *sizes])
         self.claim_prices = np.full(self.offsets[-1], np.inf)
         for name, categories in self.categories.items():
@@ -138,13 +143,23 @@ class ActionSet:
         self.has_empty = self.columns.isin(
             table.with_missing(self.columns.drop(list(self.categories)))
         )
+        coded = [n for n, own in self.empties.items() if np.isin(table.numbers(n), own).any()]
+        self.has_empty |= self.columns.isin(coded)
         for name in self.columns[self.has_empty]:
             if prices[name].slides and prices[name].missing is None:
+                held = ", ".join(
+                    f"{each:g}".replace("nan", "NaN") for each in self.empties_of(name)
+                )
                 raise InputError(
-                    f"Column {name!r} can change and has empty cells (NaN), so its prices must "
+                    f"Column {name!r} can change and has empty cells ({held}), so its prices must "
                     "state 'missing': \"stays\", or the number from which filling one in is priced."
                 )
         self.cells = self._cells(rows)
+        for name, empties in self.empties.items():
+            cells = self.cells[self.columns.get_loc(name)]
+            cells[np.isnan(cells)] = marked(np.array(len(empties) - 1))
+            places, kinds = np.nonzero(cells[:, None] == empties)
+            cells[places] = marked(kinds)
         bounds = {name: own for name, own in (bounds or {}).items() if name in prices}
         for name in twice_empty:
             column = self.columns.get_loc(name)
@@ -185,6 +200,31 @@ class ActionSet:
             name: np.array([*known, (self._empty.get(name) or [np.nan])[0]], object)
             for name, known in self.categories.items()
         }
+
+    def empties_of(self, name: Hashable) -> Array:
+        """What the model sees for each kind of empty cell in a numeric column."""
+        return self.empties.get(name, _ONLY_NAN)
+
+    def shown(self, name: Hashable, cells: Array) -> Array:
+        """A column's cells as the model is to see them: empty ones as their codes."""
+        if (empties := self.empties.get(name)) is None:
+            return cells
+        amounts = past_codes(cells, empties, True, False, self.table.float_type(name))
+        return np.where(np.isnan(cells), empties[kinds_of(cells, len(empties))], amounts)
+
+    def choose_blanks(self, after: Array, terms: Array) -> None:
+        """Give the emptied cells in `after` the kind with the best of a linear score's terms."""
+        for column in self.columns.get_indexer(list(self.empties)):
+            best = terms[self.offsets[column] + 1 : self.offsets[column + 1]].argmax()
+            after[column, np.isnan(after[column])] = marked(np.array(best))
+
+    def steps_on_code(self, after: Array) -> Array:
+        """Which plans put a whole number on a code. `moves` steps on, which costs more."""
+        found = np.zeros(after.shape[1], bool)
+        for name, empties in self.empties.items():
+            if self.rules[column := self.columns.get_loc(name), INTEGER]:
+                found |= np.isin(after[column], empties)
+        return found
 
     def rules_of(self, column: int, places: Array) -> Array:
         """A column's rule, of shape (fields,), or (fields, places) if it differs by row."""
@@ -337,10 +377,27 @@ class ActionSet:
         )
         moves = []
         for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
+            if name in self.empties:
+                cells = self._off_codes(column, rows, cells)
             changed, new, prices = priced_changes(*fixed, rows, np.ascontiguousarray(cells), column)
+            if name in self.empties:
+                new = np.where(np.isnan(new), self.shown(name, cells[changed]), new)
             values = self.values[name][new.astype(int)] if name in self.values else new
             moves.append(Move(name, changed, values, prices))
         return moves
+
+    def _off_codes(self, column: int, rows: Array, cells: Array) -> Array:
+        """An amount that lands on a code goes on, or back where its bound forbids that."""
+        name, rule = self.columns[column], self.rules_of(column, rows)
+        start = np.where(np.isnan(old := self.cells[column, rows]), rule[START], old)
+        bounded = np.clip(cells, np.fmin(rule[LOW], start), np.fmax(rule[HIGH], start))
+        cells = np.where(np.isnan(cells), cells, bounded)
+        grain = bool(self.rules[column, INTEGER]), self.table.float_type(name)
+        on, back = (
+            past_codes(cells, self.empties[name], upward, *grain)
+            for upward in (cells > start, cells < start)
+        )
+        return np.where(np.where(cells > start, on > rule[HIGH], on < rule[LOW]), back, on)
 
     @cached_property
     def is_float32(self) -> Array:

@@ -76,7 +76,7 @@ class BoxSearch(ABC):
             is_open[boxes.places[~goes_on]] = True
             lasts = None if lasts is None else lasts[goes_on]
             boxes = self.space.split(boxes.take(goes_on), variables[goes_on], lasts)
-            is_new = np.arange(len(boxes.places)) >= len(boxes.places) // 2
+            is_new = np.arange(len(boxes.places)) >= goes_on.sum()
         is_open[boxes.places] = True
         return ~is_open
 
@@ -87,7 +87,7 @@ class BoxSearch(ABC):
         """
         before, paid = self.table.take(places), total_prices(own, len(places))
         moves = followed(self.followers, before, own)
-        works = allowed(before, own, moves) & (paid < self.limits[places])
+        works = allowed(self.followers, before, own, moves) & (paid < self.limits[places])
         works &= np.isin(np.arange(len(places)), np.concatenate([[], *(m.rows for m in own)]))
         if works.any():
             after = before.edited(move.subset(works[move.rows]) for move in moves)

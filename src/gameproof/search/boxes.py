@@ -8,6 +8,7 @@ import numpy as np
 from gameproof.data.table import Array
 from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Move, total_prices
+from gameproof.threat.costs.empty import marked
 from gameproof.threat.costs.rules import CATEGORICAL, INTEGER, START, reach
 from gameproof.threat.formulas.formula import codes
 from gameproof.threat.formulas.intervals import Interval
@@ -18,6 +19,7 @@ class Boxes(NamedTuple):
 
     A numeric variable lies from `low` to `high`, or is `empty`. For a categorical one those count
     its options: 0 is to stay, and its claims follow by price. `cuts` counts its splits.
+    Where a box empties a number, `kinds` says which kind of empty cell it writes.
     `picks` has a row per follower of few categories: the code of the one that it takes, or NaN.
     """
 
@@ -27,6 +29,7 @@ class Boxes(NamedTuple):
     empty: Array
     cuts: Array
     picks: Array
+    kinds: Array
 
     def take(self, boxes: Array) -> "Boxes":
         return Boxes._make(field[..., boxes] for field in self)
@@ -66,14 +69,15 @@ class BoxSpace:
                 rule = actions.rules_of(column, places)
                 low[column], high[column], empty[column] = reach(rule, cells, limits)
         picks = np.full((n_picks, shape[1]), np.nan)
-        return Boxes(places, low, high, empty, np.zeros(shape, int), picks)
+        return Boxes(places, low, high, empty, np.zeros(shape, int), picks, np.zeros(shape, int))
 
     def corners(self, boxes: Boxes) -> tuple[Array, list[Move]]:
         """The cheapest cells of each box, shape (n_variables, n_boxes), and the moves to them."""
         actions = self.actions
         cells = actions.cells[:, boxes.places]
         corners = np.clip(self._starts(boxes), boxes.low, boxes.high)
-        corners[np.isnan(cells) & boxes.empty] = np.nan
+        corners = np.where(np.isnan(corners), marked(boxes.kinds), corners)
+        np.copyto(corners, cells, where=np.isnan(cells) & boxes.empty)
         for column in np.flatnonzero(actions.rules[:, CATEGORICAL]).tolist():
             option = boxes.low[column].astype(int)
             is_claimed = (option > 0) & (option == boxes.high[column])
@@ -124,8 +128,20 @@ class BoxSpace:
                 own[name] = Interval.of(claimed).only(is_known).hull(anything.only(~is_known))
         return own
 
+    def shown(self, boxes: Boxes, corners: Array) -> dict[Hashable, Interval]:
+        """As `intervals`, but with the codes of empty cells as the numbers that a model sees."""
+        own = self.intervals(boxes, corners)
+        for name, empties in self.actions.empties.items():
+            x, corner = own[name], corners[self.actions.columns.get_loc(name)]
+            held = Interval.of(self.actions.shown(name, corner)).only(np.isnan(corner))
+            own[name] = x._replace(empty=np.zeros_like(x.empty)).hull(held)
+            for each in empties:
+                written = Interval.of(np.full(len(corner), each))
+                own[name] = own[name].hull(written.only(x.empty & ~np.isnan(corner)))
+        return own
+
     def split(self, boxes: Boxes, variables: Array, lasts: Array | None = None) -> Boxes:
-        """The parts that hold each box's corner, and then the others.
+        """The part that holds each box's corner, and then all the others.
 
         A box is halved, unless `lasts` has a number for it: the highest of its lower part.
         """
@@ -169,6 +185,11 @@ class BoxSpace:
             half.high[at] = np.where(empty, np.where(is_empty, np.nan, high), half.high[at])
             half.empty[at] = empty & is_empty
             half.cuts[at] += 1
+        # Emptying a number gives a box for each kind of empty cell.
+        counts = np.where(empty & ~was_empty, np.diff(self.actions.offsets)[variables] - 1, 1)
+        sources, kinds = np.nonzero(np.arange(counts.max(initial=1)) < counts[:, None])
+        beyond = beyond.take(sources)
+        beyond.kinds[variables[sources], np.arange(len(sources))] += kinds
         return near.joined(beyond)
 
     def _around(self, lasts: Array, variables: Array) -> tuple[Array, Array]:

@@ -67,11 +67,11 @@ def curved_solver(
 ) -> Callable[..., tuple[Array, ...]]:
     """`lanes.solve_rows` as a function of rows, budgets up to these, needs and aims.
 
-    `terms` are those of the columns that do not bend. Raises `InputError` if the model refuses a
-    value that a row can afford.
+    `terms` are those of the columns that do not bend, and gain the empty cells of the others.
+    Raises `InputError` if the model refuses a value that a row can afford.
     """
     moves = actions.cells, actions.rules, actions.bounded, actions.row_rules
-    spans, terms = lanes.spans(*moves, budgets), terms.copy()
+    spans = lanes.spans(*moves, budgets)
     vertices = [np.empty((0, 4))] * len(spans)
     for column in np.flatnonzero(actions.columns.isin(list(linear.walk.shapes))):
         if spans[column, 0] <= spans[column, 1]:  # or else no row has a number there
@@ -80,7 +80,9 @@ def curved_solver(
             curve = tracer.curve(spans[column])
             vertices[column] = curve.vertices(bool(rule[INTEGER]))
             if actions.has_empty[column] or rule[BLANK] < np.inf:
-                terms[actions.offsets[column] + 1] = tracer.empty_term(curve)
+                terms[actions.offsets[column] + 1 : actions.offsets[column + 1]] = [
+                    tracer.empty_term(curve, each) for each in actions.empties_of(tracer.column)
+                ]
     curves = np.concatenate([np.empty((0, 4)), *vertices]), np.cumsum([0, *map(len, vertices)])
     score = lanes.Sum(actions.offsets, terms, *actions.worth_claiming(terms), *curves)
     return lambda rows, limits, needs, aims: lanes.solve_rows(
@@ -113,17 +115,17 @@ class _Tracer:
         known[:] = [curve := self._traced(low, high, is_endless=max(-low, high) > _TAME)]
         return curve
 
-    def empty_term(self, curve: Curve) -> float:
-        """That of an empty cell, on the scale of the curve."""
+    def empty_term(self, curve: Curve, empty: float) -> float:
+        """That of an empty cell, which is NaN or a code, on the scale of the curve."""
         nearest = np.abs(curve.terms).argmin()
-        values = np.array([curve.values[nearest], np.nan])
+        values = np.array([curve.values[nearest], empty])
 
         def rise() -> float:
             parts = self._parts(values, self.positions)
             self._verify(values, parts.sum(axis=1))
             return float((parts[1] - parts[0]).sum())
 
-        key = ("empty term", self._key, values[0])
+        key = ("empty term", self._key, values.tobytes())
         return float(curve.terms[nearest] + self.linear.model.remember(key, rise))
 
     def _traced(self, low: float, high: float, is_endless: bool) -> Curve:

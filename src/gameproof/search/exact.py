@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from gameproof._util.errors import NotExact
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Faces, Linear, Mean, Trees
 from gameproof.models.model import Model
@@ -25,6 +26,7 @@ from gameproof.search.rules import ruled_attacks
 from gameproof.search.shifts import shift_attacks, shift_reach
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.column import ColumnPrice, Prices
+from gameproof.threat.costs.empty import as_stored
 from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.costs.geometry import Ball, Geometry, Halfspace, Halfspaces
 from gameproof.threat.costs.separable import Claims
@@ -43,6 +45,7 @@ def exact_attacks(
 
     Per-column prices and limits can differ by row, as `bounds` says for each such column.
     """
+    _require_shared_codes(model, table, cost)
     if isinstance(cost, Claims):
         return claim_attacks(model, table, cost, limits)
     if isinstance(model, RuledModel) and not isinstance(cost, Geometry | Halfspaces):
@@ -84,6 +87,7 @@ def exact_reach(
     bounds: Bounds = MappingProxyType({}),
 ) -> Reach:
     """Each row's best score within its positive gain. Raises `NotExact` if no search fits."""
+    _require_shared_codes(model, table, cost)
     if isinstance(cost, Claims):
         return claim_reach(model, table, cost, gains)
     if isinstance(cost, Ball) and isinstance(model.form.score, Trees):
@@ -103,6 +107,7 @@ def exact_climb(
     bounds: Bounds = MappingProxyType({}),
 ) -> Climb:
     """As `exact_reach` under per-column prices, with the moves."""
+    _require_shared_codes(model, table, ColumnMoves.of(prices))
     prices = _as_encoded(model, prices, bounds)
     if isinstance(model.form.score, Linear):
         return priced_climb(model, table, prices, bounds, gains, most_nodes)
@@ -114,11 +119,20 @@ def exact_climb(
     return forest_climb(search, gains, most_nodes)
 
 
+def _require_shared_codes(model: Model, table: Table, cost: Moves) -> None:
+    """A learner's score jumps at its own `empty` codes, so amounts must keep off them."""
+    for part in model.parts:
+        for name in cost.columns.intersection(list(part.empty_codes)):
+            listed = cost.prices[name].empty if name in cost.prices else []
+            if not np.isin(as_stored(part.empty_codes[name], table, name), listed).all():
+                raise NotExact(f"it has 'empty' codes in {name!r} that the threat does not list")
+
+
 def _as_encoded(model: Model, prices: Prices, bounds: Bounds) -> dict[Hashable, ColumnPrice]:
     """Flags or codes that can only be blanked are categories, if the model reads them so."""
     encoded = dict(prices)
     for name, price in prices.items():
-        only_blanks = not (price.slides or price.rewords) and math.isnan(price.fill)
+        only_blanks = not (price.slides or price.rewords or price.empty) and math.isnan(price.fill)
         is_boxed = name in bounds and bounds[name].low is not None
         if only_blanks and not is_boxed and not price.is_categorical and name in model.categories:
             encoded[name] = price.model_copy(update={"switch": {}, "integer": False})

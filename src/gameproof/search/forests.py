@@ -146,11 +146,13 @@ class ForestSearch:
 
     def _probe(self, values: Mapping[Hashable, Array], verify: bool = False) -> Array:
         """What the trees see of the first row, with each column running through its values."""
+        values = {name: self.actions.shown(name, cells) for name, cells in values.items()}
+        is_raw = not (self.model.transformers or self.trees.encode or self.model.empty_codes)
         count, inputs = max(map(len, values.values()), default=1), self.model.features
         has_categories = any(cells.dtype == object for cells in values.values())
         # The largest numbers overflow on their way to the trees, which keeps their order.
         with np.errstate(all="ignore"), config_context(assume_finite=not verify):
-            if not (verify or has_categories or self.model.transformers or self.trees.encode):
+            if is_raw and not (verify or has_categories):
                 matrix = self._first_row.repeat(count, axis=0)  # the same, without a table
                 for name, cells in values.items():
                     if name in inputs:
@@ -181,6 +183,7 @@ def _layout(actions: ActionSet) -> Hashable:
     """All that cells depend on: the columns' types and categories, and those in order of price."""
     precisions = tuple(map(actions.table.float_type, actions.columns))
     layout: list[object] = [tuple(actions.columns), precisions]
+    layout += [(name, empties.tobytes()) for name, empties in actions.empties.items()]
     for name, known in actions.values.items():
         layout += [(name, *known), actions.by_price(actions.columns.get_loc(name)).tobytes()]
     return tuple(layout)

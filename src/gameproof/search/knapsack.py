@@ -4,7 +4,7 @@ One search serves two questions. With a finite need it finds the cheapest plan t
 an infinite need, the highest score within the budget.
 
 Columns are the rows of `cells` and `rules`. A category is stored as its code. The score's `terms`
-start at `offsets[column]`: a slope and the score of an empty cell, or one score per code.
+start at `offsets[column]`: a slope and a score per kind of empty cell, or one score per code.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
+from gameproof.threat.costs.empty import empty_term
 from gameproof.threat.costs.rules import (
     BLANK,
     CATEGORICAL,
@@ -116,8 +117,9 @@ def solve_rows(
                     way = UP if terms[at] > 0 else DOWN  # a row's own prices may not be in order
                     if not len(bounded) or rules[column, way] >= worst_rate * abs(terms[at]):
                         continue
+                empty = 0.0 if plain else empty_term(terms, offsets, column, cell)
                 count = _add_numeric(
-                    items, tags, count, rules, column, cell, terms[at], terms[at + 1], budget, aim
+                    items, tags, count, rules, column, cell, terms[at], empty, budget, aim
                 )
                 if plain and count > first and tags[first, _KIND] == _SLIDE:
                     slid_rise += items[first, _RISE]

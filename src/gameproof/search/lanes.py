@@ -13,6 +13,7 @@ import numpy as np
 
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
+from gameproof.threat.costs.empty import empty_term
 from gameproof.threat.costs.rules import (
     CATEGORICAL,
     FEE,
@@ -168,7 +169,7 @@ def _add_lanes(
     if math.isnan(start) or rule[FEE] >= budget:
         return count, 0.0
     curve = score.vertices[score.vertex_starts[column] : score.vertex_starts[column + 1]]
-    slope, empty = score.terms[at], score.terms[at + 1]
+    slope, empty = score.terms[at], empty_term(score.terms, score.offsets, column, cell)
     height, slack = _height(curve, start) if len(curve) else (slope * start, 0.0)
     now = empty if is_empty else height
     rise = height - empty if is_empty else empty - height + 2 * slack

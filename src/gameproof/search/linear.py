@@ -117,13 +117,19 @@ class LinearModel:
         rises = self._rises(base, list(zip(columns, ends, strict=True)))
         return np.asarray(rises / (ends - starts))
 
-    def empty_scores(self, columns: pd.Index) -> Array:
-        """The score of an empty cell in each numeric column, above that of a zero."""
-        if columns.empty:
+    def empty_scores(self, empties: Mapping[Hashable, Array], slopes: Array) -> Array:
+        """The score of each numeric column's `empties` in turn, above that of an amount of zero."""
+        if not empties:
             return np.zeros(0)
-        cells = [(name, value) for name in columns for value in (0.0, np.nan)]
-        rises = self._recall(("empty", *columns), lambda: self._rises(self._base(columns), cells))
-        return np.asarray(rises[1::2] - rises[::2])
+        cells: list[tuple[Hashable, Any]] = []
+        for name, own in empties.items():
+            amount = np.setdiff1d(np.arange(len(own) + 1.0), own)[0]  # zero may be a code
+            cells += [(name, value) for each in own for value in (amount, each)]
+        values = np.array([value for _, value in cells])
+        key = "empty", *(name for name, _ in cells), values.tobytes()
+        rises = self._recall(key, lambda: self._rises(self._base(pd.Index(list(empties))), cells))
+        amounts = values[::2] * slopes.repeat([len(own) for own in empties.values()])
+        return np.asarray(rises[1::2] - rises[::2] + amounts)
 
     def category_scores(self, cells: list[tuple[Hashable, Any]]) -> Array:
         """The score of each (column, value), up to a constant per column."""

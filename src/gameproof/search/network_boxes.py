@@ -11,6 +11,7 @@ import numpy as np
 
 from gameproof._util.compiled import inner
 from gameproof.data.table import Array
+from gameproof.threat.costs.empty import empty_cell, kind_count, kind_of
 from gameproof.threat.costs.rules import (
     CATEGORICAL,
     FEE,
@@ -122,8 +123,11 @@ def list_options(graph: Graph, row: Row, budget: float, box: Array) -> None:
                 count = _add_option(row, box, count, term, sign, near, far)
         if not math.isnan(start) and (jumps or count == row.firsts[column]):
             count = _add_option(row, box, count, term, 0, start, start)
-        if cell_price(row, column, math.nan) <= budget:
-            count = _add_option(row, box, count, term + 1, 0, math.nan, math.nan)
+        for kind in range(kind_count(row.offsets, column)):
+            empty = empty_cell(kind)
+            is_open = not math.isnan(cell) or kind == kind_of(cell, row.offsets, column)
+            if is_open and cell_price(row, column, empty) <= budget:
+                count = _add_option(row, box, count, term + 1 + kind, 0, empty, empty)
     row.firsts[len(row.cells)] = count
 
 

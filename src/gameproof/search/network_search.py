@@ -34,6 +34,7 @@ from gameproof.search.network_boxes import (
     stride,
     tighten,
 )
+from gameproof.threat.costs.empty import kind_of
 from gameproof.threat.costs.rules import (
     CATEGORICAL,
     TIE,
@@ -243,7 +244,9 @@ def _score(graph: Graph, row: Row, cells: Array, values: Array) -> float:
     _assign(values, row.biases)
     for column in range(len(cells)):
         cell = cells[column]
-        own = int(cell) if row.rules[column, CATEGORICAL] else int(math.isnan(cell))
+        own = int(cell) if row.rules[column, CATEGORICAL] else 0
+        if math.isnan(cell):
+            own = 1 + kind_of(cell, row.offsets, column)
         values[row.offsets[column] + own] = level_of(row, column, cell)
         for curve in range(graph.curves.firsts[column], graph.curves.firsts[column + 1]):
             values[row.offsets[-1] + curve] = level_on(graph.curves, curve, cell)

@@ -66,9 +66,9 @@ def input_terms(
             codes = actions.codes_in_play(column)
             edits.append(Edit(name, first + codes, actions.values[name][codes]))
             continue
-        cells = np.array([_LONG_STEP, np.nan])
+        cells = np.append(_LONG_STEP, actions.empties_of(name))
         may_be_empty = actions.has_empty[column] or np.isfinite(actions.rules[column, BLANK])
-        asked = np.flatnonzero([name not in walk.shapes, may_be_empty])
+        asked = np.flatnonzero([name not in walk.shapes, *[may_be_empty] * (len(cells) - 1)])
         edits.append(Edit(name, first + asked, cells[asked]))
         slopes.append(first)
 

@@ -73,7 +73,7 @@ class NetworkSearch:
                 continue
             ends = reach(actions.rules_of(column, np.arange(len(cells))), cells, budgets)[:2]
             held = np.nan_to_num([cells, *ends], posinf=0, neginf=0)
-            sizes += own[1] + own[0] * np.abs(held).max(axis=0)
+            sizes += own[1:].max() + own[0] * np.abs(held).max(axis=0)
             for curve in self.curves[column]:
                 levels, gain = (
                     np.interp(held, curve.knots, curve.levels),

@@ -75,6 +75,7 @@ class _Knapsacks:
         """The cheapest moves that raise each score by its need."""
         options, (after, _, price, proven, _) = self._solved(places, needs, aims, limits)
         price += options.prices
+        proven &= ~self.actions.steps_on_code(after)
         best, moves = self._first_by(price, places, options, after)
         return Plan(price[best], self._by_row(np.logical_and, proven, options), moves)
 
@@ -114,7 +115,9 @@ class _Knapsacks:
             aims[each] - options.rises,
         )
         parts = map_blocks(lambda b: self._solve(*(field[b] for field in left)), len(each), 8192)
-        return options, [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+        found = [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+        self.actions.choose_blanks(found[0], self.terms)
+        return options, found
 
 
 def _firsts(options: Options) -> Array:
@@ -210,5 +213,7 @@ def _terms(linear: LinearModel, actions: ActionSet) -> Array:
         ):
             gappy.append(position)
     terms[places] = linear.category_scores(cells)
-    terms[actions.offsets[gappy] + 1] = linear.empty_scores(actions.columns[gappy])
+    empties = {name: actions.empties_of(name) for name in actions.columns[gappy]}
+    places = [at for j in gappy for at in range(actions.offsets[j] + 1, actions.offsets[j + 1])]
+    terms[places] = linear.empty_scores(empties, terms[actions.offsets[gappy]])
     return terms

@@ -172,5 +172,6 @@ class _Probe:
         before = self.table.take(self.rows[places])
         own = self.sampler.moves(places, after)
         moves = followed(self.followers, before, own)
-        valid = (total_prices(own, len(places)) < self.limits[places]) & allowed(before, own, moves)
+        valid = total_prices(own, len(places)) < self.limits[places]
+        valid &= allowed(self.followers, before, own, moves)
         return before.edited(move.subset(valid[move.rows]) for move in moves), valid

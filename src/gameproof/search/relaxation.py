@@ -55,6 +55,10 @@ class Relaxation:
         self.prices = {**prices, **stays}
         self.read = [name for name in followers.names if name in model.features]
         self.prices |= {name: self._free(table, name) for name in self.read}
+        for name in followers.empty_codes.keys() & self.read:
+            coded = {"empty": followers.empty_codes[name], "blank": 0.0}
+            free = self.prices[name].model_copy(update=coded)
+            self.prices[name] = free.with_stored_codes(table, name)
         is_category = {n: holds_categories(table, n, p) for n, p in self.prices.items()}
         walk = model.walk(is_category, with_knots=True)
         categories = {

@@ -65,7 +65,7 @@ class _RuleSearch(BoxSearch):
         accept, reject, count = self.rules.accept, self.rules.reject, len(boxes.places)
         corners, moves = self.space.corners(boxes)
         cells = {name: x.take(boxes.places) for name, x in self.cells.items()}
-        cells |= self.space.intervals(boxes, corners)
+        cells |= self.space.shown(boxes, corners)
         (is_in, may_be_in), (is_out, may_be_out) = (
             each.truths(cells, count) for each in (accept, reject)
         )

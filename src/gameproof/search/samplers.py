@@ -9,6 +9,7 @@ from gameproof.data.table import Array, Table
 from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Move
 from gameproof.search.shifts import moves_to
+from gameproof.threat.costs.empty import empty_cell, kind_count
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
 from gameproof.threat.costs.rules import (
     CATEGORICAL,
@@ -63,6 +64,7 @@ class ActionSampler:
         whole = np.where(after > start, np.ceil(cut), np.floor(cut))
         cut = np.where(rules[:, [INTEGER]] > 0, whole, cut)
         fixed = (rules[:, [CATEGORICAL]] > 0) | (shares == 1) | (after == before)
+        fixed |= np.isnan(after)
         return np.where(shares == 0, before, np.where(fixed, after, cut))
 
 
@@ -166,7 +168,8 @@ def _mutated(
                     if price_of(rules, offsets, claim_prices, last, old[last], new[last]) < budget:
                         break
             elif chance < 0.25 and number_price(rule, 0.0, math.nan) < budget:
-                new[last] = math.nan
+                kinds = kind_count(offsets, last)
+                new[last] = empty_cell(min(int((chance - 0.1) / 0.15 * kinds), kinds - 1))
             else:
                 upward = rule[DOWN] == math.inf or (rule[UP] < math.inf and random.random() < 0.5)
                 share = min(1.1 * random.random(), 1.0) ** (1 if chance < 0.6 else 3)

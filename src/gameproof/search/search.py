@@ -55,7 +55,7 @@ class Search:
         self.followers, _ = followers_in(table, threat, self.cost, learned, trust_doubts)
         self.read_followers = self.followers.behind(model.features)
         self.constraints = constraints_in(table, threat)
-        self.bounds = stated_bounds(self.cost.prices, table)
+        self.bounds = stated_bounds(self.cost.prices, threat.without_codes(table))
 
     def among(self, rows: Array) -> "Search":
         """The same search for these rows, which may repeat. They keep what all rows can claim."""

@@ -14,6 +14,7 @@ from gameproof.models.model import trying_values
 from gameproof.search.actions import ActionSet
 from gameproof.search.knots import bisect
 from gameproof.search.tree_search import Grid
+from gameproof.threat.costs.empty import marked
 
 _TAME = 1e18  # within float32 after scaling, so that no library refuses it
 _MOST_SIDES = 1_000_000_000  # bits
@@ -48,12 +49,13 @@ def grid_of(
     """
     tests, checks, changes = _Tests(forest, actions.columns), {}, {}
     keys: dict[Hashable, Hashable] = {}
+    empties = {name: marked(np.arange(len(actions.empties_of(name)))) for name in actions.columns}
     for column, name in enumerate(actions.columns):
         if name not in actions.categories:
             precision = np.finfo(actions.table.float_type(name))
             ends = np.column_stack(pieces.get(name, (precision.min, precision.max))).astype(float)
-            checks[name] = np.append(ends, [np.nan] * int(may_be_empty[column]))
-            keys[name] = name, precision.bits, ends.tobytes()
+            checks[name] = np.append(ends, empties[name] if may_be_empty[column] else [])
+            keys[name] = name, precision.bits, ends.tobytes(), actions.empties_of(name).tobytes()
             seen = _asked(probe, {name: checks[name]})
             changes[keys[name]] = tests.read_number(column, ends.ravel(), seen)
         elif len(codes := actions.codes_in_play(column)):
@@ -72,12 +74,14 @@ def grid_of(
         else:
             kind, nodes = actions.table.float_type(name), changes[keys[name]].nodes
             edges, ranks = np.unique(crossings[keys[name]].astype(kind), return_inverse=True)
-            lowest.append(np.concatenate([[-np.inf], edges, [np.nan]]))
-            highest.append(np.concatenate([np.nextafter(edges, kind(-np.inf)), [np.inf, np.nan]]))
+            lowest.append(np.concatenate([[-np.inf], edges, empties[name]]))
+            below = np.nextafter(edges, kind(-np.inf))
+            highest.append(np.concatenate([below, [np.inf], actions.empties_of(name)]))
             tests.cut[nodes], in_sets[column] = starts[-1] + ranks, (np.diff(nodes) == 0).any()
+            in_sets[column] |= len(empties[name]) > 1
             least = checks[name][:1]
             if in_sets[column]:
-                held = np.concatenate([least, edges, [np.nan] * int(may_be_empty[column])])
+                held = np.concatenate([least, edges, empties[name] if may_be_empty[column] else []])
                 seen = _asked(probe, {name: held})
                 tests.add_sets(column, seen, np.arange(len(held)), len(lowest[-1]))
             some = np.concatenate([least, checks[name][-2:], edges[:: len(edges) // 256 + 1]])

@@ -1,7 +1,7 @@
 """Branch and bound for the cheapest point that a forest accepts, or its best point within a budget.
 
-A changeable column is cut into cells on which every tree is constant; its last cell is the empty
-one. The search keeps a set of allowed cells per column and stands on the cheapest of each. Two
+A changeable column is cut into cells on which every tree is constant; its last cells are the empty
+ones. The search keeps a set of allowed cells per column and stands on the cheapest of each. Two
 bounds prune it: each tree's best affordable leaf, and a knapsack that shares the budget between
 the columns, with each better leaf charged to its dearest move. In a box nothing is shared, and a
 bound that counts losses too takes their place.
@@ -15,6 +15,7 @@ import numpy as np
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
 from gameproof.models.forest import Forest, side_of
+from gameproof.threat.costs.empty import kind_count, kind_of
 from gameproof.threat.costs.rules import (
     CATEGORICAL,
     INTEGER,
@@ -42,6 +43,9 @@ class Grid(NamedTuple):
     cell. A node's `owner` is its column, or −1. Cells up to `cut` go to the side `low_side`, and
     the empty cell to `empty_side`. But categories are `in_sets`, as is a number that some node
     splits in several places: there the words of `sides` from `cut` on hold a bit for each cell.
+
+    A number has a cell for each kind of empty, and is in sets if that makes several. For those,
+    `lowest` is the marked NaN, and `highest` what the model sees.
 
     Each number's price is raised to `power` before the columns are added up. If that is infinite,
     the dearest column alone counts, and so what a row can afford is a box.
@@ -172,25 +176,42 @@ def _cell_of(grid: Grid, first: int, last: int, value: float) -> int:
 
 
 @inner
+def _first_empty(grid: Grid, column: int) -> int:
+    return int(grid.starts[column + 1] - kind_count(grid.offsets, column))
+
+
+@inner
+def _is_code(grid: Grid, column: int, value: float) -> bool:
+    is_code = False
+    for k in range(_first_empty(grid, column), grid.starts[column + 1]):
+        is_code |= grid.highest[k] == value
+    return is_code and abs(value) < 2.0**53  # beyond that, a step of one leads nowhere
+
+
+@inner
 def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: float) -> None:
     """Fill in the price of every affordable cell of a number, and allow them all."""
     rule, state = grid.rules[column], work.state[column]
-    first, empty = grid.starts[column], grid.starts[column + 1] - 1
+    first, empty = grid.starts[column], _first_empty(grid, column)
     start, blank = start_of(rule, cell), number_price(rule, cell, math.nan)
-    work.price[empty], work.value[empty] = blank, math.nan
+    for k in range(empty, grid.starts[column + 1]):
+        work.price[k], work.value[k] = blank, grid.lowest[k]
+    own = empty + kind_of(cell, grid.offsets, column) if math.isnan(cell) else empty
     state[_EMPTY_OK] = math.isnan(cell) or blank < budget
-    state[_FIRST], state[_LAST], state[_ORIGIN], state[_POINT] = first + 1, first, first, empty
+    state[_FIRST], state[_LAST], state[_ORIGIN], state[_POINT] = first + 1, first, first, own
     entry = number_price(rule, cell, start)  # of filling an empty cell
     if math.isnan(start) or (math.isnan(cell) and not entry < budget):
         return
     origin = state[_FIRST] = state[_LAST] = state[_ORIGIN] = _cell_of(grid, first, empty - 1, start)
     work.price[origin], work.value[origin], work.landing[origin] = entry, start, origin
-    state[_POINT] = empty if math.isnan(cell) else origin
+    state[_POINT] = own if math.isnan(cell) else origin
     for step in (1, -1):
         for k in range(origin + step, empty if step > 0 else first - 1, step):
             value = grid.lowest[k] if step > 0 else grid.highest[k]
             if rule[INTEGER]:
                 value = np.ceil(value) if step > 0 else np.floor(value)
+                while _is_code(grid, column, value):
+                    value += step
             price = number_price(rule, cell, value)
             if 1 < grid.power < math.inf:
                 price **= grid.power
@@ -204,14 +225,16 @@ def _price_cells(grid: Grid, work: _Work, column: int, cell: float, budget: floa
 @inner
 def _allow_as_set(grid: Grid, work: _Work, column: int) -> None:
     """Turn a number's range of allowed cells into bits."""
-    state, first, empty = work.state[column], grid.starts[column], grid.starts[column + 1] - 1
-    words = (empty - first) // 64 + 1
+    state, first, empty = work.state[column], grid.starts[column], _first_empty(grid, column)
+    words = (grid.starts[column + 1] - 1 - first) // 64 + 1
     for word in range(words):
         work.allowed[column, word] = 0
     for cell in range(state[_FIRST], state[_LAST] + 1):
         if work.landing[cell] == cell:
             work.allowed[column, (cell - first) >> 6] |= 1 << ((cell - first) & 63)
-    work.allowed[column, words - 1] |= state[_EMPTY_OK] << ((empty - first) & 63)
+    for cell in range(empty, grid.starts[column + 1]):
+        if state[_EMPTY_OK] and (state[_POINT] < empty or state[_POINT] == cell):
+            work.allowed[column, (cell - first) >> 6] |= 1 << ((cell - first) & 63)
     state[_SET], state[_WORDS] = column, words
 
 
@@ -323,7 +346,7 @@ def _cheapest(grid: Grid, work: _Work, node: int, side: int) -> int:
             work.value[best] = grid.lowest[best]
             work.price[best] = _claim_price(grid, column, best)
         return best
-    origin, empty = work.state[column, _ORIGIN], grid.starts[column + 1] - 1
+    origin, empty = work.state[column, _ORIGIN], _first_empty(grid, column)
     if grid.in_sets[column]:  # prices rise both ways from the origin
         for cell, step in ((origin, 1), (origin, -1), (empty, 1)):
             found = _next_allowed(grid, work, node, side, cell, step)

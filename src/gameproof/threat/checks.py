@@ -102,6 +102,8 @@ class Check:
         for key, price in cost.prices.items():
             if (name := priced_column(key, table, features)) not in verified:
                 prices[key] = price
+            elif price.get("empty"):
+                prices[key] = {"empty": price["empty"]}
             elif holds_categories(table, name, bound[name]) == table.is_numeric(name):
                 # Only its price tells that these numbers are codes, or that this text is numbers.
                 prices[key] = {**price, "fee": _UNAFFORDABLE}

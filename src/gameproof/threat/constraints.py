@@ -4,6 +4,7 @@ import numpy as np
 
 from gameproof._util.errors import InputError, quoted
 from gameproof.data.table import Table
+from gameproof.threat.costs.empty import as_stored
 from gameproof.threat.followers.survey import evidence
 from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.formulas.formula import spelt
@@ -18,6 +19,9 @@ def constraints_in(table: Table, threat: Threat) -> Conditions:
     One that most rows break is an error. It would bind just the others, who could break it too.
     """
     constraints = Conditions.parse(threat.constraints, table, "the constraint", threat.groups)
+    stated = threat.cost.empty_codes(table.names)
+    codes = {name: as_stored(own, table, name) for name, own in stated.items()}
+    constraints = Conditions(tuple(each.with_empty(codes) for each in constraints.formulas))
     if not constraints.formulas or len(rows := evidence(table, threat)) < _FEWEST_ROWS:
         return constraints
     for formula, holds in zip(constraints.formulas, constraints.holding(rows), strict=True):

@@ -1,8 +1,11 @@
 """Read rows as a threat sees them."""
 
 from collections.abc import Hashable
+from copy import deepcopy
 from functools import partial
+from itertools import compress
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gameproof.data.dataset import Dataset
@@ -10,7 +13,7 @@ from gameproof.data.dummies import grouped
 from gameproof.data.inputs import as_dataset
 from gameproof.data.labels import Target, differ_by_row
 from gameproof.data.roles import identifiers_and_dates
-from gameproof.data.table import Context
+from gameproof.data.table import Array, Context, Table
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.base import priced_column
 from gameproof.threat.costs.by_row import row_values
@@ -28,7 +31,7 @@ def dataset_of(
     """
     target = Target(threat.favorable, threat.stakes, threat.weight)
     if not isinstance(threat.stakes, str) and differ_by_row(threat.stakes):
-        target = target._replace(row_stakes=partial(row_stakes, dict(threat.stakes)))
+        target = target._replace(row_stakes=partial(_row_stakes, deepcopy(threat)))
     data = as_dataset(X, y, target, sample_weight)
     if threat.groups:
         data = data.map_tables(grouped, threat.groups)
@@ -37,9 +40,14 @@ def dataset_of(
     return data
 
 
+def _row_stakes(threat: Threat, table: Table, deserving: Array) -> Array:
+    return row_stakes(threat.stakes, threat.without_codes(table), deserving)
+
+
 def _check_formulas(data: Dataset, threat: Threat) -> int:
-    for name, price in threat.bind(data.table, data.table.names).prices.items():
-        row_values(name, price, data.table)
+    table = threat.without_codes(data.table)
+    for name, price in threat.bind(table, table.names).prices.items():
+        row_values(name, price, table)
     return 0
 
 
@@ -50,7 +58,13 @@ def with_context(
     table = data.preview.table
     keys = threat.cost.categorical_columns() if isinstance(threat.cost, FeatureCost) else []
     categories = data.categories([priced_column(key, table, table.names) for key in keys])
-    return data.with_context(Context(categories, sampled(table, threat.person), left_out))
+    coded = list(threat.cost.empty_codes(table.names))
+    gappy = tuple(compress(coded, data.map_reduce(_count_nan, coded))) if coded else ()
+    return data.with_context(Context(categories, sampled(table, threat.person), left_out, gappy))
+
+
+def _count_nan(data: Dataset, names: list[Hashable]) -> Array:
+    return np.array([np.isnan(data.table.numbers(name)).sum() for name in names])
 
 
 def left_out_columns(data: Dataset, threat: Threat) -> dict[Hashable, str]:

@@ -1,7 +1,7 @@
 """Stakes in money: a number, or a formula of the row, for each kind of mistake."""
 
 from collections.abc import Collection, Hashable, Mapping
-from typing import Annotated, TypeAlias
+from typing import Annotated, TypeAlias, cast
 
 import numpy as np
 from pydantic import Field, StrictStr
@@ -33,7 +33,7 @@ def stake_formulas(stakes: Stakes, names: Collection[Hashable]) -> dict[str, For
     }
 
 
-def row_stakes(stakes: Mapping[str, float | str], table: Table, deserving: Array) -> Array:
+def row_stakes(stakes: Stakes, table: Table, deserving: Array) -> Array:
     """Shape (rows,): `false_reject` for each deserving row, and `false_accept` for each cheater.
 
     A formula need have no value on the rows of the other class.
@@ -41,8 +41,9 @@ def row_stakes(stakes: Mapping[str, float | str], table: Table, deserving: Array
     formulas, money = stake_formulas(stakes, table.names), np.zeros(len(table))
     for mistake, members in zip(MISTAKES, (~deserving, deserving), strict=True):
         formula, where = formulas.get(mistake), f"the stakes' {mistake}"
-        stake = stakes[mistake] if formula is None else amounts(formula, table, where)
-        own, what = np.where(members, stake, 0), f"The stake {mistake} = {stakes[mistake]!r}"
+        stated = cast(Mapping[str, float | str], stakes)[mistake]
+        stake = stated if formula is None else amounts(formula, table, where)
+        own, what = np.where(members, stake, 0), f"The stake {mistake} = {stated!r}"
         if non_negative(own, what, None).max() > LARGEST_AMOUNT:
             raise InputError(
                 f"{what} gives text, or more than {LARGEST_AMOUNT:g}, in row {ROW}.",

@@ -19,6 +19,7 @@ from gameproof.data.labels import Stakes, non_negative
 from gameproof.data.table import Array, Table
 from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.base import Moves
+from gameproof.threat.costs.empty import without_codes
 from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.dummies import among_members, require_valid
 from gameproof.threat.formulas.conditions import WANTED_FORMULAS, Formulas
@@ -214,6 +215,10 @@ class Threat(BaseEstimator):  # type: ignore[misc]
             prices[group] = among_members(prices[group], groups[group])
         return ColumnMoves.of(prices)
 
+    def without_codes(self, table: Table) -> Table:
+        """The rows as the threat's formulas and the learners see them: each `empty` code is NaN."""
+        return without_codes(table, self.cost.empty_codes(table.names))
+
     def formulas(self, names: Collection[Hashable]) -> dict[Hashable, Formula]:
         """Those of the derived columns, read against a table's column `names`."""
         odd = [name for name in names if spelt(name) != name]
@@ -274,7 +279,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.gain, str):
             return np.broadcast_to(float(self.gain), len(table))
         table.require(self.gain, "holds the threat's gain")
-        gains = table.numbers(self.gain)
+        gains = self.without_codes(table).numbers(self.gain)
         return non_negative(gains, f"The gain in column {self.gain!r}", self.gain)
 
     def gaming(self, deserving: Array) -> Array:

@@ -32,7 +32,7 @@ _FIGURES = ["floor", "accuracy", "cheaters_stopped", "stopped_at_most"]
 def halved_prices(sample: Sample, result: Audit) -> pd.DataFrame:
     """The most gamed columns come first. One that nobody games may tempt at half its price."""
     _require_column_prices(sample)
-    names = sorted(sample.trials[0].prices, key=lambda n: -result.gamed.get(n, 0))[:_MOST_COLUMNS]
+    names = sorted(_priced(sample.trials[0]), key=lambda n: -result.gamed.get(n, 0))[:_MOST_COLUMNS]
     try:
         stated, *changed = _stacked(sample, names, result.exact_search)
     except NotExact:
@@ -73,7 +73,7 @@ def _stacked(sample: Sample, names: list[Hashable], is_exact: bool) -> list[dict
     """
     results = []
     for trial in sample.trials:
-        size, stated = len(trial.table), trial.prices
+        size, stated = len(trial.table), _priced(trial)
         copies, rows = np.divmod(np.arange((len(names) + 1) * size), size)
         freed = {name: _free(trial, name) for name in names if name not in stated}
         factors = {
@@ -92,7 +92,7 @@ def _alone(sample: Sample, name: Hashable | None) -> dict[str, float]:
     """The figures with one column eased, or none: halved if it has prices, and otherwise free."""
     results = []
     for trial in sample.trials:
-        eased = _halved if name in trial.prices else _free
+        eased = _halved if name in _priced(trial) else _free
         search = _search(trial, {} if name is None else {name: eased(trial, name)})
         gains = _cheaters_gains(trial)
         results.append(PerRow.of(search, search.attacks(gains, with_moves=False), gains))
@@ -103,6 +103,11 @@ def _search(trial: Trial, prices: Mapping[Hashable, Mapping[str, Any]]) -> Searc
     """With these prices in place of the stated ones, or beside them."""
     threat = copy(trial.threat).set_params(cost=FeatureCost({**trial.prices, **prices}))
     return search_for(trial.reader, trial.table, threat, quick_limit(trial))
+
+
+def _priced(trial: Trial) -> list[Hashable]:
+    """A column that has just `empty` codes cannot change."""
+    return [name for name, price in trial.prices.items() if price.keys() != {"empty"}]
 
 
 def _cheaters_gains(trial: Trial) -> Array:
@@ -137,14 +142,15 @@ def _halved(trial: Trial, name: Hashable) -> dict[str, Any]:
 
 
 def _free(trial: Trial, name: Hashable) -> dict[str, Any]:
-    column = trial.table.column(name)
-    blank = {"blank": 0.0} if column.isna().any() else {}
+    table = trial.threat.without_codes(trial.table)
+    column, codes = table.column(name), trial.prices.get(name, {})
+    blank = {**codes, "blank": 0.0} if column.isna().any() else dict(codes)
     if column.isna().all():
         return blank
     if not trial.table.is_numeric(name):
         seen = column.value_counts().head(_MOST_CLAIMS)
         return {"switch": dict.fromkeys(seen.index[seen > 0].tolist(), 0.0), **blank}
-    values = trial.table.numbers(name)
+    values = table.numbers(name)
     values = values[~np.isnan(values)]
     low, high, whole = float(values.min()), float(values.max()), bool((values % 1 == 0).all())
     moves = {"up": 0.0, "down": 0.0, "min": low, "max": high, "integer": whole, "missing": low}

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from gameproof._util.errors import InputError
 from gameproof.data.table import Table
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.empty import EmptyCodes
 from gameproof.threat.formulas.formula import Formula
 
 
@@ -47,6 +48,10 @@ class Cost(BaseEstimator, ABC):  # type: ignore[misc]
     def formulas(self, names: Collection[Hashable]) -> list[Formula]:
         """The prices and bounds that are formulas, read against a table's column `names`."""
         return []
+
+    def empty_codes(self, names: pd.Index) -> EmptyCodes:
+        """The numbers that mean "no record", by column, for a table with these `names`."""
+        return {}
 
     def reworded_columns(self) -> list[Hashable]:
         """Those of the named columns whose words have prices."""

@@ -20,6 +20,7 @@ from gameproof._util.errors import InputError, suggestion
 from gameproof._util.schema import Schema
 from gameproof.data.table import Array, Table
 from gameproof.data.values import as_number, find_value, value_finder
+from gameproof.threat.costs.empty import MOST_CODES, as_stored, past_codes
 from gameproof.threat.costs.paths import Paths
 from gameproof.threat.costs.rules import DOWN, FEE, HIGH, LOW, UP, reach
 from gameproof.threat.formulas.intervals import Interval
@@ -46,6 +47,12 @@ class ColumnPrice(Schema):
     integer: StrictBool = Field(False, description="true or false")
     missing: StrictFloat | Literal["stays"] | None = Field(None, description='a number or "stays"')
     blank: Amount | None = Field(None, description=_PRICE)
+    empty: list[StrictFloat] = Field(
+        [],
+        max_length=MOST_CODES,
+        description=f"a list of up to {MOST_CODES} numbers, such as [-7, -9]. A category such as "
+        '"unknown" needs no code: it has its own score, and is priced like any other',
+    )
     fee: Amount = Field(0.0, description=_RATE)
     add_word: Amount | None = Field(None, description=_PRICE)
     drop_word: Amount | None = Field(None, description=_PRICE)
@@ -88,12 +95,19 @@ class ColumnPrice(Schema):
         return self.add_word is not None or self.drop_word is not None
 
     @property
+    def only_names_codes(self) -> bool:
+        """Whether the column cannot change, and is listed for its `empty` codes alone."""
+        return bool(self.empty) and self.model_fields_set == {"empty"}
+
+    @property
     def fill(self) -> float:
         """Where a move from an empty numeric cell starts; NaN if the cell stays empty."""
         return self.missing if isinstance(self.missing, float) and not self.order else math.nan
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.only_names_codes:
+            return self
         if self.rewords:
             if others := self.model_fields_set - {"add_word", "drop_word", "fee"}:
                 raise ValueError(f"{min(others)!r} does not go with prices of words")
@@ -105,7 +119,7 @@ class ColumnPrice(Schema):
         claims = self.switch not in (None, {}) or any((self.switch_from or {}).values())
         if not self.slides and not claims and self.blank is None and not fills:
             raise ValueError("no price is given. Set 'up', 'down' or 'switch', or leave it out")
-        numeric_keys = {"up", "down", "min", "max", "integer"} & self.model_fields_set
+        numeric_keys = {"up", "down", "min", "max", "integer", "empty"} & self.model_fields_set
         if self.is_categorical and (numeric_keys or fills):
             key = min(numeric_keys, default="missing")
             other = "switch_from" if self.switch is None else "switch"
@@ -114,6 +128,8 @@ class ColumnPrice(Schema):
             raise ValueError(f"'min' ({self.min:g}) is above 'max' ({self.max:g})")
         if fills and not self.min <= self.fill <= self.max:
             raise ValueError(f"'missing' ({self.fill:g}) must lie between 'min' and 'max'")
+        if self.fill in self.empty:
+            raise ValueError(f"'missing' ({self.fill:g}) is an amount, so it cannot be in 'empty'")
         if fills and self.integer and not self.fill.is_integer():
             raise ValueError("'missing' must be a whole number in an integer column")
         return self
@@ -124,8 +140,8 @@ class ColumnPrice(Schema):
             raise ValueError(f"'order' lists {category!r} more than once")
         if self.up is None and self.down is None:
             raise ValueError("'order' needs the price of a step. Set 'up' or 'down'")
-        if "integer" in self.model_fields_set:
-            raise ValueError("'order' is for categories and 'integer' for numbers; keep one")
+        if keys := {"integer", "empty"} & self.model_fields_set:
+            raise ValueError(f"'order' is for categories and {min(keys)!r} for numbers; keep one")
         if self.min > self.max:
             raise ValueError("'min' comes after 'max' in 'order'")
         if isinstance(self.missing, float) and not self.min <= self.missing <= self.max:
@@ -158,6 +174,16 @@ class ColumnPrice(Schema):
         limits = [self.min, self.max, self.integer, start]
         up, down = abs(up), abs(down)  # a budget divided by −0.0 would buy nothing
         return np.array([up, down, *limits, blank, is_categorical, 1, self.fee, 0], float)
+
+    def with_stored_codes(self, table: Table, name: Hashable) -> Self:
+        """For a table's column: `empty` ends in NaN if it holds that, and no bound is a code."""
+        codes = as_stored(self.empty, table, name)
+        ends, inward = np.array([self.min, self.max]), np.array([True, False])
+        low, high = past_codes(ends, codes, inward, self.integer, table.float_type(name)).tolist()
+        gappy = table.context.gappy if table.context else ()
+        holds_nan = name in gappy or np.isnan(table.numbers(name)).any()
+        empty = [*dict.fromkeys(codes.tolist()), *[math.nan] * int(holds_nan)]
+        return self.model_copy(update={"empty": empty, "min": low, "max": high})
 
     def reach(self, cells: Array, gains: Array, own: Mapping[str, Array]) -> Interval:
         """All that each numeric cell can become if its row's whole gain is spent on it.
@@ -247,6 +273,6 @@ def holds_categories(table: Table, name: Hashable, price: ColumnPrice | None) ->
     """Whether the column counts as categories. Its prices decide, or else its type."""
     if price is not None and price.is_categorical:
         return True
-    if price is not None and (price.slides or not math.isnan(price.fill)):
+    if price is not None and (price.slides or price.empty or not math.isnan(price.fill)):
         return False
     return not table.is_numeric(name)

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -14,6 +15,7 @@ from gameproof.data.table import Table
 from gameproof.threat.costs.base import Cost, Moves, priced_column
 from gameproof.threat.costs.by_row import price_formulas
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.empty import EmptyCodes
 from gameproof.threat.formulas.formula import Formula
 
 
@@ -39,7 +41,7 @@ class FeatureCost(Cost):
     ----------
     prices : dict
         Maps a column's name or position to the keys of its table in the threat file:
-        `up`, `down`, `min`, `max`, `integer`, `missing`, `blank`, `switch`, `switch_from`,
+        `up`, `down`, `min`, `max`, `integer`, `missing`, `blank`, `empty`, `switch`, `switch_from`,
         `order`, `add_word`, `drop_word` and `fee`.
         `up`, `down`, `min`, `max` and `fee` may be formulas of the row.
 
@@ -64,6 +66,15 @@ class FeatureCost(Cost):
         by_column = (price_formulas(*each, names) for each in self._parsed().items())
         return [formula for own in by_column for formula in own.values()]
 
+    def empty_codes(self, names: pd.Index) -> EmptyCodes:
+        codes = {}
+        for key, price in self._parsed().items():
+            if price.empty and key in names:
+                codes[key] = price.empty
+            elif price.empty and isinstance(key, Integral) and 0 <= int(key) < len(names):
+                codes[names[key]] = price.empty
+        return codes
+
     def reworded_columns(self) -> list[Hashable]:
         return [key for key, price in self._parsed().items() if price.rewords]
 
@@ -78,6 +89,10 @@ class FeatureCost(Cost):
             name = priced_column(key, table, features)
             if name in bound:
                 raise InputError(f"The threat prices column {name!r} by both name and position.")
+            if price.only_names_codes:
+                continue
+            if price.empty:
+                price = price.with_stored_codes(table, name)
             if table.dtype(name).kind == "b" and not price.is_categorical:
                 limits = {"min": max(price.min, 0.0), "max": min(price.max, 1.0), "integer": True}
                 price = price.model_copy(update=limits)

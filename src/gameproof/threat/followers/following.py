@@ -11,6 +11,7 @@ import numpy as np
 from gameproof.data.table import Array, Table
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice
+from gameproof.threat.costs.empty import EmptyCodes, without_codes
 from gameproof.threat.followers.rule import Columns, Rule
 from gameproof.threat.formulas.formula import code, codes, spelt
 from gameproof.threat.formulas.intervals import Interval
@@ -58,6 +59,7 @@ class Followers:
     doubtful: list[Follower] = field(default_factory=list)
     prices: Mapping[Hashable, ColumnPrice] = field(default_factory=dict)
     has_looked: bool = True
+    empty_codes: EmptyCodes = field(default_factory=dict)
 
     @property
     def names(self) -> list[Hashable]:
@@ -78,6 +80,7 @@ class Followers:
 
     def cells(self, table: Table) -> dict[Hashable, Array]:
         """The `columns` of unmoved rows, and the bounds that those rows give priced followers."""
+        table = without_codes(table, self.empty_codes)
         cells = cells_of(table, self.columns)
         for name in self.prices.keys() & self.names:
             stated = row_values(name, self.prices[name], table)
@@ -165,6 +168,8 @@ class Followers:
         self, table: Table, name: Hashable, values: Array, claims: Iterable[object]
     ) -> Array:
         """The cells that a follower's `values` stand for, which may be its own `claims`."""
+        if name in self.empty_codes:
+            return np.where(np.isnan(values), self.empty_codes[name][0], values)
         if table.is_numeric(name):
             return values
         literals = (

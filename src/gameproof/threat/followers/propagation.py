@@ -34,7 +34,8 @@ def propagate(
     while state.through_formulas() | state.through(relations):
         pass
     doubtful = [each for each in state.doubtful.values() if each.name not in state.reached]
-    return Followers(state.members, doubtful, state.prices, len(rows) >= ENOUGH_ROWS)
+    codes = threat.cost.empty_codes(rows.names)
+    return Followers(state.members, doubtful, state.prices, len(rows) >= ENOUGH_ROWS, codes)
 
 
 class _Pull(NamedTuple):

@@ -122,10 +122,9 @@ def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:
 
 
 def evidence(table: Table, threat: Threat) -> Table:
-    """The rows to look at. Some rows of a larger table are judged as that table is."""
-    return sampled(
-        table.context.sample if table.context and table.context.sample else table, threat.person
-    )
+    """The rows to look at, without codes. Some rows of a larger table are judged as that is."""
+    rows = table.context.sample if table.context and table.context.sample else table
+    return threat.without_codes(sampled(rows, threat.person))
 
 
 def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) -> list[Relation]:

@@ -126,6 +126,15 @@ class Formula:
         steps = (*self._steps, ("operation", iv.negated, 1))
         return replace(self, text=f"not ({self.text})", _steps=steps)
 
+    def with_empty(self, codes: Mapping[Hashable, Array]) -> "Formula":
+        """The same, but these numbers of each column count as empty cells."""
+        steps = []
+        for kind, step, count in self._steps:
+            steps.append((kind, step, count))
+            if kind == "column" and step in codes:
+                steps.append(("operation", partial(iv.emptied, codes[step]), 1))
+        return replace(self, _steps=tuple(steps))
+
     def atoms(self) -> list["Formula"]:
         """The parts that `and`, `or` and `not` join, such as comparisons. They keep its text."""
         joins = [_LOGIC[sign] for sign in (ast.And, ast.Or, ast.Not)]

@@ -174,3 +174,10 @@ def _at_corners(function: np.ufunc, a: Interval, b: Interval) -> Interval:
     # NumPy gives 1 for 1 ** NaN and for NaN ** 0.
     result = Interval(reduce(np.fmin, corners), reduce(np.fmax, corners), a.empty)
     return result.only(a.has_numbers & b.has_numbers)._replace(empty=a.empty | b.empty)
+
+
+def emptied(codes: Array, x: Interval) -> Interval:
+    """`x`, where each of the `codes` stands for an empty cell."""
+    numbers = x.only(~((x.low == x.high) & np.isin(x.low, codes)))
+    may_be_code = ((x.low[..., None] <= codes) & (codes <= x.high[..., None])).any(axis=-1)
+    return numbers._replace(empty=x.empty | may_be_code)
