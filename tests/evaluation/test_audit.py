@@ -159,7 +159,7 @@ def test_retuned_threshold_is_the_best_one(kind, who):
 def test_cross_validation_never_tests_on_training_rows():
     rng = np.random.default_rng(3)
     X, y = rng.normal(size=(200, 150)), rng.integers(2, size=200)
-    comparison = gp.compare(X, y, gp.Threat(gp.NormCost(), favorable=0, gain=0.01))
+    comparison = gp.compare(X, y, gp.Threat(gp.NormCost(), favorable=0, gain=0.01), "logistic")
     assert comparison["plain"].rows == 200
     assert comparison["plain"].accuracy["nobody"] < 0.62  # on its training rows it is perfect
 

@@ -1,6 +1,7 @@
 """Boosted trees that are trained for a threat."""
 
 import math
+import warnings
 from collections.abc import Hashable
 from itertools import product
 from typing import ClassVar, Literal, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from pydantic import Field, StrictFloat, StrictInt
 from scipy.special import expit
 from scipy.stats import rankdata
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from gameproof._util.errors import InputError
@@ -135,7 +137,9 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         self.trees_ = self.trees_._replace(forest=forest._replace(value=self._sign * forest.value))
 
     def _linear(self, data: Dataset) -> StrategicLogisticRegression:
-        return StrategicLogisticRegression(self.threat_).fit_dataset(data)
+        # A rough start serves the trees, and this learner has no `max_iter` to raise.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return StrategicLogisticRegression(self.threat_).fit_dataset(data)
 
     def _coding(self, linear: Linear) -> Trees:
         """Categories become ranks of their linear terms: LightGBM constrains only numbers."""
