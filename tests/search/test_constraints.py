@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer
@@ -178,3 +179,20 @@ def test_bad_constraints(constraint, message):
         gp.audit(make("lightgbm").fit(X, y), X, y, threat)
     with pytest.raises(gp.InputError, match=message):
         gp.StrategicLogisticRegression(threat).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "learner", [gp.StrategicLogisticRegression, gp.StrategicBoostingClassifier]
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_learners_trust_a_column_that_a_constraint_holds(learner, sign):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"stated": rng.uniform(0, 10, 600), "noise": rng.random(600)})
+    y = (sign * (X.stated - 5) > 0).to_numpy(int)
+    X["on_file"] = X.stated + sign * rng.uniform(0, 0.5, 600)
+    loose = gp.Threat(gp.FeatureCost({"stated": {"up": 0.1, "down": 0.1}}), favorable=1, gain=2)
+    loose.set_params(ignore=["on_file"], frozen=["on_file"])
+    threat = clone(loose).set_params(constraints=[f"{sign} * stated <= {sign} * on_file"])
+    unaware, aware = (gp.audit(learner(each).fit(X, y), X, y, threat) for each in (loose, threat))
+    assert unaware.floor < 0.7
+    assert aware.floor > 0.95

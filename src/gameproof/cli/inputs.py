@@ -25,6 +25,7 @@ from gameproof.learners import StrategicClassifier
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.formulas.amounts import numeric_inputs
+from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.stakes import stake_formulas
 from gameproof.threat.threat import Threat
@@ -244,6 +245,7 @@ def condition_columns(texts: list[str], threat: Threat, path: Path) -> dict[str,
         with suppress(InputError):  # the audit says what is wrong with it
             formula = Formula.parse(text, columns)
             kinds |= {name: [] for name in _names(formula.inputs)}
+            kinds |= dict.fromkeys(_names(Conditions((formula,)).literals), "text")
             kinds |= dict.fromkeys(_names(formula.numeric), "numbers")
     return {name: kind for name, kind in kinds.items() if name not in threat.groups}
 

@@ -15,12 +15,13 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.design import Design
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
+from gameproof.learners.bounds import training_bounds
 from gameproof.learners.encoding import Encoded, Encoding
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, ActionReach, ShiftReach
 from gameproof.learners.stand_ins import with_stand_ins
 from gameproof.learners.word_reach import WordReach
-from gameproof.search.actions import ActionSet, stated_bounds
+from gameproof.search.actions import ActionSet
 from gameproof.search.words import WordActions, word_options
 from gameproof.solvers.batch import Batch
 from gameproof.solvers.strategic import Problem
@@ -100,7 +101,9 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
             )
         options = word_options(wording, rows, gains)
         each, left = rows[options.places], gains[options.places] - options.prices
-        actions = ActionSet(table, prices, self.categories_, each, stated_bounds(prices, table))
+        actions = ActionSet(
+            table, prices, self.categories_, each, training_bounds(prices, table, self.threat_)
+        )
         rises = options.rises + ActionReach(actions, self.encoding_, each, left).rises(w)
         return np.asarray(pd.Series(rises).groupby(options.places).max())
 
@@ -211,7 +214,9 @@ def _free_directions(
 ) -> Array:
     """Shape (2, columns): 1 where a player can raise, or lower, a column at will, and else 0."""
     table, players = data.table, threat.players(data)[0]
-    actions = ActionSet(table, prices, encoding.categories, players, stated_bounds(prices, table))
+    actions = ActionSet(
+        table, prices, encoding.categories, players, training_bounds(prices, table, threat)
+    )
     highest_fee = math.inf if isinstance(threat.gain, str) else threat.gain * (1 - TIE)
     return np.array(actions.free_directions(highest_fee), int)
 
@@ -228,7 +233,9 @@ def _priced_batch(
     encoding: Encoding,
 ) -> Batch:
     table, (gaming, gains) = rows.data.table, threat.players(rows.data)
-    actions = ActionSet(table, prices, encoding.categories, gaming, stated_bounds(prices, table))
+    actions = ActionSet(
+        table, prices, encoding.categories, gaming, training_bounds(prices, table, threat)
+    )
     if not len(gaming):
         return plain_batch(rows)
     reach: Any = ActionReach(actions, encoding, gaming, gains)
