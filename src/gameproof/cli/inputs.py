@@ -25,7 +25,6 @@ from gameproof.learners import StrategicClassifier
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.formulas.amounts import numeric_inputs
-from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.stakes import stake_formulas
 from gameproof.threat.threat import Threat
@@ -245,7 +244,8 @@ def condition_columns(texts: list[str], threat: Threat, path: Path) -> dict[str,
         with suppress(InputError):  # the audit says what is wrong with it
             formula = Formula.parse(text, columns)
             kinds |= {name: [] for name in _names(formula.inputs)}
-            kinds |= dict.fromkeys(_names(Conditions((formula,)).literals), "text")
+            for atom in formula.atoms():
+                kinds |= dict.fromkeys(_names(atom.inputs if atom.literals else ()), "text")
             kinds |= dict.fromkeys(_names(formula.numeric), "numbers")
     return {name: kind for name, kind in kinds.items() if name not in threat.groups}
 

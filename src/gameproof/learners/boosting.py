@@ -20,6 +20,7 @@ from gameproof._util.threads import map_threads
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.bounds import training_bounds
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
 from gameproof.learners.logistic import StrategicLogisticRegression
 from gameproof.learners.state import (
@@ -164,6 +165,8 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         signs = np.zeros(matrix.shape[1], int)
         played, origins = self.threat_.with_idle_copies(data)
         corners, emptied = matrix[origins].copy(), {}
+        by_name = {self._features[position]: price for position, price in prices.items()}
+        bounds = training_bounds(by_name, table, self.threat_)
         for position, price in prices.items():
             if position in self.trees_.codes:
                 signs[position] = 1
@@ -176,7 +179,13 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
             )
             own = row_values(self._features[position], price, table)
             reach = price.reach(matrix[rows, position], gains, {k: v[rows] for k, v in own.items()})
-            corners[rows, position] = np.clip(reach[int(signs[position] > 0)], -1e18, 1e18)
+            corner, limits = reach[int(signs[position] > 0)], bounds.get(self._features[position])
+            if limits is not None and limits.low is not None and limits.high is not None:
+                start = matrix[rows, position]
+                corner = corner.clip(
+                    np.fmin(limits.low[rows], start), np.fmax(limits.high[rows], start)
+                )
+            corners[rows, position] = np.clip(corner, -1e18, 1e18)
             if (either := reach.empty & reach.has_numbers).any():
                 emptied[position] = rows[either]
         base = self._staircases(

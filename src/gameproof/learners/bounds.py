@@ -7,9 +7,9 @@ import numpy as np
 from gameproof.data.table import Array, Table
 from gameproof.search.actions import RowRules, stated_bounds
 from gameproof.search.knots import bisect
+from gameproof.threat.constraints import stated_constraints
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import Prices
-from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.formulas.intervals import Interval, is_true
 from gameproof.threat.threat import Threat
@@ -24,7 +24,7 @@ def training_bounds(prices: Prices, table: Table, threat: Threat) -> dict[Hashab
     see what such a move forces in other columns, so its cheaters are a little too strong.
     """
     bounds = stated_bounds(prices, table)
-    constraints = Conditions.parse(threat.constraints, table, "the constraint")
+    constraints = stated_constraints(table, threat)
     if not constraints.formulas:
         return bounds
     cells, gains = constraints.cells(table), threat.gains(table)

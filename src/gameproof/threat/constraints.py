@@ -13,15 +13,17 @@ from gameproof.threat.threat import Threat
 _FEWEST_ROWS = 20  # among fewer, most can break a right constraint by chance
 
 
-def constraints_in(table: Table, threat: Threat) -> Conditions:
-    """The threat's constraints, checked against the table.
-
-    One that most rows break is an error. It would bind just the others, who could break it too.
-    """
+def stated_constraints(table: Table, threat: Threat) -> Conditions:
+    """The threat's constraints, read against the table's columns."""
     constraints = Conditions.parse(threat.constraints, table, "the constraint", threat.groups)
     stated = threat.cost.empty_codes(table.names)
     codes = {name: as_stored(own, table, name) for name, own in stated.items()}
-    constraints = Conditions(tuple(each.with_empty(codes) for each in constraints.formulas))
+    return Conditions(tuple(each.with_empty(codes) for each in constraints.formulas))
+
+
+def constraints_in(table: Table, threat: Threat) -> Conditions:
+    """The `stated_constraints`. One that most rows break is an error: the rest could do so too."""
+    constraints = stated_constraints(table, threat)
     if not constraints.formulas or len(rows := evidence(table, threat)) < _FEWEST_ROWS:
         return constraints
     for formula, holds in zip(constraints.formulas, constraints.holding(rows), strict=True):
