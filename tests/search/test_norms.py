@@ -11,7 +11,7 @@ from interpret.glassbox import ExplainableBoostingClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import gameproof as gp
@@ -41,6 +41,9 @@ MODELS = {
     "forest": lambda: make("forest"),
     "scaled": lambda: make_pipeline(StandardScaler(), make("lightgbm")),
     "bent": lambda: make_pipeline(FunctionTransformer(np.square), make("xgboost")),
+    "binned": lambda: make_pipeline(
+        KBinsDiscretizer(4, encode="onehot-dense", strategy="uniform"), make("xgboost")
+    ),
     "catboost": lambda: CatBoostClassifier(10, depth=3, verbose=0, allow_writing_files=False),
     "ebm": lambda: ExplainableBoostingClassifier(
         interactions=1, outer_bags=1, max_rounds=20, n_jobs=1
@@ -79,7 +82,7 @@ def test_cheapest_ways_in(name, kind):
 
 
 @pytest.mark.parametrize("kind", COSTS)
-@pytest.mark.parametrize("name", ["xgboost", "bent"])
+@pytest.mark.parametrize("name", ["xgboost", "binned"])
 def test_best_scores(name, kind):
     (model, shifts, chances), (cost, price_of) = enumerated(name), COSTS[kind]
     threat, table = gp.Threat(cost, favorable=1, gain=GAIN), Table.of(ROWS)
