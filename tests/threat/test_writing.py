@@ -11,7 +11,7 @@ from gameproof.threat.threat_file import threat_to_dict
 ODD = 'net "pay".\n\\€\x7f\u2028 a.b.c.d.e'
 PRICES = {
     ODD: {"up": np.float64(0.1), "min": -np.inf, "max": "2 * x", "missing": "stays", "fee": 1e-30},
-    "": {"down": np.float32(0.1), "integer": True, "blank": 3},
+    "": {"down": np.float32(0.1), "integer": True, "blank": 3, "empty": [np.int64(-7)]},
     "Job": {"switch": {"a b": 1}, "switch_from": {"x": {"y": 2.5}}},
     "Grade": {"order": ("b", "a"), "up": 1, "max": "a"},
     "Home": {"switch": 2},

@@ -1,6 +1,6 @@
 """Who games a decision, what it is worth to them, and what its mistakes cost."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike
@@ -241,6 +241,12 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         formulas = stake_formulas(self.stakes, names).values()
         return in_groups((name for each in formulas for name in each.inputs), self.groups)
 
+    def constrained_columns(self, names: Collection[Hashable]) -> Iterator[tuple[Hashable, ...]]:
+        """The columns of each constraint, for a table with the columns `names`."""
+        for text in self.constraints:
+            with suppress(InputError):  # said where the constraint meets the rows
+                yield Formula.parse(text, names).inputs
+
     def named_columns(self, names: Collection[Hashable]) -> list[Hashable]:
         """Every column that the threat names, for a table with the columns `names`."""
         gain = [self.gain] if isinstance(self.gain, str) else []
@@ -248,9 +254,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
         named += self.stake_columns(names)
         named += [name for each in self.cost.formulas(names) for name in each.inputs]
-        for text in self.constraints:
-            with suppress(InputError):  # said where the constraint meets the rows
-                named += Formula.parse(text, names).inputs
+        named += [name for inputs in self.constrained_columns(names) for name in inputs]
         return list(dict.fromkeys([*named, *self.text, *self.keep, *self.frozen, *self.groups]))
 
     def goes_by_name(self) -> bool:

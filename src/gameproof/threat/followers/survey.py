@@ -15,11 +15,12 @@ from gameproof.data.dummies import group_of
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.followers.discovery import find_relations
-from gameproof.threat.followers.following import Followers
+from gameproof.threat.followers.following import Followers, cells_of
 from gameproof.threat.followers.propagation import propagate
 from gameproof.threat.followers.relations import Relation
 from gameproof.threat.followers.rule import FEWEST_ROWS
 from gameproof.threat.followers.sample import Sample, as_numbers, sampled
+from gameproof.threat.suggestions import are_nested
 from gameproof.threat.threat import Threat
 
 
@@ -84,7 +85,7 @@ def _surveyed(
 ) -> tuple[Followers, Survey]:
     rows = evidence(table, threat)
     coded = [name for name, price in moves.prices.items() if price.is_categorical]
-    found = relations_in(rows, threat, coded)
+    found = _without_nested(relations_in(rows, threat, coded), rows, threat)
 
     def following(found: list[Relation]) -> tuple[Followers, Survey]:
         relations = [*found, *(each for each in learned.relations if not _is_among(each, found))]
@@ -98,6 +99,17 @@ def _surveyed(
     sure, survey = following(agreed)
     disputed = [each for each in followers.members if each.name not in sure.names]
     return replace(sure, doubtful=[*sure.doubtful, *disputed]), survey
+
+
+def _without_nested(found: list[Relation], rows: Table, threat: Threat) -> list[Relation]:
+    """Nested flags can agree on most rows. A constraint says that neither copies the other."""
+
+    def is_chain(names: Collection[Hashable]) -> bool:
+        is_whole = len(names) > 1 and all(name in rows.names for name in names)
+        return is_whole and are_nested(cells_of(rows, names).values())
+
+    stated = set[Hashable]().union(*filter(is_chain, threat.constrained_columns(rows.names)))
+    return [each for each in found if not (each.columns <= stated and is_chain(each.columns))]
 
 
 def _is_disputed(relation: Relation, learned: Survey, priced: Collection[Hashable]) -> bool:
