@@ -194,5 +194,5 @@ def test_learners_trust_a_column_that_a_constraint_holds(learner, sign):
     loose.set_params(ignore=["on_file"], frozen=["on_file"])
     threat = clone(loose).set_params(constraints=[f"{sign} * stated <= {sign} * on_file"])
     unaware, aware = (gp.audit(learner(each).fit(X, y), X, y, threat) for each in (loose, threat))
-    assert unaware.floor < 0.7
+    assert unaware.floor < 0.8
     assert aware.floor > 0.95

@@ -29,31 +29,11 @@ from tests.support.trees import (
     enumerated_scores,
     make,
     people,
+    random_claims,
     threat_of,
 )
 
 YEARS = {"up": 1.27, "down": 0.9, "min": 0, "max": 4, "integer": True, "missing": "stays"}
-
-
-def random_claims(seed, names=JOBS):
-    """In turn an order, links, and both. Some prices are zero."""
-    rng, rule = np.random.default_rng(seed), {}
-
-    def price():
-        return rng.uniform(0.2, 1.5) * (rng.random() < 0.9)
-
-    def some(count):
-        return [names[code] for code in rng.permutation(len(names))[:count]]
-
-    if seed % 3 != 1:
-        order = some(len(names))
-        rule = {"order": order, "up": price(), "missing": order[2] if seed % 4 else "stays"}
-        optional = {"down": price(), "min": order[1], "max": order[-2]}
-        rule |= {key: value for key, value in optional.items() if rng.random() < 0.5}
-    if seed % 3:
-        rule["switch_from"] = {a: {b: price() for b in some(2)} for a in some(len(names) // 2 + 1)}
-    optional = {"switch": {name: 2 * price() for name in some(2)}, "blank": price(), "fee": 0.31}
-    return rule | {key: value for key, value in optional.items() if rng.random() < 0.5}
 
 
 def encoded(classifier, *steps):

@@ -107,6 +107,27 @@ def random_prices(seed, jobs=False, empty=False):
     return prices
 
 
+def random_claims(seed, names=JOBS):
+    """In turn an order, links, and both. Some prices are zero."""
+    rng, rule = np.random.default_rng(seed), {}
+
+    def price():
+        return rng.uniform(0.2, 1.5) * (rng.random() < 0.9)
+
+    def some(count):
+        return [names[code] for code in rng.permutation(len(names))[:count]]
+
+    if seed % 3 != 1:
+        order = some(len(names))
+        rule = {"order": order, "up": price(), "missing": order[2] if seed % 4 else "stays"}
+        optional = {"down": price(), "min": order[1], "max": order[-2]}
+        rule |= {key: value for key, value in optional.items() if rng.random() < 0.5}
+    if seed % 3:
+        rule["switch_from"] = {a: {b: price() for b in some(2)} for a in some(len(names) // 2 + 1)}
+    optional = {"switch": {name: 2 * price() for name in some(2)}, "blank": price(), "fee": 0.31}
+    return rule | {key: value for key, value in optional.items() if rng.random() < 0.5}
+
+
 def threat_of(prices, favorable=1, gain=GAIN):
     return gp.Threat(gp.FeatureCost(prices), favorable=favorable, gain=gain)
 

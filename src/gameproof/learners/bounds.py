@@ -63,4 +63,4 @@ def _last_open(
     rows = rows[fails(rows, end[rows, None])[:, 0]]
     first = bisect(sign * start[rows], end[rows], lambda values: fails(rows, values))
     last[rows] = np.nextafter(first, -np.inf)
-    return sign * last
+    return np.asarray(sign * last)
