@@ -28,6 +28,12 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _GAP = 1e-6  # between a price and its lower bound as a share. Likewise for a climb's score
 
 
+def default_nodes(widths: Array) -> int:
+    """The most steps for one row, in a network whose inputs and layers have these widths."""
+    work = widths[1:].sum() * (widths[1:] @ widths[:-1] + widths[0] ** 2)  # of one box
+    return int(np.clip(_MOST_WORK / work, _FEWEST_NODES, _MOST_NODES))
+
+
 class NetworkSearch:
     """Searches for `rows` of a table, which the methods count from 0.
 
@@ -88,10 +94,7 @@ class NetworkSearch:
         self, places: Array, limits: Array, goals: Array, most_nodes: int | None, polishes: bool
     ) -> list[Array]:
         """`search_rows` for some of the rows, with its cells as (n_columns, n_places)."""
-        actions, starts = self.actions, self.graph.starts
-        widths = np.diff(starts)
-        work = widths[1:].sum() * (widths[1:] @ widths[:-1] + widths[0] ** 2)  # of one box
-        most_nodes = most_nodes or int(np.clip(_MOST_WORK / work, _FEWEST_NODES, _MOST_NODES))
+        actions, most_nodes = self.actions, most_nodes or default_nodes(np.diff(self.graph.starts))
         effort = _GAP, most_nodes, most_nodes if polishes else _POLISH_NODES
         first_layer = self.model.ask(
             lambda X: self.network.first_layer(Table.of(self.model.transformed(X))),

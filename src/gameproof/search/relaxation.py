@@ -9,11 +9,13 @@ from gameproof.data.edits import Edit
 from gameproof.data.readers.categories import holds_text
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
+from gameproof.models.network import Network
 from gameproof.models.steps import Shape
 from gameproof.search.actions import Bounds, RowRules, model_actions
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.boxes import Boxes
 from gameproof.search.exact import exact_attacks
+from gameproof.search.networks import default_nodes
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.followers.following import Followers, differs
@@ -21,6 +23,7 @@ from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.formulas.intervals import Interval
 
 _FAR = 1e30  # beyond any real value, and still within float32
+_NETWORK_BOX_NODES = 300
 _ANY_NUMBER = {"up": 0.0, "down": 0.0, "missing": 0.0}
 
 
@@ -42,7 +45,8 @@ class Relaxation:
         followers: Followers,
         effort: tuple[int | None, bool],
     ) -> None:
-        self.model, self.followers, self.effort = model, followers, effort
+        self.model, self.followers = model, followers
+        self.effort = effort[0] or _box_nodes(model), effort[1]
         moving = [name for name in followers.columns if name in prices]
         self.texts = [name for name in moving if prices[name].rewords]
         varied = {name: prices[name] for name in moving if name not in self.texts}
@@ -170,3 +174,11 @@ class Relaxation:
             except ValueError:  # a model that refuses an empty cell does not accept it
                 pass
         return ColumnPrice.model_validate(free)
+
+
+def _box_nodes(model: Model) -> int | None:
+    """A network's steps are dear, and a row has many boxes. Other models keep their own limit."""
+    if not isinstance(score := model.bare.form.score, Network):
+        return None
+    widths = np.array([len(score.weights[0]), *map(len, score.biases)])
+    return min(default_nodes(widths), _NETWORK_BOX_NODES)
