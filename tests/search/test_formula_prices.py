@@ -140,6 +140,7 @@ def test_slides_behind_fees_equal_integer_programs(width):
             "min": f"{name} / 2",
             "max": f"2 * {name}",
             "fee": rng.choice([0, 0.2, 0.5, 0.9]),
+            "integer": name == "x3",
         }
         for name in X
     }

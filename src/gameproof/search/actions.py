@@ -183,15 +183,9 @@ class ActionSet:
         """Whether every move can be bought in part, under the same rules in all rows."""
         rules = self.rules
         fills = self.has_empty & ~np.isnan(rules[:, START])
-        return self._has_plain_numbers and not (
-            rules[:, FEE].any() or fills.any() or len(self.bounded)
-        )
-
-    @property
-    def _has_plain_numbers(self) -> bool:
-        """Whether no column holds categories or whole numbers, and no cell can be emptied."""
-        rules = self.rules
-        return not rules[:, [INTEGER, CATEGORICAL]].any() and bool(np.isinf(rules[:, BLANK]).all())
+        return not (
+            rules[:, [INTEGER, CATEGORICAL, FEE]].any() or fills.any() or len(self.bounded)
+        ) and bool(np.isinf(rules[:, BLANK]).all())
 
     @cached_property
     def values(self) -> dict[Hashable, Array]:
@@ -323,46 +317,25 @@ class ActionSet:
 
     def solver(self, terms: Array, gap: float, most_nodes: int) -> Solver:
         """`knapsack.solve_rows` for this score, as a function of rows, budgets, needs and aims."""
-        slopes, order = terms[self.offsets[:-1]], self.by_rate(terms)[0]
-        fixed = (
-            self.cells,
-            self.rules,
-            self.bounded,
-            self.row_rules,
-            self.offsets,
-            self.claim_prices,
-            terms,
-            *self.worth_claiming(terms),
-            order,
-        )
-        effort = (self._grid, gap, float(most_nodes))
+        moves = self.cells, self.rules, self.bounded, self.row_rules, self.offsets
+        score = terms, *self.worth_claiming(terms), self.by_rate(terms)[0]
+        effort, quick = (self._grid, gap, float(most_nodes)), min(most_nodes, _QUICK_NODES)
 
         def solve(*question: Array) -> tuple[Array, Array, Array, Array]:
             rows, budgets, needs, aims = question
+            fixed = *moves, self.claim_prices, *score
             return knapsack.solve_rows(*fixed, rows, budgets, needs, aims, effort)
 
-        def solve_slides(*question: Array) -> tuple[Array, Array, Array, Array]:
+        def solve_slides_first(*question: Array) -> tuple[Array, Array, Array, Array]:
             rows, budgets, needs, aims = question
-            found = fixed_charge.solve_rows(
-                *fixed[:4],
-                slopes,
-                order,
-                rows,
-                budgets,
-                needs,
-                aims,
-                gap,
-                min(most_nodes, _QUICK_NODES),
-            )
+            found = fixed_charge.solve_rows(*moves, *score, rows, budgets, needs, aims, gap, quick)
             if len(left := np.flatnonzero(~found[3])):
-                for part, rest in zip(
-                    found, solve(*(each[left] for each in question)), strict=True
-                ):
-                    part[..., left] = rest
+                rest = solve(*(each[left] for each in question))
+                for whole, part in zip(found, rest, strict=True):
+                    whole[..., left] = part
             return found
 
-        has_fees = self.rules[:, FEE].any() or FEE in self.bounded[:, 1]
-        return solve_slides if has_fees and self._has_plain_numbers else solve
+        return solve_slides_first if self._is_fixed_charge else solve
 
     def moves(self, rows: Array, after: Array) -> list[Move]:
         """The cells that differ in `after`, as they will be stored, with their prices."""
@@ -402,6 +375,15 @@ class ActionSet:
     @cached_property
     def is_float32(self) -> Array:
         return np.array([self.table.float_type(name) is np.float32 for name in self.columns], bool)
+
+    @cached_property
+    def _is_fixed_charge(self) -> bool:
+        """Whether some number has a fee, and none can be emptied."""
+        is_number = self.rules[:, CATEGORICAL] == 0
+        columns, fields = self.bounded.T
+        own_fees = self.row_rules[:, (fields == FEE) & is_number[columns]]
+        has_fee = self.rules[is_number, FEE].any() or own_fees.any()
+        return bool(has_fee and np.isinf(self.rules[is_number, BLANK]).all())
 
     @cached_property
     def _offers(self) -> dict[int, tuple[Array, Array]]:

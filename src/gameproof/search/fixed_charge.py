@@ -2,6 +2,7 @@
 
 Some best plan takes each slide in full or not at all, except the one at the worst rate. A search
 in order of rate therefore needs no relaxation, and a step takes constant time.
+Whole numbers and claims count as slides too. That settles each row whose best plan needs neither.
 """
 
 import math
@@ -10,7 +11,17 @@ import numpy as np
 
 from gameproof._util.compiled import inner, kernel
 from gameproof.data.table import Array
-from gameproof.threat.costs.rules import FEE, TIE, apply_row_rules, heading, start_of
+from gameproof.threat.costs.rules import (
+    CATEGORICAL,
+    FEE,
+    INTEGER,
+    START,
+    TIE,
+    apply_row_rules,
+    claim_price,
+    heading,
+    start_of,
+)
 
 # Fields of a slide. RATE is its price per unit of score, and RISE the most of it that can be used.
 # HULL is the rate of all that with the fee. The last three sum up this slide and the later ones.
@@ -23,7 +34,10 @@ def solve_rows(
     rules: Array,
     bounded: Array,
     row_rules: Array,
-    slopes: Array,
+    offsets: Array,
+    terms: Array,
+    offers: Array,
+    offer_starts: Array,
     order: Array,
     rows: Array,
     budgets: Array,
@@ -32,11 +46,12 @@ def solve_rows(
     gap: float,
     most_nodes: int,
 ) -> tuple[Array, Array, Array, Array]:
-    """As `knapsack.solve_rows`, for columns of plain numbers with these `slopes`.
+    """As `knapsack.solve_rows`, where no number can be emptied.
 
-    A row that can fill an empty cell, or rise without end, is left unproven.
+    Rows are left unproven that can fill an empty number, can rise without end, or whose best plan
+    may hold a whole number or a claim.
     """
-    width, rules = len(rules), rules.copy()
+    width, rules, slopes = len(rules), rules.copy(), terms[offsets[:-1]]
     slides, columns = np.zeros((width + 1, 7)), np.zeros(width, np.int64)
     path, taken = np.empty((width + 1, 2)), np.empty((2, width + 1), np.int64)
     after = np.empty((width, len(rows)))
@@ -48,7 +63,13 @@ def solve_rows(
         count, is_same, is_plain = 0, True, True
         for column in order:
             cell = after[column, place] = cells[column, rows[place]]
-            rate, fee, most, fills = _slide(rules, column, cell, slopes[column], budget)
+            if rules[column, CATEGORICAL]:
+                fee, most = _claims(
+                    rules, column, cell, offsets, terms, offers, offer_starts, budget
+                )
+                rate, fills = 0.0, False
+            else:
+                rate, fee, most, fills = _slide(rules, column, cell, slopes[column], budget)
             most = min(most, need)
             is_plain &= not fills and most < math.inf
             if most > 0:
@@ -66,7 +87,7 @@ def solve_rows(
         rises[place], prices[place], proven[place] = rise, price, has_ended
         if price < math.inf:
             limit, aim = budget if need == math.inf else math.inf, aims[place]
-            _write_plan(
+            proven[place] &= _write_plan(
                 slides, columns, count, taken, opened, rules, slopes, after, place, limit, aim
             )
     return after, rises, prices, proven
@@ -85,6 +106,27 @@ def _slide(
         return 0.0, 0.0, 0.0, False
     units = min(bound - sign * cell, (budget - rule[FEE]) / unit_price)
     return unit_price / abs(slope), rule[FEE], abs(slope) * units, False
+
+
+@inner
+def _claims(
+    rules: Array,
+    column: int,
+    cell: float,
+    offsets: Array,
+    terms: Array,
+    offers: Array,
+    offer_starts: Array,
+    budget: float,
+) -> tuple[float, float]:
+    """The least price and the highest rise among the claims that help a cell."""
+    rule, at, least, most = rules[column], offsets[column], math.inf, 0.0
+    for offer in range(offer_starts[column], offer_starts[column + 1]):
+        price = claim_price(rule, offers[offer, 1])
+        rise = terms[at + int(offers[offer, 0])] - terms[at + int(cell)]
+        if rise > 0 and price < budget and cell != rule[START]:
+            least, most = min(least, price), max(most, rise)
+    return least, most
 
 
 @inner
@@ -205,8 +247,11 @@ def _write_plan(
     place: int,
     budget: float,
     aim: float,
-) -> None:
-    """Buy the best plan's slides and those without a fee, up to the budget or the aim."""
+) -> bool:
+    """Buy the best plan's slides and those without a fee, up to the budget or the aim.
+
+    Gives whether they all are real slides.
+    """
     rise, price, level = 0.0, 0.0, 0
     for each in range(opened):
         price += slides[taken[1, each], _FEE]
@@ -216,6 +261,10 @@ def _write_plan(
         if rise >= aim or not (is_opened or slides[slide, _FEE] == 0):
             continue
         column, rate = columns[slide], slides[slide, _RATE]
+        if rules[column, INTEGER] or rules[column, CATEGORICAL]:
+            if rate == 0 or price < budget:
+                return False
+            continue
         sign, _, bound = heading(rules[column], slopes[column] > 0)
         room = abs(slopes[column]) * (bound - sign * after[column, place])
         amount = min(room, aim - rise)
@@ -227,3 +276,4 @@ def _write_plan(
             after[column, place] = sign * bound
         else:
             after[column, place] += amount / slopes[column]
+    return True
