@@ -42,14 +42,14 @@ def run(settings):
     The trees are LightGBM's, 30 of 15 leaves. Memory is the most that the last call holds at once,
     as a multiple of the data.
     """
-    rows = int(1_000_000 * settings.size)
+    rows = settings.rows(1_000_000)
     X, y = people(max(rows, TRAINING_ROWS))
     training = X[:TRAINING_ROWS], y[:TRAINING_ROWS]
     trees = LGBMClassifier(n_estimators=30, num_leaves=15, verbose=-1)
     tasks = {
         "audit, linear model": (rows, partial(gp.audit, LogisticRegression().fit(*training))),
         "audit, trees": (rows, partial(gp.audit, trees.fit(*training))),
-        "logistic fit": (rows // 10, fit),
+        "logistic fit": (settings.rows(100_000), fit),
     }
     for name, (size, task) in tasks.items():
         seconds = {}

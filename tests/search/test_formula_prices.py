@@ -1,5 +1,7 @@
 """Prices and bounds that are formulas of the row, against brute force on each row's own numbers."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,12 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
 
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.report.phrases import prices as described
+from gameproof.search import relaxation
 from gameproof.search.actions import ActionSet, stated_bounds
 from tests.support.opaque import Probabilities
 from tests.support.oracles import cheapest_prices, linear_model, row_price, written_out
@@ -126,6 +130,23 @@ def test_followers_equal_a_search_for_each_segment(own):
     assert_allclose(response.price, expected, atol=1e-3)
     assert response.exact.all()
     assert response.moved.any()
+
+
+@pytest.mark.parametrize(("limit", "steps"), [(None, 300), (5000, 5000)])
+def test_a_network_gets_few_steps_in_each_box_of_followers(monkeypatch, limit, steps):
+    X, y = people(0, rows=100)
+    X["total"] = X["debt"] + X["years"]
+    model = MLPClassifier(3, solver="lbfgs", tol=0.1, random_state=0).fit(X, y)
+    cost = gp.FeatureCost({"debt": {"down": "1 + age", "min": "debt - 1", "integer": True}})
+    threat = gp.Threat(cost, favorable=1, gain=3, derived={"total": "debt + years"})
+    search = Mock(wraps=relaxation.exact_attacks)
+    monkeypatch.setattr(relaxation, "exact_attacks", search)
+    response = gp.best_response(model, X, threat, search_limit=limit)
+    lowered = X.assign(debt=X["debt"] - 1, total=X["total"] - 1)
+    gets_in = (model.predict(lowered) > model.predict(X)) & (X["age"] < 2)
+    assert_array_equal(response.moved, gets_in)
+    assert gets_in.any()
+    assert {call.args[4] for call in search.call_args_list} == {steps}
 
 
 @pytest.mark.parametrize("width", [1, 4, 12, 40])

@@ -29,10 +29,7 @@ def row_values(name: Hashable, price: ColumnPrice, table: Table) -> dict[str, Ar
     """
     if not price.formulas:
         return {}
-    formulas, is_empty = (
-        price_formulas(name, price, table.names),
-        table.column(name).isna().to_numpy(),
-    )
+    is_empty = table.column(name).isna().to_numpy()
     can_fill = not math.isnan(price.fill)
     if holds_categories(table, name, price):
         can_fill = price.missing != "stays"
@@ -45,7 +42,7 @@ def row_values(name: Hashable, price: ColumnPrice, table: Table) -> dict[str, Ar
             raise InputError(message, row=int(is_wrong.argmax()), column=name)
 
     values = {}
-    for key, formula in formulas.items():
+    for key, formula in price_formulas(name, price, table.names).items():
         found = amounts(formula, table, f"the {key!r} of column {name!r}")
         # The sum also turns −0.0 into 0.0. A budget divided by the former would buy nothing.
         values[key] = found = np.broadcast_to(found, len(table)) + 0.0
