@@ -3,6 +3,7 @@
 from functools import cache
 from itertools import product
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -200,6 +201,35 @@ def test_an_amount_passes_over_a_code(dtype):
     tree = make("tree").fit([[-7], [-6]], [1, 0])
     response = gp.best_response(tree, rows, threat_of({0: price}))
     assert (response.X, response.exact) == (-9, True)
+
+
+def test_zero_can_be_a_code():
+    rows = np.random.default_rng(0).integers(6, size=(300, 2)).astype(np.float32)
+    y = 1 * ((rows[:, 0] > 3) | ((rows[:, 0] == 0) & (rows[:, 1] > 1)))
+    price = {"up": 1, "max": 6, "missing": 1, "blank": 1.5}
+    coded, gappy = {0: price | {"empty": [0]}}, np.where(rows == [0, -1], np.nan, rows)
+    model = gp.StrategicLogisticRegression(threat_of(coded, gain=0.2)).fit(rows, y)
+    twin = gp.StrategicLogisticRegression(threat_of({0: price}, gain=0.2)).fit(gappy, y)
+    expected = gp.best_response(twin, gappy, threat_of({0: price}))
+    assert expected.moved.any()
+    assert_allclose(gp.best_response(model, rows, threat_of(coded)).price, expected.price, 1e-4)
+
+
+def test_nan_can_be_written_in_a_partition_that_holds_none():
+    rows = pd.DataFrame({"a": [1, -9, 1, 1, np.nan, np.nan], "y": [0, 0, 0, 0, 1, 1]})
+    model = make("tree").fit(rows[["a"]], rows.y)
+    threat, parts = threat_of({"a": {"blank": 1, "empty": [-9]}}), dd.from_pandas(rows, 3)
+    assert gp.audit(model, parts[["a"]], parts.y, threat).cheaters_stopped["cheaters"] == 0.25
+
+
+def test_a_policy_reads_the_codes_of_a_verified_column():
+    threat = threat_of(stakes={"false_accept": 10, "false_reject": 5})
+    checks, learner = [gp.Check("letter", ["months"])], gp.StrategicLogisticRegression(threat)
+    policy = gp.Policy(threat, checks=checks, learner=learner).fit(X, Y)
+    assert_array_equal(policy.acceptance_score(X), policy.acceptance_score(emptied(X)))
+    for model in policy.form().score.models:
+        assert model.empty_codes_ == CODES
+    assert gp.audit(policy, FEW, Y[:70], threat).unproven == 0
 
 
 def test_formulas_of_prices_and_stakes_see_an_empty_cell():

@@ -196,6 +196,7 @@ def network_attacks(
         after, _, price, open_bound = search.run(places, limits, goals, most_nodes, with_moves)
         # A row that falls short only of a goal above the boundary may get in by rounding.
         is_settled = np.isfinite(price) | (needs <= standing.needs[places])
+        is_settled &= ~search.actions.steps_on_code(after)
         return Plan(
             price, is_settled & (open_bound == -np.inf), search.actions.moves(places, after)
         )

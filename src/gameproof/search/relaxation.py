@@ -60,6 +60,8 @@ class Relaxation:
         self.read = [name for name in followers.names if name in model.features]
         self.prices |= {name: self._free(table, name) for name in self.read}
         for name in followers.empty_codes.keys() & self.read:
+            if name in prices and prices[name].blank is not None and len(prices[name].empty) > 1:
+                raise NotExact(f"{name!r} follows other columns, and can be emptied in many ways")
             coded = {"empty": followers.empty_codes[name], "blank": 0.0}
             free = self.prices[name].model_copy(update=coded)
             self.prices[name] = free.with_stored_codes(table, name)
