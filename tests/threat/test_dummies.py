@@ -126,14 +126,16 @@ def test_a_model_may_drop_a_level_or_go_by_position(reads):
 
 def test_probing_keeps_one_dummy_and_the_kind_of_frame():
     X, y = people(has_base=False)
-    model = GaussianNB().fit(X, y)
+    model, schema = GaussianNB().fit(X, y), pl.from_pandas(X).schema
 
     def decide(rows):
-        assert rows.schema == pl.from_pandas(X).schema
+        assert rows.schema == schema
         assert (rows.to_pandas()[HOME].sum(axis=1) == 1).all()
         return model.predict(rows)
 
-    response = gp.best_response(decide, pl.from_pandas(X), threat_of({"switch": 4.0}))
+    response = gp.best_response(
+        decide, pl.from_pandas(X), threat_of({"switch": 4.0}), search_limit=20
+    )
     assert (response.price >= brute_force(model.predict, X, {"switch": 4.0}) - 1e-9).all()
     assert "Home" in set(response.changes["column"])
     assert (decide(response.X)[response.moved] == 1).all()
