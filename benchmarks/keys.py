@@ -8,7 +8,7 @@ from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 
 import gameproof as gp
-from benchmarks.harness import allocated, duration, times
+from benchmarks.harness import allocated, duration, timed, times
 from benchmarks.trees import once
 
 COLUMNS, PRICED, TRAINING_ROWS = 20, 10, 20_000
@@ -56,7 +56,8 @@ def run(settings):
         for keys, threat in threats().items():
             task(X[:1000], y[:1000], threat)  # compiles
             call = partial(task, X[:size], y[:size], threat)
-            seconds[keys] = once(call)[0]
+            # A first call also looks for followers, which only the trees' time dwarfs.
+            seconds[keys] = (once if "trees" in name else timed)(call)[0]
         plain = seconds.pop("neither")
         yield {
             "task": name,
