@@ -212,11 +212,12 @@ def test_a_learner_takes_the_users_columns(tmp_path):
         model.predict(X.to_numpy(float))
 
 
-@pytest.mark.parametrize("verified", ["Home", "Home_owner"])
-def test_a_check_verifies_the_group(verified):
+def test_a_check_verifies_the_group():
     X, y = people()
     threat = threat_of(share=0.5)
-    policy = gp.Policy(threat, checks=[gp.Check("deed", [verified, "years"])]).fit(X, y)
+    with pytest.raises(gp.InputError, match="only some dummies of 'Home'"):
+        gp.Policy(threat, checks=[gp.Check("deed", ["Home_owner", "years"])]).fit(X, y)
+    policy = gp.Policy(threat, checks=[gp.Check("deed", ["Home", "years"])]).fit(X, y)
     assert policy.routes_.checks[0][0].verifies == ["Home", "years"]
     assert policy.decide_one(X.iloc[0].to_dict())["decision"] == policy.decide(X)["decision"][0]
     assert gp.audit(policy, X, y, threat).floor > 0.7

@@ -76,12 +76,19 @@ class Check:
     def columns(self, table: Table, features: pd.Index, dummies: Dummies) -> list[Hashable]:
         """The names of the columns that it verifies, some of which it may give by position.
 
-        A dummy stands for its whole group.
+        A group of dummies is verified whole or not at all.
         """
         for key in self.verifies:
             if isinstance(key, str):
                 table.require(key, f"the check {quoted(self.name)} verifies")
-        return in_groups((priced_column(key, table, features) for key in self.verifies), dummies)
+        names = [priced_column(key, table, features) for key in self.verifies]
+        for group, members in dummies.items():
+            if group not in names and 0 < len(set(members).intersection(names)) < len(members):
+                raise InputError(
+                    f"The check {quoted(self.name)} verifies only some dummies of {quoted(group)}. "
+                    "Name the group if it shows which one is true, or else leave them out."
+                )
+        return in_groups(names, dummies)
 
     def leaves(
         self, threat: Threat, table: Table, features: pd.Index, followers: Collection[Hashable]
