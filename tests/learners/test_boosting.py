@@ -115,3 +115,13 @@ def test_compare_takes_the_learner_by_name():
     hardened = gp.compare(*claimants(0, 400), THREAT, learner="boosting").audits["hardened"]
     assert [type(trial.model) for trial in hardened.trials] == [gp.StrategicBoostingClassifier] * 5
     assert hardened.floor > 0.7
+
+
+def test_the_shortcuts_do_without_a_priced_follower():
+    X, y = claimants(0, 200)
+    X["total"] = X["claim"] + X["proof"]
+    cost = gp.FeatureCost({name: {"up": 1.0} for name in ("claim", "proof", "total")})
+    threat = gp.Threat(cost, favorable=1, gain=2.5, derived={"total": "claim + proof"})
+    learner = gp.StrategicBoostingClassifier(threat, n_estimators=5)
+    frozen = gp.compare(X, y, threat, learner, (X, y))["unchangeable"]
+    assert frozen.floor == frozen.accuracy["nobody"] > 0.6

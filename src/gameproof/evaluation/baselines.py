@@ -85,7 +85,8 @@ class UnchangeableBoosting(PlainBoosting):
         linear: StrategicLogisticRegression,
     ) -> Forest:
         table, hidden = data.table, matrix.copy()
-        changeable, prices = self.threat_.bind(table, self._features).columns, self._prices(table)
+        moves, prices = self.threat_.bind(table, self._features), self._prices(table)
+        changeable = self._features.intersection(moves.columns)  # a priced follower is not read
         for name in changeable:
             cells = hidden[:, self._features.get_loc(name)]
             cells[~np.isnan(cells) if name in prices and _stays_empty(prices[name]) else ...] = 0
