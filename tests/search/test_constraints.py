@@ -196,3 +196,14 @@ def test_learners_trust_a_column_that_a_constraint_holds(learner, sign):
     unaware, aware = (gp.audit(learner(each).fit(X, y), X, y, threat) for each in (loose, threat))
     assert unaware.floor < 0.8
     assert aware.floor > 0.95
+
+
+def test_a_constraint_does_not_freeze_a_flag_that_is_computed():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"house": rng.integers(2, size=600), "age": rng.normal(size=600)})
+    X["assets"] = X.house | (rng.random(600) < 0.02)
+    model = LogisticRegression().fit(X, X.assets)
+    cost = gp.FeatureCost({"house": {"up": 1, "max": 1, "integer": True}})
+    threat = gp.Threat(cost, favorable=1, gain=2, constraints=["not house or assets"])
+    assert_array_equal(gp.best_response(model, X, threat).moved, X.assets == 0)
+    assert not gp.best_response(model, X, threat.set_params(frozen=["assets"])).moved.any()

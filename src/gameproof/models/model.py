@@ -444,7 +444,7 @@ def trying_values(columns: Iterable[Hashable]) -> Iterator[None]:
     except ValueError as error:
         raise InputError(
             f"The model cannot score a value that the threat allows in {listing(columns)}: "
-            f"{str(error).splitlines()[0]}"
+            f"{str(error).splitlines()[0]:.200}"
         ) from error
 
 

@@ -85,7 +85,7 @@ def _surveyed(
 ) -> tuple[Followers, Survey]:
     rows = evidence(table, threat)
     coded = [name for name, price in moves.prices.items() if price.is_categorical]
-    found = _without_nested(relations_in(rows, threat, coded), rows, threat)
+    found = _without_nested(relations_in(rows, threat, coded), rows, threat, moves)
 
     def following(found: list[Relation]) -> tuple[Followers, Survey]:
         relations = [*found, *(each for each in learned.relations if not _is_among(each, found))]
@@ -101,14 +101,20 @@ def _surveyed(
     return replace(sure, doubtful=[*sure.doubtful, *disputed]), survey
 
 
-def _without_nested(found: list[Relation], rows: Table, threat: Threat) -> list[Relation]:
-    """Nested flags can agree on most rows. A constraint says that neither copies the other."""
+def _without_nested(
+    found: list[Relation], rows: Table, threat: Threat, moves: Moves
+) -> list[Relation]:
+    """Nested flags can agree on most rows. If each has a price and a constraint, none is a copy.
+
+    One without a price may be computed, as `a or b` is. Frozen, it would hold the other back.
+    """
 
     def is_chain(names: Collection[Hashable]) -> bool:
         is_whole = len(names) > 1 and all(name in rows.names for name in names)
         return is_whole and are_nested(cells_of(rows, names).values())
 
     stated = set[Hashable]().union(*filter(is_chain, threat.constrained_columns(rows.names)))
+    stated &= set(moves.prices)
     return [each for each in found if not (each.columns <= stated and is_chain(each.columns))]
 
 
