@@ -252,3 +252,12 @@ def test_both_questions_under_prices_that_differ_by_row(limit):
     attacks = exact_attacks(model, table, cost, gains, limit, True, bounds)
     assert_allclose(attacks.price[attacks.exact], cheapest[attacks.exact])
     assert (high - low < 1e-6).all() == attacks.exact.all() == (limit is None)
+
+
+@pytest.mark.parametrize("cost", [gp.NormCost(), gp.FeatureCost({"region": {"up": 1}})])
+def test_a_cost_that_shifts_a_category_gets_a_clear_message(cost):
+    X, y = people(rows=100)
+    X = X[["region", "years"]]
+    model = catboost.CatBoostClassifier(3, cat_features=["region"], **QUIET).fit(X, y)
+    with pytest.raises(gp.InputError, match=r"'region' holds categories.*out of the cost\.$"):
+        gp.best_response(model, X, gp.Threat(cost, favorable="yes", gain=1))

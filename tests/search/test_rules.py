@@ -236,3 +236,11 @@ def test_predict_never_guesses_which_label_accepts():
         gp.Rules(LogisticRegression().fit(X, y), ["debt < 2"]).predict(X)
     own = gp.StrategicLogisticRegression(threat_of(LOAN_PRICES, favorable=0)).fit(X, y)
     assert_array_equal(gp.Rules(own, ["debt < 99"]).predict(X), 0)
+
+
+def test_a_value_that_gets_past_the_rules_to_a_strict_encoder_is_named():
+    X = pd.DataFrame({"job": ["clerk", "nurse"] * 10})
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, X.job == "nurse")
+    threat = gp.Threat(gp.FeatureCost({"job": {"blank": 1}}), favorable=True, gain=2)
+    with pytest.raises(gp.InputError, match="cannot score a value that the threat allows in 'job'"):
+        gp.best_response(gp.Rules(model, reject=["job == 'pilot'"]), X, threat)

@@ -100,6 +100,16 @@ def require_filled_categories(rows: pd.DataFrame, names: Iterable[Hashable]) -> 
             )
 
 
+def require_whole_categories(rows: pd.DataFrame, names: Iterable[Hashable]) -> None:
+    """Such a classifier takes no floats among them either."""
+    for name in (name for name in names if rows[name].dtype.kind == "f"):
+        raise InputError(
+            f"Column {name!r} holds categories, so the model takes no floats there. Give it "
+            "integers or text, and price it with 'switch' or leave it out of the cost.",
+            column=name,
+        )
+
+
 def require_objective(found: str, *binary: str) -> None:
     """For a booster, which has no `predict` for classes of its own."""
     if found not in binary:

@@ -20,7 +20,11 @@ from gameproof.data.edits import respelt
 from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.data.values import find_value
-from gameproof.models.adapter import require_filled_categories, require_one_output
+from gameproof.models.adapter import (
+    require_filled_categories,
+    require_one_output,
+    require_whole_categories,
+)
 from gameproof.models.boundary import StandIn, lowest_score
 from gameproof.models.dummies import DummyEncoder
 from gameproof.models.form import Faces, Form, Inputs, Linear, Mean, Score, Trees
@@ -354,6 +358,8 @@ class Model:
             return rows.column(rows.names[0])
         if any(p.adapter.hashes_categories and not p.transformers for p in self.layers.parts):
             require_filled_categories(rows.data, self.categories)
+            if all(p.adapter.hashes_categories for p in self.layers.parts):
+                require_whole_categories(rows.data, self.categories)
         X = (rows.copy() if self.transformers else rows).native()  # some steps write into theirs
         if self._spellings and isinstance(X, pd.DataFrame):
             X = X.copy(deep=False)

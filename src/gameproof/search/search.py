@@ -9,7 +9,7 @@ import numpy as np
 
 from gameproof._util.errors import InputError, NotExact, nearest
 from gameproof.data.table import Array, Context, Table
-from gameproof.models.model import Model
+from gameproof.models.model import Model, trying_values
 from gameproof.models.rules import RuledModel
 from gameproof.search.actions import ActionSet, RowRules, stated_bounds
 from gameproof.search.attacks import Attacks, Move, Reach
@@ -105,7 +105,8 @@ class Search:
                 attacks.update(rows, search.probed(_unproven(len(rows)), limits[rows]))
             return attacks
         question = (self.model, self.table, attacks, self._sampler, self.read_followers, limits)
-        return probe_attacks(*question, self._tries())
+        with trying_values(self.changeable):
+            return probe_attacks(*question, self._tries())
 
     def exact_reach(self, gains: Array, most_nodes: int | None) -> Reach:
         """Bounds on each row's best score within its positive gain, or `NotExact`."""
@@ -129,9 +130,10 @@ class Search:
                 best[rows] = search.probed_scores(gains[rows])
             return best
         sampler = self._sampler(np.arange(len(gains)))
-        return probe_scores(
-            self.model, self.table, sampler, self.read_followers, gains, self._tries()
-        )
+        with trying_values(self.changeable):
+            return probe_scores(
+                self.model, self.table, sampler, self.read_followers, gains, self._tries()
+            )
 
     def exact_attacks(self, limits: Array, with_moves: bool) -> Attacks:
         """As `attacks`, but raises `NotExact` rather than probe."""
