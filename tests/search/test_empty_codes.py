@@ -267,3 +267,23 @@ def test_a_report_names_codes():
 def test_mistakes(price, message):
     with pytest.raises(gp.InputError, match=message):
         gp.best_response(fitted("trees"), FEW, threat_of({"debts": price}))
+
+
+@pytest.mark.parametrize(
+    ("follow", "share"),
+    [(lambda m: 1 * (m == -7), 0.5), (lambda m: 1 * (m == -9), 0.93), (lambda m: -m / 12, 0.5)],
+)
+def test_a_column_that_tells_codes_apart_follows(follow, share):
+    """`share` of the codes are -9. Whoever writes -7 gets in."""
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random(600) < share, -9, -7)
+    X = pd.DataFrame({"months": np.where(rng.random(600) < 0.4, codes, rng.integers(60, size=600))})
+    X["follower"] = follow(X.months)
+    model = LogisticRegression().fit(X, X.months < 0)
+    cost = gp.FeatureCost({"months": {"blank": 1, "empty": [-7, -9], "missing": "stays"}})
+    model.coef_[:], model.intercept_[:] = [-1, 30 * (1 if share == 0.5 else -1)], -5
+    lied = X.assign(months=X.months.where(X.months < 0, -7))
+    gets_in = model.predict(lied.assign(follower=follow(lied.months))) & ~model.predict(X)
+    response = gp.best_response(model, X, gp.Threat(cost, favorable=True, gain=2))
+    assert gets_in.sum() > 100
+    assert not (gets_in & response.exact & ~response.moved).any()

@@ -17,7 +17,7 @@ from gameproof.models.model import Model
 from gameproof.models.rules import model_of
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.base import priced_column
-from gameproof.threat.followers.survey import evidence
+from gameproof.threat.followers.survey import sample_of
 from gameproof.threat.threat import Threat
 
 # All rows are kept up to these sizes. Copying more would slow down an audit that needs no report.
@@ -72,7 +72,7 @@ class Trial:
             model = deepcopy(model)
         # The same rows as in the audit show the followers.
         context = replace(
-            table.context or Context({}, None, None), sample=evidence(table, self.threat).copy()
+            table.context or Context({}, None, None), sample=sample_of(table, self.threat).copy()
         )
         data = self.sampled(size // among).data.with_context(context)
         return replace(self, model=model, data=data, threat=deepcopy(self.threat))

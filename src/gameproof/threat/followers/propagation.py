@@ -11,9 +11,9 @@ from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.followers.following import DECLARED, Follower, Followers, cells_of
-from gameproof.threat.followers.relations import Relation, parsed
+from gameproof.threat.followers.relations import Relation, lookup_of, parsed
 from gameproof.threat.followers.rule import ENOUGH_ROWS, Rule, evaluated
-from gameproof.threat.formulas.formula import Formula, spelt
+from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.formulas.intervals import Interval
 from gameproof.threat.threat import Threat
 
@@ -117,7 +117,7 @@ class _Propagation:
             group = names[names.isin(relation.columns)].tolist()
             moving = [name for name in group if self._roots(None, [name], place)]
             others = {name: [n for n in moving if n != name] for name in group}
-            texts = {name: _lookup(inputs) for name, inputs in others.items() if inputs}
+            texts = {name: lookup_of(inputs) for name, inputs in others.items() if inputs}
         ways = {}
         for name, text in texts.items():
             formula = parsed(text, relation.columns)
@@ -138,7 +138,7 @@ class _Propagation:
                 continue
             present = [key for key in formula.inputs if key in names]
             is_whole = len(present) == len(formula.inputs)
-            ways[name] = formula if is_whole else parsed(_lookup(present), present)
+            ways[name] = formula if is_whole else parsed(lookup_of(present), present)
         return ways
 
     def _likeliest(
@@ -227,7 +227,3 @@ class _Propagation:
             f"Column {name!r} is not {formula} in {len(misses):,} of {count:,} rows checked."
             f"{example} Correct its formula under [derived]."
         )
-
-
-def _lookup(inputs: Iterable[Hashable]) -> str:
-    return f"lookup({', '.join(map(spelt, inputs))})"

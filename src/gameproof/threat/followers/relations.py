@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gameproof.threat.followers.dependence import Evidence
 from gameproof.threat.followers.rule import rounding_unit
 from gameproof.threat.followers.sample import Sample
-from gameproof.threat.formulas.formula import Formula
+from gameproof.threat.formulas.formula import Formula, spelt
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,11 @@ class Finding(NamedTuple):
 def parsed(text: str, columns: Iterable[Hashable]) -> Formula:
     """A relation's formula. Odd names are in backticks there, so a bare 12 is never a column."""
     return Formula.parse(text, [name for name in columns if not isinstance(name, str)])
+
+
+def lookup_of(inputs: Iterable[Hashable]) -> str:
+    """The formula for whatever function of these columns the rows show."""
+    return f"lookup({', '.join(map(spelt, inputs))})"
 
 
 def settled(found: list[Finding], sample: Sample) -> list[Relation]:

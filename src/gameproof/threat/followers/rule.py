@@ -235,10 +235,12 @@ def _best_rounding(values: Array, cells: Array) -> tuple[Rounding, float]:
 
 
 def _usual(cells: Array, unknown: Interval) -> Interval:
-    """The value that nearly all of these cells hold, if there is one."""
+    """The value that nearly all of these cells hold, or else what is `unknown`."""
     usual = Interval.of(mode(cells))
     is_usual = len(cells) and usual.contains(cells).mean() >= 1 - _MOST_DISSENT / 2
-    return usual if is_usual else unknown
+    # Where a code counts as an empty input, the model may never have met an empty follower.
+    may_be_empty = len(cells) < FEWEST_ROWS or np.isnan(cells).any()
+    return usual if is_usual else unknown._replace(empty=np.array(may_be_empty))
 
 
 def _keys(columns: list[Array]) -> pd.Index:

@@ -17,7 +17,7 @@ from gameproof.threat.costs.base import Moves
 from gameproof.threat.followers.discovery import find_relations
 from gameproof.threat.followers.following import Followers, cells_of
 from gameproof.threat.followers.propagation import propagate
-from gameproof.threat.followers.relations import Relation
+from gameproof.threat.followers.relations import Relation, lookup_of
 from gameproof.threat.followers.rule import FEWEST_ROWS
 from gameproof.threat.followers.sample import Sample, as_numbers, sampled
 from gameproof.threat.suggestions import are_nested
@@ -86,6 +86,7 @@ def _surveyed(
     rows = evidence(table, threat)
     coded = [name for name, price in moves.prices.items() if price.is_categorical]
     found = _without_nested(relations_in(rows, threat, coded), rows, threat, moves)
+    found += _telling_codes(found, table, threat, moves, coded)
 
     def following(found: list[Relation]) -> tuple[Followers, Survey]:
         relations = [*found, *(each for each in learned.relations if not _is_among(each, found))]
@@ -118,6 +119,34 @@ def _without_nested(
     return [each for each in found if not (each.columns <= stated and is_chain(each.columns))]
 
 
+def _telling_codes(
+    found: list[Relation], table: Table, threat: Threat, moves: Moves, coded: Sequence[Hashable]
+) -> list[Relation]:
+    """Lookups for the columns that tell one kind of empty cell from another, as `x == -7` does.
+
+    Rows without their codes hide those, or show a flag as that of all empty cells.
+    """
+    kinds = {name: price.empty for name, price in moves.prices.items() if len(price.empty) > 1}
+    if not kinds:
+        return []
+    rows, own_codes = sample_of(table, threat), threat.cost.empty_codes(table.names)
+
+    def tells(name: Hashable, key: Hashable) -> bool:
+        cells = pd.DataFrame(cells_of(rows, [name, key]))
+        usual = cells[cells[key].isin(kinds[key])].groupby([key], dropna=False)[name].median()
+        return bool(usual.nunique(dropna=False) > 1)
+
+    lookups = []
+    for relation in relations_in(rows, threat, coded):
+        for name in (name for name in relation.formulas if name not in own_codes):
+            inputs = rows.names[rows.names.isin(relation.columns - {name})].tolist()
+            is_known = _is_among(relation, found) and rows.column(name).nunique() > 2
+            if not is_known and any(tells(name, key) for key in kinds.keys() & inputs):
+                doubtful = (name,) * (name in relation.doubtful)
+                lookups.append(Relation(relation.columns, {name: lookup_of(inputs)}, doubtful))
+    return lookups
+
+
 def _is_disputed(relation: Relation, learned: Survey, priced: Collection[Hashable]) -> bool:
     """Whether training read the ties of the same priced columns otherwise.
 
@@ -141,8 +170,13 @@ def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:
 
 def evidence(table: Table, threat: Threat) -> Table:
     """The rows to look at, without codes. Some rows of a larger table are judged as that is."""
+    return threat.without_codes(sample_of(table, threat))
+
+
+def sample_of(table: Table, threat: Threat) -> Table:
+    """The `evidence` with its codes."""
     rows = table.context.sample if table.context and table.context.sample else table
-    return threat.without_codes(sampled(rows, threat.person))
+    return sampled(rows, threat.person)
 
 
 def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) -> list[Relation]:
