@@ -372,6 +372,22 @@ def test_an_amount_relative_to_its_region(regions):
     assert "twin" in gp.StrategicLogisticRegression(threat_of()).fit(X, y).followers_
 
 
+@pytest.mark.parametrize("is_group", [False, True])
+def test_an_amount_that_gives_away_the_choice_that_it_is_computed_from(is_group):
+    rng = np.random.default_rng(0)
+    home = rng.integers(3, size=500)
+    X = pd.DataFrame({"pay": rng.uniform(1, 9, 500), "owns": home == 1, "rents": home == 2}) * 1
+    X["spare"] = X.pay / (2 - X.owns)
+    cost = gp.FeatureCost({"home": {"switch": 1}} if is_group else {"owns": {"up": 1, "max": 1}})
+    dummies = {"home": ["owns", "rents"]} if is_group else None
+    threat = gp.Threat(cost, favorable=True, gain=2, dummies=dummies)
+    model = LogisticRegression().fit(X[["spare"]], X.spare > 4)
+    gets_in = model.predict(pd.DataFrame({"spare": X.pay})) & ~model.predict(X[["spare"]])
+    response = gp.best_response(model, X, threat)
+    assert gets_in.sum() > 100
+    assert not (gets_in & response.exact & ~response.moved).any()
+
+
 def test_a_number_that_goes_with_one_of_very_many_categories():
     rng = np.random.default_rng(0)
     zips = rng.integers(20_000, size=40_000)

@@ -205,7 +205,7 @@ class _Passes:
             and name in each.columns
             and not (by_formula and each.is_lookup)
             and (each.columns == columns or (each.columns < columns and each.merit > 0.99))
-            and (name in each.relation.formulas or (len(each.columns) > 2 and not each.is_lookup))
+            and (name in each.relation.formulas or each.is_equation(self.sample))
             for each in self.found
         )
 

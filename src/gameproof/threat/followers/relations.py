@@ -49,6 +49,16 @@ class Finding(NamedTuple):
     def is_lookup(self) -> bool:
         return self.relation.formulas[self.name].startswith("lookup(")
 
+    def is_equation(self, sample: Sample) -> bool:
+        """Whether its formula explains all of its three or more columns.
+
+        That of a flag or a category does not. `a / b` gives a flag away if `a` is computed as
+        half of `b` wherever the flag is set.
+        """
+        place = sample.names.index(self.name)
+        is_choice = sample.counts[place] <= 2 or sample.is_category[place]
+        return len(self.columns) > 2 and not (self.is_lookup or is_choice)
+
     @property
     def merit(self) -> float:
         """A lookup only has to come close to a row, so it counts for less than a formula."""
@@ -69,12 +79,12 @@ def settled(found: list[Finding], sample: Sample) -> list[Relation]:
     """One relation for each set of columns, without those that another explains better."""
     by_columns: dict[frozenset[Hashable], list[Finding]] = {}
     for each in found:
-        if not any(_replaces(other, each) for other in found):
+        if not any(_replaces(other, each, sample) for other in found):
             by_columns.setdefault(each.columns, []).append(each)
     return [_merged(same, sample) for same in by_columns.values()]
 
 
-def _replaces(other: Finding, found: Finding) -> bool:
+def _replaces(other: Finding, found: Finding, sample: Sample) -> bool:
     """Of two relations for one column, one within the other, the wider must fit more rows.
 
     A column that equals another in nine rows of ten may be the larger of two in all.
@@ -86,8 +96,7 @@ def _replaces(other: Finding, found: Finding) -> bool:
         other.columns < found.columns and is_as_good
     )
     # An equation explains all of its columns, and a lookup only its own.
-    is_equation = len(other.columns) > 2 and not other.is_lookup
-    explained = other.columns if is_equation else other.relation.formulas
+    explained = other.columns if other.is_equation(sample) else other.relation.formulas
     return is_better and other.evidence.sure and found.name in explained
 
 
@@ -100,7 +109,7 @@ def _merged(found: list[Finding], sample: Sample) -> Relation:
     found = [each for each in found if each.evidence.sure] or found
     found.sort(key=lambda each: (each.is_lookup, -sample.names.index(each.name)))
     first, width = found[0], len(found[0].columns)
-    if width > 2 and not first.is_lookup:
+    if first.is_equation(sample):
         return first.relation
     formulas: dict[Hashable, str] = {}
     for each in found:
