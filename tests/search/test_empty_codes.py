@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer
+from sklearn.tree import DecisionTreeClassifier
 
 import gameproof as gp
 from gameproof.report.phrases import move, prices
@@ -270,20 +271,24 @@ def test_mistakes(price, message):
 
 
 @pytest.mark.parametrize(
-    ("follow", "share"),
-    [(lambda m: 1 * (m == -7), 0.5), (lambda m: 1 * (m == -9), 0.93), (lambda m: -m / 12, 0.5)],
+    "follow",
+    [
+        lambda months: 1 * (months == -7),
+        lambda months: 1 * (months == -9),
+        lambda months: months / 12,
+        lambda months: months // 2,
+    ],
 )
-def test_a_column_that_tells_codes_apart_follows(follow, share):
-    """`share` of the codes are -9. Whoever writes -7 gets in."""
+def test_a_column_that_tells_a_rare_code_from_a_common_one_follows(follow):
     rng = np.random.default_rng(0)
-    codes = np.where(rng.random(600) < share, -9, -7)
-    X = pd.DataFrame({"months": np.where(rng.random(600) < 0.4, codes, rng.integers(60, size=600))})
-    X["follower"] = follow(X.months)
-    model = LogisticRegression().fit(X, X.months < 0)
+    codes = np.where(rng.random(1000) < 0.93, -9, -7)
+    months = np.where(rng.random(1000) < 0.4, codes, rng.integers(12, size=1000))
+    X = pd.DataFrame({"months": months, "follower": follow(months)})
+    model = DecisionTreeClassifier(random_state=0).fit(X[["follower"]], months == -7)
+    if X.follower[months == -7].iloc[0] == 0:  # the flag for -9 needs the amount beside it
+        model = LogisticRegression(C=1e4, max_iter=1000).fit(X, months == -7)
+    assert_array_equal(model.predict(X[model.feature_names_in_]), months == -7)
     cost = gp.FeatureCost({"months": {"blank": 1, "empty": [-7, -9], "missing": "stays"}})
-    model.coef_[:], model.intercept_[:] = [-1, 30 * (1 if share == 0.5 else -1)], -5
-    lied = X.assign(months=X.months.where(X.months < 0, -7))
-    gets_in = model.predict(lied.assign(follower=follow(lied.months))) & ~model.predict(X)
     response = gp.best_response(model, X, gp.Threat(cost, favorable=True, gain=2))
-    assert gets_in.sum() > 100
-    assert not (gets_in & response.exact & ~response.moved).any()
+    assert not (response.exact & ~response.moved)[months >= 0].any()
+    assert (response.exact & ~response.moved)[months == -9].all()

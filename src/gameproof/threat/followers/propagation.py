@@ -201,7 +201,12 @@ class _Propagation:
         return name in seen
 
     def _rule(self, name: Hashable, formula: Formula) -> Rule:
-        return Rule.of(name, formula, cells_of(self.rows, [name, *formula.inputs]))
+        cells = cells_of(self.rows, [name, *formula.inputs])
+        rule = Rule.of(name, formula, cells)
+        for key in formula.inputs:
+            if key in self.prices and len(self.prices[key].empty) > 1:
+                rule = rule.open_where_empty(key, cells)
+        return rule
 
     def _checked(self, name: Hashable, formula: Formula) -> Rule:
         """The rule of a declared formula, if the rows bear it out."""

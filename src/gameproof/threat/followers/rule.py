@@ -1,7 +1,7 @@
 """One way to compute a column: a formula, with all that the rows show of how it is applied."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -100,6 +100,20 @@ class Rule:
         loose = Rounding(rounding_unit(cells), None, _PRINTED, NEGLIGIBLE * spread(cells))
         blurred = cls(name, formula, unknown, loose, blur, fallbacks)
         return blurred if blurred.agreement(rows).share > share + 0.02 else strict
+
+    def open_where_empty(self, key: Hashable, rows: Columns) -> "Rule":
+        """For an input with several kinds of empty cell: a rare result may be that of a rare kind.
+
+        So the column is unknown where that input is empty, unless those `rows` all agree.
+        """
+        is_empty = np.isnan(rows[key])
+        if len(held := np.unique(rows[self.name][is_empty])) < 2:
+            return self
+        if self.shown is not None:
+            keys = _keys([rows[each][is_empty] for each in self.formula.inputs])
+            return replace(self, shown=self.shown.drop(keys))
+        unknown = self.unknown._replace(empty=np.array(np.isnan(held).any()))
+        return replace(self, fallbacks={**self.fallbacks, key: unknown})
 
     @property
     def is_strict(self) -> bool:

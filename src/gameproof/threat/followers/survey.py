@@ -7,6 +7,7 @@ from hashlib import blake2b
 from threading import Lock
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError
@@ -144,7 +145,17 @@ def _telling_codes(
             if not is_known and any(tells(name, key) for key in kinds.keys() & inputs):
                 doubtful = (name,) * (name in relation.doubtful)
                 lookups.append(Relation(relation.columns, {name: lookup_of(inputs)}, doubtful))
-    return lookups
+    # The flag of a rare code is too small a share of the rows to show as a relation.
+    numbers = as_numbers(rows, rows.numeric(rows.names), ())
+    flags = numbers.loc[:, numbers.isin([0, 1]).all()]
+    flags = flags.drop(columns=[*own_codes, *_no_inputs(rows, threat)], errors="ignore")
+    for key, code in [(name, each) for name, own in kinds.items() for each in own]:
+        has_code = np.isclose(rows.numbers(key), code, 0, 0, equal_nan=True)
+        if has_code.sum() >= FEWEST_ROWS:
+            agreement = flags.eq(has_code, axis=0).mean()
+            for name in flags.columns[agreement.isin([0, 1])]:
+                lookups.append(Relation(frozenset([name, key]), {name: lookup_of([key])}))
+    return [each for place, each in enumerate(lookups) if each not in lookups[:place]]
 
 
 def _is_disputed(relation: Relation, learned: Survey, priced: Collection[Hashable]) -> bool:
@@ -183,8 +194,7 @@ def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) ->
     """`coded` names the columns of numbers that stand for categories."""
     if len(rows) < FEWEST_ROWS:
         return []
-    roles = {threat.label, threat.weight, threat.person, *group_of(threat.groups)}
-    no_inputs = roles if rows.is_frame else set()
+    no_inputs = _no_inputs(rows, threat)
     text = threat.text_columns()
     numbers = as_numbers(
         rows, rows.names[[name not in no_inputs for name in rows.names.tolist()]], text
@@ -198,3 +208,8 @@ def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) ->
         if len(_known) > _KEPT:
             _known.popitem(last=False)
         return _known[key]
+
+
+def _no_inputs(rows: Table, threat: Threat) -> set[Hashable]:
+    roles: set[Hashable] = {threat.label, threat.weight, threat.person, *group_of(threat.groups)}
+    return roles if rows.is_frame else set()
