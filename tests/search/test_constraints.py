@@ -207,3 +207,6 @@ def test_a_constraint_does_not_freeze_a_flag_that_is_computed():
     threat = gp.Threat(cost, favorable=1, gain=2, constraints=["not house or assets"])
     assert_array_equal(gp.best_response(model, X, threat).moved, X.assets == 0)
     assert not gp.best_response(model, X, threat.set_params(frozen=["assets"])).moved.any()
+    wider = gp.FeatureCost({"assets": {"up": 1, "max": 1, "integer": True}})
+    result = gp.audit(model.fit(X, X.house), X, X.house, threat.set_params(cost=wider, frozen=[]))
+    assert (list(result.followers), list(result.doubtful)) == ([], ["house"])

@@ -86,7 +86,7 @@ def _surveyed(
 ) -> tuple[Followers, Survey]:
     rows = evidence(table, threat)
     coded = [name for name, price in moves.prices.items() if price.is_categorical]
-    found = _without_nested(relations_in(rows, threat, coded), rows, threat, moves)
+    found = _doubting_nested(relations_in(rows, threat, coded), rows, threat, moves)
     found += _telling_codes(found, table, threat, moves, coded)
 
     def following(found: list[Relation]) -> tuple[Followers, Survey]:
@@ -103,12 +103,13 @@ def _surveyed(
     return replace(sure, doubtful=[*sure.doubtful, *disputed]), survey
 
 
-def _without_nested(
+def _doubting_nested(
     found: list[Relation], rows: Table, threat: Threat, moves: Moves
 ) -> list[Relation]:
-    """Nested flags can agree on most rows. If each has a price and a constraint, none is a copy.
+    """Nested flags can agree on most rows. With a constraint, that is weak evidence of a copy.
 
-    One without a price may be computed, as `a or b` is. Frozen, it would hold the other back.
+    A wider flag without a price still follows. It may be computed, as `a or b` is, and frozen it
+    would hold the other back.
     """
 
     def is_chain(names: Collection[Hashable]) -> bool:
@@ -116,8 +117,13 @@ def _without_nested(
         return is_whole and are_nested(cells_of(rows, names).values())
 
     stated = set[Hashable]().union(*filter(is_chain, threat.constrained_columns(rows.names)))
-    stated &= set(moves.prices)
-    return [each for each in found if not (each.columns <= stated and is_chain(each.columns))]
+
+    def is_doubted(names: frozenset[Hashable]) -> bool:
+        if not (names <= stated and is_chain(names)):
+            return False
+        return max(names, key=lambda name: rows.numbers(name).sum()) in moves.prices
+
+    return [replace(r, doubtful=tuple(r.formulas)) if is_doubted(r.columns) else r for r in found]
 
 
 def _telling_codes(
