@@ -3,6 +3,7 @@
 from ._util.errors import InputError
 from .data.readers.mail import read_mail
 from .evaluation import Audit, Comparison, audit, compare, scorer
+from .exporting import export
 from .learners import (
     CutoffClassifier,
     NashLogisticRegression,
@@ -59,6 +60,7 @@ __all__ = [
     "audit",
     "best_response",
     "compare",
+    "export",
     "load",
     "read_mail",
     "sample_error",

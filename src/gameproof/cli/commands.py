@@ -50,6 +50,10 @@ By = Annotated[
     str | None,
     Option(metavar="COLUMN", help="Also give the figures for each value of this column."),
 ]
+Checked = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The rows hold what this check of a policy has verified."),
+]
 ClassOne = Annotated[
     str | None,
     Option(
@@ -291,10 +295,7 @@ def predict(
             metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file. By default, print CSV."
         ),
     ] = None,
-    checked: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The rows hold what this check of a policy has verified."),
-    ] = None,
+    checked: Checked = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Decide on each row. A policy accepts, checks or rejects, and gives its reasons."""
@@ -320,3 +321,32 @@ def predict(
             return
         file.save(decisions)
     say(f"Wrote {out}: {decisions.summary()}")
+
+
+@app.command()
+def export(
+    model: Model,
+    out: Annotated[Path, Option(metavar="FILE", help="A .sql or .onnx file.")],
+    dialect: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="duckdb (the default), sqlite, postgres, bigquery, snowflake or spark.",
+        ),
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The table that the SQL reads. By default, data.")
+    ] = None,
+    checked: Checked = None,
+) -> None:
+    """Write a model as SQL or ONNX, after checking that this decides alike."""
+    check_output(out, model)
+    from gameproof.models.foreign_files import format_of
+
+    if kind := format_of(model):
+        raise InputError(
+            f"{model}: This is a {kind} file, which only audit reads. Export with its own library."
+        )
+    with progress("Exporting"):
+        gp.export(gp.load(model), out, dialect, table, checked)
+    say(f"Wrote {out}. It decides as the model does at every split, bound and category.")

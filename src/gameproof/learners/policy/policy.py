@@ -134,7 +134,7 @@ class Policy(StrategicClassifier):
             accepted most score.
         """
         check_is_fitted(self)
-        decided = partial(self._decided, self._route_after(checked))
+        decided = partial(self._decided, self.route_after(checked))
         return map_rows(decided, X, pd.DataFrame(columns=list(_ANSWERS)).astype(_ANSWERS))
 
     def _decided(self, route: int, X: object) -> pd.DataFrame:
@@ -171,7 +171,7 @@ class Policy(StrategicClassifier):
         The last column, "(base)", is the rest of the score. For a linear model, that is the score
         of the typical person.
         """
-        table, route = self._rows(X), self._route_after(checked)
+        table, route = self._rows(X), self.route_after(checked)
         added = np.zeros((len(table), len(table.names)))
         for model, rows in self._deciders(table, route, np.ones(len(table), bool)):
             added[rows] = contributions(model, table.take(rows), self._row)
@@ -259,7 +259,8 @@ class Policy(StrategicClassifier):
         warn_of_damage(table, self.categories_)
         return table
 
-    def _route_after(self, checked: str | None) -> int:
+    def route_after(self, checked: str | None) -> int:
+        """The route of rows that this check has verified, and 0 without one."""
         names = [None, *(check.name for check, _ in self.routes_.checks)]
         if not isinstance(checked, str | None):
             raise InputError(

@@ -16,7 +16,7 @@ from gameproof.models.forest import Forest
 from gameproof.models.form import Codes, Inputs, Trees
 from gameproof.models.registry import register, require_known
 
-_ZERO = float(np.float32(1e-35))
+ZERO = float(np.float32(1e-35))
 _BINARY = "binary", "cross_entropy", "multiclass", "multiclassova"
 
 
@@ -117,7 +117,7 @@ def read_lightgbm(text: str, weights: Sequence[float] = (1,)) -> Forest:
 
 
 def as_lightgbm_sees(numbers: Array) -> Array:
-    return np.where(np.abs(numbers) <= _ZERO, 0.0, numbers)
+    return np.where(np.abs(numbers) <= ZERO, 0.0, numbers)
 
 
 def _require_mirrored(negated_first: Forest, second: Forest) -> None:
