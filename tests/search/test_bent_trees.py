@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeClassifier
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.models.model import Model
-from gameproof.search.actions import RowRules
 from gameproof.search.exact import exact_attacks
+from gameproof.search.row_rules import RowRules
 from tests.support.trees import (
     GAIN,
     NUMBERS,

@@ -28,8 +28,8 @@ from sklearn.preprocessing import (
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.models.model import Model
-from gameproof.search.actions import RowRules
 from gameproof.search.exact import exact_attacks, exact_climb
+from gameproof.search.row_rules import RowRules
 from tests.search.test_response_prices import assert_valid, respond
 from tests.support.oracles import cell_price, score
 

@@ -17,7 +17,8 @@ import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.report.phrases import prices as described
 from gameproof.search import relaxation
-from gameproof.search.actions import ActionSet, stated_bounds
+from gameproof.search.actions import ActionSet
+from gameproof.search.row_rules import stated_bounds
 from tests.support.opaque import Probabilities
 from tests.support.oracles import cheapest_prices, linear_model, row_price, written_out
 from tests.support.trees import (

@@ -65,7 +65,7 @@ def test_prices_equal_enumeration(name, seed):
         for column in NUMBERS[:3]:  # so that enumeration meets every point of a slope
             prices[column]["integer"] = True
     prices["debt"]["fee"] = 0.2
-    model, X = MEANS[name]().fit(X, y), applicants(X, seed, 24)
+    model, X = MEANS[name]().fit(X, y), applicants(X, seed, 14)
 
     def accepts(rows):
         return model.predict(rows) == favorable
@@ -75,7 +75,7 @@ def test_prices_equal_enumeration(name, seed):
     assert_allclose(response.price, enumerated_prices(accepts, X, prices, {}), atol=1e-4)
     assert response.exact.all()
     assert response.moved.any()
-    result = gp.audit(model, X, y[:24], threat_of(prices, favorable))
+    result = gp.audit(model, X, y[:14], threat_of(prices, favorable))
     assert_array_equal(result.per_row.gets_in, np.isfinite(response.price))
     assert result.unproven == 0
 

@@ -23,8 +23,8 @@ from sklearn.pipeline import make_pipeline
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.models.model import Model
-from gameproof.search.actions import RowRules
 from gameproof.search.exact import exact_attacks, exact_climb
+from gameproof.search.row_rules import RowRules
 from tests.support.oracles import cell_price
 from tests.support.trees import (
     GAIN,

@@ -15,8 +15,9 @@ from sklearn.preprocessing import OneHotEncoder
 import gameproof as gp
 from gameproof.data.table import Table
 from gameproof.models.model import Model
-from gameproof.search.actions import ActionSet, RowRules
+from gameproof.search.actions import ActionSet
 from gameproof.search.exact import exact_attacks
+from gameproof.search.row_rules import RowRules
 from gameproof.threat.costs.column import ColumnPrice
 
 PRICES = {

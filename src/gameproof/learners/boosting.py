@@ -34,7 +34,8 @@ from gameproof.models.adapters.lightgbm import as_lightgbm_sees, read_lightgbm
 from gameproof.models.forest import Forest
 from gameproof.models.form import Codes, Linear, Trees
 from gameproof.models.stairs import constant, slope_stairs, stairs
-from gameproof.search.actions import ActionSet, stated_bounds
+from gameproof.search.actions import ActionSet
+from gameproof.search.row_rules import stated_bounds
 from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from gameproof.data.table import Array, Table
-from gameproof.search.actions import RowRules, stated_bounds
 from gameproof.search.knots import bisect
+from gameproof.search.row_rules import RowRules, stated_bounds
 from gameproof.threat.constraints import stated_constraints
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import Prices

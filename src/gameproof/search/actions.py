@@ -5,22 +5,18 @@ from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError, listing
 from gameproof._util.threads import map_blocks, row_blocks
-from gameproof.data.readers.categories import holds_text
 from gameproof.data.table import Array, Table
-from gameproof.models.form import Trees
-from gameproof.models.model import Model
-from gameproof.models.steps import Walk
 from gameproof.search import fixed_charge, knapsack
 from gameproof.search.attacks import Move
-from gameproof.threat.costs.by_row import row_values
-from gameproof.threat.costs.column import ColumnPrice, Prices, holds_categories
+from gameproof.search.row_rules import Bounds, RowRules
+from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.empty import kinds_of, marked, past_codes
 from gameproof.threat.costs.paths import Paths, path_table
 from gameproof.threat.costs.rules import (
@@ -45,45 +41,8 @@ _FEW_PRICES = 16  # for one move, beyond which they are unlikely to share a usef
 _FEW_COLUMNS = 16  # up to which reading them one by one is quicker, and copies less
 _QUICK_NODES = 2000  # after which the knapsack's stronger bound is worth its time
 _ONLY_NAN = np.array([np.nan])
-_FIELD_OF = {"min": "low", "max": "high"}
 
 Solver: TypeAlias = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array, Array]]
-
-
-class RowRules(NamedTuple):
-    """How one column's rule differs by row. Each field is None, or has shape (rows of the table,).
-
-    A number stays from `low` to `high`. An empty cell can be filled from `fill`, unless that is
-    NaN, and a cell can be emptied only where `may_blank`. A category stays where `low == high`.
-    `price_factor` multiplies every price of the column, words included; infinity freezes the cell.
-    Where `fee_paid`, the cell has been changed before, and changing it further takes no fee.
-    `up`, `down` and `fee` replace the column's own, before the factor.
-    """
-
-    low: Array | None = None
-    high: Array | None = None
-    fill: Array | None = None
-    may_blank: Array | None = None
-    price_factor: Array | None = None
-    fee_paid: Array | None = None
-    up: Array | None = None
-    down: Array | None = None
-    fee: Array | None = None
-
-    def take(self, rows: Array) -> "RowRules":
-        return RowRules._make(field if field is None else field[rows] for field in self)
-
-
-Bounds: TypeAlias = Mapping[Hashable, RowRules]
-
-
-def stated_bounds(prices: Prices, table: Table) -> dict[Hashable, RowRules]:
-    """What the formulas among the `prices` give. They read `table`, so its rows must be unmoved."""
-    return {
-        name: RowRules(**{_FIELD_OF.get(key, key): values for key, values in own.items()})
-        for name, price in prices.items()
-        if (own := row_values(name, price, table))
-    }
 
 
 class ActionSet:
@@ -514,74 +473,3 @@ def _worth_claiming(codes: Array, prices: Array, scores: Array) -> Array:
     better = np.flatnonzero(scores > best_so_far)
     front = better[np.diff(prices[better], append=np.inf) > 0]
     return np.column_stack([codes[front], prices[front]])
-
-
-def model_actions(
-    model: Model,
-    walk: Walk,
-    table: Table,
-    prices: Mapping[Hashable, ColumnPrice],
-    rows: Array,
-    bounds: Mapping[Hashable, RowRules],
-) -> ActionSet:
-    """With the categories that the model lists, and for its other switched columns those priced."""
-    known, empty_cells = {}, {}
-    for name, price in prices.items():
-        if name in model.features and holds_categories(table, name, price):
-            parts = ((part, part.walk(walk.is_category, with_knots=True)) for part in model.parts)
-            hashed = [
-                each for part in parts for each in _hashed_categories(*part, table, name, price)
-            ]
-            known[name] = walk.claims(name, hashed)
-            empty_cells[name] = model.empty_cells(table, name)
-            if price.is_categorical and not known[name]:
-                known[name] = _unlisted_categories(table, name, price)
-    return ActionSet(table, prices, known, rows, bounds, empty_cells)
-
-
-def _hashed_categories(
-    model: Model, walk: Walk, table: Table, name: Hashable, price: ColumnPrice
-) -> list[Hashable]:
-    """Where the model keeps only hashes, the names come from the rows and from the threat."""
-    hashed = score.hashed if isinstance(score := model.form.score, Trees) else {}
-    positions = [
-        p for p, t in walk.inputs.items() if p in hashed and t.is_raw and name in t.sources
-    ]
-    if not positions:
-        return []
-    names: list[Hashable] = list(table.categories(name))
-    if table.dtype(name).kind == "b":
-        names += [False, True]
-    are_numbers = bool(names) and not holds_text(names)
-    priced: list[Hashable] = [*map(str, price.named_categories)]
-    if are_numbers:
-        priced = [int(number) for number in price.numeric_claims() if number.is_integer()]
-    empty = table.take(np.flatnonzero(table.column(name).isna())[:1])
-    for position in positions:
-        names += hashed[position].known(priced)
-        if not isinstance(price.switch, float):
-            continue
-        if len(empty):  # a step fills such cells with a name, which anybody can write
-            names.append(
-                model.ask(lambda X: np.array(model.transformed(X), object), empty)[0, position]
-            )
-        if not hashed[position].are_all(names):
-            raise InputError(
-                f"The model may know categories of column {name!r} that these rows do not show, "
-                "and it stores no names, so one 'switch' price cannot cover them. Price each in a "
-                "table, such as switch = { a = 5, b = 5 }, or audit rows that show them all, or "
-                "list them all in the column's type 'category'."
-            )
-    return names
-
-
-def _unlisted_categories(table: Table, name: Hashable, price: ColumnPrice) -> list[Hashable]:
-    """What can be claimed where the model keeps no list. These rows may lack the best claim."""
-    if table.dtype(name).kind == "b":
-        return [False, True]
-    if isinstance(price.switch, float):
-        raise InputError(
-            f"The model does not list the categories of column {name!r}, so one 'switch' price "
-            "cannot cover them. Price each in a table, such as switch = { 0 = 5, 1 = 5 }."
-        )
-    return [*price.numeric_claims()] if table.is_numeric(name) else []

@@ -12,12 +12,12 @@ import numpy as np
 
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
-from gameproof.search.actions import Bounds
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.box_search import BoxSearch, Splits, box_attacks, merged
 from gameproof.search.boxes import Boxes, BoxSpace
 from gameproof.search.exact import exact_attacks
 from gameproof.search.relaxation import Relaxation
+from gameproof.search.row_rules import Bounds
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.costs.rules import CATEGORICAL, INTEGER

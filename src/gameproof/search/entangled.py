@@ -17,9 +17,11 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model, trying_values
 from gameproof.models.steps import Walk
-from gameproof.search.actions import ActionSet, RowRules, model_actions
+from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Move
+from gameproof.search.claimable import model_actions
 from gameproof.search.forests import ForestSearch
+from gameproof.search.row_rules import RowRules
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import FACTOR, FEE, START, TIE
 

@@ -12,7 +12,6 @@ from gameproof.models.form import Faces, Linear, Mean, Trees
 from gameproof.models.model import Model
 from gameproof.models.network import Network
 from gameproof.models.rules import RuledModel
-from gameproof.search.actions import Bounds
 from gameproof.search.attacks import Attacks, Climb, Reach
 from gameproof.search.claims import claim_attacks, claim_reach
 from gameproof.search.entangled import forest_search
@@ -22,6 +21,7 @@ from gameproof.search.networks import network_attacks, network_climb
 from gameproof.search.norms import NormSearch
 from gameproof.search.polyhedra import polyhedron_attacks
 from gameproof.search.priced import priced_attacks, priced_climb
+from gameproof.search.row_rules import Bounds
 from gameproof.search.rules import ruled_attacks
 from gameproof.search.shifts import shift_attacks, shift_reach
 from gameproof.threat.costs.base import Moves

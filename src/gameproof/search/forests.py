@@ -15,11 +15,14 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Trees
 from gameproof.models.model import Model
 from gameproof.search import lanes
-from gameproof.search.actions import ActionSet, RowRules, model_actions
+from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Attacks, Climb, Move, Plan, Reach, Standing, confirmed
+from gameproof.search.claimable import model_actions
 from gameproof.search.knots import pieces_of
+from gameproof.search.row_rules import RowRules
+from gameproof.search.tree_cells import Grid
 from gameproof.search.tree_grid import Crossings, grid_of
-from gameproof.search.tree_search import Grid, search_rows
+from gameproof.search.tree_search import search_rows
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import BLANK
 

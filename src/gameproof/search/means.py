@@ -13,11 +13,11 @@ import numpy as np
 
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model, trying_values
-from gameproof.search.actions import Bounds
 from gameproof.search.attacks import Attacks, Climb, Move, Reach, total_prices
 from gameproof.search.box_search import BoxSearch, Splits, box_attacks, merged
 from gameproof.search.boxes import Boxes
 from gameproof.search.regions import Regions
+from gameproof.search.row_rules import Bounds
 from gameproof.threat.costs.column import Prices
 from gameproof.threat.costs.rules import CATEGORICAL
 from gameproof.threat.followers.following import differs

@@ -13,11 +13,13 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Inputs
 from gameproof.models.model import Model
 from gameproof.models.network import Network
-from gameproof.search.actions import ActionSet, Bounds, model_actions
+from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Attacks, Climb, Plan, Reach, Standing, confirmed
+from gameproof.search.claimable import model_actions
 from gameproof.search.network_boxes import LARGEST, Curves, Graph
 from gameproof.search.network_search import search_rows
 from gameproof.search.network_terms import Curve, input_terms
+from gameproof.search.row_rules import Bounds
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import reach
 

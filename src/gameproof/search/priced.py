@@ -13,10 +13,12 @@ from gameproof._util.errors import listing
 from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
-from gameproof.search.actions import ActionSet, RowRules, Solver, model_actions
+from gameproof.search.actions import ActionSet, Solver
 from gameproof.search.attacks import Attacks, Climb, Move, Plan, Reach, confirmed
+from gameproof.search.claimable import model_actions
 from gameproof.search.curves import curved_solver
 from gameproof.search.linear import LinearModel
+from gameproof.search.row_rules import RowRules
 from gameproof.search.vectorizers import word_actions
 from gameproof.search.words import Options, word_options
 from gameproof.threat.costs.column import ColumnPrice, holds_categories

@@ -6,9 +6,10 @@ import numpy as np
 
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
-from gameproof.search.actions import Bounds, RowRules, model_actions
 from gameproof.search.attacks import Move
 from gameproof.search.boxes import Boxes, BoxSpace
+from gameproof.search.claimable import model_actions
+from gameproof.search.row_rules import Bounds, RowRules
 from gameproof.threat.costs.column import Prices, holds_categories
 from gameproof.threat.costs.rules import START
 

@@ -11,11 +11,12 @@ from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model
 from gameproof.models.network import Network
 from gameproof.models.steps import Shape
-from gameproof.search.actions import Bounds, RowRules, model_actions
 from gameproof.search.attacks import Attacks, Move, total_prices
 from gameproof.search.boxes import Boxes
+from gameproof.search.claimable import model_actions
 from gameproof.search.exact import exact_attacks
 from gameproof.search.networks import default_nodes
+from gameproof.search.row_rules import Bounds, RowRules
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.followers.following import Followers, differs

@@ -12,12 +12,12 @@ from gameproof._util.errors import InputError, NotExact
 from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.models.rules import RuledModel
-from gameproof.search.actions import Bounds
 from gameproof.search.attacks import Attacks, total_prices
 from gameproof.search.box_search import BoxSearch, Splits, box_attacks, merged
 from gameproof.search.boxes import Boxes
 from gameproof.search.conditions import splits_settling
 from gameproof.search.regions import Regions
+from gameproof.search.row_rules import Bounds
 from gameproof.threat.costs.column import Prices
 
 # `exact_attacks` at a given effort: from a model, rows, prices, limits and bounds.

@@ -11,12 +11,13 @@ from gameproof._util.errors import InputError, NotExact, nearest
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model, trying_values
 from gameproof.models.rules import RuledModel
-from gameproof.search.actions import ActionSet, RowRules, stated_bounds
+from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Attacks, Move, Reach
 from gameproof.search.branching import branching_attacks
 from gameproof.search.constraints import breaking, by_kept
 from gameproof.search.exact import exact_attacks, exact_climb, exact_reach
 from gameproof.search.probing import Sampler, probe_attacks, probe_scores
+from gameproof.search.row_rules import RowRules, stated_bounds
 from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
 from gameproof.search.word_sampler import WordSampler

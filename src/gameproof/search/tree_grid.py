@@ -13,7 +13,7 @@ from gameproof.models.forest import Forest, sides_of
 from gameproof.models.model import trying_values
 from gameproof.search.actions import ActionSet
 from gameproof.search.knots import bisect
-from gameproof.search.tree_search import Grid
+from gameproof.search.tree_cells import Grid
 from gameproof.threat.costs.empty import marked
 
 _TAME = 1e18  # within float32 after scaling, so that no library refuses it

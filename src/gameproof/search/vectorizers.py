@@ -12,9 +12,9 @@ from sklearn.preprocessing import Binarizer
 
 from gameproof._util.errors import NotExact
 from gameproof.data.table import Array
-from gameproof.search.actions import RowRules
 from gameproof.search.counts import CountActions
 from gameproof.search.linear import LinearModel
+from gameproof.search.row_rules import RowRules
 from gameproof.search.words import WordActions
 from gameproof.threat.costs.column import ColumnPrice
 

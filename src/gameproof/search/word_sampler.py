@@ -11,9 +11,9 @@ from gameproof.data.table import Array, Table
 from gameproof.data.words import Bag, rewritten
 from gameproof.models.model import Model, trying_values
 from gameproof.models.steps import Walk
-from gameproof.search.actions import RowRules
 from gameproof.search.attacks import Move
 from gameproof.search.probing import Sampler
+from gameproof.search.row_rules import RowRules
 from gameproof.threat.costs.column import ColumnPrice
 
 _SLOTS = 64  # the most edits of one text
