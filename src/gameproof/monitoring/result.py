@@ -1,0 +1,72 @@
+"""What monitoring found."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import pandas as pd
+
+from gameproof.data.table import Array
+from gameproof.evaluation.plain_values import plain
+from gameproof.threat.threat import Threat
+
+Verdict: TypeAlias = Literal["gaming", "none", "unknown"]
+
+
+@dataclass(frozen=True, eq=False)
+class Monitoring:
+    """Whether people game a model, how many, at what gain, and through which columns.
+
+    Attributes
+    ----------
+    verdict : "gaming", "none" or "unknown"
+        With `before`, "gaming" means more than before.
+    p_value : float, or None if the verdict is "unknown"
+        Of the jump at the threshold. It allows for the number of thresholds.
+    level : float
+        The alarm fires at a `p_value` below this.
+    rows : dict
+        By period, "now" and "before": how many rows were tested.
+    rejected : dict
+        By period: the share of those that the model rejects.
+    threat : Threat
+        The one given, updated on the safe side after an alarm.
+    detectable : float or None
+        After a quiet result: the smallest share that the test would have seen four times in five.
+    share, gain : float or None
+        After an alarm, with `before`: the part of those who could afford to game who did, and
+        what they paid at most. With `y_before`, `share` is the part of such cheaters.
+    intervals : dict
+        The 95% intervals of "share" and "gain", where those are estimated.
+    columns : data frame or None
+        After an alarm, with `before`: the columns that moved among the newly accepted.
+    repeats : data frame or None
+        With `person`: repeated applications whose changes the threat calls impossible or too dear.
+    thinning : data frame or None
+        The share who vanished, by price of acceptance.
+    notes : list of str
+        What a reader must know to trust the figures.
+    """
+
+    verdict: Verdict
+    p_value: float | None
+    level: float
+    rows: dict[str, int]
+    rejected: dict[str, float]
+    threat: Threat = field(repr=False)
+    detectable: float | None = None
+    share: float | None = None
+    gain: float | None = None
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    columns: pd.DataFrame | None = field(default=None, repr=False)
+    repeats: pd.DataFrame | None = field(default=None, repr=False)
+    thinning: pd.DataFrame | None = field(default=None, repr=False)
+    notes: list[str] = field(default_factory=list)
+    # For the report: by period, the margins of the rows at the threshold with the clearest jump.
+    margins: dict[str, Array] = field(default_factory=dict, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain values, ready for JSON."""
+        names = ["verdict", "p_value", "level", "rows", "rejected", "detectable", "share", "gain"]
+        figures = {name: plain(getattr(self, name)) for name in [*names, "columns", "repeats"]}
+        intervals = {name: [*map(plain, ends)] for name, ends in self.intervals.items()}
+        return figures | {"intervals": intervals, "notes": list(self.notes)}
