@@ -16,6 +16,7 @@ from .learners.model_file import load, save
 from .learners.nash import start_agreement
 from .learners.policy import Policy
 from .models.rules import Rules
+from .monitoring.rounds import simulate
 from .search.response import Response, best_response
 from .theory.bounds import sample_error, sample_size
 from .theory.finite import solve_finite_game
@@ -66,6 +67,7 @@ __all__ = [
     "sat_game",
     "save",
     "scorer",
+    "simulate",
     "solve_finite_game",
     "start_agreement",
     "strategic_maximum",

@@ -141,7 +141,7 @@ def test_few_people_give_fewer_folds_and_one_gives_an_error():
 )
 def test_any_splitter_keeps_groups_apart(cv):
     X, y, _ = repeated(times=3)
-    assert_apart(comparing._splits(dataset_of(X, y, threat()), threat(), cv, 0), "a")
+    assert_apart(comparing.splits_of(dataset_of(X, y, threat()), threat(), cv, 0), "a")
 
 
 def test_random_state_picks_the_folds():

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
+from numbers import Integral
 from typing import Any, Self
 
 # Comparing two spellings takes up to the cube of their length, so few and short ones are compared.
@@ -84,6 +85,11 @@ def naming_files(*files: object, starts: Sequence[int] = ()) -> Iterator[None]:
 
 class DataWarning(UserWarning):
     """The rows get a decision, but look damaged."""
+
+
+def require_count(value: object, name: str, least: int = 1) -> None:
+    if isinstance(value, bool) or not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} must be a whole number of {least} or more, not {quoted(value)}.")
 
 
 def quoted(value: object) -> str:

@@ -195,6 +195,14 @@ def fit(
             help="Train on the earliest rows by this column, tune on the next, test on the latest.",
         ),
     ] = None,
+    retrain: Annotated[
+        int | None,
+        Option(
+            metavar="ROUNDS",
+            min=1,
+            help="Also compare with a plain model that was gamed and retrained so many times.",
+        ),
+    ] = None,
     categorical: Categorical = None,
     report: Report = None,
     as_json: Json = False,
@@ -213,9 +221,8 @@ def fit(
 
     file = None if current is None else ModelFile(current, class_one, run_pickled_code)
     with connected(scheduler) as client:
-        job = Fit(
-            data, threat, learner, test, order_by, categorical or [], *limits, file, by, client
-        )
+        rows = test, order_by, categorical or []
+        job = Fit(data, threat, learner, *rows, *limits, file, by, client, retrain)
         job.run(out, report, as_json)
 
 

@@ -62,6 +62,7 @@ class Fit:
     current: ModelFile | None = None
     by: str | None = None
     client: "Client | None" = None
+    retrain: int | None = None
 
     def run(self, out: Path | None, report: Path | None, as_json: bool = False) -> None:
         """Print the comparison, and write the model to `out` and the `report` if they are given."""
@@ -104,6 +105,7 @@ class Fit:
                 order_by=self.order_by,
                 current=None if tables.current is None else behind(rules, tables.current),
                 by=by,
+                retrain=self.retrain,
             )
             if out is not None:
                 # Saved before printing, so that a pipe closed early does not cost the model.

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.evaluation.choosing import class_sample
+from gameproof.evaluation.retraining import retrained
 from gameproof.learners import StrategicBoostingClassifier, StrategicLogisticRegression
 from gameproof.learners.logistic import plain_batch
 from gameproof.learners.policy import Policy
@@ -98,39 +99,50 @@ class UnchangeableBoosting(PlainBoosting):
         return forest
 
 
-def fit_baselines(
-    hardened: BaseEstimator, data: Dataset, tuning: Dataset, threat: Threat
-) -> dict[str, object]:
-    """Of the same family as the hardened model, and with its settings where they carry over.
+def plain_learners(hardened: BaseEstimator, threat: Threat) -> list[Any]:
+    """The unfitted plain model, and the one on unchangeable columns.
 
-    Beside a policy they keep its limit on rejections, and one is that policy without its checks.
+    They are of the same family as the hardened model, and have its settings where those carry over.
+    Beside a policy with a limit on rejections, they are policies with that limit.
     """
-    policy = hardened if isinstance(hardened, Policy) else None
-    learner = hardened if policy is None else policy.unfitted_learner()
+    learner = hardened.unfitted_learner() if isinstance(hardened, Policy) else hardened
     kinds: Any = PlainLogisticRegression, UnchangeableLogisticRegression
     options = {"threat": threat}
     if isinstance(learner, StrategicBoostingClassifier):
         kinds = PlainBoosting, UnchangeableBoosting
     if isinstance(learner, StrategicBoostingClassifier | StrategicLogisticRegression):
         options = learner.get_params(deep=False) | options
-    plain, frozen = (kind(**options) for kind in kinds)
-
-    def unchecked(**changes: object) -> object:
-        return clone(policy).set_params(checks=(), max_checked=None, **changes).fit_dataset(data)
-
-    models = {"unchecked": unchecked()} if policy is not None and policy.checks else {}
-    if policy is None or policy.max_rejected is None:
-        return models | {
-            "plain": plain.fit_dataset(data),
-            "retuned": retuned(plain, tuning),
-            "unchangeable": frozen.fit_dataset(data),
-        }
+    learners = [kind(**options) for kind in kinds]
+    if not isinstance(hardened, Policy) or hardened.max_rejected is None:
+        return learners
     calm = clone(threat).set_params(share=0)
-    return models | {
-        "plain": unchecked(learner=plain, threat=calm),
-        "retuned": unchecked(learner=plain),
-        "unchangeable": unchecked(learner=frozen, threat=calm),
-    }
+    return [_unchecked(hardened, learner=each, threat=calm) for each in learners]
+
+
+def fit_baselines(
+    hardened: BaseEstimator, data: Dataset, tuning: Dataset, threat: Threat, retrain: int | None
+) -> dict[str, object]:
+    """By name. Beside a policy with checks, one is that policy without them.
+
+    With `retrain`, one is the plain model after so many rounds of gaming and retraining.
+    """
+    models: dict[str, object] = {}
+    if isinstance(hardened, Policy) and hardened.checks:
+        models["unchecked"] = _unchecked(hardened).fit_dataset(data)
+    plain, frozen = (each.fit_dataset(data) for each in plain_learners(hardened, threat))
+    models["plain"] = plain
+    if isinstance(plain, Policy):
+        models["retuned"] = _unchecked(hardened, learner=plain.learner).fit_dataset(data)
+    else:
+        models["retuned"] = retuned(plain, tuning)
+    if retrain is not None:
+        models["retrained"] = retrained(plain, data, threat, retrain)
+    return models | {"unchangeable": frozen}
+
+
+def _unchecked(policy: Policy, **changes: object) -> Policy:
+    copy: Policy = clone(policy).set_params(checks=(), max_checked=None, **changes)
+    return copy
 
 
 def retuned(

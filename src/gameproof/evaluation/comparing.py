@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from gameproof._util.errors import InputError, NotInMemory
+from gameproof._util.errors import InputError, NotInMemory, require_count
 from gameproof._util.progress import progress
 from gameproof.data.dataset import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Dataset
 from gameproof.evaluation.auditing import audit_each, audited_rows
@@ -56,7 +56,8 @@ class Comparison:
     audits
         Of the "hardened" model, the "plain" one, the plain one with its threshold "retuned" for the
         threat, and a plain one on "unchangeable" columns only. A policy with checks is also there
-        "unchecked", trained without them, and the team's own model as "current".
+        "unchecked", trained without them, and the team's own model as "current". With
+        `retrain`, the plain model is also there "retrained".
     learner
         The name of the hardened model's learner.
     method
@@ -160,6 +161,7 @@ def compare(
     random_state: int | None = 0,
     current: object = None,
     by: Hashable = None,
+    retrain: int | None = None,
 ) -> Comparison:
     """Train a hardened model and three baselines, and audit them on unseen rows.
 
@@ -189,31 +191,22 @@ def compare(
         The team's own model, which is audited beside the others without being trained again.
     by : column name, optional
         Gives each audit its `by_group`.
+    retrain : int, optional
+        Adds the baseline "retrained": the plain model after so many rounds in which people game
+        it, and it is trained again on all rows so far.
     """
     if order_by is not None and test is not None:
         raise InputError("Give either test rows or a column to order by, not both.")
     if cv is not None and (order_by is not None or test is not None):
         raise InputError("cv chooses the test rows, so it cannot go with test or order_by.")
-    is_seed = isinstance(random_state, int | np.integer) and 0 <= random_state < 2**32
-    if not (is_seed or random_state is None):
-        raise InputError(f"random_state must be None or from 0 to 2**32 - 1, not {random_state!r}.")
+    require_seed(random_state)
+    if retrain is not None:
+        require_count(retrain, "retrain")
     if order_by is not None:
         threat = clone(checked(threat)).set_params(
             ignore=[*dict.fromkeys([*threat.ignore, order_by])]
         )
-    estimators = candidates(learner, checked(threat))  # so that a wrong learner fails at once
-    data = dataset_of(X, y, threat, sample_weight).collect(MANAGEABLE_ROWS, MANAGEABLE_BYTES)
-    try:
-        for name in data.table.names.intersection(threat.text_columns()):
-            data.table.bag(name)  # split once, for all folds
-        estimators = practical(estimators, data.table)
-    except NotInMemory:
-        estimators = candidates(learner, threat, only_linear=True)
-    if threat.person is not None:
-        data.preview.table.require(threat.person, "the threat names as person")
-    data.map_reduce(_check_numbers, threat)
-    data = with_context(data, threat, left_out_columns(data, threat))  # the same in every fold
-    policy = _usable_policy(learner, threat, data)
+    data, estimators, policy = prepared(X, y, threat, learner, sample_weight)
     limit = None if policy is None else policy.max_rejected
     if by is not None and test is None:
         groups_in(data.preview.table, by)  # so that a wrong column fails before the work
@@ -227,7 +220,7 @@ def compare(
         estimator: BaseEstimator, train: Dataset, tune: Dataset, unseen: Dataset
     ) -> None:
         hardened = fitted(within(policy, estimator, threat), train, threat)
-        baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS), threat)
+        baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS), threat, retrain)
         for name, model in {"hardened": hardened, **baselines}.items():
             trials[name].append((model, unseen))
         if own is not None:
@@ -245,7 +238,7 @@ def compare(
             f"{train.size:,} and tuning on the next {tune.size:,}"
         )
     elif test is None:
-        splits, notes = _splits(data, threat, cv, random_state), []
+        splits, notes = splits_of(data, threat, cv, random_state), []
         with progress("Training on each fold", len(splits)) as advance:
             for split in splits:
                 train, unseen = split()
@@ -292,6 +285,31 @@ def compare(
     return Comparison(audits, name_of(estimator), method, choice, hardened, verdict, worth)
 
 
+def require_seed(random_state: int | None) -> None:
+    is_seed = isinstance(random_state, int | np.integer) and 0 <= random_state < 2**32
+    if not (is_seed or random_state is None):
+        raise InputError(f"random_state must be None or from 0 to 2**32 - 1, not {random_state!r}.")
+
+
+def prepared(
+    X: object, y: ArrayLike, threat: Threat, learner: object, sample_weight: ArrayLike | None
+) -> tuple[Dataset, list[BaseEstimator], Policy | None]:
+    """Rows ready to split, the learners to choose from, and `learner` if it is a policy."""
+    estimators = candidates(learner, checked(threat))  # so that a wrong learner fails at once
+    data = dataset_of(X, y, threat, sample_weight).collect(MANAGEABLE_ROWS, MANAGEABLE_BYTES)
+    try:
+        for name in data.table.names.intersection(threat.text_columns()):
+            data.table.bag(name)  # split once, for all folds
+        estimators = practical(estimators, data.table)
+    except NotInMemory:
+        estimators = candidates(learner, threat, only_linear=True)
+    if threat.person is not None:
+        data.preview.table.require(threat.person, "the threat names as person")
+    data.map_reduce(_check_numbers, threat)
+    data = with_context(data, threat, left_out_columns(data, threat))  # the same in every fold
+    return data, estimators, _usable_policy(learner, threat, data)
+
+
 def _usable_policy(learner: object, threat: Threat, data: Dataset) -> Policy | None:
     """The learner if it is a policy. A wrong check fails here, before any learner is tried."""
     if not isinstance(learner, Policy):
@@ -300,9 +318,10 @@ def _usable_policy(learner: object, threat: Threat, data: Dataset) -> Policy | N
     return learner
 
 
-def _splits(
+def splits_of(
     data: Dataset, threat: Threat, cv: int | Splitter | None, seed: int | None
 ) -> list[Split]:
+    """The splits that `compare`'s `cv` asks for. There is at least one."""
     if cv is None:
         splits = folds(data, threat, _FOLDS, seed=seed)
     elif isinstance(cv, int | np.integer) and cv >= 2:

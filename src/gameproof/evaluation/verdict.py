@@ -13,8 +13,8 @@ from gameproof.evaluation.money import charges
 from gameproof.evaluation.result import Audit
 from gameproof.search.per_row import PerRow
 
-SHORTCUTS = "plain", "retuned", "unchangeable"
-_WORK = {"current": -1, "unchecked": 1}  # to put into use, against a shortcut
+SHORTCUTS = "plain", "retuned", "retrained", "unchangeable"
+_WORK = {"current": -1, "unchecked": 1, "retrained": 1}  # to put into use, against a shortcut
 _ROUNDING = 1e-12
 
 
@@ -68,7 +68,7 @@ def judge(
     ]
     hardening = None
     if "unchecked" in audits:
-        shortcut = max((audits[name] for name in SHORTCUTS), key=merit)
+        shortcut = max((audits[name] for name in SHORTCUTS if name in audits), key=merit)
         hardening = lead_of(audits["unchecked"], shortcut, tested)
     return Verdict(rival if as_good else "hardened", rival, leads[rival], unsettled, hardening)
 

@@ -13,6 +13,12 @@ from gameproof.evaluation import Audit
 from gameproof.report.phrases import MODELS, by_share, number
 
 Point = tuple[float, float]
+_STRATEGIES = {
+    "left alone": ("Plain, left alone", "current dashed"),
+    "latest rows": ("Retrained on the latest rows", "plain dotted"),
+    "all rows": ("Retrained on all rows so far", "plain solid"),
+    "hardened": ("Hardened", "hardened solid"),
+}
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ def share_chart(audits: Mapping[str, Audit]) -> Chart:
     if next(iter(audits.values())).loss is None:
         y = _shares("Accuracy", min(*heights, 0.8))
     else:
-        y = _from_zero("Loss per applicant", max(heights), number)
+        y = _spanning("Loss per applicant", 0, max(heights), number)
     return Chart(_shares("Cheaters who game"), y, lines)
 
 
@@ -104,8 +110,22 @@ def frontier_chart(audit: Audit) -> Chart:
     mark = audit.deserving_checked["cheaters"], stopped["cheaters"]
     line = Line("Cheaters game, on rows held out in training", "model solid", points, mark)
     across, heights = zip(*points, mark, strict=True)
-    x = _from_zero("Deserving people checked", max(*across, 0.05), "{:.0%}".format)
+    x = _spanning("Deserving people checked", 0, max(*across, 0.05), _percent)
     return Chart(x, _shares("Cheaters stopped", min(*heights, 0.8)), [line])
+
+
+def rounds_chart(rounds: pd.DataFrame, figure: str, title: str) -> Chart:
+    """One column of `simulate`'s frame, with a line for each strategy that ends in a dot."""
+    lines = []
+    for strategy, own in rounds.groupby("strategy", sort=False):
+        points = list(zip(own["round"], own[figure], strict=True))
+        lines.append(Line(*_STRATEGIES[strategy], points, points[-1]))
+    last = max(int(rounds["round"].max()), 2)
+    step = math.ceil(last / 12)
+    x = Axis("Round", {count: str(count) for count in range(1, last + step, step)})
+    heights = rounds[["floor", "accuracy"]].to_numpy()  # so that both charts have one scale
+    lowest, highest = max(heights.min() - 0.005, 0), min(heights.max() + 0.005, 1)
+    return Chart(x, _spanning(title, lowest, highest, _percent), lines)
 
 
 def _gamed(audit: Audit, curve: pd.DataFrame, proven: str, found: str) -> list[tuple[str, ...]]:
@@ -127,10 +147,14 @@ def _shares(title: str, lowest: float = 0) -> Axis:
     return Axis(title, {tick / 100: f"{tick}%" for tick in range(start, 101, step)})
 
 
-def _from_zero(title: str, highest: float, label: Callable[[float], str]) -> Axis:
-    """In at most five round steps."""
-    highest = highest or 1.0
-    unit = 10.0 ** math.floor(math.log10(highest) - math.log10(5))
-    step = next(size * unit for size in (1, 2, 5, 10, 20) if 5 * size * unit >= highest)
-    ticks = (count * step for count in range(math.ceil(highest / step) + 1))
-    return Axis(title, {tick: label(tick) for tick in ticks})
+def _spanning(title: str, lowest: float, highest: float, label: Callable[[float], str]) -> Axis:
+    """In about five round steps."""
+    width = highest - lowest or 1.0
+    unit = 10.0 ** math.floor(math.log10(width) - math.log10(5))
+    step = next(size * unit for size in (1, 2, 5, 10, 20) if 5 * size * unit >= width)
+    counts = range(math.floor(lowest / step), math.ceil((lowest + width) / step) + 1)
+    return Axis(title, {count * step: label(count * step) for count in counts})
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.4g}%"

@@ -14,6 +14,7 @@ _NAMES = {
     "unchecked": "the policy without its checks",
     "plain": "the plain model",
     "retuned": "the plain model with its threshold retuned",
+    "retrained": "the plain model retrained on gamed rows",
     "unchangeable": "the model on unchangeable columns",
     "current": "your current model",
 }

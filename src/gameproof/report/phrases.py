@@ -20,6 +20,7 @@ MODELS = {
     "unchecked": "Hardened, without checks",
     "plain": "Plain",
     "retuned": "Plain, threshold retuned",
+    "retrained": "Plain, retrained",
     "unchangeable": "Unchangeable columns only",
     "current": "Current",
 }

@@ -128,6 +128,9 @@ class RoutedSearch(Search):
             return self._ways[0].search.probed_scores(gains)
         return self.model.acceptance_scores(self.table)
 
+    def accepts_after(self, moves: list[Move]) -> Array:
+        return np.asarray(self._played(np.arange(len(self.table)), moves, None) != REJECTED)
+
     @property
     def _is_one_model(self) -> bool:
         return len(self._ways) == 1 and self._veto is None

@@ -17,6 +17,7 @@ from gameproof.search.branching import branching_attacks
 from gameproof.search.constraints import breaking, by_kept
 from gameproof.search.exact import exact_attacks, exact_climb, exact_reach
 from gameproof.search.probing import Sampler, probe_attacks, probe_scores
+from gameproof.search.recomputing import followed
 from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
 from gameproof.search.word_sampler import WordSampler
@@ -140,6 +141,10 @@ class Search:
         for rows, search in self._constrained(np.flatnonzero(self.breaking(attacks.moves))):
             attacks.update(rows, search.attacks(limits[rows], with_moves))
         return attacks
+
+    def accepts_after(self, moves: list[Move]) -> Array:
+        """Shape (n_rows,): who gets in after these moves of their own, whatever they aimed at."""
+        return self.model.accepts(self.table.edited(followed(self.followers, self.table, moves)))
 
     def breaking(self, moves: list[Move]) -> Array:
         """Shape (n_rows,): whose moves break a constraint."""
