@@ -16,6 +16,8 @@ from .learners.model_file import load, save
 from .learners.nash import start_agreement
 from .learners.policy import Policy
 from .models.rules import Rules
+from .monitoring.monitor import monitor
+from .monitoring.result import Monitoring
 from .monitoring.rounds import simulate
 from .search.response import Response, best_response
 from .theory.bounds import sample_error, sample_size
@@ -45,6 +47,7 @@ __all__ = [
     "LinearCost",
     "MinCost",
     "MixedCost",
+    "Monitoring",
     "NashLogisticRegression",
     "NashSVM",
     "NormCost",
@@ -61,6 +64,7 @@ __all__ = [
     "best_response",
     "compare",
     "load",
+    "monitor",
     "read_mail",
     "sample_error",
     "sample_size",

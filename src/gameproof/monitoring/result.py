@@ -41,6 +41,9 @@ class Monitoring:
         After an alarm, with `before`: the columns that moved among the newly accepted.
     repeats : data frame or None
         With `person`: repeated applications whose changes the threat calls impossible or too dear.
+        Each has the `person`, the `period` and position (`row`) of the accepted application, the
+        `columns` at fault, the `price`, the `gain`, the `reason`, and `among_accepted`: how often
+        people who were accepted both times changed those columns.
     thinning : data frame or None
         The share who vanished, by price of acceptance.
     notes : list of str

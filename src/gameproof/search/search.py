@@ -47,9 +47,7 @@ class Search:
         limit: int | None,
         trust_doubts: bool = False,
     ) -> None:
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
-            raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
-        self.model, self.table, self.limit = model, table, limit and min(int(limit), 2**53)
+        self.model, self.table, self.limit = model, table, checked_limit(limit)
         self.cost = threat.bind(table, model.features)
         self.changeable = self.cost.columns
         learned = getattr(model.classifier, "survey_", NO_SURVEY)
@@ -207,6 +205,13 @@ class Search:
         if len(absent) * len(shown) > _MOST_SPELLINGS:
             return absent
         return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]
+
+
+def checked_limit(limit: int | None) -> int | None:
+    """The user's `search_limit`, within what a float holds exactly."""
+    if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+        raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
+    return limit and min(int(limit), 2**53)
 
 
 def _unproven(count: int) -> Attacks:

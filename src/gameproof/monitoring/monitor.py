@@ -1,0 +1,172 @@
+"""Watch a model after launch, without labels."""
+
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from gameproof._util.errors import InputError, quoted
+from gameproof.monitoring.jump import jump_test
+from gameproof.monitoring.periods import Period
+from gameproof.monitoring.repeats import repeats_in
+from gameproof.monitoring.result import Monitoring
+from gameproof.monitoring.samples import Sample, marked_rows, persons_in, samples_of
+from gameproof.search.search import checked_limit
+from gameproof.threat.threat import Threat, checked
+
+_RETURNING = (
+    "Returning customers could explain this: those who come back were mostly accepted, which makes "
+    "the same jump. Name the column that says whose each row is as the threat's person."
+)
+_NO_BEFORE = "The share and the gain are not estimated, because that takes earlier rows as before."
+_NO_SCORE = "The model's decision is not a threshold on a score that it gives."
+
+
+def monitor(
+    model: object,
+    X: object,
+    threat: Threat,
+    before: object = None,
+    *,
+    y_before: ArrayLike | None = None,
+    threshold: float | None = None,
+    level: float = 0.05,
+    search_limit: int | None = None,
+) -> Monitoring:
+    """Test whether people game a model, and estimate how many do, and at what gain.
+
+    People who game vanish from just below the threshold, which drift does not make them do.
+
+    Parameters
+    ----------
+    model : fitted classifier, policy, `Rules` or function
+        Any that `best_response` takes, if it gives a score.
+    X
+        All recent rows, rejected ones too, from the earliest. It may be a Dask collection.
+    threat : Threat
+        With a `person`, returning customers are left out and repeated applications are priced.
+    before : optional
+        Rows with the same columns from an earlier period. The estimates need them.
+    y_before : array, optional
+        The true labels of `before`. With them, the share is that of the cheaters.
+    threshold : float, optional
+        The probability of `classes_[1]` at which the model decides for that class.
+    level : float
+        How often the alarm may fire when nobody games.
+    search_limit : int, optional
+        As in `best_response`.
+
+    Examples
+    --------
+    >>> import gameproof as gp
+    >>> before, now = np.random.default_rng(0).normal(size=(2, 5000, 1))
+    >>> threat = gp.Threat(gp.NormCost(), favorable=1, gain=1)
+    >>> score = lambda rows: rows[:, 0]
+    >>> gp.monitor(score, now, threat, before, threshold=0).verdict
+    'none'
+    >>> now[:2000] = np.where(now[:2000] > -0.5, abs(now[:2000]), now[:2000])
+    >>> gp.monitor(score, now, threat, before, threshold=0).verdict
+    'gaming'
+    """
+    if not (isinstance(level, Real) and 0 < level <= 0.5):
+        raise InputError(f"level must lie above 0 and be at most 0.5, like 0.05, not {level!r}.")
+    search_limit = checked_limit(search_limit)
+    samples = samples_of(X, before, y_before, checked(threat))
+    tested, notes = samples, _on_rows(samples, threat)
+    if threat.person is not None:
+        persons = persons_in(samples, threat.person)
+        is_first = ~pd.Index(persons).duplicated()
+        tested = marked_rows(samples, is_first & np.concatenate([each.drawn for each in samples]))
+        if not is_first.all():
+            notes.append(f"Only each person's first row is tested, not {sum(~is_first):,} others.")
+    periods = {each.period: _period(model, each, threat, threshold) for each in reversed(tested)}
+    now, earlier = periods["now"], periods.get("before")
+
+    seen = _tested(periods, float(level), threat)
+    if seen.verdict == "gaming" and threat.person is None:
+        seen.notes.append(_RETURNING)
+    if earlier is None:
+        seen.notes.append(_NO_BEFORE)
+    if threat.person is not None:
+        is_repeated = np.bincount(persons)[persons] > 1
+        repeated = marked_rows(samples, is_repeated)
+        repeats, on_repeats = repeats_in(repeated, persons[is_repeated], now.model, threat)
+        seen = replace(seen, repeats=repeats, notes=seen.notes + on_repeats)
+    return replace(seen, notes=seen.notes + notes)
+
+
+def _period(model: object, sample: Sample, threat: Threat, threshold: float | None) -> Period:
+    if not len(sample.table):
+        raise InputError(
+            f"Everybody in the period {sample.period!r} has applied before, going by column "
+            f"{quoted(threat.person)}, and only first applications can be tested. Give periods "
+            "that do not overlap, or leave out the threat's person."
+        )
+    with sample.naming_rows():
+        period = Period.of(model, sample.table, threat, threshold, sample.deserving)
+    if period.accepted.all() and not (period.margins < 0).any():
+        raise InputError(
+            f"The model rejects no row of the period {sample.period!r}, and gaming shows among the "
+            "rejected. Give all applications, rejected ones too, and check the threshold."
+        )
+    return period
+
+
+def _tested(periods: dict[str, Period], level: float, threat: Threat) -> Monitoring:
+    """The verdict over all thresholds, with Bonferroni's allowance for their number."""
+    now = periods["now"]
+    earlier = periods["before"].margins if "before" in periods else [None] * len(now.margins)
+    failing = (now.margins < 0).sum(axis=1)
+    main = int(failing.argmax())
+    # A policy's model may be idle, and must then take none of the level.
+    is_used = np.any([(each.margins < 0).any(axis=1) for each in periods.values()], axis=0)
+    used = np.flatnonzero(is_used).tolist() or [main]
+    jumps = {
+        place: jump_test(now.margins[place], earlier[place], level / len(used))
+        for place in used
+    }
+    known = {place: jump for place, jump in jumps.items() if jump.why_unknown is None}
+    clearest = max(known, key=lambda place: known[place].z, default=main)
+    p_value = min(1.0, len(used) * known[clearest].p_value) if known else 1.0
+    seen = Monitoring(
+        "unknown",
+        None,
+        level,
+        rows={name: len(each) for name, each in periods.items()},
+        rejected={name: float(np.mean(~each.accepted)) for name, each in periods.items()},
+        threat=clone(threat),
+        margins={
+            name: each.margins[clearest][~np.isnan(each.margins[clearest])]
+            for name, each in periods.items()
+        },
+    )
+    for place in (place for place in used if place not in known):
+        reason = _NO_SCORE if np.isnan(now.margins).all() else jumps[place].why_unknown
+        where = f"The threshold of {quoted(now.thresholds[place])} is not tested. "
+        seen.notes.append(f"{where * (len(used) > 1)}{reason}")
+    if p_value < level:
+        if len(used) > 1:
+            name = quoted(now.thresholds[clearest])
+            seen.notes.append(f"Of {len(used)} thresholds, that of {name} has the clearest jump.")
+        return replace(seen, verdict="gaming", p_value=p_value)
+    if main not in known:  # quiet side doors say nothing of the main one
+        return seen
+    detectable = max(jump.detectable for jump in known.values())
+    return replace(seen, verdict="none", p_value=p_value, detectable=detectable)
+
+
+def _on_rows(samples: list[Sample], threat: Threat) -> list[str]:
+    """Notes on the rows that are not read, or not as the threat has it."""
+    whole = "" if threat.person is None else ", with all rows of each drawn person"
+    notes = [
+        f"The period {each.period!r} is a sample of {each.drawn.sum():,} of its {each.size:,} "
+        f"rows{whole}."
+        for each in samples
+        if each.drawn.sum() < each.size
+    ]
+    if threat.weight in samples[-1].table.names:
+        notes.append(f"Each row counts once: the weights in {quoted(threat.weight)} are not read.")
+    return notes
