@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import gameproof as gp
-from gameproof.demo import POLICY, THREAT, signups
+from gameproof.demo import GAMING_SHARE, POLICY, THREAT, gamed, plain_model, signups
 
 
 def test_the_table_is_repeatable_and_varied():
@@ -43,3 +43,13 @@ def test_the_policy_keeps_its_limits_and_stops_most_fraud(tmp_path):
     assert result.deserving_rejected["nobody"] < policy.max_rejected + 0.01 < 0.05
     assert 0.1 < result.deserving_checked["nobody"] < policy.max_checked + 0.02
     assert result.cheaters_stopped["cheaters"] > 0.65
+
+
+def test_only_cheaters_game_in_the_gamed_month():
+    model, rows = plain_model(signups(2000, seed=1)), signups(2000, seed=3)
+    later = gamed(rows, model)
+    got_in = model.predict(later) != model.predict(rows)
+    stopped = (rows["outcome"] == "fraud") & (model.predict(rows) == "fraud")
+    assert "outcome" not in later
+    assert not got_in[~stopped].any()
+    assert got_in[stopped].mean() == pytest.approx(GAMING_SHARE, abs=0.07)

@@ -1,7 +1,13 @@
 """Generated sign-ups to a service with a welcome bonus, and a threat and a policy for them."""
 
+import tomllib
+
 import numpy as np
 import pandas as pd
+
+from gameproof.learners import StrategicLogisticRegression
+from gameproof.search.response import best_response
+from gameproof.threat.threat_file import threat_from_dict
 
 THREAT = """\
 # The threat for the generated sign-ups. Prices are in dollars, and made up like the data.
@@ -52,6 +58,8 @@ max_checked = 0.15
 verifies = ["email_provider", "email_age_days", "accounts_on_device", "network"]
 """
 
+GAMING_SHARE = 0.5  # of the cheaters, in the gamed month
+
 
 def signups(rows: int, seed: int) -> pd.DataFrame:
     """Sign-ups of which about 15% are fraud, from a time when nobody gamed the checks."""
@@ -92,3 +100,23 @@ def signups(rows: int, seed: int) -> pd.DataFrame:
             "outcome": np.where(fraud, "fraud", "genuine"),
         }
     )
+
+
+def plain_model(rows: pd.DataFrame) -> StrategicLogisticRegression:
+    """A logistic regression whose threat has the same prices, but says that nobody games."""
+    threat = threat_from_dict(tomllib.loads(THREAT) | {"share": 0.0})
+    return StrategicLogisticRegression(threat).fit(rows, rows["outcome"])
+
+
+def gamed(rows: pd.DataFrame, model: StrategicLogisticRegression) -> pd.DataFrame:
+    """The sign-ups without their outcomes, after some of the cheaters have gamed the model."""
+    random = np.random.default_rng(0)
+    is_stopped = (rows["outcome"] == "fraud") & (model.predict(rows) == "fraud")
+    games = is_stopped & (random.random(len(rows)) < GAMING_SHARE)
+    # People do not know just where the threshold is, so they aim past it by different amounts.
+    aims = np.where(games, random.choice([0.52, 0.56, 0.62, 0.7], len(rows)), 0)
+    parts = [
+        best_response(model, part, model.threat, threshold=aim).X if aim else part
+        for aim, part in rows.groupby(aims)
+    ]
+    return pd.concat(parts).sort_index().drop(columns="outcome").round(1)

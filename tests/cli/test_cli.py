@@ -228,7 +228,7 @@ def test_demo_repeats_and_its_commands_work(run, monkeypatch):
     assert "<html" in Path("gameproof-demo/report.html").read_text("utf-8")
     assert run("demo").out == first.out
     commands = re.findall(r"^  gameproof (.*)", first.err, re.MULTILINE)
-    assert [command.split()[0] for command in commands] == ["audit", "predict", "fit"]
+    assert [command.split()[0] for command in commands] == ["audit", "predict", "monitor", "fit"]
     for command in commands:
         run(command)
     Path("gameproof-demo/threat.toml").write_text("# mine")

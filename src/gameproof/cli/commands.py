@@ -37,6 +37,25 @@ Report = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster. DATA must be Parquet.")
 ]
+AnyModel = Annotated[
+    Path,
+    Argument(metavar="MODEL", help="A file written by fit, LightGBM, XGBoost, CatBoost or skops."),
+]
+ThreatFile = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The threat file. By default, the one that fit was given."),
+]
+Threshold = Annotated[
+    float | None,
+    Option(
+        metavar="P",
+        help="Decide for class 1, or the label that sorts last, from this probability up.",
+    ),
+]
+SearchLimit = Annotated[
+    int | None,
+    Option(metavar="N", min=1, help="The most search spent on a row. More proves more rows."),
+]
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 Categorical = Annotated[
     list[str] | None,
@@ -94,11 +113,14 @@ def demo(
 ) -> None:
     """Run the whole job on generated sign-up fraud."""
     from gameproof.cli.fitting import Fit
-    from gameproof.demo import POLICY, THREAT, signups
+    from gameproof.demo import POLICY, THREAT, gamed, plain_model, signups
 
     data, later = out / "signups.csv", out / "later-signups.csv"
     threat, model, report = out / "threat.toml", out / "model.json", out / "report.html"
+    plain, month = out / "plain-model.json", out / "gamed-signups.csv"
     tables = {data: signups(6000, seed=1), later: signups(2000, seed=2)}
+    unhardened = plain_model(tables[data])
+    tables[month] = gamed(signups(6000, seed=3), unhardened)
     texts = {path: rows.to_csv(index=False, lineterminator="\n") for path, rows in tables.items()}
     out.mkdir(parents=True, exist_ok=True)
     write_editable(texts | {threat: THREAT + POLICY}, force)
@@ -107,7 +129,9 @@ def demo(
         "them fraud. The signals that best reveal fraud are also the cheapest to fake.",
         "",
     )
-    kept = [path for path in (model, report) if path.exists() and not force]
+    kept = [path for path in (model, report, plain) if path.exists() and not force]
+    if plain not in kept:
+        gp.save(unhardened, plain)
     Fit(data, threat, "logistic").run(
         None if model in kept else model, None if report in kept else report
     )
@@ -119,6 +143,8 @@ def demo(
         f"The data, the threat file, the policy and the report are in {out}. Try:",
         command_line("audit", model, later, "--threat", threat),
         command_line("predict", model, later, "--out", out / "decisions.csv"),
+        "In a later month, some cheaters game the plain model. See it without labels:",
+        command_line("monitor", plain, month, "--before", data),
         f"Then change a price or a limit in {threat}, and train again:",
         command_line("fit", data, *again),
     )
@@ -228,31 +254,14 @@ def fit(
 
 @app.command()
 def audit(
-    model: Annotated[
-        Path,
-        Argument(
-            metavar="MODEL", help="A file written by fit, LightGBM, XGBoost, CatBoost or skops."
-        ),
-    ],
+    model: AnyModel,
     data: Data,
-    threat: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The threat file. By default, the one that fit was given."),
-    ] = None,
-    threshold: Annotated[
-        float | None,
-        Option(
-            metavar="P",
-            help="Decide for class 1, or the label that sorts last, from this probability up.",
-        ),
-    ] = None,
+    threat: ThreatFile = None,
+    threshold: Threshold = None,
     max_rejected: MaxRejected = None,
     by: By = None,
     class_one: ClassOne = None,
-    search_limit: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="The most search spent on a row. More proves more rows."),
-    ] = None,
+    search_limit: SearchLimit = None,
     run_pickled_code: RunPickledCode = False,
     report: Report = None,
     as_json: Json = False,
@@ -327,3 +336,48 @@ def predict(
             return
         file.save(decisions)
     say(f"Wrote {out}: {decisions.summary()}")
+
+
+@app.command()
+def monitor(
+    model: AnyModel,
+    data: Data,
+    before: Annotated[
+        Path | None,
+        Option(metavar="DATA", help="Earlier rows to compare with. Any labels in them are used."),
+    ] = None,
+    threat: ThreatFile = None,
+    write_threat: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the threat with the estimated gain and share."),
+    ] = None,
+    fail_on_gaming: Annotated[
+        bool,
+        Option("--fail-on-gaming", help="Exit with 1 on an alarm, and with 3 if it cannot tell."),
+    ] = False,
+    threshold: Threshold = None,
+    class_one: ClassOne = None,
+    search_limit: SearchLimit = None,
+    run_pickled_code: RunPickledCode = False,
+    report: Report = None,
+    as_json: Json = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """See whether people game a model after launch. This needs no labels."""
+    check_report(report, model, data, before, threat)
+    if write_threat is not None:
+        check_output(write_threat, model, data, before, option="--write-threat")
+        if report is not None and report.resolve() == write_threat.resolve():
+            raise InputError(f"{report}: The threat goes here too. Give --report another name.")
+        if threat is None and write_threat.is_file():
+            say(f"{write_threat}: This file exists, so it serves as --threat too.")
+            threat = write_threat
+    from gameproof.cli.monitoring import Monitor
+    from gameproof.cli.subject import ModelFile
+
+    file = ModelFile(model, class_one, run_pickled_code)
+    with connected(scheduler) as client:
+        job = Monitor(file, data, before, threat, threshold, search_limit, client)
+        verdict = job.run(write_threat, report, as_json)
+    if fail_on_gaming:
+        raise typer.Exit({"none": 0, "gaming": 1, "unknown": 3}[verdict])

@@ -92,7 +92,8 @@ def foreign_rows(
     expected |= {str(name): "text" for name in listed if as_written}
     expected = named | expected | known
     labels = np.asarray(model.classes_).tolist()
-    expected[str(threat.label)] = [] if is_numbered(model) else labels
+    if threat.label is not None:
+        expected[threat.label] = [] if is_numbered(model) else labels
     rows = read(expected)
     categories: dict[Hashable, list[object] | None] = {n: known.get(str(n), []) for n in typed}
     if not (part.transformers or listed):  # unknown trees that take text take it as categories
@@ -147,7 +148,7 @@ def _features(path: Path, layers: Layers, threat: Threat) -> tuple[list[str], li
 
 
 def _header(path: Path, threat: Threat) -> list[str]:
-    return DataFile(path, {str(threat.label): []}, "the threat").columns
+    return DataFile(path, {} if threat.label is None else {threat.label: []}, "the threat").columns
 
 
 def _with_spaces(name: str, header: list[str], path: Path) -> str:
@@ -168,6 +169,8 @@ def _by_position(path: Path, wanted: int | None, threat: Threat) -> list[str]:
     spelling = {str(n).casefold(): str(n) for n in [*threat.ignore, *threat_columns(threat, path)]}
     named = (spelling.get(name.casefold(), name) for name in header)
     features = [n for n in named if n not in (threat.label, threat.weight, *threat.ignore)]
+    if wanted != len(features):
+        features = [n for n in features if n.casefold() != str(threat.person).casefold()]
     if wanted == len(features) - 1 and threat.gain in features:
         features.remove(str(threat.gain))
     if wanted not in (None, len(features)):

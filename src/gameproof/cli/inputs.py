@@ -163,14 +163,14 @@ def grouping(by: str | None, rows: TypedFrame, path: Path) -> str | None:
 
 def own_columns(model: StrategicClassifier, threat: Threat, path: Path) -> dict[str, Kind]:
     """What auditing one of gameproof's models takes."""
-    labels: dict[str, Kind] = {str(threat.label): model.classes_.tolist()}
+    labels: dict[str, Kind] = dict.fromkeys(_names([threat.label]), model.classes_.tolist())
     return threat_columns(threat, path) | model_columns(model, path) | labels
 
 
 def threat_as_spelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
     """The threat with its favorable label and its categories in the letter case of the data."""
     threat = clone(threat)
-    threat.favorable = spelt_as_in(kinds[str(threat.label)], [threat.favorable])[0]
+    threat.favorable = spelt_as_in(kinds.get(str(threat.label), []), [threat.favorable])[0]
     if isinstance(threat.cost, FeatureCost):
         prices = {name: dict(price) for name, price in threat.cost.prices.items()}
         for name, price in prices.items():

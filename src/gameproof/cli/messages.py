@@ -11,7 +11,7 @@ from gameproof._util.errors import printable
 from gameproof._util.progress import progress
 
 if TYPE_CHECKING:
-    from gameproof import Audit, Comparison
+    from gameproof import Audit, Comparison, Monitoring
 
 
 def say(*lines: str) -> None:
@@ -26,15 +26,17 @@ def command_line(*arguments: str | Path) -> str:
     )
 
 
-def deliver(result: "Audit | Comparison", as_json: bool, report: Path | None) -> None:
+def deliver(result: "Audit | Comparison | Monitoring", as_json: bool, report: Path | None) -> None:
     """Write the report first, so that a pipe closed early does not cost it."""
     if report is not None:
         with progress("Writing the report"):
             result.to_html(report)
     if as_json:
+        figures = result.to_dict()
         audit = result["hardened"] if isinstance(result, gp.Comparison) else result
-        with progress("Working out the details"):
-            figures = result.to_dict() | {"details": audit.details.to_dict()}
+        if isinstance(audit, gp.Audit):
+            with progress("Working out the details"):
+                figures["details"] = audit.details.to_dict()
         print(json.dumps(figures, indent=2), flush=True)
     else:
         from gameproof.report.terminal import show

@@ -1,4 +1,4 @@
-"""What the audit command examines: a model from any file, its rows and the threat."""
+"""What audit and monitor examine: a model from any file, its rows and the threat."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ class Subject:
 
     model: BaseEstimator
     rows: pd.DataFrame  # or a Dask frame, and then the labels are too
-    labels: pd.Series
+    labels: pd.Series  # None for a threat without a label
     source: TypedFrame
     threat: Threat
     notes: list[str]
@@ -82,6 +82,13 @@ class Subject:
 def audit_subject(
     file: ModelFile, data: Path, threat_file: Path | None, by: str | None, client: "Client | None"
 ) -> Subject:
+    model, threat, rules = opened(file, threat_file)
+    label_of(threat, threat_file or file.path)
+    return subject_of(file, model, threat, rules, data, client, by)
+
+
+def opened(file: ModelFile, threat_file: Path | None) -> tuple[BaseEstimator, Threat, StatedRules]:
+    """The model, with the threat and the rules of the threat file, or else with its own threat."""
     kind = format_of(file.path)
     if kind and threat_file is None and (file.run_code or kind != "pickle"):
         raise InputError(
@@ -96,25 +103,40 @@ def audit_subject(
             f"{threat_file}: The check {quoted(changed[0])} verifies other columns than it did "
             f"when {file.path} was trained. Run fit again, or restore the check."
         )
-    label = label_of(threat, threat_file or file.path)
-    rules = StatedRules() if given is None else given.rules
+    return model, threat, StatedRules() if given is None else given.rules
+
+
+def subject_of(
+    file: ModelFile,
+    model: BaseEstimator,
+    threat: Threat,
+    rules: StatedRules,
+    data: Path,
+    client: "Client | None",
+    by: str | None = None,
+    others: Mapping[str, Kind] | None = None,
+) -> Subject:
+    """What `opened` gave, on the rows of `data`. `others` are further columns that they need."""
+    label = threat.label
 
     def read(expected: Mapping[str, Kind]) -> TypedFrame:
-        return audited_columns(
-            data,
-            {**condition_columns([*rules.accept, *rules.reject], threat, data), **expected},
-            by,
-            client,
-        )
+        ruled = condition_columns([*rules.accept, *rules.reject], threat, data)
+        return audited_columns(data, {**(others or {}), **ruled, **expected}, by, client)
 
-    if kind is None and isinstance(model, StrategicClassifier):
+    if format_of(file.path) is None and isinstance(model, StrategicClassifier):
         rows = read(own_columns(model, threat, data))
         oddities_in(rows, model.categories_).mention(data)
         threat = threat_as_spelt(threat, rows.kinds)
-        return Subject(behind(rules, model), rows.frame, rows.frame[label], rows, threat, [])
+        return Subject(
+            behind(rules, model), rows.frame, label and rows.frame[label], rows, threat, []
+        )
     rows, arranged, notes = foreign_rows(data, model, threat, read, client)
     frame, threat = rows.transformed(arranged), threat_as_spelt(threat, rows.kinds)
     with naming_files(file.path, data):
+        if label is None:
+            some = next(rows.map_partitions(lambda part: part.head(_CHECKED_ROWS // 100)))
+            _scores(model, arranged(some)[arranged.features])
+            return Subject(behind(rules, model), frame, None, rows, threat, notes)
         labels, note = class_labels(model, rows, arranged, threat, file.class_one)
     if labels is None:
         return Subject(behind(rules, model), frame, frame[label], rows, threat, notes)
