@@ -16,6 +16,7 @@ from benchmarks import (
     keys,
     kinds,
     mail,
+    monitoring,
     networks,
     pieces,
     policy,
@@ -61,6 +62,7 @@ BENCHMARKS = {
     "spamassassin": mail.spamassassin,
     "text-fit": mail.text_fit,
     "word-prices": mail.word_prices,
+    "monitor-speed": monitoring.speed,
     "scale": scale.run,
     "cluster": cluster.run,
 }

@@ -323,7 +323,8 @@ def predict(
     file = None if out is None else PredictionFile.named(out)
     if kind := format_of(model):
         raise InputError(
-            f"{model}: This is a {kind} file, which only audit reads. Predict with its own library."
+            f"{model}: This is a {kind} file, which only audit and monitor read. "
+            "Predict with its own library."
         )
     fitted = gp.load(model)
     with naming_files(model):

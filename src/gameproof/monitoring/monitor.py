@@ -125,8 +125,7 @@ def _tested(periods: dict[str, Period], level: float, threat: Threat) -> Monitor
     is_used = np.any([(each.margins < 0).any(axis=1) for each in periods.values()], axis=0)
     used = np.flatnonzero(is_used).tolist() or [main]
     jumps = {
-        place: jump_test(now.margins[place], earlier[place], level / len(used))
-        for place in used
+        place: jump_test(now.margins[place], earlier[place], level / len(used)) for place in used
     }
     known = {place: jump for place, jump in jumps.items() if jump.why_unknown is None}
     clearest = max(known, key=lambda place: known[place].z, default=main)
