@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 import gameproof as gp
-from benchmarks.accuracy import load
 from benchmarks.harness import duration, timed, times
 from benchmarks.people import MODELS, applicants
+from benchmarks.trees import load
 
 SHARE = 0.3
 

@@ -152,7 +152,7 @@ def test_a_sound_file_passes_the_rehearsal_and_needs_a_threat(run, audit, X, goo
     save(light(X, good), "lightgbm")
     assert audit().out.startswith("Floor")
     assert "--threat" in run("audit model data.csv", status=2).err
-    assert "only audit reads" in run("predict model data.csv", status=2).err
+    assert "only audit and monitor read" in run("predict model data.csv", status=2).err
 
 
 class LeavesAMark:
