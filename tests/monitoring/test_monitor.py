@@ -64,7 +64,7 @@ def test_rows_that_a_rule_decides_have_no_score():
     ruled = gp.Rules(model(), accept=["age > 1"], reject=["age < -2"])
     seen = gp.monitor(ruled, HONEST, threat(), BEFORE)
     left = HONEST.query("-2 <= age <= 1")
-    assert seen.margins["now"] == pytest.approx(model().decision_function(left))
+    assert seen.margins["model"]["now"] == pytest.approx(model().decision_function(left))
 
 
 def test_each_threshold_of_a_policy_is_tested_where_it_decides():

@@ -137,9 +137,14 @@ def _tested(periods: dict[str, Period], level: float, threat: Threat) -> Monitor
         rows={name: len(each) for name, each in periods.items()},
         rejected={name: float(np.mean(~each.accepted)) for name, each in periods.items()},
         threat=clone(threat),
+        stated_gain=threat.gain,
         margins={
-            name: each.margins[clearest][~np.isnan(each.margins[clearest])]
-            for name, each in periods.items()
+            now.thresholds[place]: {
+                name: each.margins[place][~np.isnan(each.margins[place])]
+                for name, each in periods.items()
+            }
+            for place in dict.fromkeys([clearest, *used])
+            if np.isfinite(now.margins[place]).any()
         },
     )
     for place in (place for place in used if place not in known):

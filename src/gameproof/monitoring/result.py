@@ -1,6 +1,7 @@
 """What monitoring found."""
 
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
@@ -30,6 +31,8 @@ class Monitoring:
         By period: the share of those that the model rejects.
     threat : Threat
         The one given, updated on the safe side after an alarm.
+    stated_gain : float or str
+        The gain of the threat that was given.
     detectable : float or None
         After a quiet result: the smallest share that the test would have seen four times in five.
     share, gain : float or None
@@ -56,6 +59,7 @@ class Monitoring:
     rows: dict[str, int]
     rejected: dict[str, float]
     threat: Threat = field(repr=False)
+    stated_gain: float | str
     detectable: float | None = None
     share: float | None = None
     gain: float | None = None
@@ -64,8 +68,8 @@ class Monitoring:
     repeats: pd.DataFrame | None = field(default=None, repr=False)
     thinning: pd.DataFrame | None = field(default=None, repr=False)
     notes: list[str] = field(default_factory=list)
-    # For the report: by period, the margins of the rows at the threshold with the clearest jump.
-    margins: dict[str, Array] = field(default_factory=dict, repr=False)
+    # For the report: the rows' margins by threshold, the clearest jump first, and then by period.
+    margins: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
@@ -73,3 +77,19 @@ class Monitoring:
         figures = {name: plain(getattr(self, name)) for name in [*names, "columns", "repeats"]}
         intervals = {name: [*map(plain, ends)] for name, ends in self.intervals.items()}
         return figures | {"intervals": intervals, "notes": list(self.notes)}
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """The report as one self-contained page, also written to `path` if one is given."""
+        from gameproof.report.html import report
+
+        return report(self, path)
+
+    def _repr_html_(self) -> str:
+        from gameproof.report.html import inline
+
+        return inline(self)
+
+    def __str__(self) -> str:
+        from gameproof.report.terminal import as_text
+
+        return as_text(self)

@@ -33,12 +33,12 @@ class Axis:
 
 @dataclass(frozen=True)
 class Line:
-    """`mark` is where the model stands now."""
+    """`mark` is where the model stands now. The style "area" fills the outline in `points`."""
 
     label: str
     style: str
     points: list[Point]
-    mark: Point
+    mark: Point | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def share_chart(audits: Mapping[str, Audit]) -> Chart:
     if next(iter(audits.values())).loss is None:
         y = _shares("Accuracy", min(*heights, 0.8))
     else:
-        y = _spanning("Loss per applicant", 0, max(heights), number)
+        y = spanning("Loss per applicant", 0, max(heights), number)
     return Chart(_shares("Cheaters who game"), y, lines)
 
 
@@ -110,7 +110,7 @@ def frontier_chart(audit: Audit) -> Chart:
     mark = audit.deserving_checked["cheaters"], stopped["cheaters"]
     line = Line("Cheaters game, on rows held out in training", "model solid", points, mark)
     across, heights = zip(*points, mark, strict=True)
-    x = _spanning("Deserving people checked", 0, max(*across, 0.05), _percent)
+    x = spanning("Deserving people checked", 0, max(*across, 0.05), in_percent)
     return Chart(x, _shares("Cheaters stopped", min(*heights, 0.8)), [line])
 
 
@@ -125,7 +125,7 @@ def rounds_chart(rounds: pd.DataFrame, figure: str, title: str) -> Chart:
     x = Axis("Round", {count: str(count) for count in range(1, last + step, step)})
     heights = rounds[["floor", "accuracy"]].to_numpy()  # so that both charts have one scale
     lowest, highest = max(heights.min() - 0.005, 0), min(heights.max() + 0.005, 1)
-    return Chart(x, _spanning(title, lowest, highest, _percent), lines)
+    return Chart(x, spanning(title, lowest, highest, in_percent), lines)
 
 
 def _gamed(audit: Audit, curve: pd.DataFrame, proven: str, found: str) -> list[tuple[str, ...]]:
@@ -147,7 +147,7 @@ def _shares(title: str, lowest: float = 0) -> Axis:
     return Axis(title, {tick / 100: f"{tick}%" for tick in range(start, 101, step)})
 
 
-def _spanning(title: str, lowest: float, highest: float, label: Callable[[float], str]) -> Axis:
+def spanning(title: str, lowest: float, highest: float, label: Callable[[float], str]) -> Axis:
     """In about five round steps."""
     width = highest - lowest or 1.0
     unit = 10.0 ** math.floor(math.log10(width) - math.log10(5))
@@ -156,5 +156,5 @@ def _spanning(title: str, lowest: float, highest: float, label: Callable[[float]
     return Axis(title, {count * step: label(count * step) for count in counts})
 
 
-def _percent(share: float) -> str:
+def in_percent(share: float) -> str:
     return f"{100 * share:.4g}%"

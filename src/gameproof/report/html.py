@@ -11,11 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gameproof import __version__
 from gameproof._util.files import replacing
 from gameproof.evaluation import Audit, Comparison
+from gameproof.monitoring.result import Monitoring
 from gameproof.monitoring.rounds import Rounds
-from gameproof.report import charts, phrases
+from gameproof.report import charts, monitoring, monitoring_charts, phrases
 from gameproof.report import comparison as wording
 
-Result: TypeAlias = Audit | Comparison | Rounds
+Result: TypeAlias = Audit | Comparison | Monitoring | Rounds
 
 
 def report(result: Result, path: str | PathLike[str] | None = None) -> str:
@@ -38,6 +39,9 @@ def inline(result: Result) -> str:
 
 def _content(result: Result) -> tuple[str, dict[str, object]]:
     """The template's name, and what it reads."""
+    if isinstance(result, Monitoring):
+        helpers = {"findings": monitoring, "pictures": monitoring_charts}
+        return "monitoring.html", {"seen": result, **helpers}
     if isinstance(result, Rounds):
         return "rounds.html", {"rounds": result}
     comparison = result if isinstance(result, Comparison) else None

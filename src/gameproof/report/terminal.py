@@ -1,4 +1,4 @@
-"""Audits and comparisons as text of at most 80 columns."""
+"""Results as text of at most 80 columns."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -12,8 +12,9 @@ from rich.text import Text
 from gameproof._util.errors import printable
 from gameproof.evaluation import Audit, Comparison
 from gameproof.learners.policy import Policy
+from gameproof.monitoring.result import Monitoring
 from gameproof.report import comparison as wording
-from gameproof.report import phrases
+from gameproof.report import monitoring, phrases
 from gameproof.threat.threat import Scenario
 
 WIDTH = 80
@@ -22,20 +23,23 @@ _MOST_UNCHANGEABLE = 40
 _NO_ATTACK = "none found that pays at the stated prices"
 
 
-def show(result: Audit | Comparison) -> None:
+def show(result: Audit | Comparison | Monitoring) -> None:
     """Print to standard output, with emphasis if that is a terminal."""
     Console(width=min(Console().width, WIDTH)).print(_rendered(result))
 
 
-def as_text(result: Audit | Comparison) -> str:
+def as_text(result: Audit | Comparison | Monitoring) -> str:
     text = StringIO()
     console = Console(file=text, width=WIDTH, color_system=None, force_jupyter=False)
     console.print(_rendered(result))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def _rendered(result: Audit | Comparison) -> Group:
-    first, *rest = _audit(result) if isinstance(result, Audit) else _comparison(result)
+def _rendered(result: Audit | Comparison | Monitoring) -> Group:
+    if isinstance(result, Monitoring):
+        first, *rest = _monitoring(result)
+    else:
+        first, *rest = _audit(result) if isinstance(result, Audit) else _comparison(result)
     return Group(first, *(part for block in rest for part in (Text(), block)))
 
 
@@ -117,6 +121,18 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
         _words(phrases.GAMED_MEANING),
     )
     yield _unchangeable(hardened)
+
+
+def _monitoring(seen: Monitoring) -> Iterator[RenderableType]:
+    yield Group(_words(monitoring.headline(seen), "bold"), _words(monitoring.evidence(seen)))
+    if estimates := monitoring.estimates(seen):
+        yield Group(*(_words(f"{figure} {meaning}.") for figure, meaning in estimates))
+    yield _table(*monitoring.periods(seen))
+    for _, title, legend, grid in monitoring.sections(seen):
+        yield _labelled(title, legend)
+        if grid.rows:
+            yield _table(*grid)
+    yield from map(_words, seen.notes)
 
 
 def _worth(comparison: Comparison) -> Iterator[RenderableType]:

@@ -1,0 +1,118 @@
+"""What monitoring says, as plain text for the terminal and the page alike."""
+
+import math
+from typing import NamedTuple
+
+from gameproof._util.errors import quoted
+from gameproof.monitoring.result import Monitoring
+from gameproof.report.comparison import Grid
+from gameproof.report.phrases import number, percent
+
+_MOST_LINES = 10
+
+
+class Section(NamedTuple):
+    """A table, with a sentence that says how to read it. The `grid` may have no rows."""
+
+    id: str
+    title: str
+    legend: str
+    grid: Grid
+
+
+def headline(seen: Monitoring) -> str:
+    more = " more than before" * ("before" in seen.rows)
+    return {
+        "gaming": f"People are gaming this model{more}.",
+        "none": f"No sign of {'more gaming than before' if more else 'gaming'}.",
+        "unknown": "These rows cannot tell whether people are gaming.",
+    }[seen.verdict]
+
+
+def evidence(seen: Monitoring) -> str:
+    if seen.p_value is None:
+        return "That is no all-clear: the test for a jump at the threshold could not be run."
+    test = f"p {_p_value(seen.p_value)}, and the alarm fires below {seen.level:g}"
+    if seen.verdict == "gaming":
+        return f"People are missing just below the threshold: the scores jump there ({test})."
+    unseen = "Gaming that went on in both periods does not show. " * ("before" in seen.rows)
+    if seen.detectable is None or not seen.detectable < 1:
+        power = (
+            "But the rows are too few to be sure of seeing it, even if all who can afford it did."
+        )
+    else:
+        power = (
+            f"The test would have seen {percent(seen.detectable)} of those who can afford it "
+            "gaming, four times in five, and may miss fewer."
+        )
+    return f"The scores show no clear jump at the threshold ({test}). {power} {unseen}".strip()
+
+
+def estimates(seen: Monitoring) -> list[tuple[str, str]]:
+    """Each estimated figure, and what it means."""
+    lines = []
+    if seen.share is not None:
+        low, high = map(percent, seen.intervals["share"])
+        meaning = f"of those who could afford to game did (95% interval: {low} to {high})"
+        lines.append((percent(seen.share), meaning))
+    if seen.gain is not None:
+        least, most = seen.intervals["gain"]
+        span = f"{number(least, 3)} " + (f"to {number(most, 3)}" if most < math.inf else "or more")
+        if isinstance(stated := seen.stated_gain, str):
+            meaning = f"times the stated gain in {quoted(stated)} is the most that they paid"
+        else:
+            meaning = f"is the most that they paid, against a stated gain of {number(stated)}"
+        lines.append((number(seen.gain, 3), f"{meaning} (95% interval: {span})"))
+    return lines
+
+
+def periods(seen: Monitoring) -> Grid:
+    return Grid(
+        ["period", "rows tested", "rejected"],
+        [[name, f"{rows:,}", percent(seen.rejected[name])] for name, rows in seen.rows.items()],
+    )
+
+
+def sections(seen: Monitoring) -> list[Section]:
+    """The tables that this result has, in the order to show them."""
+    return _repeats(seen)
+
+
+def _repeats(seen: Monitoring) -> list[Section]:
+    """By kind of change, since a list of thousands of people is for a program to read."""
+    if seen.repeats is None:
+        return []
+    kinds = seen.repeats.groupby(["columns", "reason"], sort=False)
+    rows = [
+        [
+            reason if reason != "too dear" else f"too dear: {columns}",
+            f"{len(own):,}",
+            _or_dash(own["among_accepted"].iloc[0]),
+            str(own["person"].iloc[0]),
+        ]
+        for (columns, reason), own in sorted(kinds, key=lambda kind: -len(kind[1]))
+    ]
+    legend = (
+        "People who were rejected, and then accepted after changes that the threat rules out. A "
+        "change that is as common among those accepted both times may be honest."
+    )
+    if not rows:
+        legend = "Nobody was accepted after a rejection through changes that the threat rules out."
+    headings = ["change", "applications", "among those\naccepted twice", "first such\nperson"]
+    return [_section("repeats", "Repeated applications", legend, headings, rows)]
+
+
+def _section(
+    id: str, title: str, legend: str, headings: list[str], rows: list[list[str]]
+) -> Section:
+    if len(rows) > _MOST_LINES:
+        legend += f" These are the first {_MOST_LINES} of {len(rows):,} lines."
+    return Section(id, title, legend, Grid(headings, rows[:_MOST_LINES]))
+
+
+def _p_value(value: float) -> str:
+    return "< 0.0001" if value < 1e-4 else f"= {value:.2g}"
+
+
+def _or_dash(share: float) -> str:
+    return "-" if math.isnan(share) else percent(share)
