@@ -31,7 +31,7 @@ def headline(seen: Monitoring) -> str:
 
 def evidence(seen: Monitoring) -> str:
     if seen.p_value is None:
-        return "That is no all-clear: the test for a jump at the threshold could not be run."
+        return "That is no all-clear: the test for a jump at the threshold reached no verdict."
     test = f"p {_p_value(seen.p_value)}, and the alarm fires below {seen.level:g}"
     if seen.verdict == "gaming":
         return f"People are missing just below the threshold: the scores jump there ({test})."
@@ -42,8 +42,8 @@ def evidence(seen: Monitoring) -> str:
         )
     else:
         power = (
-            f"The test would have seen {percent(seen.detectable)} of those who can afford it "
-            "gaming, four times in five, and may miss fewer."
+            f"The test would have seen {percent(seen.detectable)} of the people just below it "
+            "leave, four times in five. It may miss fewer."
         )
     return f"The scores show no clear jump at the threshold ({test}). {power} {unseen}".strip()
 
