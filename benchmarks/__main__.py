@@ -22,6 +22,7 @@ from benchmarks import (
     policy,
     response,
     robustness,
+    rounds,
     scale,
     scorecards,
     strategic_ml,
@@ -63,6 +64,7 @@ BENCHMARKS = {
     "text-fit": mail.text_fit,
     "word-prices": mail.word_prices,
     "monitor-speed": monitoring.speed,
+    "rounds": rounds.run,
     "scale": scale.run,
     "cluster": cluster.run,
 }

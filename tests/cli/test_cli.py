@@ -309,3 +309,7 @@ def test_commands_take_dummies(run, rows, quick):
     for name, result in audits.items():
         printed = json.loads(run(f"audit {name} data.csv --threat threat.toml --json").out)
         assert printed["floor"] == pytest.approx(result.floor)
+
+
+def test_fit_adds_plain_retraining(run, rows):
+    assert "plain, retrained" in run(FIT + " --retrain 1").out

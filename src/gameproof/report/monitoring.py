@@ -1,7 +1,10 @@
 """What monitoring says, as plain text for the terminal and the page alike."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
+
+import pandas as pd
 
 from gameproof._util.errors import quoted
 from gameproof.monitoring.result import Monitoring
@@ -75,13 +78,43 @@ def periods(seen: Monitoring) -> Grid:
 
 def sections(seen: Monitoring) -> list[Section]:
     """The tables that this result has, in the order to show them."""
-    return _repeats(seen)
+    return [*_columns(seen), *_repeats(seen)]
 
 
-def _repeats(seen: Monitoring) -> list[Section]:
+def _columns(seen: Monitoring) -> Iterator[Section]:
+    if seen.columns is None:
+        return
+    changeable = seen.columns["changeable"]
+    headings = ["column", "mean change", "95% interval"]
+    if not (gamed := seen.columns[changeable]).empty:
+        legend = (
+            "The mean change among those who gamed, with the most used column first. The price "
+            "paid also draws on the stated prices, where the change is too noisy to tell."
+        )
+        rows = [[*_change(line), number(line["paid"], 3)] for _, line in gamed.iterrows()]
+        yield _section("gamed", "Gamed columns", legend, [*headings, "mean price paid"], rows)
+    rows = [_change(line) for _, line in seen.columns[~changeable].iterrows()]
+    legend = "The threat lets nobody change these, but the newly accepted did."
+    legend = legend if rows else "None was seen to move."
+    yield _section("moved", "Unchangeable columns that moved", legend, headings, rows)
+
+
+def _change(line: pd.Series) -> list[str]:
+    """The cells of one line of `Monitoring.columns`. A category changes by a share of people."""
+    name, figures = str(line["column"]), line[["move", "low", "high"]].to_numpy(float)
+    if math.isnan(figures[0]):
+        return [name, "not measured", "-"]
+    if line["category"] is None:
+        move, low, high = (f"{'+' * int(each > 0)}{number(each, 3)}" for each in figures)
+    else:
+        name, (move, low, high) = f"{name} = {line['category']}", map("{:+.0%}".format, figures)
+    return [name, move, f"{low} to {high}"]
+
+
+def _repeats(seen: Monitoring) -> Iterator[Section]:
     """By kind of change, since a list of thousands of people is for a program to read."""
     if seen.repeats is None:
-        return []
+        return
     kinds = seen.repeats.groupby(["columns", "reason"], sort=False)
     rows = [
         [
@@ -99,7 +132,7 @@ def _repeats(seen: Monitoring) -> list[Section]:
     if not rows:
         legend = "Nobody was accepted after a rejection through changes that the threat rules out."
     headings = ["change", "applications", "among those\naccepted twice", "first such\nperson"]
-    return [_section("repeats", "Repeated applications", legend, headings, rows)]
+    yield _section("repeats", "Repeated applications", legend, headings, rows)
 
 
 def _section(
