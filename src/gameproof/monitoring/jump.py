@@ -16,9 +16,10 @@ _POWER = 0.8
 _MOST_HIDDEN = 0.5  # a quiet test that could miss this share has shown nothing
 _LEAST_ROWS = 20  # to expect of each period on each side
 _LEAST_SCORES = 8  # distinct ones, for the line on each side
-# Bandwidths are these many normal scores, over the fifth root of the number of rows. What a curve
-# adds to the gap falls with their cube, so faster than the sampling error does.
-_RATIO_BANDWIDTH, _DENSITY_BANDWIDTH = 4.0, 2.5
+# These three are divided by the fifth root of the number of rows. What a smooth curve adds to the
+# gap falls with the cube of the bandwidth, and so faster than the sampling error.
+_RATIO_SPAN, _DENSITY_SPAN = 4.0, 2.5  # in normal scores of the ranks
+_WIDEST = 2.6  # in standard deviations of the score
 _LUMP_CORRELATION = 0.1  # among rows with one score: no lump outweighs ten single rows
 _BINS = 10  # of the histogram, in one bandwidth
 _PLACEBO_REACH = 5  # in bandwidths from the threshold
@@ -73,6 +74,7 @@ def jump_test(now: Array, before: Array | None = None, level: float = 0.05) -> J
         The p-value below which the caller raises an alarm.
     """
     periods = [each[np.isfinite(each)] for each in (now, before) if each is not None]
+    periods = [_rounded(each) for each in periods]
     scores, counts = np.unique(np.concatenate(periods), return_counts=True)
     sides = [counts[scores < 0], counts[scores >= 0]]
     shorter = min(map(len, periods)) / max(counts.sum(), 1)
@@ -97,12 +99,11 @@ def _ratio_gap(scores: Array, counts: Array, now: Array) -> _Gap:
     `scores` are the distinct margins of both periods in order, and `counts` their numbers of rows.
     The lines are fitted to shares: log-odds are infinite where everybody has left.
     """
-    shares = np.bincount(np.searchsorted(scores, np.sort(now)), minlength=len(scores)) / counts
-    total, rejected = counts.sum(), scores < 0
-    # Normal scores of the ranks: the score's scale does not matter, and tails are not squeezed.
-    positions = ndtri((np.cumsum(counts) - counts / 2) / total)
-    distances = np.abs(positions - ndtri(counts[rejected].sum() / total))
-    bandwidth = _RATIO_BANDWIDTH * (len(now) * (1 - len(now) / total)) ** -0.2
+    recent = np.bincount(np.searchsorted(scores, np.sort(now)), minlength=len(scores))
+    shares, total, rejected = recent / counts, counts.sum(), scores < 0
+    # The earlier rows set the window, because a heap of people who game would shrink it.
+    bandwidth = _bandwidth(scores, counts - recent, _RATIO_SPAN, len(now) * (1 - len(now) / total))
+    distances = np.abs(scores)
     # The rows with one score may drift as one, so a lump is one observation, of limited weight.
     weights = counts / (1 + (counts - 1) * _LUMP_CORRELATION)
 
@@ -113,10 +114,10 @@ def _ratio_gap(scores: Array, counts: Array, now: Array) -> _Gap:
         design, fit = _line(distances[near] / reach, weights[near])
         influence[near] = fit[0]
         # A point pulls the line toward itself, which hides part of its error (HC2).
-        leverages = np.sum(design * fit.T, axis=1)
+        leverages = np.minimum(np.sum(design * fit.T, axis=1), 1 - 1e-9)
         residuals[near] = (shares[near] - design @ (fit @ shares[near])) / np.sqrt(1 - leverages)
 
-    gap = np.where(rejected, -influence, influence) @ shares
+    gap = float(np.where(rejected, -influence, influence) @ shares)
     # Without a jump, both sides have one share. It sets the least variance, which holds even
     # where a side has no rows of one period, and so no residuals.
     local = np.average(shares, weights=np.abs(influence))
@@ -133,19 +134,18 @@ def _density_gap(scores: Array, counts: Array) -> _Gap:
 
     `scores` are its distinct margins in order, and `counts` their numbers of rows.
     """
-    # Each score is spread halfway to its neighbours. Otherwise whole-numbered scores would always
+    # Each score is spread over one step of its scale. Otherwise whole-numbered scores would always
     # have a heap on the threshold, and an empty bin below it.
+    half_step = np.diff(scores).min() / 2
+    borders = np.column_stack([scores - half_step, scores + half_step]).ravel()
+    below = np.column_stack([np.cumsum(counts) - counts, np.cumsum(counts)]).ravel()
     cut = np.searchsorted(scores, 0)
-    borders = np.r_[scores[0], (scores[:-1] + scores[1:]) / 2, scores[-1]]
-    borders -= borders[cut]
-    below = np.r_[0, np.cumsum(counts)]
-    total = below[-1]
-    span = _DENSITY_BANDWIDTH * total**-0.2 * np.array([-1, 1])
-    low, high = np.interp(total * ndtr(ndtri(below[cut] / total) + span), below, borders)
-    spacing = (borders[cut + _LEAST_SCORES] - borders[cut - _LEAST_SCORES]) / (2 * _LEAST_SCORES)
-    width = max((high - low) / (2 * _BINS), spacing)
+    threshold = np.clip(0, scores[cut - 1] + half_step, scores[cut] - half_step)
+    spacing = (scores[cut + _LEAST_SCORES - 1] - threshold) / (_LEAST_SCORES - 0.5)
+    width = max(_bandwidth(scores, counts, _DENSITY_SPAN, counts.sum()) / _BINS, spacing)
     n_bins = (_PLACEBO_REACH + 1) * _BINS
-    histogram = np.diff(np.interp(width * np.arange(-n_bins, n_bins + 1), borders, below))
+    edges = threshold + width * np.arange(-n_bins, n_bins + 1)
+    histogram = np.diff(np.interp(edges, borders, below))
 
     roots = 2 * np.sqrt(histogram + 3 / 8)  # Anscombe's transform gives counts a variance of 1
     _, (end, _) = _line((np.arange(_BINS) + 0.5) / _BINS, np.ones(_BINS))
@@ -159,6 +159,26 @@ def _density_gap(scores: Array, counts: Array) -> _Gap:
     variance = max(sampling, np.average(jumps[others] ** 2, weights=rows_near[others] + 1))
     unit = roots[n_bins - _BINS : n_bins + _BINS].mean() / 2
     return _Gap(jumps[middle] / unit, variance**0.5 / unit, sampling**0.5 / unit, _PLACEBO_FREEDOM)
+
+
+def _rounded(margins: Array) -> Array:
+    """To twelve digits, so that rounding errors do not split a lump into several scores."""
+    mantissas, exponents = np.frexp(margins.astype(float))
+    return np.asarray(np.ldexp(mantissas.round(12), exponents))
+
+
+def _bandwidth(scores: Array, counts: Array, span: float, rows: float) -> float:
+    """How far from the threshold the lines reach, for an estimate that rests on `rows` rows.
+
+    Ranks keep the window off a steep end of the scores. But they stretch it across a valley between
+    two classes, where drift bends the most, so the scores' spread limits it too.
+    """
+    shrink = rows**-0.2
+    ranks = np.cumsum(counts) / counts.sum()
+    centre = ndtri(counts[scores < 0].sum() / counts.sum())
+    marks = ndtr([centre - span * shrink, centre + span * shrink, -1, 1])
+    low, high, lower, upper = np.interp(marks, ranks, scores)
+    return float(min(-low, high, _WIDEST * shrink * (upper - lower) / 2))
 
 
 def _line(distances: Array, weights: Array) -> tuple[Array, Array]:
