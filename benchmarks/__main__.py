@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    alarms,
     cat_boost,
     cluster,
     cutoff,
@@ -65,6 +66,9 @@ BENCHMARKS = {
     "word-prices": mail.word_prices,
     "monitor-speed": monitoring.speed,
     "rounds": rounds.run,
+    "false-alarms": alarms.false_alarms,
+    "power": alarms.power,
+    "inspections": alarms.inspections,
     "scale": scale.run,
     "cluster": cluster.run,
 }
