@@ -125,3 +125,8 @@ def test_order_by_saves_the_tuned_learner_without_the_column(run, rows):
 def test_refusals(run, command, message):
     Path("unlisted.toml").write_text(HEAD.replace('["text"]', "[]") + SHIFTS)
     assert message in run(command, status=2).err
+
+
+def test_monitor_takes_mail_with_or_without_label_folders(run, rows, model):
+    seen = json.loads(run("monitor model.json mail/spam --before mail --json").out)
+    assert seen["rows"] == {"now": (rows["label"] == "spam").sum(), "before": len(rows)}

@@ -28,7 +28,8 @@ def open_source(path: Path, expected: Collection[str], streamed: bool, note: Not
         files = parquet_files(path, note) if path.is_dir() else [File(path.resolve())]
         return open_parquet(files, expected)
     if is_mail(path):
-        mail = read_mail(path, labelled=not streamed, note=note)
+        wants_more = any(name.casefold() != "text" for name in expected)
+        mail = read_mail(path, labelled=wants_more and not streamed, note=note)
         table = pa.table({name: pa.array(mail[name], pa.large_string()) for name in mail})
         return replace(Source.of(table), index=mail.index)
     if not path.is_file():
