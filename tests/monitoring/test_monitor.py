@@ -131,6 +131,7 @@ def test_labels_are_not_read():
         ({"y_before": ["a", "b"] * 2000}, "favorable label 1 is not among"),
         ({"threat": threat(person="who")}, "'who'"),
         ({"threat": threat(person="age"), "before": HONEST}, "has applied before"),
+        ({"threat": threat().set_params(cost=gp.FeatureCost({"pay": {"up": 1}}))}, "'pay'"),
         ({"level": 5}, "level must lie"),
         ({"search_limit": 0}, "search_limit must be"),
     ],

@@ -107,6 +107,9 @@ def _period(model: object, sample: Sample, threat: Threat, threshold: float | No
         )
     with sample.naming_rows():
         period = Period.of(model, sample.table, threat, threshold, sample.deserving)
+        # A fault in the threat must not wait for the first alarm.
+        threat.bind(period.table, period.model.features)
+        threat.gains(period.table)
     if period.accepted.all() and not (period.margins < 0).any():
         raise InputError(
             f"The model rejects no row of the period {sample.period!r}, and gaming shows among the "
