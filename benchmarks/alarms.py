@@ -15,6 +15,8 @@ from gameproof.monitoring.jump import jump_test
 ROWS, LEVEL, GAMING = 10_000, 0.05, 0.15
 NULL_RUNS, RUNS = 2000, 200
 POPULATION = 500_000
+# All runs share the chance jump of their population, which must be small beside that of a period.
+NULL_POPULATION = 200 * ROWS
 STABLE = 0.1  # the usual limit of the population stability index
 LADDER = [1000, 2000, 3000, 5000, 10_000, 20_000, 50_000, 100_000, 200_000]
 
@@ -80,8 +82,8 @@ def false_alarms(settings):
     at 5%, and a population stability index above 0.1.
     """
     X, y, threat = load(settings, "credit")
-    rows = applicants(X, y, POPULATION, seed=1)
-    later = applicants(X, y, POPULATION, seed=2, drift=True)
+    size = max(4 * ROWS, settings.rows(NULL_POPULATION))
+    rows, later = applicants(X, y, size, seed=1), applicants(X, y, size, seed=2, drift=True)
     rng = np.random.default_rng(0)
     for name in MODELS:
         model = fitted(name, X, y)

@@ -20,6 +20,7 @@ _LEAST_SCORES = 8  # distinct ones, for the line on each side
 # gap falls with the cube of the bandwidth, and so faster than the sampling error.
 _RATIO_SPAN, _DENSITY_SPAN = 4.0, 2.5  # in normal scores of the ranks
 _WIDEST = 2.6  # in standard deviations of the score
+_ALLOWANCE = 1.1  # widens the error, for the bias that the lines still have
 _LUMP_CORRELATION = 0.1  # among rows with one score: no lump outweighs ten single rows
 _BINS = 10  # of the histogram, in one bandwidth
 _PLACEBO_REACH = 5  # in bandwidths from the threshold
@@ -84,9 +85,10 @@ def jump_test(now: Array, before: Array | None = None, level: float = 0.05) -> J
         return Jump(why_unknown=_LUMPY)
 
     gap = _density_gap(scores, counts) if before is None else _ratio_gap(scores, counts, periods[0])
-    p_value = max(stdtr(gap.freedom, -gap.size / gap.error), np.finfo(float).tiny)
+    error = _ALLOWANCE * gap.error
+    p_value = max(stdtr(gap.freedom, -gap.size / error), np.finfo(float).tiny)
     needed = stdtrit(gap.freedom, 1 - level) + stdtrit(gap.freedom, _POWER)
-    detectable = -np.expm1(-needed * gap.error)
+    detectable = -np.expm1(-needed * error)
     why_unknown = None
     if p_value >= level and detectable > _MOST_HIDDEN:
         why_unknown = _LUMPY if gap.error > 1.5 * gap.sampling_error else _FEW
