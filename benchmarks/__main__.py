@@ -10,6 +10,7 @@ from benchmarks import (
     cat_boost,
     cluster,
     cutoff,
+    estimates,
     finite,
     fit,
     games,
@@ -69,6 +70,8 @@ BENCHMARKS = {
     "false-alarms": alarms.false_alarms,
     "power": alarms.power,
     "inspections": alarms.inspections,
+    "estimates": estimates.run,
+    "refits": estimates.refits,
     "scale": scale.run,
     "cluster": cluster.run,
 }

@@ -171,8 +171,9 @@ def _by_position(path: Path, wanted: int | None, threat: Threat) -> list[str]:
     features = [n for n in named if n not in (threat.label, threat.weight, *threat.ignore)]
     if wanted != len(features):
         features = [n for n in features if n.casefold() != str(threat.person).casefold()]
-    if wanted == len(features) - 1 and threat.gain in features:
-        features.remove(str(threat.gain))
+    if wanted == len(features) - 1:
+        gain = threat.gain_columns(features)
+        features = [name for name in features if name not in gain]
     if wanted not in (None, len(features)):
         raise InputError(
             f"{path}: The model was trained on {wanted} columns without names, and this file has "

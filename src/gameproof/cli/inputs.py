@@ -213,12 +213,14 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
                 kinds[name] = "text" if _differ_only_in_case(price.named_categories) else []
             elif not (price.slides or price.empty):
                 kinds[name] = "anything"
-    numbers: list[object] = [threat.gain, threat.weight]
     stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
     prices = threat.cost.prices.values() if isinstance(threat.cost, FeatureCost) else []
     amounts = [text for p in prices for text in ColumnPrice.model_validate(p).formulas.values()]
     columns = _named_in([*(threat.derived or {}).values(), *stakes, *amounts], path)
+    gain = threat.gain_formula(_named_in(_names([threat.gain]), path))
+    numbers: list[object] = [threat.weight] if gain else [threat.gain, threat.weight]
     for formula in (
+        *([gain] if gain else []),
         *stake_formulas(threat.stakes, columns).values(),
         *threat.cost.formulas(columns),
     ):

@@ -470,8 +470,8 @@ def _features(model: BaseEstimator, table: Table, threat: Threat) -> pd.Index:
         return pd.Index(names)
     expected = getattr(model, "n_features_in_", None)
     features = table.names if expected == len(table.names) else threat.features(table)
-    if expected is not None and len(features) == expected + 1 and isinstance(threat.gain, str):
-        features = features.drop(threat.gain, errors="ignore")
+    if expected is not None and len(features) == expected + 1:
+        features = features.drop(threat.gain_columns(table.names), errors="ignore")
     if expected not in (None, len(features)):
         raise InputError(f"The model reads {expected} columns, but the data has {len(features)}.")
     return features

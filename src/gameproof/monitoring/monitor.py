@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from gameproof._util.errors import InputError, quoted
+from gameproof.monitoring.estimating import with_estimates
 from gameproof.monitoring.jump import jump_test
 from gameproof.monitoring.periods import Period
 from gameproof.monitoring.repeats import repeats_in
@@ -35,6 +36,7 @@ def monitor(
     threshold: float | None = None,
     level: float = 0.05,
     search_limit: int | None = None,
+    allow_lower: bool = False,
 ) -> Monitoring:
     """Test whether people game a model, and estimate how many do, and at what gain.
 
@@ -58,6 +60,8 @@ def monitor(
         How often the alarm may fire when nobody games.
     search_limit : int, optional
         As in `best_response`.
+    allow_lower : bool
+        Whether the updated threat may have a lower gain or share than the given one.
 
     Examples
     --------
@@ -90,6 +94,8 @@ def monitor(
         seen.notes.append(_RETURNING)
     if earlier is None:
         seen.notes.append(_NO_BEFORE)
+    elif seen.verdict == "gaming":
+        seen = with_estimates(seen, earlier, now, threat, search_limit, allow_lower)
     if threat.person is not None:
         is_repeated = np.bincount(persons)[persons] > 1
         repeated = marked_rows(samples, is_repeated)

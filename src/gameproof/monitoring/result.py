@@ -38,17 +38,25 @@ class Monitoring:
     share, gain : float or None
         After an alarm, with `before`: the part of those who could afford to game who did, and
         what they paid at most. With `y_before`, `share` is the part of such cheaters.
+        Where the threat's gain differs by row, `gain` is a multiple of each person's own.
+    rho : float or None
+        With a `gain`, under a quadratic cost with one scale: the scale at which a gain of 2 buys
+        the same moves. That is Brückner's ρ under best responses.
     intervals : dict
-        The 95% intervals of "share" and "gain", where those are estimated.
+        The 95% intervals of "share", "gain" and "rho", where those are estimated.
     columns : data frame or None
-        After an alarm, with `before`: the columns that moved among the newly accepted.
+        After an alarm, with `before`: each `changeable` `column`, the most used first, and then
+        any other that moved. `move` is its mean change among those who gamed, from `low` to `high`:
+        that of its amount, or of the share who claim a `category`. `paid` is the mean price paid
+        for it, which weighs the `measured` one against that of best responses at `stated` prices.
     repeats : data frame or None
         With `person`: repeated applications whose changes the threat calls impossible or too dear.
         Each has the `person`, the `period` and position (`row`) of the accepted application, the
         `columns` at fault, the `price`, the `gain`, the `reason`, and `among_accepted`: how often
         people who were accepted both times changed those columns.
     thinning : data frame or None
-        The share who vanished, by price of acceptance.
+        By band of price, above `low` and up to `high`: the rejected rows `expected` and `seen`, and
+        the `share` who vanished, from `share_low` to `share_high`.
     notes : list of str
         What a reader must know to trust the figures.
     """
@@ -63,6 +71,7 @@ class Monitoring:
     detectable: float | None = None
     share: float | None = None
     gain: float | None = None
+    rho: float | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     columns: pd.DataFrame | None = field(default=None, repr=False)
     repeats: pd.DataFrame | None = field(default=None, repr=False)
@@ -70,11 +79,15 @@ class Monitoring:
     notes: list[str] = field(default_factory=list)
     # For the report: the rows' margins by threshold, the clearest jump first, and then by period.
     margins: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
+    # By threshold: how many rows of now to expect for each earlier margin, by drift alone.
+    expected: dict[str, Array] = field(default_factory=dict, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
         names = ["verdict", "p_value", "level", "rows", "rejected", "detectable", "share", "gain"]
-        figures = {name: plain(getattr(self, name)) for name in [*names, "columns", "repeats"]}
+        figures = {
+            name: plain(getattr(self, name)) for name in [*names, "rho", "columns", "repeats"]
+        }
         intervals = {name: [*map(plain, ends)] for name, ends in self.intervals.items()}
         return figures | {"intervals": intervals, "notes": list(self.notes)}
 

@@ -22,6 +22,7 @@ from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.empty import without_codes
 from gameproof.threat.costs.feature import ColumnMoves
 from gameproof.threat.dummies import among_members, require_valid
+from gameproof.threat.formulas.amounts import amount_formula, amounts
 from gameproof.threat.formulas.conditions import WANTED_FORMULAS, Formulas
 from gameproof.threat.formulas.formula import Formula, spelt
 from gameproof.threat.stakes import StatedStakes, stake_formulas
@@ -36,7 +37,7 @@ class Settings(Schema):
 
     favorable: Label = Field(description='the label that people want, such as 0 or "good"')
     gain: Annotated[StrictFloat, Field(ge=0)] | StrictStr = Field(
-        description="what acceptance is worth: a number of zero or more, or a column's name"
+        description="what acceptance is worth: a number of zero or more, a column or a formula"
     )
     who: Literal["cheaters", "everyone"] = Field("cheaters", description='"cheaters" or "everyone"')
     stakes: Literal["balanced", "equal"] | dict[str, Any] = Field(
@@ -69,8 +70,8 @@ class Threat(BaseEstimator):  # type: ignore[misc]
     favorable : label
         The decision that people want.
     gain : float or str
-        What acceptance is worth, or the column that says so per person. People move only when
-        the price is strictly below it.
+        What acceptance is worth, or the column or formula that says so per person. People move
+        only when the price is strictly below it.
     who : "cheaters" or "everyone"
         The scenario that learners train for.
     stakes : "balanced", "equal" or dict
@@ -249,7 +250,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
 
     def named_columns(self, names: Collection[Hashable]) -> list[Hashable]:
         """Every column that the threat names, for a table with the columns `names`."""
-        gain = [self.gain] if isinstance(self.gain, str) else []
+        gain = self.gain_columns(names)
         derived = [c for name, f in self.formulas(names).items() for c in (name, *f.inputs)]
         named = [*self._set_aside(), *gain, *self.cost.named_columns(), *derived]
         named += self.stake_columns(names)
@@ -278,10 +279,28 @@ class Threat(BaseEstimator):  # type: ignore[misc]
             raise InputError("The data has no columns beside the label and those ignored.")
         return features
 
+    def gain_formula(self, names: Collection[Hashable]) -> Formula | None:
+        """The gain, if it is a formula and no mere name, for a table with the columns `names`."""
+        if isinstance(self.gain, str) and self.gain not in names:
+            with suppress(InputError):  # then it is a name, and its column is missing
+                formula = amount_formula(self.gain, names, "the gain")
+                if formula.inputs and formula.inputs != (self.gain,):
+                    return formula
+        return None
+
+    def gain_columns(self, names: Collection[Hashable]) -> list[Hashable]:
+        """The columns that the gain reads, for a table with the columns `names`."""
+        if formula := self.gain_formula(names):
+            return list(formula.inputs)
+        return [self.gain] if isinstance(self.gain, str) else []
+
     def gains(self, table: Table) -> Array:
         """Each person's gain, read before any move."""
         if not isinstance(self.gain, str):
             return np.broadcast_to(float(self.gain), len(table))
+        if formula := self.gain_formula(table.names):
+            gains = amounts(formula, self.without_codes(table), "the threat's gain")
+            return non_negative(gains, f"The gain {self.gain!r}", None)
         table.require(self.gain, "holds the threat's gain")
         gains = self.without_codes(table).numbers(self.gain)
         return non_negative(gains, f"The gain in column {self.gain!r}", self.gain)
