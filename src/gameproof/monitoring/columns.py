@@ -22,7 +22,8 @@ _MOST_CATEGORIES = 20
 _BINS = 12  # of the score, on each side of the zone
 _LEAST_ROWS = 30  # for a category, and for each period in a place that shows the drift
 _TAIL = 0.02  # of a column's values at each end, which are winsorized
-_LANDED = 0.95  # the zone ends where this part of those who vanished have reappeared
+_BULK, _BEYOND = 0.6, 5  # the zone goes 5 times as far as it takes 60% of the vanished to reappear
+_MOST_LANDING = 0.7  # of the accepted, so that some are left to show the drift
 _UNEVEN = 0.25  # how much of a column's drift may be absent in the zone, or come on top
 _STRONG = 6.0  # the fall in deviance from which the measurements overrule the stated prices
 _EMPTY, _FILLED = "(empty)", "(filled)"
@@ -99,15 +100,7 @@ class _Zone:
     """Weights that give the change of a mean in the zone, and in the rows below and above it."""
 
     def __init__(self, rows: Rows, thinning: Thinning) -> None:
-        weights = np.where(rows.is_now, 1, thinning.ratio(rows.position))
-        accepted = np.flatnonzero(rows.accepted)
-        accepted = accepted[np.argsort(rows.position[accepted])]
-        surplus = np.cumsum(np.where(rows.is_now, weights, -weights)[accepted])
-        end = int(np.maximum.accumulate(surplus).searchsorted(_LANDED * thinning.vanished))
-        # The surplus is noisy, so go on by half as much, but leave rows that show the drift.
-        end = min(int(1.5 * end), int(0.7 * len(accepted)))
-        has_landed = rows.accepted & (rows.position <= rows.position[accepted[end]])
-        is_inside = thinning.maybe_affordable | has_landed
+        is_inside = thinning.maybe_affordable | _landing(rows, thinning)
         ratio, errors = _drift_around(rows, is_inside)
         groups = [ratio * (is_inside & ~rows.is_now), 1.0 * (is_inside & rows.is_now)]
         for side in (~is_inside & ~rows.accepted, ~is_inside & rows.accepted):
@@ -170,6 +163,19 @@ class _Zone:
             unequal = np.maximum(np.ptp(changes[1:], axis=0) ** 2 - noise[1:].sum(axis=0), 0) / 4
             move, variance = move - drift, variance + of_drift + large + unequal
         return self.per_person * move, self.per_person * np.sqrt(variance)
+
+
+def _landing(rows: Rows, thinning: Thinning) -> Array:
+    """Shape (n_rows,): the lowest accepted rows, among whom nearly all who vanished reappear."""
+    accepted = np.flatnonzero(rows.accepted)
+    accepted = accepted[np.argsort(rows.position[accepted])]
+    position, is_now = rows.position[accepted], rows.is_now[accepted]
+    surplus = np.maximum.accumulate(np.cumsum(np.where(is_now, 1, -thinning.ratio(position))))
+    earlier = np.cumsum(~is_now)
+    # The surplus is too noisy to show where the last of them land, so go on from the bulk.
+    bulk = earlier[surplus <= _BULK * thinning.vanished].max(initial=0)
+    count = min(max(_BEYOND * bulk, thinning.vanished), _MOST_LANDING * earlier[-1])
+    return np.asarray(rows.accepted & (rows.position <= position[earlier.searchsorted(count)]))
 
 
 def _drift_around(rows: Rows, is_inside: Array) -> tuple[Array, Array]:
