@@ -74,7 +74,7 @@ def most_used(people, who):
 
 
 def named(columns):
-    return columns["column"][columns["changeable"] == False].tolist()  # noqa: E712
+    return columns["column"][~columns["changeable"].astype(bool)].tolist()
 
 
 def percent(flags):
@@ -95,9 +95,9 @@ def run(settings):
     """Estimates from 10,000 rows a period of credit-like applicants, of whom a third are rejected.
 
     Of those who can afford it, 30% game. Drift is 10% inflation and three more years of age. Where
-    only cheaters game, the earlier rows have labels. Errors are medians over 200 runs, and a run
-    without an estimate counts as a miss. "Falsely named" is any unchangeable column. For "found",
-    the threat overlooks that Job can change.
+    only cheaters game, the earlier rows have labels. Errors are medians over 200 runs, and for the
+    gain over those that give one. "Falsely named" is any unchangeable column. For "found", the
+    threat overlooks that Job can change.
     """
     for name in ("linear", "boosted"):
         people = populations(settings, name)
@@ -110,7 +110,7 @@ def run(settings):
             results = [one_run(right[0], right[drift], rng, who) for _ in runs]
             fits, columns = zip(*results, strict=True)
             shares = np.array([fit.share for fit in fits])
-            gains = np.array([fit.gain or (np.inf, np.nan, np.nan) for fit in fits])
+            gains = np.array([fit.gain for fit in fits if fit.gain])
             first = [most_used(people[drift], who)]
             found = "-"
             if who == "everyone":
@@ -120,7 +120,8 @@ def run(settings):
                 "model": name,
                 "drift": "yes" if drift else "no",
                 "who games": who,
-                "gain: error": f"{np.median(abs(gains[:, 0] - 1)):.1%}",
+                "gain given": percent([fit.gain is not None for fit in fits]),
+                "error": f"{np.median(abs(gains[:, 0] - 1)):.1%}",
                 "covered": percent((gains[:, 1] <= 1) & (gains[:, 2] >= 1)),
                 "share: error": np.median(abs(shares[:, 0] - SHARE)),
                 "covered ": percent((shares[:, 1] <= SHARE) & (shares[:, 2] >= SHARE)),

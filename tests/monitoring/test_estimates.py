@@ -58,7 +58,7 @@ def test_share_gain_and_column_are_found_with_or_without_drift(older):
     bands = seen.thinning
     assert bands["share"][bands["high"] < 0.9].mean() == pytest.approx(0.4, abs=0.05)
     assert bands["share"][bands["low"] > 1.1].mean() == pytest.approx(0, abs=0.07)
-    margins, weights = seen.margins["model"], seen.expected["model"]
+    margins, weights = seen.margins["model"], seen.expected
     far = np.sum(margins["now"] < -1.1)
     assert weights @ (margins["before"] < -1.1) == pytest.approx(far, rel=0.05)
 

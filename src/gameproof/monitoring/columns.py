@@ -24,9 +24,10 @@ _LEAST_ROWS = 30  # for a category, and for each period in a place that shows th
 _TAIL = 0.02  # of a column's values at each end, which are winsorized
 _BULK, _BEYOND = 0.6, 5  # the zone goes 5 times as far as it takes 60% of the vanished to reappear
 _MOST_LANDING = 0.7  # of the accepted, so that some are left to show the drift
-_UNEVEN = 0.25  # how much of a column's drift may be absent in the zone, or come on top
+_UNEVEN = 0.5  # how much of a column's drift may be absent in the zone, or come on top
+_OVERALL = 1.0  # standard errors by which a frozen column must have changed among all rows
 _STRONG = 6.0  # the fall in deviance from which the measurements overrule the stated prices
-_EMPTY, _FILLED = "(empty)", "(filled)"
+_EMPTY = "(empty)"
 _FIELDS = ["column", "changeable", "category", "move", "low", "high", "paid", "measured", "stated"]
 
 
@@ -34,12 +35,14 @@ class Measure(NamedTuple):
     """One trait of a column: its amount if `category` is None, or else the share of a category.
 
     `move` is its mean change among those who gamed, and `error` the standard error of that.
-    `planned` is the same mean under best responses.
+    `planned` is the same mean under best responses. `overall` is its change among all rows, in
+    standard errors.
     """
 
     category: object
     move: float
     error: float
+    overall: float
     planned: float
 
 
@@ -87,10 +90,11 @@ def moved_columns(
     lines = [[*lines[i], combined[i], measured[i], expected[i]] for i in np.argsort(-combined)]
 
     tested = {name: zone.measures(tables, name, [], count, None) for name in frozen[:MOST_COLUMNS]}
-    sides = sum(2 if each.category is None else 1 for found in tested.values() for each in found)
-    critical = -ndtri(level / max(sides, 2))
+    critical = -ndtri(level / 2 / max(sum(map(len, tested.values())), 1))
     for name, found in tested.items():
-        if _z(clearest := max(found, key=_z)) > critical:
+        # A move shows among all rows too. Drift in other columns only sorts them anew by score.
+        moved = [each for each in found if each.overall * np.sign(each.move) > _OVERALL]
+        if moved and _z(clearest := max(moved, key=_z)) > critical:
             lines.append([*line(name, clearest, critical), np.nan, np.nan, np.nan])
     frame = pd.DataFrame(lines, columns=_FIELDS, dtype=object)
     return frame.astype({"changeable": bool} | dict.fromkeys(_FIELDS[3:], float))
@@ -109,6 +113,7 @@ class _Zone:
         self.per_person = groups[1].sum() / max(thinning.vanished, 1)
         self.weights = np.array([each / max(each.sum(), 1e-300) for each in groups])
         self.squares = self.weights**2
+        self.contrast = (rows.is_now - rows.is_now.mean()) / rows.is_now.std() / len(ratio) ** 0.5
         # What each error of the drift would add to the weights of the zone's earlier rows.
         self.tilts = self.weights[0] * (errors - errors @ self.weights[0][:, None])
 
@@ -122,7 +127,7 @@ class _Zone:
     ) -> list[Measure]:
         """Of each trait of a column. `plans` are the best responses of `count` earlier rows."""
         if price is not None and price.rewords:
-            return [Measure(None, np.nan, np.nan, 0)]
+            return [Measure(None, np.nan, np.nan, 0, 0)]
         parts = [table.column(name) for table in tables]
         size = sum(map(len, parts))
         is_amount = all(table.is_numeric(name) for table in tables)
@@ -139,8 +144,8 @@ class _Zone:
         found = zip(categories, *self._moves(traits[:size]), planned, strict=True)
         return [Measure(*each) for each in found]
 
-    def _moves(self, traits: Array) -> tuple[Array, Array]:
-        """Each trait's mean move and its standard error, from the shape (n_rows, n_traits)."""
+    def _moves(self, traits: Array) -> tuple[Array, Array, Array]:
+        """Each trait's `move`, `error` and `overall`, from traits of shape (n_rows, n_traits)."""
         traits = traits - traits.mean(axis=0)
         means = self.weights @ traits
         sizes = self.squares.sum(axis=1, keepdims=True)
@@ -162,7 +167,8 @@ class _Zone:
             large = _UNEVEN**2 * np.maximum(drift**2 - of_drift, 0)
             unequal = np.maximum(np.ptp(changes[1:], axis=0) ** 2 - noise[1:].sum(axis=0), 0) / 4
             move, variance = move - drift, variance + of_drift + large + unequal
-        return self.per_person * move, self.per_person * np.sqrt(variance)
+        overall = self.contrast @ traits / (traits.std(axis=0) + 1e-300)
+        return self.per_person * move, self.per_person * np.sqrt(variance), overall
 
 
 def _landing(rows: Rows, thinning: Thinning) -> Array:
@@ -202,7 +208,7 @@ def _at_equal_scores(rows: Rows, chosen: Array) -> list[Array]:
 
 
 def _amounts(cells: Array, size: int) -> tuple[list[object], Array]:
-    """The traits of numbers: a winsorized amount, and being empty or not. Rows end at `size`."""
+    """The traits of numbers: a winsorized amount, and being empty. Rows end at `size`."""
     is_empty = np.isnan(cells)
     known = cells[:size][np.isfinite(cells[:size])]
     known = known if len(known) else np.zeros(1)
@@ -212,7 +218,7 @@ def _amounts(cells: Array, size: int) -> tuple[list[object], Array]:
     amounts = np.where(is_empty, middle, cells.clip(low, high))
     if is_empty.sum() < _LEAST_ROWS:
         return [None], amounts[:, None]
-    return [None, _EMPTY, _FILLED], np.column_stack([amounts, is_empty, ~is_empty])
+    return [None, _EMPTY], np.column_stack([amounts, is_empty])
 
 
 def _categories(
@@ -231,8 +237,7 @@ def _categories(
 
 
 def _z(found: Measure) -> float:
-    """An amount may move either way, but who changes a category claims another, which rises."""
-    return (abs(found.move) if found.category is None else found.move) / found.error
+    return abs(found.move) / found.error
 
 
 def _priced(

@@ -95,6 +95,7 @@ def with_estimates(
     # The drift was fitted to samples, and the report draws all rows that one threshold decides.
     ratios = thinning.ratio(_positions(_scores(before), earlier.score))
     ratios *= len(now) / ratios.sum()
+    clearest = next(iter(seen.margins))
     return replace(
         seen,
         share=thinning.share.value,
@@ -102,10 +103,7 @@ def with_estimates(
         rho=estimates["rho"].value if "rho" in estimates else None,
         intervals={name: (each.low, each.high) for name, each in estimates.items()},
         thinning=bands,
-        expected={
-            name: ratios[~np.isnan(own)]
-            for name, own in zip(before.thresholds, before.margins, strict=True)
-        },
+        expected=ratios[~np.isnan(before.margins[before.thresholds.index(clearest)])],
         threat=updated(threat, thinning, now.table.names, before.deserving is not None, lower),
     )
 

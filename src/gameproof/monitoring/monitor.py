@@ -85,7 +85,9 @@ def monitor(
         is_first = ~pd.Index(persons).duplicated()
         tested = marked_rows(samples, is_first & np.concatenate([each.drawn for each in samples]))
         if not is_first.all():
-            notes.append(f"Rows of people who applied before are not tested ({(~is_first).sum():,}).")
+            notes.append(
+                f"Rows of people who applied before are not tested ({(~is_first).sum():,})."
+            )
     periods = {each.period: _period(model, each, threat, threshold) for each in reversed(tested)}
     now, earlier = periods["now"], periods.get("before")
 

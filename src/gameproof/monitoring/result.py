@@ -79,8 +79,8 @@ class Monitoring:
     notes: list[str] = field(default_factory=list)
     # For the report: the rows' margins by threshold, the clearest jump first, and then by period.
     margins: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
-    # By threshold: how many rows of now to expect for each earlier margin, by drift alone.
-    expected: dict[str, Array] = field(default_factory=dict, repr=False)
+    # For each earlier margin of the first threshold: how many rows drift alone would give now.
+    expected: Array | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""

@@ -16,8 +16,8 @@ _VANISHED = "share", "share_low", "share_high"
 def score_chart(seen: Monitoring, margins: Mapping[str, Array], marks_gap: bool) -> Chart:
     """Each period's histogram around one threshold, from its `margins` by period.
 
-    With `marks_gap` it shades the rejected who are missing: against the earlier period, or without
-    one, against the first bin of the accepted.
+    With `marks_gap` it shades the rejected who are missing: against the earlier period after
+    its drift, or without one, against the first bin of the accepted.
     """
     finite = np.concatenate([each[np.isfinite(each)] for each in margins.values()])
     rejected = -finite[finite < 0]
@@ -37,7 +37,12 @@ def score_chart(seen: Monitoring, margins: Mapping[str, Array], marks_gap: bool)
     if marks_gap:
         now = shares["now"]
         if "before" in shares:
-            gap = _band(edges[: count + 1], now[:count], np.maximum(now, shares["before"])[:count])
+            honest = shares["before"]
+            if seen.expected is not None:
+                honest = np.histogram(margins["before"], edges, weights=seen.expected)[0]
+                honest = honest / seen.rows["now"]
+                lines.append(Line("Expected from drift", "current dashed", _steps(edges, honest)))
+            gap = _band(edges[: count + 1], now[:count], np.maximum(now, honest)[:count])
         else:
             last = now[count - 1 : count]
             gap = _band(edges[count - 1 : count + 1], last, np.maximum(last, now[count]))
