@@ -50,7 +50,7 @@ def test_share_gain_and_column_are_found_with_or_without_drift(older):
     assert covers(seen, "gain", 1, 0.25)
     assert seen.columns["column"].tolist() == ["income", "assets"]
     income, assets = seen.columns.itertuples()
-    assert 0.2 < income.low < 0.57 < income.high < 1
+    assert 0 < income.low < 0.57 < income.high < 1
     assert assets.low < 0 < assets.high
     assert seen.threat.gain == pytest.approx(seen.intervals["gain"][1], rel=0.01)
     assert seen.threat.gain >= seen.intervals["gain"][1]

@@ -1,6 +1,7 @@
 """What monitoring prints and draws is what it found."""
 
 import html
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,10 +42,18 @@ def test_the_verdict_comes_first_and_no_note_is_lost(now, before, headline):
 
 def test_the_shaded_area_is_the_people_who_left():
     seen = gp.monitor(model(), GAMED, threat(), HONEST)  # the same people, so there is no noise
-    now, *_, gap = score_chart(seen, seen.margins["model"], marks_gap=True).lines
+    now, *_, gap = score_chart(replace(seen, expected=None), seen.margins["model"], True).lines
     width = now.points[1][0] - now.points[0][0]
     assert area(gap) / width == pytest.approx((GAMED != HONEST).any(axis=1).mean())
     assert max(x for x, _ in gap.points) == 0
+
+
+def test_people_whom_drift_took_are_not_shaded():
+    honest, gamed = (applicants(2, share, rows=20_000, older=0.4) for share in (0, 0.6))
+    seen = gp.monitor(model(), gamed, threat(), applicants(1, rows=20_000))
+    now, *_, gap = score_chart(seen, seen.margins["model"], marks_gap=True).lines
+    width = now.points[1][0] - now.points[0][0]
+    assert area(gap) / width == pytest.approx((gamed != honest).any(axis=1).mean(), rel=0.15)
 
 
 def test_each_threshold_of_a_policy_is_drawn():
