@@ -352,6 +352,9 @@ def monitor(
         Path | None,
         Option(metavar="FILE", help="Write the threat with the estimated gain and share."),
     ] = None,
+    allow_lower: Annotated[
+        bool, Option("--allow-lower", help="Let --write-threat lower the gain and the share too.")
+    ] = False,
     fail_on_gaming: Annotated[
         bool,
         Option("--fail-on-gaming", help="Exit with 1 on an alarm, and with 3 if it cannot tell."),
@@ -365,6 +368,8 @@ def monitor(
     scheduler: Scheduler = None,
 ) -> None:
     """See whether people game a model after launch. This needs no labels."""
+    if write_threat is None and allow_lower:
+        raise InputError("--allow-lower goes with --write-threat FILE. Add that.")
     check_report(report, model, data, before, threat)
     if write_threat is not None:
         check_output(write_threat, model, data, before, option="--write-threat")
@@ -378,7 +383,7 @@ def monitor(
 
     file = ModelFile(model, class_one, run_pickled_code)
     with connected(scheduler) as client:
-        job = Monitor(file, data, before, threat, threshold, search_limit, client)
+        job = Monitor(file, data, before, threat, threshold, search_limit, allow_lower, client)
         verdict = job.run(write_threat, report, as_json)
     if fail_on_gaming:
         raise typer.Exit({"none": 0, "gaming": 1, "unknown": 3}[verdict])

@@ -35,6 +35,7 @@ class Monitor:
     threat: Path | None
     threshold: float | None
     search_limit: int | None
+    allow_lower: bool
     client: "Client | None"
 
     def run(self, write_threat: Path | None, report: Path | None, as_json: bool) -> str:
@@ -61,6 +62,7 @@ class Monitor:
                 y_before=None if before is None else before.labels,
                 threshold=self.threshold,
                 search_limit=self.search_limit,
+                allow_lower=self.allow_lower,
             )
         seen.notes.extend(notes)
         if write_threat is not None:  # before printing, so that a closed pipe does not cost it
