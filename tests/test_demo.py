@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import gameproof as gp
-from gameproof.demo import GAMING_SHARE, POLICY, THREAT, gamed, plain_model, signups
+from gameproof.demo import EFFORT, GAMING_SHARE, POLICY, THREAT, gamed, plain_model, signups
 
 
 def test_the_table_is_repeatable_and_varied():
@@ -49,7 +49,8 @@ def test_only_cheaters_game_in_the_gamed_month():
     model, rows = plain_model(signups(2000, seed=1)), signups(2000, seed=3)
     later = gamed(rows, model)
     got_in = model.predict(later) != model.predict(rows)
-    stopped = (rows["outcome"] == "fraud") & (model.predict(rows) == "fraud")
+    prices = gp.best_response(model, rows, model.threat, max_price=EFFORT).price
+    able = (rows["outcome"] == "fraud") & (prices > 0) & (prices < EFFORT)
     assert "outcome" not in later
-    assert not got_in[~stopped].any()
-    assert got_in[stopped].mean() == pytest.approx(GAMING_SHARE, abs=0.07)
+    assert not got_in[~able].any()
+    assert got_in[able].mean() == pytest.approx(GAMING_SHARE, abs=0.07)

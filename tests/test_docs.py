@@ -11,6 +11,7 @@ from typer.main import get_command
 
 import gameproof as gp
 from gameproof.cli.commands import app
+from gameproof.cli.fitting import Fit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -75,7 +76,12 @@ def test_readme_commands_run(follow):
     assert Path("decisions.csv").read_text("utf-8").count("\n") == 2001
 
 
-def test_tutorial_prints_its_figures(data_folder, follow):
+def test_tutorial_prints_its_figures(data_folder, follow, monkeypatch):
+    # The tutorial needs only the demo's files, and the README's test trains its policy.
+    fit = Fit.run
+    monkeypatch.setattr(
+        Fit, "run", lambda job, *rest: job.threat.parent.name == "gameproof-demo" or fit(job, *rest)
+    )
     shutil.copy(data_folder / "credit.csv", "credit.csv")
     follow(TUTORIAL, ["python", "sh", "toml"])
     floor = re.search(r"Floor of the hardened model: (\S+%)", TUTORIAL.read_text("utf-8"))[1]

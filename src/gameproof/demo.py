@@ -7,6 +7,7 @@ import pandas as pd
 
 from gameproof.learners import StrategicLogisticRegression
 from gameproof.search.response import best_response
+from gameproof.threat.threat import Threat
 from gameproof.threat.threat_file import threat_from_dict
 
 THREAT = """\
@@ -58,7 +59,8 @@ max_checked = 0.15
 verifies = ["email_provider", "email_age_days", "accounts_on_device", "network"]
 """
 
-GAMING_SHARE = 0.5  # of the cheaters, in the gamed month
+# In the gamed month, this share of the cheaters game if it costs them less than this effort.
+GAMING_SHARE, EFFORT = 0.7, 2.0
 
 
 def signups(rows: int, seed: int) -> pd.DataFrame:
@@ -103,20 +105,23 @@ def signups(rows: int, seed: int) -> pd.DataFrame:
 
 
 def plain_model(rows: pd.DataFrame) -> StrategicLogisticRegression:
-    """A logistic regression whose threat has the same prices, but says that nobody games."""
-    threat = threat_from_dict(tomllib.loads(THREAT) | {"share": 0.0})
-    return StrategicLogisticRegression(threat).fit(rows, rows["outcome"])
+    """A logistic regression whose threat says that nobody games, or would pay over $1 to."""
+    return StrategicLogisticRegression(_threat(share=0.0, gain=1.0)).fit(rows, rows["outcome"])
 
 
 def gamed(rows: pd.DataFrame, model: StrategicLogisticRegression) -> pd.DataFrame:
     """The sign-ups without their outcomes, after some of the cheaters have gamed the model."""
     random = np.random.default_rng(0)
-    is_stopped = (rows["outcome"] == "fraud") & (model.predict(rows) == "fraud")
-    games = is_stopped & (random.random(len(rows)) < GAMING_SHARE)
+    is_easy = best_response(model, rows, _threat(gain=EFFORT)).moved
+    games = is_easy & (rows["outcome"] == "fraud") & (random.random(len(rows)) < GAMING_SHARE)
     # People do not know just where the threshold is, so they aim past it by different amounts.
     aims = np.where(games, random.choice([0.52, 0.56, 0.62, 0.7], len(rows)), 0)
     parts = [
-        best_response(model, part, model.threat, threshold=aim).X if aim else part
+        best_response(model, part, _threat(), threshold=aim).X if aim else part
         for aim, part in rows.groupby(aims)
     ]
     return pd.concat(parts).sort_index().drop(columns="outcome").round(1)
+
+
+def _threat(**settings: float) -> Threat:
+    return threat_from_dict(tomllib.loads(THREAT) | settings)
