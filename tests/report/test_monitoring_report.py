@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gameproof as gp
-from gameproof.report.monitoring_charts import score_chart
+from gameproof.report.monitoring_charts import price_chart, score_chart
 from tests.support.applicants import applicants, model, threat
 
 BEFORE, HONEST, GAMED = applicants(1), applicants(2), applicants(2, share=0.6)
@@ -54,6 +54,19 @@ def test_people_whom_drift_took_are_not_shaded():
     now, *_, gap = score_chart(seen, seen.margins["model"], marks_gap=True).lines
     width = now.points[1][0] - now.points[0][0]
     assert area(gap) / width == pytest.approx((gamed != honest).any(axis=1).mean(), rel=0.15)
+
+
+def test_the_estimates_are_printed_and_drawn():
+    seen = gp.monitor(model(), GAMED, threat(gain=0.5), BEFORE)
+    lines = {line.label: line.points for line in price_chart(seen).lines}
+    assert (lines["Estimated gain"][0][0], lines["Stated gain"][0][0]) == (seen.gain, 0.5)
+    assert lines["Vanished"][0] == (0, seen.thinning["share"][0])
+    text, (low, high) = " ".join(str(seen).split()), seen.intervals["share"]
+    assert f"{seen.share:.1%} of the people who could afford to game did" in text
+    labelled = gp.monitor(model(), GAMED, threat(), BEFORE, y_before=np.arange(4000) % 9 // 8)
+    assert "of the cheaters who could afford" in str(labelled)
+    assert f"{low:.1%} to {high:.1%}" in text
+    assert f"income +{seen.columns['move'][0]:.3g} +{seen.columns['low'][0]:.3g} to" in text
 
 
 def test_each_threshold_of_a_policy_is_drawn():

@@ -12,6 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import gameproof as gp
 from gameproof.report import charts, phrases
+from tests.support.applicants import applicants
 
 SCRIPT = "<script>console.error('ran')</script>"
 FORMULA = "$x^2$ {{ 7*7 }}"
@@ -69,6 +70,26 @@ def test_the_page_is_quiet_offline_and_keeps_text_as_text(browser, comparison, t
     for section in SECTIONS:
         assert page.locator(f"#{section} :is(td, polyline, li)").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_monitoring_page_keeps_text_as_text(browser):
+    names = {"income": SCRIPT, "age": LONG}
+    before, now = (
+        applicants(seed, share).rename(columns=names).assign(who=np.arange(4000) + 4000 * seed)
+        for seed, share in ((1, 0), (2, 0.6))
+    )
+    twice = pd.DataFrame({SCRIPT: 0.0, LONG: [-3.0, 3.0], "who": IMAGE})
+    model = LogisticRegression().fit(before.iloc[:, :2], before[SCRIPT] + before[LONG] > -0.5)
+    threat = gp.Threat(gp.FeatureCost({SCRIPT: {"up": 1}}), favorable=True, gain=1, person="who")
+    seen = gp.monitor(model, pd.concat([now, twice]), threat, before)
+    page = browser.new_page(viewport={"width": 360, "height": 800}, offline=True)
+    page.set_content(seen.to_html())
+    assert page.locator("script, img").count() == 0
+    assert SCRIPT in page.inner_text("#gamed")
+    assert IMAGE in page.inner_text("#repeats")
+    assert page.locator("#scores .area").count()
+    assert page.locator("#prices polyline").count()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_the_inline_report_leaves_the_notebook_alone(browser, comparison):

@@ -99,6 +99,7 @@ def with_estimates(
     return replace(
         seen,
         share=thinning.share.value,
+        share_of="people" if rows.cheater is None else "cheaters",
         gain=estimates["gain"].value if "gain" in estimates else None,
         rho=estimates["rho"].value if "rho" in estimates else None,
         intervals={name: (each.low, each.high) for name, each in estimates.items()},

@@ -39,6 +39,8 @@ class Monitoring:
         After an alarm, with `before`: the part of those who could afford to game who did, and
         what they paid at most. With `y_before`, `share` is the part of such cheaters.
         Where the threat's gain differs by row, `gain` is a multiple of each person's own.
+    share_of : "people" or "cheaters"
+        Whom `share` is a part of.
     rho : float or None
         With a `gain`, under a quadratic cost with one scale: the scale at which a gain of 2 buys
         the same moves. That is Brückner's ρ under best responses.
@@ -70,6 +72,7 @@ class Monitoring:
     stated_gain: float | str
     detectable: float | None = None
     share: float | None = None
+    share_of: Literal["people", "cheaters"] = "people"
     gain: float | None = None
     rho: float | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -86,7 +89,8 @@ class Monitoring:
         """The figures as plain values, ready for JSON."""
         names = ["verdict", "p_value", "level", "rows", "rejected", "detectable", "share", "gain"]
         figures = {
-            name: plain(getattr(self, name)) for name in [*names, "rho", "columns", "repeats"]
+            name: plain(getattr(self, name))
+            for name in [*names, "share_of", "rho", "columns", "repeats"]
         }
         intervals = {name: [*map(plain, ends)] for name, ends in self.intervals.items()}
         return figures | {"intervals": intervals, "notes": list(self.notes)}

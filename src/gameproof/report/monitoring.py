@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gameproof._util.errors import quoted
+from gameproof._util.errors import listing, quoted
 from gameproof.monitoring.result import Monitoring
 from gameproof.report.comparison import Grid
 from gameproof.report.phrases import number, percent
@@ -56,16 +56,22 @@ def estimates(seen: Monitoring) -> list[tuple[str, str]]:
     lines = []
     if seen.share is not None:
         low, high = map(percent, seen.intervals["share"])
-        meaning = f"of those who could afford to game did (95% interval: {low} to {high})"
+        meaning = (
+            f"of the {seen.share_of} who could afford to game did (95% interval: {low} to {high})"
+        )
         lines.append((percent(seen.share), meaning))
     if seen.gain is not None:
         least, most = seen.intervals["gain"]
         span = f"{number(least, 3)} " + (f"to {number(most, 3)}" if most < math.inf else "or more")
         if isinstance(stated := seen.stated_gain, str):
-            meaning = f"times the stated gain in {quoted(stated)} is the most that they paid"
+            meaning = f"times the stated {quoted(stated)} is the estimated gain"
         else:
-            meaning = f"is the most that they paid, against a stated gain of {number(stated)}"
+            meaning = f"is the estimated gain, against {number(stated)} stated"
         lines.append((number(seen.gain, 3), f"{meaning} (95% interval: {span})"))
+    if seen.rho is not None:
+        low, high = (number(end, 3) for end in seen.intervals["rho"])
+        meaning = f"is the scale rho of a quadratic cost at gain 2 (95% interval: {low} to {high})"
+        lines.append((number(seen.rho, 3), meaning))
     return lines
 
 
@@ -91,7 +97,10 @@ def _columns(seen: Monitoring) -> Iterator[Section]:
             "The mean change among those who gamed, with the most used column first. The price "
             "paid also draws on the stated prices, where the change is too noisy to tell."
         )
-        rows = [[*_change(line), number(line["paid"], 3)] for _, line in gamed.iterrows()]
+        is_idle = (gamed["paid"] == 0) & (gamed["low"] <= 0) & (gamed["high"] >= 0)
+        if is_idle.any():
+            legend += f" There is no sign of use for {listing(gamed['column'][is_idle])}."
+        rows = [[*_change(line), number(line["paid"], 3)] for _, line in gamed[~is_idle].iterrows()]
         yield _section("gamed", "Gamed columns", legend, [*headings, "mean price paid"], rows)
     rows = [_change(line) for _, line in seen.columns[~changeable].iterrows()]
     legend = "The threat lets nobody change these, but the newly accepted did."
@@ -115,15 +124,15 @@ def _repeats(seen: Monitoring) -> Iterator[Section]:
     """By kind of change, since a list of thousands of people is for a program to read."""
     if seen.repeats is None:
         return
-    kinds = seen.repeats.groupby(["columns", "reason"], sort=False)
+    kinds = seen.repeats.groupby(["columns", seen.repeats["price"] == math.inf], sort=False)
     rows = [
         [
-            reason if reason != "too dear" else f"too dear: {columns}",
+            f"{columns} ({'impossible' if is_barred else 'too dear'})",
             f"{len(own):,}",
             _or_dash(own["among_accepted"].iloc[0]),
             str(own["person"].iloc[0]),
         ]
-        for (columns, reason), own in sorted(kinds, key=lambda kind: -len(kind[1]))
+        for (columns, is_barred), own in sorted(kinds, key=lambda kind: -len(kind[1]))
     ]
     legend = (
         "People who were rejected, and then accepted after changes that the threat rules out. A "
@@ -131,7 +140,12 @@ def _repeats(seen: Monitoring) -> Iterator[Section]:
     )
     if not rows:
         legend = "Nobody was accepted after a rejection through changes that the threat rules out."
-    headings = ["change", "applications", "among those\naccepted twice", "first such\nperson"]
+    headings = [
+        "changed columns",
+        "applications",
+        "among those\naccepted twice",
+        "first such\nperson",
+    ]
     yield _section("repeats", "Repeated applications", legend, headings, rows)
 
 
