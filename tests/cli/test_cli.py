@@ -228,7 +228,7 @@ def test_demo_repeats_and_its_commands_work(run, monkeypatch):
     assert "<html" in Path("gameproof-demo/report.html").read_text("utf-8")
     assert run("demo").out == first.out
     commands = re.findall(r"^  gameproof (.*)", first.err, re.MULTILINE)
-    assert [command.split()[0] for command in commands] == ["audit", "predict", "fit"]
+    assert [command.split()[0] for command in commands] == ["audit", "predict", "monitor", "fit"]
     for command in commands:
         run(command)
     Path("gameproof-demo/threat.toml").write_text("# mine")
@@ -309,3 +309,7 @@ def test_commands_take_dummies(run, rows, quick):
     for name, result in audits.items():
         printed = json.loads(run(f"audit {name} data.csv --threat threat.toml --json").out)
         assert printed["floor"] == pytest.approx(result.floor)
+
+
+def test_fit_adds_plain_retraining(run, rows):
+    assert "plain, retrained" in run(FIT + " --retrain 1").out

@@ -163,14 +163,14 @@ def grouping(by: str | None, rows: TypedFrame, path: Path) -> str | None:
 
 def own_columns(model: StrategicClassifier, threat: Threat, path: Path) -> dict[str, Kind]:
     """What auditing one of gameproof's models takes."""
-    labels: dict[str, Kind] = {str(threat.label): model.classes_.tolist()}
+    labels: dict[str, Kind] = dict.fromkeys(_names([threat.label]), model.classes_.tolist())
     return threat_columns(threat, path) | model_columns(model, path) | labels
 
 
 def threat_as_spelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
     """The threat with its favorable label and its categories in the letter case of the data."""
     threat = clone(threat)
-    threat.favorable = spelt_as_in(kinds[str(threat.label)], [threat.favorable])[0]
+    threat.favorable = spelt_as_in(kinds.get(str(threat.label), []), [threat.favorable])[0]
     if isinstance(threat.cost, FeatureCost):
         prices = {name: dict(price) for name, price in threat.cost.prices.items()}
         for name, price in prices.items():
@@ -213,12 +213,14 @@ def threat_columns(threat: Threat, path: Path) -> dict[str, Kind]:
                 kinds[name] = "text" if _differ_only_in_case(price.named_categories) else []
             elif not (price.slides or price.empty):
                 kinds[name] = "anything"
-    numbers: list[object] = [threat.gain, threat.weight]
     stakes = [] if isinstance(threat.stakes, str) else _names(threat.stakes.values())
     prices = threat.cost.prices.values() if isinstance(threat.cost, FeatureCost) else []
     amounts = [text for p in prices for text in ColumnPrice.model_validate(p).formulas.values()]
     columns = _named_in([*(threat.derived or {}).values(), *stakes, *amounts], path)
+    gain = threat.gain_formula(_named_in(_names([threat.gain]), path))
+    numbers: list[object] = [threat.weight] if gain else [threat.gain, threat.weight]
     for formula in (
+        *([gain] if gain else []),
         *stake_formulas(threat.stakes, columns).values(),
         *threat.cost.formulas(columns),
     ):
