@@ -11,12 +11,14 @@ from gameproof._util.errors import InputError, NotExact, nearest
 from gameproof.data.table import Array, Context, Table
 from gameproof.models.model import Model, trying_values
 from gameproof.models.rules import RuledModel
-from gameproof.search.actions import ActionSet, RowRules, stated_bounds
+from gameproof.search.actions import ActionSet
 from gameproof.search.attacks import Attacks, Move, Reach
 from gameproof.search.branching import branching_attacks
 from gameproof.search.constraints import breaking, by_kept
 from gameproof.search.exact import exact_attacks, exact_climb, exact_reach
 from gameproof.search.probing import Sampler, probe_attacks, probe_scores
+from gameproof.search.recomputing import followed
+from gameproof.search.row_rules import RowRules, stated_bounds
 from gameproof.search.samplers import ActionSampler, ShiftSampler
 from gameproof.search.shifts import require_filled
 from gameproof.search.word_sampler import WordSampler
@@ -46,9 +48,7 @@ class Search:
         limit: int | None,
         trust_doubts: bool = False,
     ) -> None:
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
-            raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
-        self.model, self.table, self.limit = model, table, limit and min(int(limit), 2**53)
+        self.model, self.table, self.limit = model, table, checked_limit(limit)
         self.cost = threat.bind(table, model.features)
         self.changeable = self.cost.columns
         learned = getattr(model.classifier, "survey_", NO_SURVEY)
@@ -143,6 +143,10 @@ class Search:
             attacks.update(rows, search.attacks(limits[rows], with_moves))
         return attacks
 
+    def accepts_after(self, moves: list[Move]) -> Array:
+        """Shape (n_rows,): who gets in after these moves of their own, whatever they aimed at."""
+        return self.model.accepts(self.table.edited(followed(self.followers, self.table, moves)))
+
     def breaking(self, moves: list[Move]) -> Array:
         """Shape (n_rows,): whose moves break a constraint."""
         return breaking(self.constraints, self.followers, self.table, moves)
@@ -204,6 +208,13 @@ class Search:
         if len(absent) * len(shown) > _MOST_SPELLINGS:
             return absent
         return [key for key in absent if nearest(key, shown, cutoff=0.8) is None]
+
+
+def checked_limit(limit: int | None) -> int | None:
+    """The user's `search_limit`, within what a float holds exactly."""
+    if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+        raise InputError(f"search_limit must be a whole number of 1 or more, not {limit!r}.")
+    return limit and min(int(limit), 2**53)
 
 
 def _unproven(count: int) -> Attacks:
