@@ -29,6 +29,7 @@ from benchmarks import (
     scorecards,
     strategic_ml,
     trees,
+    waits,
 )
 from benchmarks.harness import Settings, Skipped, machine, markdown
 
@@ -72,6 +73,7 @@ BENCHMARKS = {
     "inspections": alarms.inspections,
     "estimates": estimates.run,
     "refits": estimates.refits,
+    "waits": waits.run,
     "scale": scale.run,
     "cluster": cluster.run,
 }
@@ -93,7 +95,7 @@ def parse_arguments():
         action="append",
         default=[],
         metavar="WORDS",
-        help='the lines of scale that have these words, such as "audit wide"; repeatable',
+        help='the lines of scale and waits that have these words, such as "audit wide"; repeatable',
     )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:

@@ -67,18 +67,18 @@ def tall(rows):
     return replace(data, encoders=[(OneHotEncoder(), ["x3", "x4"])])
 
 
-def integers(rows):
-    """Twelve counts with unrelated prices and a cap, which training ties in score per price."""
-    data = numbers(rows)
+def integers(rows, width=12):
+    """Counts with unrelated prices and a cap, which training ties in score per price."""
+    data = numbers(rows, width)
     rng, X = np.random.default_rng(2), (3 * data.X).round()
     prices = {name: {"up": rng.uniform(0.2, 0.6), "max": 10, "integer": True} for name in X}
     return Data(X, data.y, prices, gain=2)
 
 
-def categories(values):
-    """A column with this many values, each in about three rows, beside four real ones."""
-    rng, data = np.random.default_rng(3), numbers(3 * values, 4)
-    codes = rng.permutation(3 * values) % values
+def categories(values, repeats=3):
+    """A column with this many values, each in `repeats` rows, beside four real ones."""
+    rng, data = np.random.default_rng(3), numbers(repeats * values, 4)
+    codes = rng.permutation(repeats * values) % values
     y = _labels(rng, data.X.sum(axis=1).to_numpy() + rng.normal(size=values)[codes])
     X = data.X.assign(shop=pd.Categorical.from_codes(codes, [f"s{k}" for k in range(values)]))
     return Data(X, y, data.prices, encoders=[(OneHotEncoder(handle_unknown="ignore"), ["shop"])])
@@ -90,9 +90,9 @@ def switchable(values):
     return replace(data, prices=data.prices | {"shop": {"switch": 0.6}})
 
 
-def tariffs(values):
+def tariffs(values, repeats=3):
     """Each value can be claimed, at a price of its own."""
-    data = categories(values)
+    data = categories(values, repeats)
     tariff = np.random.default_rng(4).uniform(0.3, 3, values).tolist()
     switch = dict(zip(data.X["shop"].cat.categories, tariff, strict=True))
     return replace(data, prices=data.prices | {"shop": {"switch": switch}})
