@@ -86,7 +86,7 @@ class _Cells:
                 continue
             picks = others[[node] * 3]
             for feature, cells in allowed.items():
-                filled = np.count_nonzero(~np.isnan(self._values[feature][cells]))
+                filled = int(np.count_nonzero(~np.isnan(self._values[feature][cells])))
                 picks[:, self._sources[feature]] = cells[[0, filled - 1, -1]]
             yield picks
 

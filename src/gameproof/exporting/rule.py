@@ -153,6 +153,11 @@ def _require_own(model: object) -> None:
         )
 
 
+def _priced(learner: StrategicClassifier) -> pd.Index:
+    zeros = Table.of(pd.DataFrame(0.0, [0], learner.features_))
+    return learner.threat_.bind(zeros, learner.features_).columns
+
+
 class _Reader:
     """Reads the learners of one model, and collects their `features`, each once."""
 
@@ -189,10 +194,8 @@ class _Reader:
                 f"This model cannot be exported: it reads column {quoted(names[min(linear.words)])}"
                 " as text, and only gameproof splits that into the same words. Use decide_one."
             )
-        required = pd.Index([])
-        if isinstance(cost, GeometricCost):  # which has no price for an empty cell that it moves
-            zeros = Table.of(pd.DataFrame(0.0, [0], names))
-            required = learner.threat_.bind(zeros, names).columns
+        # Such a cost has no price for an empty cell that it moves.
+        required = _priced(learner) if isinstance(cost, GeometricCost) else pd.Index([])
         assert linear.empty is not None
         terms = []
         for position, name in enumerate(names):
@@ -206,12 +209,15 @@ class _Reader:
         return Sum(tuple(terms), sign * float(linear.intercept))
 
     def _cutoffs(self, learner: StrategicClassifier, normals: Array, cutoffs: Array) -> list[Sum]:
+        # It refuses an empty cell in any of these, also where that has no weight.
+        read = {name: self._number(learner, name, True) for name in _priced(learner)}
         if np.isinf(cutoffs).any():  # it accepts everybody or nobody
-            return [Sum((), -float(np.sign(cutoffs.max())))]
+            idle = tuple(Term(feature, 0.0) for feature in read.values())
+            return [Sum(idle, -float(np.sign(cutoffs.max())))]
         sums = []
         for normal, cutoff in zip(normals.tolist(), cutoffs.tolist(), strict=True):
             weights = zip(learner.features_, normal, strict=True)
-            terms = [Term(self._number(learner, name, True), w) for name, w in weights if w]
+            terms = [Term(read[name], w) for name, w in weights if w]
             sums.append(Sum(tuple(terms), -cutoff, TIE / 4 * abs(cutoff)))
         return sums
 
