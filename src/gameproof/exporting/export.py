@@ -44,6 +44,13 @@ def export(
 
 
 def _draft(rule: Rule, path: Path, dialect: str | None, table: str | None) -> Draft:
+    if path.suffix.lower() == ".onnx":
+        if dialect is not None or table is not None:
+            raise InputError(f"{path}: A dialect and a table are only for SQL. Leave them out.")
+        _require("onnx", "onnx", "onnxruntime")
+        from gameproof.exporting.onnx_graph import onnx_draft
+
+        return onnx_draft(rule)
     raise InputError(f"{path}: The name must end in .sql or .onnx, which chooses the format.")
 
 
