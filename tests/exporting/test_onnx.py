@@ -129,6 +129,13 @@ def test_a_wide_table_without_names(exported):
     assert_decides_alike(exported(model)(X), model, X.to_numpy())
 
 
+def test_too_many_columns_are_refused(tmp_path):
+    threat = gp.Threat(gp.LinearCost(np.ones(2001)), favorable=1, gain=1)
+    model = gp.CutoffClassifier(threat).fit(np.eye(2, 2001), [0, 1])
+    with pytest.raises(gp.InputError, match="2,001 columns, and the limit is 2,000"):
+        gp.export(model, tmp_path / "model.onnx")
+
+
 @pytest.mark.parametrize("slope", [1 + 1e-12, 1e-50])
 def test_constants_that_are_neutral_in_single_precision_stay(exported, slope):
     X = pd.DataFrame({"x": [0.0, 1.0, 3.0, 4.0]}) / slope

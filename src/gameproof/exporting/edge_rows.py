@@ -36,7 +36,11 @@ def refused_rows(rule: Rule, row: pd.DataFrame) -> pd.DataFrame:
         elif isinstance(feature, Group):
             damage += [{member: cell} for member in feature.members for cell in (np.nan, 0.5)]
             damage += [dict.fromkeys(feature.members, 1.0)] * (len(feature.members) > 1)
-    return pd.concat([row[:0], *(row.assign(**cells) for cells in damage)], ignore_index=True)
+    columns = {name: np.repeat(row[name].to_numpy(), len(damage)) for name in row}
+    for place, cells in enumerate(damage):
+        for name, cell in cells.items():
+            columns[name][place] = cell
+    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in columns.items()})
 
 
 class _Cells:

@@ -23,6 +23,8 @@ from gameproof.threat.costs import GeometricCost
 from gameproof.threat.costs.rules import TIE
 from gameproof.threat.threat import Label
 
+MOST_COLUMNS = 2000  # the rows that an export is tried on take memory by their square
+
 
 class Number(NamedTuple):
     """The cell itself, with true as 1. It is empty if it is null, NaN or one of the `codes`.
@@ -132,6 +134,11 @@ def rule_of(model: StrategicClassifier, checked: str | None = None) -> Rule:
     """
     _require_own(model)
     check_is_fitted(model)
+    if model.n_features_in_ > MOST_COLUMNS:
+        raise InputError(
+            f"This model cannot be exported: it reads {model.n_features_in_:,} columns, and the "
+            f"limit is {MOST_COLUMNS:,}. Train it on fewer, or use decide_one."
+        )
     reader = _Reader(model)
     if not isinstance(model, Policy):
         if checked is not None:
