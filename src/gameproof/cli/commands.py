@@ -13,6 +13,7 @@ import gameproof as gp
 from gameproof._util.errors import DataWarning, InputError, naming_files
 from gameproof._util.progress import progress
 from gameproof.cli.cluster import connected
+from gameproof.cli.gate import gate
 from gameproof.cli.messages import command_line, deliver, say
 from gameproof.cli.outputs import check_output, check_report, write_editable
 from gameproof.cli.shares import share_of
@@ -264,6 +265,10 @@ def audit(
     threshold: Threshold = None,
     max_rejected: MaxRejected = None,
     by: By = None,
+    fail_under: Annotated[
+        str | None,
+        Option(metavar="FLOOR", help="Exit with 1 unless this floor is proven: 0.8 or 80%."),
+    ] = None,
     class_one: ClassOne = None,
     search_limit: SearchLimit = None,
     run_pickled_code: RunPickledCode = False,
@@ -275,6 +280,7 @@ def audit(
     if threshold is not None and max_rejected is not None:
         raise InputError("--threshold and --max-rejected both set the threshold. Give only one.")
     limit = share_of(max_rejected, "--max-rejected")
+    least = share_of(fail_under, "--fail-under", one_is_all=True)
     check_report(report, model, data, threat)
     from gameproof.cli.inputs import grouping
     from gameproof.cli.subject import ModelFile, audit_subject
@@ -299,6 +305,10 @@ def audit(
             )
         result.notes.extend(subject.notes)
         deliver(result, as_json, report)
+    if least is not None:
+        passes, reason = gate(result, least)
+        say("", reason)
+        raise typer.Exit(0 if passes else 1)
 
 
 @app.command()
