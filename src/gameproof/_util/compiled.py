@@ -34,6 +34,14 @@ def inner(function: F) -> F:
     return function
 
 
+def unguarded(function: F) -> F:
+    """A kernel without the guard on signals, which takes longer than a few rows do.
+
+    Only for one that returns no array, once it has been called with arguments of the same types.
+    """
+    return cast(F, cast(_Kernel, function)._compiled)
+
+
 class _Kernel:
     def __init__(self, function: Callable[..., object], options: dict[str, object]) -> None:
         self._function, self._options = function, options

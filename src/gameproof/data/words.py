@@ -77,6 +77,14 @@ def vocabulary(frequencies: Mapping[str, int]) -> pd.Index:
     return pd.Index(sorted(word for word, rows in frequencies.items() if rows >= least), object)
 
 
+def words_of(text: str) -> set[str]:
+    """Those that a `Bag` finds in one text."""
+    if not text.isascii():
+        text = _cleaned(pa.array([text], pa.large_string()))[0].as_py()
+    tokens = text.encode().translate(_FOLDED.tobytes()).decode().split(" ")
+    return {token for token in tokens if len(token) > 1}
+
+
 def uses_of_words(text: object) -> Counter[str]:
     """How often one text holds each word, in lower case."""
     return Counter(map(str.lower, _WORD.findall("" if pd.isna(text) else str(text))))
@@ -99,12 +107,14 @@ def rewritten(text: object, dropped: Mapping[str, int], added: Sequence[str]) ->
     return " ".join([kept, *added] if kept else added)
 
 
+def _cleaned(strings: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(pc.utf8_lower(strings), r"[^\pL\pN_]+", " ")
+
+
 def _tokens(strings: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """All tokens in a row, and how many each string has. Only text beyond ASCII needs a regex."""
     foreign = pc.invert(pc.string_is_ascii(strings))
-    cleaned = pc.replace_substring_regex(
-        pc.utf8_lower(strings.filter(foreign)), r"[^\pL\pN_]+", " "
-    )
+    cleaned = _cleaned(strings.filter(foreign))
     strings = pa.concat_arrays([pc.replace_with_mask(strings, foreign, cleaned)])
     _, offsets, characters = strings.buffers()
     folded = pa.py_buffer(_FOLDED.take(np.frombuffer(characters, np.uint8)))

@@ -1,10 +1,10 @@
 """The estimator contract that all learners share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from copy import copy, deepcopy
 from inspect import signature
-from typing import ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,15 @@ from gameproof.data.inputs import map_rows
 from gameproof.data.labels import favorable_position
 from gameproof.data.table import Array, Table
 from gameproof.learners.hashing import fingerprint
+from gameproof.learners.one_row import (
+    NeedsTable,
+    Row,
+    RowScorer,
+    as_frame,
+    as_row,
+    prepared,
+    selected,
+)
 from gameproof.learners.state import SharedState, from_plain, require_distinct, to_plain
 from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.models.form import Form, Score
@@ -39,6 +48,14 @@ from gameproof.threat.threat import Threat, checked
 
 # By the name that the command line and the model file use. Learners enter as they are defined.
 LEARNERS: dict[str, type["StrategicClassifier"]] = {}
+
+
+class _OneRow(NamedTuple):
+    """What `decide_one` would otherwise work out on each call."""
+
+    scorer: RowScorer | None
+    dummies: Dummies
+    labels: list[object]  # of a rejected and of an accepted row
 
 
 class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -231,6 +248,38 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         decisions: Array = self.classes_[says_last.view(np.uint8)]
         return decisions
 
+    def decide_one(self, row: Mapping[Any, object]) -> dict[str, object]:
+        """The `decision` of `predict` and the acceptance `score`, for one person's cells by column.
+
+        It takes microseconds, and threads may share the model.
+        """
+        cells, (scorer, dummies, labels) = as_row(row), prepared(self, self._one_row)
+        try:
+            if scorer is not None:
+                score = scorer.score(scorer.inputs(selected(cells, dummies, self.empty_codes_)))
+                return {"decision": labels[score > 0], "score": score}
+        except NeedsTable:
+            pass
+        frame = self._frame_of(cells)
+        decision = self.predict(frame).tolist()[0]
+        return {"decision": decision, "score": self.acceptance_score(Table.of(frame)).item()}
+
+    def _one_row(self) -> _OneRow:
+        check_is_fitted(self)
+        is_own = type(self) in LEARNERS.values()  # a subclass may decide otherwise
+        scorer = self._row_scorer() if is_own else None
+        return _OneRow(scorer, self.dummies_, self.classes_.tolist()[:: self._sign])
+
+    def _row_scorer(self) -> RowScorer | None:
+        """A quick way to the scores of `_score`, if there is one."""
+        return None
+
+    def _frame_of(self, row: Row) -> pd.DataFrame:
+        groups = {group: None for group in self.dummies_ if group in row}  # to be refused
+        return as_frame(row, getattr(self, "feature_names_in_", self._features).tolist()).assign(
+            **groups
+        )
+
     @available_if(lambda self: self._is_logistic())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: object) -> Array:
         """The logistic function of the score, for each class in the order of `classes_`."""
@@ -305,6 +354,10 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         if has_names:
             self.feature_names_in_ = raw.to_numpy(object)
         self._sign = 1 if favorable_position(self.threat.favorable, classes) else -1
+
+    def required_columns(self) -> pd.Index:
+        """The columns in which it refuses an empty cell."""
+        return pd.Index([])
 
     def select_features(self, table: Table) -> Table:
         """The model's columns: by name if both sides have names, and otherwise by position.

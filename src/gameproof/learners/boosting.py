@@ -23,6 +23,7 @@ from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.bounds import training_bounds
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
 from gameproof.learners.logistic import StrategicLogisticRegression
+from gameproof.learners.one_row import TreesScorer
 from gameproof.learners.state import (
     Count,
     Items,
@@ -347,6 +348,9 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
 
     def score_form(self) -> Trees:
         return self.trees_
+
+    def _row_scorer(self) -> TreesScorer:
+        return TreesScorer(self._features, self.trees_, self._sign)
 
     def _get_fitted(self) -> Content:
         trees = self.trees_

@@ -16,6 +16,7 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.design import Design
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
+from gameproof.learners.one_row import FacesScorer, LinearScorer, RowScorer
 from gameproof.learners.state import Count, Items, Share
 from gameproof.models.form import Faces, Linear, Score
 from gameproof.solvers import cutoffs
@@ -253,6 +254,19 @@ class CutoffClassifier(StrategicClassifier, name="cutoff"):
         rounding = 0.0 if isinstance(self._bound, Claims) else TIE / 4 * np.abs(values)
         scores[np.abs(scores) <= rounding] = np.finfo(np.float64).tiny
         return np.asarray(scores.min(axis=0))
+
+    def required_columns(self) -> pd.Index:
+        columns: pd.Index = self._bound.columns
+        return columns
+
+    def _row_scorer(self) -> RowScorer | None:
+        if isinstance(self._bound, Claims):
+            return None
+        faces = [
+            LinearScorer(self._features, Linear(weights, -cutoff, {}), 1, TIE * abs(cutoff))
+            for weights, cutoff in zip(self._weights(), np.ravel(self.cutoff_), strict=True)
+        ]
+        return FacesScorer(self._features, faces) if hasattr(self, "faces_") else faces[0]
 
 
 def strategic_maximum(

@@ -17,6 +17,7 @@ from gameproof.data.table import Array, Table
 from gameproof.games.certificate import Certificate
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.encoding import Encoded, Encoding, encoded, with_numbers
+from gameproof.learners.one_row import LinearScorer
 from gameproof.learners.state import (
     Items,
     Name,
@@ -161,12 +162,25 @@ class LinearLearner(StrategicClassifier):
         places = [key for key in keys if not isinstance(key, str) and key not in inputs]
         return {*keys, *(inputs[p] for p in places if p in range(len(inputs)))}
 
+    def required_columns(self) -> pd.Index:
+        """Those that a geometric cost moves, since it has no price for an empty cell."""
+        if not isinstance(self.threat_.cost, GeometricCost):
+            return super().required_columns()
+        zeros = Table.of(pd.DataFrame(0.0, [0], self._features))
+        return self.threat_.bind(zeros, self._features).columns
+
     def _score(self, table: Table) -> Array:
         if isinstance(self.threat_.cost, GeometricCost) and len(
             missing := table.with_missing(self.encoding_.numeric)
         ):
-            require_filled(missing.intersection(self.threat_.bind(table, self._features).columns))
+            require_filled(missing.intersection(self.required_columns()))
         return super()._score(table)
+
+    def _row_scorer(self) -> LinearScorer:
+        linear = self.score_form()
+        assert linear.empty is not None
+        linear.empty[self._features.isin(self.required_columns())] = np.nan
+        return LinearScorer(self._features, linear, self._sign)
 
     def _get_fitted(self) -> Content:
         encoding, certificate = self.encoding_, getattr(self, "certificate_", None)

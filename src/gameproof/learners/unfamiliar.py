@@ -20,15 +20,20 @@ def warn_of_damage(table: Table, categories: Mapping[Hashable, list[object]]) ->
     for name, known in categories.items():
         cells = table.column(name).array[:: len(table) // _MOST_SPELLINGS_READ + 1]
         unknown = {cell for cell in cells.unique() if isinstance(cell, str)}.difference(known)
-        spellings = {str(each).strip().casefold(): each for each in known} if unknown else {}
-        if miscased := sorted(c for c in unknown if c.strip().casefold() in spellings):
-            meant = spellings[miscased[0].strip().casefold()]
+        spellings = {spelling(each): each for each in known} if unknown else {}
+        if miscased := sorted(c for c in unknown if spelling(c) in spellings):
+            meant = spellings[spelling(miscased[0])]
             warnings.warn(
                 f"Column {name!r} has categories that the model does not know: "
                 f"{listing(miscased, 3)}. Spell them as in training, such as {quoted(meant)}.",
                 DataWarning,
                 stacklevel=3,
             )
+
+
+def spelling(category: object) -> str:
+    """The same for categories that were probably meant to be one."""
+    return str(category).strip().casefold()
 
 
 def empty_columns(table: Table) -> list[Hashable]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gameproof._util.compiled import inner, kernel
+from gameproof._util.compiled import inner, kernel, unguarded
 from gameproof._util.errors import NotExact
 from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array
@@ -107,8 +107,20 @@ class Forest(NamedTuple):
 
     def scores(self, matrix: Array) -> Array:
         rows = np.ascontiguousarray(matrix, np.float64)
-        parts = map_blocks(lambda block: _scores(self, rows[block]), len(rows), 512)
-        return np.concatenate([np.zeros(0), *parts])
+        scores = np.zeros(len(rows))
+        map_blocks(lambda block: _add_leaves(self, rows[block], scores[block]), len(rows), 512)
+        return scores
+
+    def scorer(self) -> Callable[[Array], Array]:
+        """`scores` for a few rows of float64 in C order, at the least cost per call."""
+        _add_leaves(self, np.zeros((0, 1)), np.zeros(0))
+        add_leaves = unguarded(_add_leaves)
+
+        def scores(rows: Array) -> Array:
+            add_leaves(self, rows, sums := np.zeros(len(rows)))
+            return sums
+
+        return scores
 
 
 def _forest(trees: list[Any], factors: Array) -> Forest:
@@ -170,8 +182,7 @@ def sides_of(forest: Forest, nodes: Array, matrix: Array) -> Array:
 
 
 @kernel()
-def _scores(forest: Forest, matrix: Array) -> Array:
-    scores = np.zeros(len(matrix))
+def _add_leaves(forest: Forest, matrix: Array, scores: Array) -> None:
     for root in forest.roots:  # one tree at a time stays in the cache
         for row in range(len(matrix)):
             node = root
@@ -180,4 +191,3 @@ def _scores(forest: Forest, matrix: Array) -> Array:
                     node, side_of(forest, node, matrix[row, forest.feature[node]])
                 ]
             scores[row] += forest.value[node]
-    return scores

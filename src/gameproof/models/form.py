@@ -148,7 +148,7 @@ class Trees(NamedTuple):
             table = Table(frame.set_axis(positions, axis=1), positions, X)
             X, numeric = np.empty(frame.shape), np.ones(frame.shape[1], bool)
             numeric[list(self.codes)] = False
-            X[:, numeric] = frame.iloc[:, numeric].to_numpy(np.float64, na_value=np.nan)
+            X[:, numeric] = table.dense(positions[numeric])
             for position, known in self.codes.items():
                 unranked = np.append(np.arange(len(known)), [np.nan, np.nan])
                 X[:, position] = self.ranks.get(position, unranked)[table.codes(position, known)]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.inputs import map_rows
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import LEARNERS, StrategicClassifier
+from gameproof.learners.one_row import NeedsTable, as_row, prepared, selected
+from gameproof.learners.policy.one_row import answer
 from gameproof.learners.policy.reasons import contributions, reasons, typical_row
 from gameproof.learners.policy.risk import Risk
 from gameproof.learners.policy.training import FRONTIER, Trainer
@@ -156,14 +158,18 @@ class Policy(StrategicClassifier):
         return pd.DataFrame(columns, table.data.index if table.is_frame else None).astype(_ANSWERS)
 
     def decide_one(
-        self, row: Mapping[Hashable, object], checked: str | None = None
+        self, row: Mapping[Any, object], checked: str | None = None
     ) -> dict[str, object]:
         """`decide` for one person's cells, by column. `check` is None if none is asked for."""
-        if not isinstance(row, Mapping | pd.Series):
-            raise InputError(f"decide_one takes a dict of cells by column, not {quoted(row)}.")
-        cells = {name: [np.nan if cell is None else cell] for name, cell in row.items()}
-        answer = self.decide(pd.DataFrame(cells), checked).to_dict("records")[0]
-        return {str(key): value for key, value in answer.items()}
+        cells, dummies = as_row(row), prepared(self, self._one_row).dummies
+        route = self.route_after(checked)
+        try:
+            if type(self) is Policy:  # a subclass may decide otherwise
+                cells_read = selected(cells, dummies, self.empty_codes_)
+                return answer(self.routes_, self._risk, self._row, cells_read, route)
+        except NeedsTable:
+            pass
+        return dict(self.decide(self._frame_of(cells), checked).to_dict("records")[0])
 
     def contributions(self, X: object, checked: str | None = None) -> pd.DataFrame:
         """What each column adds to the `score` of `decide`, against a typical deserving person.
@@ -225,7 +231,7 @@ class Policy(StrategicClassifier):
         self.followers_ = routes.first.followers_
         for _, model in routes.checks:  # a forger moves followers that it had no cause to look for
             model.survey_ = self.survey_
-        self._row = typical_row(data, self._features, self.categories_, threat.text_columns())
+        self._row = typical_row(data, self._features, self.categories_, threat)
         self._risk = Risk.of(held_out, thresholds, self._gamed_scores(data))
 
     def _gamed_scores(self, data: Dataset) -> Array:

@@ -1,6 +1,6 @@
 """What each column adds to a person's score, against a typical deserving person."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -13,17 +13,21 @@ from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
 from gameproof.learners.base import StrategicClassifier
 from gameproof.models.form import Linear
+from gameproof.threat.costs.empty import without_codes
+from gameproof.threat.threat import Threat
 
 MOST_REASONS = 4
+_NOTHING = 1e-9  # of a score
 _SAMPLE = 2000
 
 
 def typical_row(
-    data: Dataset, features: pd.Index, categorical: Collection[Hashable], text: Collection[Hashable]
+    data: Dataset, features: pd.Index, categorical: Collection[Hashable], threat: Threat
 ) -> dict[Hashable, object]:
     """The median number and the commonest category of the deserving, and no text. None is empty."""
     sample = data.sample(max(min(_SAMPLE, 2**22 // len(features)), 20), features)
     table = sample.table.take(np.flatnonzero(sample.deserving))
+    table, text = without_codes(table, threat.cost.empty_codes(features)), threat.text_columns()
     row: dict[Hashable, object] = {name: "" for name in features if name in text}
     for name in features.intersection(list(categorical)):
         counts = table.column(name).value_counts()
@@ -66,9 +70,15 @@ def reasons(
     for block in row_blocks(len(table), max(2**22 // len(names), 1)):
         added = contributions(model, table.take(block), typical)
         order = np.argsort(added, axis=1, kind="stable")[:, :MOST_REASONS]
-        counts = (np.take_along_axis(added, order, axis=1) < -1e-9).sum(axis=1)
+        counts = (np.take_along_axis(added, order, axis=1) < -_NOTHING).sum(axis=1)
         found += [row[:n] for row, n in zip(names[order].tolist(), counts.tolist(), strict=True)]
     return found
+
+
+def reasons_of_one(added: Mapping[Hashable, float], names: Iterable[Hashable]) -> list[Hashable]:
+    """As `reasons`, from one row's contributions. Equal ones keep the order of `names`."""
+    costly = [name for name in names if added.get(name, 0) < -_NOTHING]
+    return sorted(costly, key=added.__getitem__)[:MOST_REASONS]
 
 
 def _replaced(table: Table, row: Mapping[Hashable, object], names: Collection[Hashable]) -> Table:

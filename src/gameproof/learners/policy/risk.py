@@ -48,7 +48,7 @@ class Risk(NamedTuple):
         rises = np.split(fit.coef_[0], np.cumsum([len(at) - 1 for at in knots])[:-1])
         return cls(float(fit.intercept_[0]), knots, [np.append(0, x.cumsum()) for x in rises])
 
-    def chances(self, scores: list[Array]) -> Array:
+    def chances(self, scores: list[Array] | list[float]) -> Array:
         """Shape (n_rows,), from each model's acceptance scores."""
         terms = map(np.interp, scores, self.knots, self.heights)
         return np.asarray(expit(self.intercept + sum(terms)))
