@@ -9,17 +9,15 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from gameproof._util.errors import InputError, NotExact, quoted
-from gameproof.data.table import Array, Table
+from gameproof.data.table import Array
 from gameproof.learners import LEARNERS, CutoffClassifier, StrategicClassifier
 from gameproof.learners.policy import Policy
 from gameproof.models.adapters.lightgbm import ZERO
 from gameproof.models.forest import Forest
 from gameproof.models.form import Faces, Linear, Trees
-from gameproof.threat.costs import GeometricCost
 from gameproof.threat.costs.rules import TIE
 from gameproof.threat.threat import Label
 
@@ -160,11 +158,6 @@ def _require_own(model: object) -> None:
         )
 
 
-def _priced(learner: StrategicClassifier) -> pd.Index:
-    zeros = Table.of(pd.DataFrame(0.0, [0], learner.features_))
-    return learner.threat_.bind(zeros, learner.features_).columns
-
-
 class _Reader:
     """Reads the learners of one model, and collects their `features`, each once."""
 
@@ -195,14 +188,12 @@ class _Reader:
         return [self._sum(learner, form.score, form.sign)]
 
     def _sum(self, learner: StrategicClassifier, linear: Linear, sign: int) -> Sum:
-        names, cost = learner.features_, learner.threat_.cost
+        names, required = learner.features_, learner.required_columns()
         if linear.words:
             raise InputError(
                 f"This model cannot be exported: it reads column {quoted(names[min(linear.words)])}"
                 " as text, and only gameproof splits that into the same words. Use decide_one."
             )
-        # Such a cost has no price for an empty cell that it moves.
-        required = _priced(learner) if isinstance(cost, GeometricCost) else pd.Index([])
         assert linear.empty is not None
         terms = []
         for position, name in enumerate(names):
@@ -217,7 +208,7 @@ class _Reader:
 
     def _cutoffs(self, learner: StrategicClassifier, normals: Array, cutoffs: Array) -> list[Sum]:
         # It refuses an empty cell in any of these, also where that has no weight.
-        read = {name: self._number(learner, name, True) for name in _priced(learner)}
+        read = {name: self._number(learner, name, True) for name in learner.required_columns()}
         if np.isinf(cutoffs).any():  # it accepts everybody or nobody
             idle = tuple(Term(feature, 0.0) for feature in read.values())
             return [Sum(idle, -float(np.sign(cutoffs.max())))]
