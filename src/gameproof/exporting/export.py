@@ -51,6 +51,11 @@ def _draft(rule: Rule, path: Path, dialect: str | None, table: str | None) -> Dr
         from gameproof.exporting.onnx_graph import onnx_draft
 
         return onnx_draft(rule)
+    if path.suffix.lower() == ".sql":
+        _require("sql", "sqlglot", "duckdb")
+        from gameproof.exporting.sql_query import sql_draft
+
+        return sql_draft(rule, dialect, table)
     raise InputError(f"{path}: The name must end in .sql or .onnx, which chooses the format.")
 
 
