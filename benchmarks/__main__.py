@@ -11,6 +11,7 @@ from benchmarks import (
     cluster,
     cutoff,
     estimates,
+    export,
     finite,
     fit,
     games,
@@ -76,6 +77,7 @@ BENCHMARKS = {
     "estimates": estimates.run,
     "refits": estimates.refits,
     "waits": waits.run,
+    "export": export.run,
     "scale": scale.run,
     "cluster": cluster.run,
 }

@@ -14,6 +14,7 @@ import psycopg
 import pytest
 
 import gameproof as gp
+from gameproof.exporting.sql_query import sql_draft
 
 
 @pytest.fixture(scope="session")
@@ -68,7 +69,14 @@ class Database:
 
     def answers(self, model, **options):
         gp.export(model, self.path, self.dialect, **options)
-        cursor = self.connection.execute(self.path.read_text("utf-8"))
+        return self._run(self.path.read_text("utf-8"))
+
+    def untried_answers(self, rule):
+        """Without the trial before writing, which takes seconds for a large model."""
+        return self._run(sql_draft(rule, self.dialect, None).content.decode())
+
+    def _run(self, query):
+        cursor = self.connection.execute(query)
         names = [column[0] for column in cursor.description]
         answers = pd.DataFrame(cursor.fetchall(), columns=names)
         return answers.sort_values("place", ignore_index=True).drop(columns="place")

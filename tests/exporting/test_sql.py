@@ -48,13 +48,13 @@ def small(*names, trees=0):
 def test_public_rows_and_best_responses(database, data_folder, name, kind):
     model, rows = public_case(data_folder, name, kind)
     database.load(rows)
-    answers = database.answers(model)
+    answers = database.untried_answers(rule_of(model))
     assert_decides_alike(answers, model, rows)
     added = ["decision", "check", "score"] if "policy" in kind else ["decision", "score"]
     assert list(answers) == [*added, *rows]
 
 
-@pytest.mark.parametrize("kind", ["logistic", "boosting policy"])
+@pytest.mark.parametrize("kind", ["boosting", "logistic policy"])
 def test_odd_names_and_categories(database, kind):
     model, rows = odd_case(kind)
     database.load(rows)
@@ -165,19 +165,14 @@ def test_a_thousand_trees_and_a_deep_one(database):
     rule = Rule([Number("a")], forest, {}, None, (0, 1), False)
     rows = pd.DataFrame({"a": [np.nan, 0, 0.5, 299, 299.5, 2000]})
     database.load(rows)
-    query = sql_query.sql_draft(rule, database.dialect, None).content.decode()
-    scores = [row[1] for row in database.connection.execute(query).fetchall()]
-    assert scores == [0, 0, 2, 598, 600, 1400]
+    assert database.untried_answers(rule)["score"].tolist() == [0, 0, 2, 598, 600, 1400]
 
 
 def test_a_wide_table(database):
     model, rows = small(*(f"x{place}" for place in range(1100)))
     rows = rows[:20].astype("f4").astype(float)  # a row of PostgreSQL holds 8 kB
     database.load(rows, dict.fromkeys(rows, "REAL"))
-    # Without the trial rows, which are many for so wide a model.
-    query = sql_query.sql_draft(rule_of(model), database.dialect, None).content.decode()
-    answers = [row[:2] for row in database.connection.execute(query).fetchall()]
-    assert_decides_alike(pd.DataFrame(answers, columns=["decision", "score"]), model, rows)
+    assert_decides_alike(database.untried_answers(rule_of(model)), model, rows)
 
 
 def test_an_answer_gives_way_to_a_column_of_the_model(database):

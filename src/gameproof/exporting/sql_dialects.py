@@ -51,6 +51,9 @@ class Dialect:
         digits = repr(float(value))  # without an exponent, they would be a decimal
         return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
 
+    def leaf(self, value: float) -> Node:
+        return self.double(value)
+
     def text(self, value: str) -> Node:
         self._require_spelling(value, "\x00", "text")
         parts = [
@@ -139,6 +142,10 @@ class SQLite(Dialect):
                 else exp.Div(this=node, expression=factor, typed=True, safe=True)
             )
         return exp.Paren(this=node) if power else node
+
+    def leaf(self, value: float) -> Node:
+        """In digits: preparing a query takes the square of the number of its distinct quotients."""
+        return super().double(value)
 
     def number_in(self, cell: Node) -> Node:
         """Any column can hold text, which a cast reads as 0. Here it is infinite, unless empty."""

@@ -63,6 +63,6 @@ def _for_duckdb(query: str, dialect: str, names: dict[str, str]) -> str:
     for node in list(tree.find_all(exp.Column, exp.Collate)):
         if isinstance(node, exp.Collate):
             node.replace(node.this)
-        elif node.table == INPUT and not node.is_star:
+        elif node.text("table") == INPUT and not node.is_star:
             node.set("this", exp.to_identifier(names[node.name]))
     return tree.sql("duckdb", copy=False)

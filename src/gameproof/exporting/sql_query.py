@@ -66,7 +66,7 @@ def _query(rule: Rule, dialect: Dialect, names: dict[str, str]) -> exp.Select:
     steps = [{_SCORE: scores.score()}]
     if rule.is_policy:
         steps.append({_CHECK: case([(score <= 0, scores.check())], exp.null())})
-    answers = {"score": score, "check": exp.column(_CHECK)}
+    answers: dict[str, Node] = {"score": score, "check": exp.column(_CHECK)}
     answers["decision"] = _decision(rule, dialect, score, answers["check"])
     chosen = {name: answers[answer] for answer, name in names.items()}
     if isinstance(dialect, Postgres):

@@ -23,7 +23,8 @@ class Scores:
 
     def score(self) -> Node:
         """Null for a row that the model refuses."""
-        rule, refusals = self._rule, []
+        rule = self._rule
+        refusals: list[Node] = []
         for position, feature in enumerate(rule.features):
             if isinstance(feature, Number):
                 number = self._feature(position, math.inf if feature.is_required else None)
@@ -37,7 +38,7 @@ class Scores:
     def check(self) -> Node:
         """The check to ask for, if the row is not accepted."""
         rule, zero = self._rule, self._double(0.0)
-        branches = [
+        branches: list[tuple[Node, Node]] = [
             (exp.GT(this=self._scorer(scorer), expression=zero.copy()), self._dialect.text(name))
             for name, scorer in rule.checks.items()
         ]
@@ -89,7 +90,7 @@ class Scores:
             branches.append(
                 (test(this=number, expression=threshold), self._tree(forest, side, sizes))
             )
-        return case(branches, self._double(forest.value[node]))
+        return case(branches, self._dialect.leaf(forest.value[node]))
 
     def _feature(self, position: int, empty: float | None = None) -> Node:
         """With `empty` for an empty number, which takes it to its side in one comparison."""
