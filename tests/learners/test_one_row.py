@@ -150,17 +150,20 @@ def outcome(call):
 @pytest.mark.parametrize(
     ("name", "columns"),
     [
-        ("text", ["income", "years", "job", "zone", "owner", "note"]),
-        ("boosting", ["income", "years", "job"]),
+        ("text", ["income", "job", "owner", "note"]),
+        ("boosting", ["income", "years", "zone"]),
         ("nash", ["income", "years"]),
         ("cutoff", ["years"]),
+        ("policy", ["zone"]),
+        ("tree policy", ["job"]),
     ],
 )
 def test_cells_of_any_type(name, columns):
     model, X, _ = fitted(name)
+    refused = X[model.acceptance_score(X) < 0].dropna().iloc[0].to_dict()
     for column in columns:
         for cell in CELLS:
-            row = X.iloc[1].to_dict() | {column: cell}
+            row = refused | {column: cell}
             frame = pd.DataFrame({key: [value] for key, value in row.items()})
             theirs, warned = outcome(lambda frame=frame: by_table(model, frame)[0])
             assert outcome(lambda row=row: model.decide_one(row)) == (near(theirs), warned), row

@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from gameproof.learners.base import StrategicClassifier
-from gameproof.learners.one_row import NeedsTable, Row, RowScorer, TreesScorer, prepared, selected
+from gameproof.learners.one_row import NeedsTable, Row, RowScorer, prepared, selected
 from gameproof.learners.policy.reasons import reasons_of_one
 from gameproof.learners.policy.risk import Risk
 from gameproof.models.routes import Routes
@@ -26,10 +24,7 @@ def answer(
             check = next((each.name for (each, _), score in behind if score > 0), None)
         decision = "reject" if check is None else "check"
         scorer, inputs = read[-1 if veto < own else route]
-        if isinstance(scorer, TreesScorer):
-            if np.float32 in map(type, row.values()):  # to which a table rounds the typical cells
-                raise NeedsTable
-        elif math.isclose(own, veto, abs_tol=1e-9):  # rounding picks whose reasons count
+        if math.isclose(own, veto, abs_tol=1e-9):  # rounding picks whose reasons count
             raise NeedsTable
         added = scorer.contributions(inputs, scorer.inputs(typical))
         reasons = reasons_of_one(dict(zip(scorer.names, added, strict=True)), typical)

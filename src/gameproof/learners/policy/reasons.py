@@ -85,4 +85,7 @@ def _replaced(table: Table, row: Mapping[Hashable, object], names: Collection[Ha
     """With the cells of `row` throughout these columns."""
     rows = np.arange(len(table))
     cells = {name: np.nan if row[name] is None else row[name] for name in names}
+    if table.is_frame:  # in new columns, since the old one's type would round or respell them
+        plain = [name for name in cells if table.dtype(name) != "category"]
+        table = table.assigned({n: pd.Series(cells.pop(n), table.data.index) for n in plain})
     return table.edited(Edit(n, rows, np.full(len(rows), x, object)) for n, x in cells.items())
