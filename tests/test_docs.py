@@ -16,6 +16,7 @@ from gameproof.cli.fitting import Fit
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+DEPLOYMENT = ROOT / "docs" / "deployment.md"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -68,7 +69,7 @@ def follow(run, capsys):
 
 @pages_with("python", but=TUTORIAL)
 def test_python_examples_run(page, follow):
-    follow(page, ["python"])
+    follow(page, ["python", "sh"] if page == DEPLOYMENT else ["python"])
 
 
 def test_readme_commands_run(follow):
