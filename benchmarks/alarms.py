@@ -33,24 +33,27 @@ def verdict(jump):
     return "gaming" if jump.p_value < LEVEL else "none"
 
 
-def first_rows_jump(now, before=None):
-    """The test that `gp.monitor` makes of these draws, on each person's first row."""
+def first_rows_verdict(now, before=None):
+    """The verdict and p-value of `gp.monitor` on these draws, from each person's first row."""
     draws = [each for each in (before, now) if each is not None]
     is_first = ~pd.Index(np.concatenate([each.person for each in draws])).duplicated()
     firsts = np.split(is_first, [len(draws[0].rows)])
-    return jump_test(
-        *[each.margins[first] for each, first in zip(draws, firsts, strict=False)][::-1]
-    )
+    margins = [each.margins[first] for each, first in zip(draws, firsts, strict=False)][::-1]
+    jump = jump_test(*margins)
+    came_back = before is not None and not firsts[1].all()
+    if came_back and verdict(jump) == "none" and verdict(jump_test(margins[0])) == "gaming":
+        return "unknown", jump.p_value
+    return verdict(jump), jump.p_value
 
 
 def check_monitor(now, before=None):
-    """Make sure that the shortcut of `first_rows_jump` gives what the whole monitor does."""
-    people, jump = now.people, first_rows_jump(now, before)
+    """Make sure that the shortcut of `first_rows_verdict` gives what the whole monitor does."""
+    people, (found, p_value) = now.people, first_rows_verdict(now, before)
     threat = clone(people.threat).set_params(person="person")
     X, earlier = (each and each.X.assign(person=each.person) for each in (now, before))
     seen = gp.monitor(people.model, X, threat, earlier, threshold=people.threshold)
-    assert seen.verdict == verdict(jump)
-    assert seen.verdict == "unknown" or np.isclose(seen.p_value, jump.p_value, atol=1e-3)
+    assert seen.verdict == found
+    assert seen.verdict == "unknown" or np.isclose(seen.p_value, p_value, atol=1e-3)
 
 
 def stability_index(now, before):
@@ -83,8 +86,9 @@ def false_alarms(settings):
     """
     X, y, threat = load(settings, "credit")
     size = max(4 * ROWS, settings.rows(NULL_POPULATION))
-    rows, later = applicants(X, y, size, seed=1), applicants(X, y, size, seed=2, drift=True)
-    rng = np.random.default_rng(0)
+    # The test's constants were not chosen on these seeds, and must not be.
+    rows, later = applicants(X, y, size, seed=71), applicants(X, y, size, seed=72, drift=True)
+    rng = np.random.default_rng(70)
     for name in MODELS:
         model = fitted(name, X, y)
         threshold = rejecting(model, rows[0][:ROWS], 1 / 3)
@@ -96,9 +100,7 @@ def false_alarms(settings):
                 if run == 0:
                     check_monitor(now, before)
                     check_monitor(alone)
-                verdicts.append(
-                    [verdict(first_rows_jump(now, before)), verdict(first_rows_jump(alone))]
-                )
+                verdicts.append([first_rows_verdict(now, before)[0], first_rows_verdict(alone)[0]])
                 if run < RUNS:
                     margins = now.margins, before.margins
                     rivals.append(

@@ -60,6 +60,15 @@ def test_the_threat_file_is_updated_in_place(run):
     assert "<html" in Path("seen.html").read_text("utf-8")
 
 
+def test_a_share_is_added_to_a_file_of_dotted_keys_without_a_last_line_end(run):
+    keys = 'stakes.false_accept = 1\nlabel = "status"\nfavorable = "good"\ngain = 3\n'
+    Path("threat.toml").write_text(f"features.income.up = 1\n{keys}stakes.false_reject = 2")
+    run(f"{MONITOR} --write-threat threat.toml --allow-lower")
+    new = tomllib.loads(Path("threat.toml").read_text())
+    assert new["stakes"] == {"false_accept": 1, "false_reject": 2}
+    assert 0 < new["share"] <= 1
+
+
 def test_a_policy_without_a_file_writes_its_limits_and_checks(run, rows):
     policy = gp.Policy.from_toml("threat.toml", "logistic").fit(rows[:400], rows["status"][:400])
     gp.save(policy, "model.json")

@@ -125,11 +125,27 @@ def test_a_quadratic_cost_gives_rho():
 
 
 def test_the_gain_is_open_above_if_all_prices_were_paid():
-    seen = watch(threat(gain=0.1), share=1)
+    seen = watch(threat(gain=0.008), share=1)
     assert seen.share > 0.99
     assert seen.intervals["gain"][1] == np.inf
     assert seen.threat.gain == pytest.approx(0.8, abs=0.01)
     assert any("no upper end" in note for note in seen.notes)
+
+
+@pytest.mark.parametrize("stated", [0.02, 0.1])
+def test_a_gain_far_above_the_stated_one_is_found(stated):
+    seen = watch(threat(gain=stated), share=0.5)
+    assert covers(seen, "gain", 1, 0.25)
+    assert seen.share == pytest.approx(watch(threat(gain=1), share=0.5).share, abs=0.01)
+
+
+@pytest.mark.parametrize(("gain", "through"), [(0.008, "income"), (3, "age")])
+def test_nothing_falls_on_estimates_that_may_be_too_low(gain, through):
+    people = {"share": 0.6, "who": lambda X, y: y == 0, "through": through}
+    seen = watch(threat(gain=gain), LABELS, allow_lower=True, **people)
+    assert seen.verdict == "gaming"
+    assert seen.threat.share == 1
+    assert seen.threat.gain >= gain
 
 
 def test_a_threat_without_a_way_in_is_kept_and_still_checked():

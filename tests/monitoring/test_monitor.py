@@ -50,6 +50,50 @@ def test_persons_tell_returning_customers_from_gaming():
     assert seen.rows == {"now": 4000, "before": 4000}
 
 
+@pytest.mark.parametrize(
+    ("who", "has_before", "advice"),
+    [(4000, True, None), (4000, False, "give earlier rows"), (2000, True, "empty in 'who'")],
+)
+def test_an_alarm_names_returning_customers_until_they_are_ruled_out(who, has_before, advice):
+    before = BEFORE.assign(who=-1 - np.arange(4000)) if has_before else None
+    seen = gp.monitor(
+        model(), GAMED.assign(who=pd.Series(range(who))), threat(person="who"), before
+    )
+    assert seen.verdict == "gaming"
+    assert ("Returning customers" in notes(seen)) == (advice is not None)
+    assert (advice or "") in notes(seen)
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0, "none"), (0.2, "unknown")])
+def test_customers_who_returned_in_the_earlier_period_give_no_false_calm(share, verdict):
+    older, before, now = (
+        applicants(seed, share * (seed == 8)).assign(who=np.arange(4000) + 4000 * seed)
+        for seed in (6, 7, 8)
+    )
+    before, now = (
+        pd.concat([new, old[old["income"] + old["age"] > -0.5]])
+        for old, new in [(older, before), (before, now)]
+    )
+    seen = gp.monitor(model(), now, threat(person="who"), before)
+    assert seen.verdict == verdict
+    assert "they hide gaming" in notes(seen)
+
+
+def test_a_jump_the_other_way_is_no_plain_all_clear():
+    assert "periods are swapped" in notes(gp.monitor(model(), BEFORE, threat(), GAMED))
+    rejected = gp.monitor(model(), GAMED[model().predict(GAMED) == 0], threat(), BEFORE)
+    assert rejected.verdict == "unknown"
+    assert "accepted ones too" in notes(rejected)
+
+
+def test_a_partition_may_hold_one_label():
+    labels = pd.Series(np.arange(4000) >= 2000) * 1
+    earlier, _ = samples.samples_of(
+        HONEST, *(dd.from_pandas(x, 2) for x in (BEFORE, labels)), threat()
+    )
+    assert np.array_equal(earlier.deserving, labels == 1)
+
+
 def test_a_function_needs_a_score():
     def score(rows):
         return rows["income"] + rows["age"]
@@ -129,6 +173,8 @@ def test_labels_are_not_read():
         ({"before": None, "y_before": [0, 1]}, "Give those as before"),
         ({"y_before": [0, 1]}, "4,000 earlier rows but 2 labels"),
         ({"y_before": ["a", "b"] * 2000}, "favorable label 1 is not among"),
+        ({"y_before": [1] * 4000}, "All earlier rows have the label 1"),
+        ({"X": HONEST.assign(age=np.nan)}, "'age' is empty in one period"),
         ({"threat": threat(person="who")}, "'who'"),
         ({"threat": threat(person="age"), "before": HONEST}, "has applied before"),
         ({"threat": threat().set_params(cost=gp.FeatureCost({"pay": {"up": 1}}))}, "'pay'"),

@@ -28,7 +28,8 @@ def stated_text(path: Path | None, model: StrategicClassifier) -> str:
 
 def write_updated(text: str, old: Threat, new: Threat, path: Path) -> str:
     """Write `text`, with the keys in which `new` differs from `old`. Returns those, in words."""
-    document = tomlkit.parse(text)
+    # Older versions of tomlkit join a new key to a last line that has no end.
+    document = tomlkit.parse(text.removesuffix("\n") + "\n")
     changes = list(_update(document, threat_to_dict(old), threat_to_dict(new)))
     with replacing(path) as draft:
         draft.write_bytes(tomlkit.dumps(document).encode())

@@ -22,13 +22,15 @@ from gameproof.search.routes import search_for
 from gameproof.search.search import Search
 from gameproof.threat.threat import Threat
 
-HORIZON = 8  # prices are searched up to this many times the stated gain
+# Prices are searched up to this many times the stated gain, and farther if that finds no end to it.
+HORIZON, _FAR_HORIZON = 8, 100
 _MOST_REJECTED = 20_000  # rows to price in each period
 _MOST_UNPROVEN = 0.05
+_LEAST_DEARER = 0.1  # of the priced rows
 _SEED = 0x7A1B_93C1  # not a seed that the user's own rows were drawn with
 
 _NO_WAY_IN = (
-    f"The threat gives no rejected row a way in below {HORIZON} times the gain, so it cannot "
+    f"The threat gives no rejected row a way in below {_FAR_HORIZON} times the gain, so it cannot "
     "explain the alarm. Check its gain, and which columns can change."
 )
 _NO_GAIN = (
@@ -45,7 +47,7 @@ class Priced(NamedTuple):
     """Rows of one period, with their price of acceptance. The arrays have the shape (n_rows,).
 
     `score` orders the rows, and is negative for the rejected. `price` is in multiples of the row's
-    gain, and infinite from `HORIZON` on. `moves` are the cheapest ways in.
+    gain, and infinite from the search's horizon on. `moves` are the cheapest ways in.
     """
 
     table: Table
@@ -55,20 +57,42 @@ class Priced(NamedTuple):
     deserving: Array | None = None
 
 
+class _Fit(NamedTuple):
+    """Both periods priced up to one horizon, the share of unproven prices, and what they show."""
+
+    before: Priced
+    now: Priced
+    search: Search
+    unproven: float
+    rows: Rows
+    thinning: Thinning | None
+
+    @property
+    def gain(self) -> Estimate | None:
+        return None if self.thinning is None else self.thinning.gain
+
+    @property
+    def bounds_gain(self) -> bool:
+        """Whether the gain's end rests on dearer rows that stayed, and not just on the horizon."""
+        prices = self.rows.price[~self.rows.accepted & np.isfinite(self.rows.price)]
+        return self.gain is not None and bool(np.mean(prices > self.gain.high) >= _LEAST_DEARER)
+
+
 def with_estimates(
     seen: Monitoring, before: Period, now: Period, threat: Threat, limit: int | None, lower: bool
 ) -> Monitoring:
     """`seen` with the estimates and the updated threat. `limit` is that of the searches."""
-    earlier, search, is_proven = _priced(before, threat, limit, with_moves=True)
-    present, _, is_proven_now = _priced(now, threat, limit, with_moves=False)
+    fit = _fit(before, now, threat, limit, HORIZON)
+    if not fit.bounds_gain and np.isinf(fit.rows.price).any():
+        farther = _fit(before, now, threat, limit, _FAR_HORIZON)
+        fit = farther if farther.gain or not fit.gain else fit
+    earlier, present, search, unproven, rows, thinning = fit
     notes = [*seen.notes]
-    if (unproven := 1 - np.r_[is_proven, is_proven_now].mean()) > _MOST_UNPROVEN:
+    if unproven > _MOST_UNPROVEN:
         notes.append(
             f"The prices of {unproven:.0%} of the rejected rows are not proven to be the cheapest, "
             "as when a model is probed. The gain may be overestimated, and the share too low."
         )
-    rows = rows_of(earlier, present, threat)
-    thinning = fit_thinning(rows)
     columns = columns_of(earlier, present, rows, thinning, search, threat, seen.level)
     if columns is not None:
         notes += _on_columns(columns, search)
@@ -96,6 +120,8 @@ def with_estimates(
     ratios = thinning.ratio(_positions(_scores(before), earlier.score))
     ratios *= len(now) / ratios.sum()
     clearest = next(iter(seen.margins))
+    # People who paid more than was priced, or changed other columns, make the estimates too low.
+    lower = lower and fit.bounds_gain and (columns is None or bool(columns["changeable"].all()))
     return replace(
         seen,
         share=thinning.share.value,
@@ -144,8 +170,15 @@ def columns_of(
     return moved_columns(tables, rows, thinning, before.moves, changeable, frozen, level)
 
 
+def _fit(before: Period, now: Period, threat: Threat, limit: int | None, horizon: float) -> _Fit:
+    earlier, search, is_proven = _priced(before, threat, limit, horizon, with_moves=True)
+    present, _, is_proven_now = _priced(now, threat, limit, horizon, with_moves=False)
+    rows, unproven = rows_of(earlier, present, threat), 1 - np.r_[is_proven, is_proven_now].mean()
+    return _Fit(earlier, present, search, unproven, rows, fit_thinning(rows))
+
+
 def _priced(
-    period: Period, threat: Threat, limit: int | None, with_moves: bool
+    period: Period, threat: Threat, limit: int | None, horizon: float, with_moves: bool
 ) -> tuple[Priced, Search, Array]:
     """A sample of the period, the search of its rejected rows, and which of those are proven."""
     chance = _MOST_REJECTED / max(np.sum(~period.accepted), 1)
@@ -154,7 +187,7 @@ def _priced(
     places = np.flatnonzero(~period.accepted[kept] | period.accepted.all())[: 2 * _MOST_REJECTED]
     search = search_for(period.model, period.table, threat, limit).among(kept[places])
     gains = threat.gains(period.table)[kept[places]]
-    attacks = search.attacks(HORIZON * gains, with_moves)
+    attacks = search.attacks(horizon * gains, with_moves)
     price = np.zeros(len(kept))
     price[places] = np.divide(
         attacks.price, gains, out=np.full(len(gains), np.inf), where=gains > 0

@@ -27,6 +27,7 @@ _PLACEBO_REACH = 5  # in bandwidths from the threshold
 _PLACEBO_FREEDOM = 10  # about how many independent jumps fit there
 
 _FEW = "Too few rows lie near the threshold."
+_NONE_PASS = "No row of one period passes the threshold. Give all applications, accepted ones too."
 _LUMPY = "The scores near the threshold are too lumpy: many rows share a few values."
 
 
@@ -81,6 +82,8 @@ def jump_test(now: Array, before: Array | None = None, level: float = 0.05) -> J
     shorter = min(map(len, periods)) / max(counts.sum(), 1)
     if shorter * min(side.sum() for side in sides) < _LEAST_ROWS:
         return Jump(why_unknown=_FEW)
+    if not all((each >= 0).any() for each in periods):  # gaming cannot empty that side
+        return Jump(why_unknown=_NONE_PASS)
     if min(map(len, sides)) < _LEAST_SCORES:
         return Jump(why_unknown=_LUMPY)
 

@@ -18,9 +18,24 @@ from gameproof.monitoring.samples import Sample, marked_rows, persons_in, sample
 from gameproof.search.search import checked_limit
 from gameproof.threat.threat import Threat, checked
 
+_MANY = 0.02  # of a period's rows: fewer returning customers hardly move the jump
+_CLEAR = 3  # standard errors
 _RETURNING = (
     "Returning customers could explain this: those who come back were mostly accepted, which makes "
-    "the same jump. Name the column that says whose each row is as the threat's person."
+    "the same jump. "
+)
+_RETURNED_BEFORE = (
+    "Many people came back from the earlier period. If it holds returning customers too, whose "
+    "first rows are older than the data, they hide gaming and make its share look lower. Leave "
+    "such customers out of the earlier rows."
+)
+_MASKED = (
+    "The recent scores jump at the threshold, but no more than the earlier ones, whose returning "
+    "customers could make that jump."
+)
+_REVERSED = (
+    "The scores jump the other way. Fewer people may game than before, or the periods are swapped, "
+    "or accepted rows are missing from the recent one. Monitor it without the earlier rows too."
 )
 _NO_BEFORE = "The share and the gain are not estimated, because that takes earlier rows as before."
 _NO_SCORE = "The model's decision is not a threshold on a score that it gives."
@@ -80,10 +95,13 @@ def monitor(
     search_limit = checked_limit(search_limit)
     samples = samples_of(X, before, y_before, checked(threat))
     tested, notes = samples, _on_rows(samples, threat)
+    came_back = False
     if threat.person is not None:
         persons = persons_in(samples, threat.person)
         is_first = ~pd.Index(persons).duplicated()
         tested = marked_rows(samples, is_first & np.concatenate([each.drawn for each in samples]))
+        old, new = np.split(persons, [len(persons) - len(samples[-1].table)])
+        came_back = bool(np.isin(new, old).mean() > _MANY)
         if not is_first.all():
             notes.append(
                 f"Rows of people who applied before are not tested ({(~is_first).sum():,})."
@@ -92,12 +110,20 @@ def monitor(
     now, earlier = periods["now"], periods.get("before")
 
     seen = _tested(periods, float(level), threat)
-    if seen.verdict == "gaming" and threat.person is None:
-        seen.notes.append(_RETURNING)
+    if seen.verdict == "gaming" and (advice := _to_rule_out_returning(samples, threat)):
+        seen.notes.append(_RETURNING + advice)
+    if came_back:
+        # Only the recent rows are rid of such customers, so those are tested alone as well.
+        if seen.verdict == "none" and _tested({"now": now}, level, threat).verdict == "gaming":
+            seen = replace(seen, verdict="unknown", p_value=None, detectable=None)
+            seen.notes.append(_MASKED)
+        seen.notes.append(_RETURNED_BEFORE)
     if earlier is None:
         seen.notes.append(_NO_BEFORE)
     elif seen.verdict == "gaming":
-        seen = with_estimates(seen, earlier, now, threat, search_limit, allow_lower)
+        seen = with_estimates(
+            seen, earlier, now, threat, search_limit, allow_lower and not came_back
+        )
     if threat.person is not None:
         is_repeated = np.bincount(persons)[persons] > 1
         repeated = marked_rows(samples, is_repeated)
@@ -169,8 +195,21 @@ def _tested(periods: dict[str, Period], level: float, threat: Threat) -> Monitor
         return replace(seen, verdict="gaming", p_value=p_value)
     if main not in known:  # quiet side doors say nothing of the main one
         return seen
+    if "before" in periods and known[main].z < -_CLEAR:
+        seen.notes.append(_REVERSED)
     detectable = max(jump.detectable for jump in known.values())
     return replace(seen, verdict="none", p_value=p_value, detectable=detectable)
+
+
+def _to_rule_out_returning(samples: list[Sample], threat: Threat) -> str | None:
+    """What the user must still do for that, if anything."""
+    if threat.person is None:
+        return "Name the column that says whose each row is as the threat's person."
+    if len(samples) == 1:
+        return "Those whose first row is older than the data count as new, so give earlier rows."
+    if max(each.table.column(threat.person).isna().mean() for each in samples) > _MANY:
+        return f"Rows that are empty in {quoted(threat.person)} count as new people, so fill it."
+    return None
 
 
 def _on_rows(samples: list[Sample], threat: Threat) -> list[str]:

@@ -151,7 +151,7 @@ def _drawn(partition: _Partition, draw: _Draw) -> list[tuple[Table, Array, Array
         classes, is_last = sorted_labels(given[0])
         if len(is_last) != len(table):
             raise InputError(f"There are {len(table):,} earlier rows but {len(is_last):,} labels.")
-        labels = classes[is_last.astype(int)]
+        labels = classes[np.where(is_last, -1, 0)]  # a partition may hold one class
     if draw.chance >= 1:
         return [(table, start + np.arange(len(table)), np.ones(len(table), bool), labels)]
     # One stream of numbers runs through all partitions, with one draw per row.
@@ -180,6 +180,11 @@ def _hashes(persons: pd.Series) -> Array:
 
 def _deserving(labels: Array, favorable: object) -> Array:
     classes, is_last = sorted_labels(labels)
+    if len(classes) == 1:
+        raise InputError(
+            f"All earlier rows have the label {classes.tolist()[0]!r}, so the cheaters' share "
+            "cannot be told. Give all applications, or leave out the labels."
+        )
     if (position := find_value(favorable, classes.tolist())) is None:
         raise InputError(
             f"The favorable label {favorable!r} is not among those of the earlier rows. "
@@ -206,6 +211,12 @@ def _shared_columns(tables: list[Table], threat: Threat) -> pd.Index:
     if not now.is_frame:
         return now.names
     for name in now.names.drop(optional, errors="ignore"):
+        filled = [each.column(name).notna().mean() for each in (before, now)]
+        if min(filled) == 0 and max(filled) > 0.5:
+            raise InputError(
+                f"Column {quoted(name)} is empty in one period and filled in the other, so their "
+                "scores cannot be compared. Fill it, or empty it in both if the model saw it so."
+            )
         if {_holds_text(before, name), _holds_text(now, name)} == {True, False}:
             raise InputError(
                 f"Column {quoted(name)} holds text in one period and not in the other. Give it "

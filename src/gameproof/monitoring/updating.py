@@ -28,7 +28,7 @@ def updated(
         return threat
     is_open = math.isinf(thinning.gain.high)
     factor = math.nextafter(thinning.dearest, math.inf) if is_open else thinning.gain.high
-    if factor > 1 or (lower and not is_open):
+    if factor > 1 or lower:
         threat.set_params(gain=_scaled(threat, factor, names))
     return threat
 
