@@ -13,6 +13,17 @@ def _per_call(call, rows):
     return timed(lambda: [call(row) for row in rows])[0] / len(rows)
 
 
+def _tables(settings):
+    for name in ["credit", "apontador"]:
+        X = pd.read_csv(settings.file(f"{name}.csv")).sample(frac=1, random_state=0)
+        yield name, X, gp.Threat.from_toml(settings.file(f"{name}.toml"))
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(2000, 200))).add_prefix("x")
+    X["good"] = X["x0"] + X["x1"] > random.normal(size=len(X))
+    cost = gp.FeatureCost({"x0": {"up": 1}})
+    yield "200 columns", X, gp.Threat(cost, favorable=True, gain=1, label="good")
+
+
 def run(settings):
     """`decide_one` on a dict, against `Booster.predict` of LightGBM's 100 trees on a ready array.
 
@@ -20,9 +31,7 @@ def run(settings):
     quicker. The policy may reject 5%, and check the priced columns of 30%.
     """
     lightgbm = peer("lightgbm")
-    for name in ["credit", "apontador"]:
-        X = pd.read_csv(settings.file(f"{name}.csv")).sample(frac=1, random_state=0)
-        threat = gp.Threat.from_toml(settings.file(f"{name}.toml"))
+    for name, X, threat in _tables(settings):
         y, checks = X.pop(threat.label), [gp.Check("proof", list(threat.cost.prices))]
         texts = X.select_dtypes(exclude="number")
         matrix = X.assign(**{n: pd.factorize(texts[n])[0] for n in texts}).to_numpy(float)

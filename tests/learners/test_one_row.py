@@ -182,7 +182,7 @@ def test_keys(name):
     for cells, message in [
         (short | {"Years": 1}, "no column 'years'.*'Years'"),
         (defaultdict(float, short), "no column 'years'"),
-        ({}, "no column"),
+        ({}, "no cells. The model reads 'job'"),
         (row | {"owner": 1, "renter": 1}, "not exclusive"),
         (row | {"home": "owner"}, "has a column 'home'"),
         (row | {"job": ["fixed"]}, "'job' must hold one number or text"),

@@ -6,6 +6,7 @@ of `predict`, which alone reports errors and settles the scores that rounding co
 
 import math
 import re
+import struct
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -17,7 +18,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from gameproof._util.errors import InputError, quoted
+from gameproof._util.errors import InputError, listing, quoted
 from gameproof.data.dummies import Dummies
 from gameproof.data.table import Array
 from gameproof.data.words import words_of
@@ -68,6 +69,8 @@ def as_row(cells: object) -> Row:
 
 def as_frame(row: Row, columns: Sequence[Hashable]) -> pd.DataFrame:
     """For a model that reads `columns`. The order of the keys must not matter, as in JSON."""
+    if not row:
+        raise InputError(f"The row has no cells. The model reads {listing(columns)}.")
     cells = {name: row[name] for name in columns if name in row}
     if missing := [name for name in columns if name not in row]:
         if not all(isinstance(name, str) for name in columns):
@@ -167,21 +170,22 @@ class LinearScorer(RowScorer):
             self._tie += 1e-13 * sum(np.linalg.norm(each) for each in linear.words.values())
 
     def score(self, inputs: list[float]) -> float:
-        terms = self._terms(inputs)
-        score = sum(terms, self._intercept)
-        if not abs(score) > self._tie + self._rounding * sum(map(abs, terms)):  # or it is NaN
-            raise NeedsTable
-        return score
+        terms = list(map(mul, self._slopes, inputs))
+        if math.isnan(score := sum(terms, self._intercept)):
+            score = sum(terms := self._terms(inputs), self._intercept)
+        room = (abs(score) - self._tie) / self._rounding
+        # The first is a quick bound on the second. NaN passes neither.
+        if room > len(terms) ** 0.5 * math.hypot(*terms) or room > sum(map(abs, terms)):
+            return score
+        raise NeedsTable
 
     def contributions(self, inputs: list[float], typical: list[float]) -> list[float]:
         pairs = zip(self._terms(inputs), self._terms(typical), strict=True)
         return [own - usual for own, usual in pairs]
 
     def _terms(self, inputs: list[float]) -> list[float]:
-        terms = list(map(mul, self._slopes, inputs))
-        if math.isnan(sum(terms)):
-            terms = [t if t == t else empty for t, empty in zip(terms, self._empty, strict=True)]
-        return terms
+        terms = zip(map(mul, self._slopes, inputs), self._empty, strict=True)
+        return [term if term == term else empty for term, empty in terms]
 
 
 class FacesScorer(RowScorer):
@@ -203,9 +207,11 @@ class TreesScorer(RowScorer):
         places = np.append(np.argsort(self._order), -1)  # a leaf's feature is negative
         forest = trees.forest._replace(feature=places[np.maximum(trees.forest.feature, -1)])
         self._sums, self._round, self._sign = forest.scorer(), trees.round, sign
+        self._pack = struct.Struct(f"{len(features)}d").pack
 
     def score(self, inputs: list[float]) -> float:
-        total: float = self._sums(self._round(np.array([inputs], np.float64))).item()
+        cells = np.frombuffer(self._pack(*inputs))[None]  # quicker than np.array
+        total: float = self._sums(self._round(cells)).item()
         return self._sign * total or -sys.float_info.min
 
     def contributions(self, inputs: list[float], typical: list[float]) -> list[float]:
