@@ -73,9 +73,10 @@ def _query(rule: Rule, dialect: Dialect, names: dict[str, str]) -> exp.Select:
         query = _with_lateral(list(rule.columns), [*_chunks(scores.features), *steps], chosen)
         return query.where(dialect.guard.copy(), copy=False)
     source: Node = _table()
-    for step in filter(None, [scores.features, *steps]):
+    steps = [scores.features, *scores.rounds, *steps]
+    for step in filter(None, steps):
         source = _select(step, source, exp.Star()).subquery("_gp_step", copy=False)
-    helpers = [exp.column(name) for step in [scores.features, *steps] for name in step]
+    helpers = [exp.column(name) for step in steps for name in step]
     return _select(chosen, source, exp.Star(except_=helpers))
 
 

@@ -5,11 +5,14 @@ import math
 import numpy as np
 from sqlglot import exp
 
+from gameproof.data.table import Array
 from gameproof.exporting.rule import TINY, Category, Group, Number, Rule, Scorer, Sum
 from gameproof.exporting.sql_dialects import Dialect, Node, call, case, cast, chain
 from gameproof.models.forest import Forest
 
 INPUT = "input"  # the table's alias
+_LARGEST = float(np.finfo(np.float64).max)
+_CASE_LEVELS = 4  # of a staircase, before lists take over
 _MOST_ARGUMENTS = 100  # of a function; SQLite takes 127
 
 
@@ -18,6 +21,7 @@ class Scores:
 
     def __init__(self, rule: Rule, dialect: Dialect) -> None:
         self.features: dict[str, Node] = {}
+        self.rounds: list[dict[str, Node]] = []  # each may name the features and earlier rounds
         self._names: dict[tuple[int, float | None], str] = {}
         self._rule, self._dialect, self._double = rule, dialect, dialect.double
 
@@ -50,7 +54,10 @@ class Scores:
         if not isinstance(scorer, Forest):
             return self._least([self._sum(each) for each in scorer])
         sizes = _sizes(scorer)
-        trees = [self._tree(scorer, root, sizes) for root in scorer.roots.tolist()]
+        trees = [
+            self._staircase(scorer, root, sizes) or self._tree(scorer, root, sizes)
+            for root in scorer.roots.tolist()
+        ]
         return chain(exp.Add, trees or [self._double(0.0)])
 
     def _least(self, values: list[Node]) -> Node:
@@ -80,10 +87,10 @@ class Scores:
     def _tree(self, forest: Forest, node: int, sizes: list[int]) -> Node:
         """One CASE follows the larger side, so that even the deepest tree nests only a little."""
         branches = []
-        while (position := int(forest.feature[node])) >= 0:
+        while forest.feature[node] >= 0:
             left, right = forest.children[node].tolist()
-            number = self._feature(position, math.inf if forest.empty_side[node] else -math.inf)
-            threshold = self._double(min(forest.threshold[node], np.finfo(float).max))
+            number = self._split_number(forest, node)
+            threshold = self._double(min(forest.threshold[node], _LARGEST))
             test, side, node = (
                 (exp.LTE, left, right) if sizes[left] <= sizes[right] else (exp.GT, right, left)
             )
@@ -91,6 +98,51 @@ class Scores:
                 (test(this=number, expression=threshold), self._tree(forest, side, sizes))
             )
         return case(branches, self._dialect.leaf(forest.value[node]))
+
+    def _staircase(self, forest: Forest, root: int, sizes: list[int]) -> Node | None:
+        """For DuckDB, a large tree of one feature as a binary search in lists.
+
+        Each branch of a CASE costs it as much for a few rows as for hundreds.
+        """
+        if self._dialect.name != "duckdb" or sizes[root] <= 2 ** (_CASE_LEVELS + 1):
+            return None
+        nodes = _in_order(forest, root)
+        splits, leaves = nodes[1::2], nodes[::2]
+        edges = np.minimum(forest.threshold[splits], _LARGEST)
+        ways = {(forest.feature[node], forest.empty_side[node]) for node in splits}
+        if len(ways) > 1 or (np.diff(edges) < 0).any():
+            return None
+        # As a heap: place i holds a split, and places 2i and 2i + 1 hold its sides.
+        depth = len(edges).bit_length()
+        edges = np.append(edges, np.full(2**depth - 1 - len(edges), np.inf))
+        heap = np.concatenate([edges[2**k - 1 :: 2 ** (k + 1)] for k in reversed(range(depth))])
+        number = self._split_number(forest, root)
+
+        def top(place: int) -> Node:
+            if place >= 2**_CASE_LEVELS:
+                return cast(exp.convert(place), "BIGINT")
+            return case(
+                [(number > self._double(heap[place - 1]), top(2 * place + 1))], top(2 * place)
+            )
+
+        place = self._in_round(0, top(1))
+        for level in range(_CASE_LEVELS, depth):
+            side = cast(
+                number > _element(heap[2**level - 1 : 2 ** (level + 1) - 1], place, level), "BIGINT"
+            )
+            place = self._in_round(level - _CASE_LEVELS + 1, place + place + side)
+        return _element(forest.value[leaves], place, depth)
+
+    def _in_round(self, index: int, value: Node) -> Node:
+        if index == len(self.rounds):
+            self.rounds.append({})
+        name = f"_gp{index}_{len(self.rounds[index])}"
+        self.rounds[index][name] = value
+        return exp.column(name)
+
+    def _split_number(self, forest: Forest, node: int) -> Node:
+        empty = math.inf if forest.empty_side[node] else -math.inf
+        return self._feature(int(forest.feature[node]), empty)
 
     def _feature(self, position: int, empty: float | None = None) -> Node:
         """With `empty` for an empty number, which takes it to its side in one comparison."""
@@ -138,6 +190,27 @@ def cell(column: str) -> Node:
     """With the table's alias, or SQLite would read a name that it lacks as a text."""
     name = exp.Identifier(this=column, quoted=True)
     return exp.Column(this=name, table=exp.to_identifier(INPUT, quoted=True))
+
+
+def _element(values: Array, place: Node, level: int) -> Node:
+    """The one of a heap's `level`, which holds these values, that is at this place."""
+    digits = exp.Literal.string(str(values.tolist()))
+    listed = exp.Cast(this=digits, to=exp.DataType.build("DOUBLE[]", "duckdb"))
+    return call("LIST_EXTRACT", listed, place - (2**level - 1))
+
+
+def _in_order(forest: Forest, root: int) -> list[int]:
+    """A tree's nodes from left to right, so leaves and splits in turn."""
+    order, above, node = [], [], root
+    while True:
+        while forest.feature[node] >= 0:
+            above.append(node)
+            node = forest.children[node, 0]
+        order.append(node)
+        if not above:
+            return order
+        order.append(above.pop())
+        node = forest.children[order[-1], 1]
 
 
 def _sizes(forest: Forest) -> list[int]:
