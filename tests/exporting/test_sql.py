@@ -115,7 +115,7 @@ def test_nan_is_an_empty_cell(database, trees):
     assert_decides_alike(database.answers(model), model, rows)
 
 
-def test_a_refused_row_gets_no_answer_and_a_tiny_number_gets_one(database):
+def test_a_refused_row_is_rejected_and_a_tiny_number_is_scored(database):
     model, _ = small("b")
     model = deepcopy(model)
     model.coef_ /= 1000
@@ -123,7 +123,14 @@ def test_a_refused_row_gets_no_answer_and_a_tiny_number_gets_one(database):
     database.load(rows)
     answers = database.answers(model)
     assert_decides_alike(answers[:2], model, rows[:2])
-    assert answers.loc[2:, ["decision", "score"]].isna().all(axis=None)
+    assert answers["score"][2:].isna().all()
+    assert answers["decision"][2:].tolist() == [0, 0]
+
+
+def test_products_that_overflow_let_nobody_in(database):
+    model, _ = small("b")
+    database.load(pd.DataFrame({"a": [1.7e308], "b": [-1.7e308]}))
+    assert database.answers(model).iloc[0, :2].tolist() == [0, None]
 
 
 @only("sqlite")
@@ -132,7 +139,7 @@ def test_text_among_numbers_is_not_zero(database):
     database.load(pd.DataFrame({"a": ["1.5", "", "many", "2 or 3"]}))
     answers = database.answers(model)
     assert_decides_alike(answers[:2], model, pd.DataFrame({"a": [1.5, np.nan]}))
-    assert answers["decision"][2:].isna().all()
+    assert answers["score"][2:].isna().all()
 
 
 @only("postgres")

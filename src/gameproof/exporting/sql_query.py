@@ -134,9 +134,8 @@ def _decision(rule: Rule, dialect: Dialect, score: Node, check: Node) -> Node:
         dialect.text(label) if isinstance(label, str) else exp.convert(label)
         for label in rule.labels
     )
-    if rule.checks:
-        rejected = case([(check.is_(exp.null()), rejected)], dialect.text("check"))
-    return case([(exp.true(), accepted), (exp.false(), rejected)], exp.null(), score > 0)
+    asked = [(check.is_(exp.null()).not_(), dialect.text("check"))] if rule.checks else []
+    return case([(score > 0, accepted), *asked], rejected)
 
 
 def _select(values: dict[str, Node], source: Node | None = None, *rest: Node) -> exp.Select:

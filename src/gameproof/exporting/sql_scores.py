@@ -12,6 +12,7 @@ from gameproof.models.forest import Forest
 
 INPUT = "input"  # the table's alias
 _LARGEST = float(np.finfo(np.float64).max)
+_MOST_PRODUCT = 1e303  # an overflow fails PostgreSQL's query, and elsewhere a NaN is above zero
 _CASE_LEVELS = 4  # of a staircase, before lists take over
 _MOST_ARGUMENTS = 100  # of a function; SQLite takes 127
 
@@ -26,13 +27,17 @@ class Scores:
         self._rule, self._dialect, self._double = rule, dialect, dialect.double
 
     def score(self) -> Node:
-        """Null for a row that the model refuses."""
+        """Null for a row that the model refuses, or in which a product could overflow."""
         rule = self._rule
         refusals: list[Node] = []
+        limits = [math.inf] * len(rule.features)
+        for total in (each for s in rule.scorers if isinstance(s, list) for each in s):
+            for position, slope, _ in (term for term in total.terms if term.slope):
+                limits[position] = min(limits[position], _MOST_PRODUCT / abs(slope))
         for position, feature in enumerate(rule.features):
             if isinstance(feature, Number):
                 number = self._feature(position, math.inf if feature.is_required else None)
-                refusals.append(call("ABS", number).eq(self._double(math.inf)))
+                refusals.append(call("ABS", number) >= self._double(limits[position]))
             elif isinstance(feature, Group):
                 refusals.append(self._feature(position).is_(exp.null()))
         scorers = [rule.first] if rule.veto is None else [rule.first, rule.veto]
