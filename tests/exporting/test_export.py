@@ -145,3 +145,11 @@ def test_the_command(run):
     ]:
         assert reason in run(f"export model.json {options}", status=2).err
     assert sorted(path.name for path in Path().iterdir()) == ["model.json", "model.sql"]
+
+
+def test_the_command_tells_of_a_renamed_answer_and_of_the_engine(run):
+    rows = X.assign(score=np.random.default_rng(0).normal(y))
+    gp.save(gp.StrategicLogisticRegression(THREAT).fit(rows, y), "model.json")
+    said = " ".join(run("export model.json --out model.sql --dialect spark").err.split())
+    assert "query's own is gameproof_score" in said
+    assert "Translated and run in DuckDB" in said

@@ -374,9 +374,12 @@ def export(
         raise InputError(
             f"{model}: This is a {kind} file, which only audit reads. Export with its own library."
         )
-    with progress("Exporting"):
+    with progress("Exporting"), warnings.catch_warnings(record=True) as caught:
         gp.export(gp.load(model), out, dialect, table, checked)
-    say(f"Wrote {out}. It decides as the model does at every split, bound and category.")
+    for warning in caught:
+        say(str(warning.message))
+    tried = "It" if dialect in (None, "duckdb", "sqlite") else "Translated and run in DuckDB, it"
+    say(f"Wrote {out}. {tried} decides as the model does at every split, bound and category.")
 
 
 @app.command()
