@@ -10,7 +10,7 @@ import pytest
 
 import gameproof as gp
 from gameproof._util.errors import suggestion
-from gameproof.learners import model_file
+from gameproof.fitted import model_file
 
 HEAD = 'favorable = "good"\ngain = 10\n'
 PRICED = HEAD + "features.a.up = 1\n"

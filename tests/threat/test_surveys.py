@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
-from gameproof.threat.followers.relations import Relation
-from gameproof.threat.followers.survey import Survey
+from gameproof.threat.followers.results import Relation, Survey
 
 PRICES = {name: {"up": 1.0, "down": 1.0} for name in ("a", "b")}
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
-from gameproof.learners.state import to_plain
+from gameproof.fitted.state import to_plain
 from gameproof.threat.threat_file import threat_to_dict
 
 ODD = 'net "pay".\n\\€\x7f\u2028 a.b.c.d.e'

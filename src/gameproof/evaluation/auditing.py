@@ -21,15 +21,16 @@ from gameproof.evaluation.notes import TRAINING_ROWS, Findings, on_limit
 from gameproof.evaluation.operating_point import cut_for
 from gameproof.evaluation.result import Audit, Tally, TestedRows
 from gameproof.evaluation.snapshot import Trial
+from gameproof.fitted.unfamiliar import warn_of_damage
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.policy import Policy
-from gameproof.learners.unfamiliar import warn_of_damage
 from gameproof.models.layers import Layers
 from gameproof.models.model import Model
 from gameproof.search.per_row import PerRow
 from gameproof.search.routes import search_for
 from gameproof.threat.datasets import dataset_of, with_context
-from gameproof.threat.followers.survey import NO_SURVEY, require_fixed_stakes
+from gameproof.threat.followers.results import NO_SURVEY
+from gameproof.threat.followers.survey import require_fixed_stakes
 from gameproof.threat.threat import Threat, checked
 
 

@@ -10,7 +10,7 @@ from gameproof._util.errors import listing
 from gameproof.data.partitions import added
 from gameproof.data.table import Array
 from gameproof.evaluation.snapshot import Trial
-from gameproof.learners.unfamiliar import empty_columns
+from gameproof.fitted.unfamiliar import empty_columns
 from gameproof.search.attacks import Attacks
 from gameproof.search.per_row import PerRow
 from gameproof.search.routes import RoutedSearch

@@ -15,9 +15,8 @@ from gameproof._util.errors import InputError, NotExact, quoted
 from gameproof.data.table import Array
 from gameproof.learners import LEARNERS, CutoffClassifier, StrategicClassifier
 from gameproof.learners.policy import Policy
-from gameproof.models.adapters.lightgbm import ZERO
 from gameproof.models.forest import Forest
-from gameproof.models.form import Faces, Linear, Trees
+from gameproof.models.form import LIGHTGBM_ZERO, Faces, Linear, Trees
 from gameproof.threat.costs.rules import TIE
 from gameproof.threat.threat import Label
 
@@ -228,10 +227,10 @@ class _Reader:
         ]
         # LightGBM sees all numbers near zero as zero, so a split among them lies at their edge.
         threshold = trees.forest.threshold
-        edge = np.where(threshold < 0, np.nextafter(-ZERO, -np.inf), ZERO)
+        edge = np.where(threshold < 0, np.nextafter(-LIGHTGBM_ZERO, -np.inf), LIGHTGBM_ZERO)
         return trees.forest._replace(
             feature=np.array([*features, -1])[np.maximum(trees.forest.feature, -1)],
-            threshold=np.where(np.abs(threshold) <= ZERO, edge, threshold),
+            threshold=np.where(np.abs(threshold) <= LIGHTGBM_ZERO, edge, threshold),
             value=sign * trees.forest.value,
         )
 

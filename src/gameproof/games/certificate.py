@@ -1,32 +1,13 @@
 """Evidence about a Nash equilibrium: whether it is the only one, and how nearly it was reached."""
 
 import math
-from dataclasses import dataclass
 
 from scipy.optimize import minimize
 
 from gameproof.data.table import Array
+from gameproof.fitted.linear import Certificate
 from gameproof.games.batch import Replies
 from gameproof.games.game import Game, State
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """Brückner, Kanzow and Scheffer's sufficient condition for a unique equilibrium.
-
-    Attributes
-    ----------
-    holds
-        Whether it is met. If not, the equilibrium may be unique all the same.
-    factor
-        By how much it is met (above 1) or missed. None where the condition does not apply.
-    smallest_eigenvalue
-        Of the arrowhead matrix at the solution. Positive is a local check only.
-    """
-
-    holds: bool
-    factor: float | None = None
-    smallest_eigenvalue: float | None = None
 
 
 def certify(game: Game, spokes: float) -> Certificate:

@@ -2,46 +2,35 @@
 
 import math
 import warnings
-from collections.abc import Hashable
 from itertools import product
-from typing import ClassVar, Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field, StrictFloat, StrictInt
+from pydantic import Field, StrictInt
 from scipy.special import expit
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from gameproof._util.errors import InputError
 from gameproof._util.progress import progress
-from gameproof._util.schema import Content, Positive, PositiveInt, Schema, validated
+from gameproof._util.schema import Content, Positive, PositiveInt, Schema
 from gameproof._util.threads import map_threads
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
+from gameproof.fitted.boosting import FittedBoosting
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.bounds import training_bounds
 from gameproof.learners.groups import Grouping, regrouped, shuffled_folds
 from gameproof.learners.logistic import StrategicLogisticRegression
-from gameproof.learners.one_row import TreesScorer
-from gameproof.learners.state import (
-    Count,
-    Items,
-    Link,
-    Weight,
-    require_distinct,
-)
-from gameproof.models.adapters.lightgbm import as_lightgbm_sees, read_lightgbm
+from gameproof.models.adapters.lightgbm import read_lightgbm
 from gameproof.models.forest import Forest
-from gameproof.models.form import Codes, Linear, Trees
+from gameproof.models.form import Linear, Trees, as_lightgbm_sees
 from gameproof.models.stairs import constant, slope_stairs, stairs
 from gameproof.search.actions import ActionSet
 from gameproof.search.row_rules import stated_bounds
-from gameproof.threat.costs import Cost, FeatureCost, NormCost, QuadraticCost
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.geometry import Ball
-from gameproof.threat.threat import Label, Threat
 
 
 class _Style(NamedTuple):
@@ -70,19 +59,7 @@ class _Parameters(Schema):
     random_state: StrictInt | None
 
 
-class _Fitted(Schema):
-    """The fields of `Forest`, which tests only numbers here, and the columns read as ranks."""
-
-    roots: Items[Count] = Field(min_length=1)
-    children: Items[tuple[Link, Link]]
-    feature: Items[Link]
-    threshold: Items[StrictFloat]
-    empty_side: Items[Literal[0, 1]]
-    value: Items[Weight]
-    categories: Items[tuple[Count, Items[Label], Items[Weight]]]
-
-
-class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
+class StrategicBoostingClassifier(FittedBoosting, StrategicClassifier, name="boosting"):
     """LightGBM's trees on top of `StrategicLogisticRegression`, trained on rows after gaming.
 
     The trees are monotone in each changeable column. They see each person who games at the corner
@@ -109,27 +86,7 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
     1.0
     """
 
-    usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost, NormCost, QuadraticCost)
     _parameters = _Parameters
-    trees_: Trees
-
-    def __init__(
-        self,
-        threat: Threat,
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        num_leaves: int = 31,
-        random_state: int | None = 0,
-    ) -> None:
-        self.threat = threat
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.num_leaves = num_leaves
-        self.random_state = random_state
-
-    @property
-    def categories_(self) -> dict[Hashable, list[Hashable]]:
-        return {self._features[position]: names for position, names in self.trees_.codes.items()}
 
     def _fit(self, data: Dataset) -> None:
         table = data.table
@@ -342,54 +299,10 @@ class StrategicBoostingClassifier(StrategicClassifier, name="boosting"):
         trees = read_lightgbm(train(slice(None), style).model_to_string())
         return Forest.joined([base._replace(value=style.share * base.value), trees])
 
-    def _lower_score(self, amount: float) -> None:
-        shift = constant(-self._sign * float(np.clip(amount, -1e6, 1e6)))
-        self.trees_ = self.trees_._replace(forest=Forest.joined([self.trees_.forest, shift]))
-
-    def score_form(self) -> Trees:
-        return self.trees_
-
-    def _row_scorer(self) -> TreesScorer:
-        return TreesScorer(self._features, self.trees_, self._sign)
-
-    def _get_fitted(self) -> Content:
-        trees = self.trees_
-        forest = trees.forest._replace(threshold=np.nan_to_num(trees.forest.threshold))
-        return {name: getattr(forest, name).tolist() for name in _Fitted.model_fields} | {
-            "categories": [(int(p), c, trees.ranks[p].tolist()) for p, c in trees.codes.items()]
-        }
-
-    def _set_fitted(self, fitted: Content) -> None:
-        state = validated(_Fitted, fitted, "the fitted values")
-        self.trees_ = _checked_trees(state, len(self._features))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _checked_trees(state: _Fitted, width: int) -> Trees:
-    """Compiled code walks these arrays unchecked, so they must be a forest on the right columns."""
-    arrays = [np.array(getattr(state, name)) for name in Forest._fields[:6]]
-    roots, children, feature = arrays[:3]
-    size, splits = len(feature), np.flatnonzero(feature >= 0)
-    is_forest = (
-        all(len(array) == size for array in arrays[1:])
-        and np.array_equal(np.sort(np.append(roots, children[splits])), np.arange(size))
-        and (children[splits] > splits[:, None]).all()
-        and feature.max() < width
-        and all(p < width and len(ranks) == len(names) + 2 for p, names, ranks in state.categories)
-    )
-    if not is_forest:
-        raise InputError("Its trees are malformed.")
-    require_distinct([position for position, _, _ in state.categories], "its category columns")
-    for position, names, _ in state.categories:
-        require_distinct(names, f"the values of column {position}")
-    forest = Forest.joined([Forest._make([*arrays, np.zeros(size + 1, int), np.zeros(0)])])
-    codes: Codes = {position: list(names) for position, names, _ in state.categories}
-    ranks = {position: np.array(ranks) for position, _, ranks in state.categories}
-    return Trees(forest, codes, as_lightgbm_sees, ranks=ranks)
 
 
 def _trend(values: Array, deserving: Array, weights: Array) -> int:

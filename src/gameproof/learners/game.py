@@ -19,7 +19,6 @@ from gameproof.games.game import Game, shift_amounts
 from gameproof.learners.encoding import Encoded
 from gameproof.learners.linear import LinearLearner
 from gameproof.solvers.losses import Loss
-from gameproof.threat.costs import QuadraticCost
 from gameproof.threat.costs.geometry import Ball
 from gameproof.threat.threat import Threat
 
@@ -53,7 +52,6 @@ class GameParameters(Schema):
 class GameLearner(LinearLearner):
     """A linear model for a game in which person i minimizes gainᵢ · loss + the cost of a shift."""
 
-    usable_costs = (QuadraticCost,)
     alpha: float
     tol: float
     max_iter: int | None

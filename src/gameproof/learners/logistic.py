@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,10 @@ from gameproof.data.dataset import Dataset
 from gameproof.data.design import Design
 from gameproof.data.partitions import Partitions
 from gameproof.data.table import Array, Table
+from gameproof.fitted.encoding import Encoding
+from gameproof.fitted.linear import FittedLogistic
 from gameproof.learners.bounds import training_bounds
-from gameproof.learners.encoding import Encoded, Encoding
+from gameproof.learners.encoding import Encoded
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.reach import MOST_KINKS, ActionReach, ShiftReach
 from gameproof.learners.stand_ins import with_stand_ins
@@ -25,7 +27,7 @@ from gameproof.search.actions import ActionSet
 from gameproof.search.words import WordActions, word_options
 from gameproof.solvers.batch import Batch
 from gameproof.solvers.strategic import Problem
-from gameproof.threat.costs import Cost, FeatureCost, GeometricCost
+from gameproof.threat.costs import GeometricCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.geometry import Ball, Geometry, Halfspace
 from gameproof.threat.costs.rules import TIE
@@ -42,7 +44,7 @@ class _Parameters(Schema):
     max_iter: PositiveInt
 
 
-class StrategicLogisticRegression(LinearLearner, name="logistic"):
+class StrategicLogisticRegression(FittedLogistic, LinearLearner, name="logistic"):
     """Logistic regression that is judged on the scores that people reach by gaming.
 
     With `who="cheaters"` the problem is convex and the fit finds its optimum. With "everyone" it
@@ -77,16 +79,7 @@ class StrategicLogisticRegression(LinearLearner, name="logistic"):
     ['no', 'yes']
     """
 
-    usable_costs: ClassVar[tuple[type[Cost], ...]] = (FeatureCost, GeometricCost)
     _parameters = _Parameters
-
-    def __init__(
-        self, threat: Threat, alpha: float = 1e-3, tol: float = 1e-8, max_iter: int = 1000
-    ) -> None:
-        self.threat = threat
-        self.alpha = alpha
-        self.tol = tol
-        self.max_iter = max_iter
 
     def best_rises(self, table: Table, rows: Array, gains: Array) -> Array:
         """The most score that these rows can buy from the fitted model with their `gains`."""

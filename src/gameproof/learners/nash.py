@@ -15,13 +15,13 @@ from gameproof._util.errors import InputError
 from gameproof._util.schema import Positive
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
+from gameproof.fitted.games import FittedNash
 from gameproof.games import newton
 from gameproof.games.certificate import certify, reduced_gap
 from gameproof.games.game import Game
 from gameproof.games.joint import JointGame
 from gameproof.learners.game import GameLearner, GameParameters
 from gameproof.solvers.losses import LOSSES, Loss
-from gameproof.threat.threat import Threat
 
 _DEFAULT_STEPS = {"newton": 1000, "nikaido-isoda": 2000, "extragradient": 100_000}
 
@@ -34,33 +34,9 @@ class _Parameters(GameParameters):
     random_state: StrictInt | None
 
 
-class _NashLearner(GameLearner):
+class _NashLearner(FittedNash, GameLearner):
     _parameters = _Parameters
     _loss: ClassVar[str]
-
-    def __init__(
-        self,
-        threat: Threat,
-        alpha: float = 1e-3,
-        solver: str = "newton",
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        fit_intercept: bool = True,
-        weight_radius: float | None = None,
-        shift_radius: float | None = None,
-        start: str = "zero",
-        random_state: int | None = 0,
-    ) -> None:
-        self.threat = threat
-        self.alpha = alpha
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.fit_intercept = fit_intercept
-        self.weight_radius = weight_radius
-        self.shift_radius = shift_radius
-        self.start = start
-        self.random_state = random_state
 
     def _fit(self, data: Dataset) -> None:
         solver = self.solver

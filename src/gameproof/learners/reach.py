@@ -8,8 +8,8 @@ from scipy import sparse
 
 from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array
+from gameproof.fitted.encoding import Encoding
 from gameproof.learners.changes import slide_rows, sum_changes
-from gameproof.learners.encoding import Encoding
 from gameproof.search.actions import ActionSet
 from gameproof.threat.costs.geometry import Ball, Geometry
 

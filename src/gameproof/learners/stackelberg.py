@@ -3,11 +3,11 @@
 from typing import Literal
 
 from gameproof.data.dataset import Dataset
+from gameproof.fitted.games import FittedStackelberg
 from gameproof.games import stackelberg
 from gameproof.games.certificate import certify
 from gameproof.learners.game import GameLearner, GameParameters
 from gameproof.solvers.losses import ADVERSARY_LOSSES, LOSSES, Loss
-from gameproof.threat.threat import Threat
 
 
 class _Parameters(GameParameters):
@@ -16,7 +16,7 @@ class _Parameters(GameParameters):
     solver: Literal["newton", "sqp"]
 
 
-class StackelbergClassifier(GameLearner, name="stackelberg"):
+class StackelbergClassifier(FittedStackelberg, GameLearner, name="stackelberg"):
     """The linear model that does best once people have shifted in answer to it.
 
     With a logistic or trigonometric adversary there can be several local minima. The fit tries
@@ -55,26 +55,6 @@ class StackelbergClassifier(GameLearner, name="stackelberg"):
     """
 
     _parameters = _Parameters
-
-    def __init__(
-        self,
-        threat: Threat,
-        alpha: float = 1e-3,
-        loss: str = "logistic",
-        adversary_loss: str = "logistic",
-        solver: str = "newton",
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        fit_intercept: bool = True,
-    ) -> None:
-        self.threat = threat
-        self.alpha = alpha
-        self.loss = loss
-        self.adversary_loss = adversary_loss
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.fit_intercept = fit_intercept
 
     def _fit(self, data: Dataset) -> None:
         by_sqp = self.solver == "sqp"

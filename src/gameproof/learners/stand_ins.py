@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gameproof.learners.encoding import Encoding
+from gameproof.fitted.encoding import Encoding
 from gameproof.solvers.caps import Cap
 from gameproof.threat.costs.column import ColumnPrice
 

@@ -23,6 +23,7 @@ from gameproof.threat.costs.geometry import Geometry, Halfspaces
 Inputs: TypeAlias = Any
 # The categories of each input column, by position, that a classifier reads as categories.
 Codes: TypeAlias = dict[int, list[Hashable]]
+LIGHTGBM_ZERO = float(np.float32(1e-35))
 
 
 class Linear(NamedTuple):
@@ -205,6 +206,10 @@ class Form:
         if self.sign < 0:
             return np.subtract(-self.boundary, margins, out=margins)
         return margins - self.boundary if self.boundary else margins
+
+
+def as_lightgbm_sees(numbers: Array) -> Array:
+    return np.where(np.abs(numbers) <= LIGHTGBM_ZERO, 0.0, numbers)
 
 
 def in_float32(numbers: Array) -> Array:

@@ -12,9 +12,9 @@ from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.search.attacks import Move
 from gameproof.search.forests import ForestSearch
-from gameproof.search.shifts import moves_to, require_filled
+from gameproof.search.shifts import moves_to
 from gameproof.threat.costs.column import ColumnPrice
-from gameproof.threat.costs.geometry import Ball
+from gameproof.threat.costs.geometry import Ball, require_filled
 
 _HIGHEST_POWER = 8  # that of any float32 is still finite
 

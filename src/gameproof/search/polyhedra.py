@@ -9,8 +9,8 @@ from gameproof.data.table import Array, Table
 from gameproof.models.form import Faces
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Plan, Standing, confirmed
-from gameproof.search.shifts import moves_to, require_filled
-from gameproof.threat.costs.geometry import Halfspace, Halfspaces
+from gameproof.search.shifts import moves_to
+from gameproof.threat.costs.geometry import Halfspace, Halfspaces, require_filled
 from gameproof.threat.costs.rules import TIE
 
 

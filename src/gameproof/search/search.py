@@ -20,12 +20,12 @@ from gameproof.search.probing import Sampler, probe_attacks, probe_scores
 from gameproof.search.recomputing import followed
 from gameproof.search.row_rules import RowRules, stated_bounds
 from gameproof.search.samplers import ActionSampler, ShiftSampler
-from gameproof.search.shifts import require_filled
 from gameproof.search.word_sampler import WordSampler
 from gameproof.threat.constraints import constraints_in
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
-from gameproof.threat.costs.geometry import Geometry, Halfspaces
-from gameproof.threat.followers.survey import NO_SURVEY, followers_in
+from gameproof.threat.costs.geometry import Geometry, Halfspaces, require_filled
+from gameproof.threat.followers.results import NO_SURVEY
+from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.formulas.conditions import Conditions
 from gameproof.threat.threat import Threat
 

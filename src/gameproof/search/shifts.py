@@ -10,7 +10,7 @@ from gameproof.data.table import Array, Table
 from gameproof.models.model import Model
 from gameproof.search.attacks import Attacks, Move, Plan, Reach, confirmed
 from gameproof.search.linear import LinearModel
-from gameproof.threat.costs.geometry import Geometry, Halfspace, Halfspaces, Shifts
+from gameproof.threat.costs.geometry import Geometry, Halfspace, Halfspaces, Shifts, require_filled
 
 # A shift changes every movable cell, so a wide sparse matrix would come back dense.
 MOST_SPARSE_CELLS = 100_000_000
@@ -101,15 +101,6 @@ def _weights(
         return cost, linear.slopes(cost.columns)
     cost, weights = linear.score.in_bags(cost)
     return cost, linear.model.sign * weights
-
-
-def require_filled(gappy: pd.Index) -> None:
-    """A geometric cost has no price for an empty cell of a movable column."""
-    if len(gappy):
-        raise InputError(
-            f"Column {gappy[0]!r} can change but has empty cells (NaN), which only FeatureCost "
-            "can price. Fill them, use FeatureCost, or leave the column out of the cost."
-        )
 
 
 def _require_room(geometry: Geometry, w: Array, needs: Array, limits: Array) -> None:

@@ -1,11 +1,10 @@
-"""The calibrated chance that a person is a cheater, from the scores of a policy's models."""
-
-from typing import NamedTuple
+"""Calibrate the risk of a policy on held-out rows."""
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from gameproof.data.table import Array
+from gameproof.fitted.policy.risk import Risk
 from gameproof.learners.policy.thresholds import VETO, HeldOut
 
 _KNOTS = np.array([0, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1])  # quantiles of the scores
@@ -13,45 +12,32 @@ _ROWS_PER_KNOT = 25  # of the rarer class
 _BUNCH = 0.01  # those who game land this close above a threshold
 
 
-class Risk(NamedTuple):
-    """A log-odds: the `intercept`, plus one piecewise linear function of each model's score."""
+def calibrated_risk(rows: HeldOut, thresholds: Array, gamed: Array) -> Risk:
+    """For scores that count from the `thresholds`.
 
-    intercept: float
-    knots: list[Array]
-    heights: list[Array]
+    `gamed`, of shape (n_models, n_moves), holds those of some people who have gamed their way
+    in. They stand for all who would, and there may be none.
+    """
+    from sklearn.linear_model import LogisticRegression  # slow to load
 
-    @classmethod
-    def of(cls, rows: HeldOut, thresholds: Array, gamed: Array) -> "Risk":
-        """For scores that count from the `thresholds`.
-
-        `gamed`, of shape (n_models, n_moves), holds those of some people who have gamed their way
-        in. They stand for all who would, and there may be none.
-        """
-        from sklearn.linear_model import LogisticRegression  # slow to load
-
-        scores, cheats, weights = _population(rows, thresholds, gamed)
-        count = np.clip(np.bincount(cheats).min() // _ROWS_PER_KNOT, 2, len(_KNOTS))
-        levels = _KNOTS[np.linspace(0, len(_KNOTS) - 1, count).round().astype(int)]
-        steps = [-1e-6, 0, _BUNCH, 1.01 * _BUNCH] if gamed.size else []
-        knots = [np.unique([*np.quantile(each, levels), *steps]) for each in scores]
-        # One ramp between each two knots, so the penalty falls on the rise between them.
-        ramps = [
-            np.clip((each[:, None] - at[:-1]) / np.diff(at), 0, 1)
-            for each, at in zip(scores, knots, strict=True)
-        ]
-        design = np.hstack(ramps)
-        if not design.shape[1]:
-            share = np.average(cheats, weights=weights)
-            return cls(float(logit(share)), knots, [np.zeros(1) for _ in knots])
-        fit = LogisticRegression(C=10, solver="newton-cholesky")
-        fit.fit(design, cheats, weights / weights.mean())
-        rises = np.split(fit.coef_[0], np.cumsum([len(at) - 1 for at in knots])[:-1])
-        return cls(float(fit.intercept_[0]), knots, [np.append(0, x.cumsum()) for x in rises])
-
-    def chances(self, scores: list[Array] | list[float]) -> Array:
-        """Shape (n_rows,), from each model's acceptance scores."""
-        terms = map(np.interp, scores, self.knots, self.heights)
-        return np.asarray(expit(self.intercept + sum(terms)))
+    scores, cheats, weights = _population(rows, thresholds, gamed)
+    count = np.clip(np.bincount(cheats).min() // _ROWS_PER_KNOT, 2, len(_KNOTS))
+    levels = _KNOTS[np.linspace(0, len(_KNOTS) - 1, count).round().astype(int)]
+    steps = [-1e-6, 0, _BUNCH, 1.01 * _BUNCH] if gamed.size else []
+    knots = [np.unique([*np.quantile(each, levels), *steps]) for each in scores]
+    # One ramp between each two knots, so the penalty falls on the rise between them.
+    ramps = [
+        np.clip((each[:, None] - at[:-1]) / np.diff(at), 0, 1)
+        for each, at in zip(scores, knots, strict=True)
+    ]
+    design = np.hstack(ramps)
+    if not design.shape[1]:
+        share = np.average(cheats, weights=weights)
+        return Risk(float(logit(share)), knots, [np.zeros(1) for _ in knots])
+    fit = LogisticRegression(C=10, solver="newton-cholesky")
+    fit.fit(design, cheats, weights / weights.mean())
+    rises = np.split(fit.coef_[0], np.cumsum([len(at) - 1 for at in knots])[:-1])
+    return Risk(float(fit.intercept_[0]), knots, [np.append(0, x.cumsum()) for x in rises])
 
 
 def _population(rows: HeldOut, thresholds: Array, gamed: Array) -> tuple[Array, Array, Array]:

@@ -12,6 +12,7 @@ import pandas as pd
 from gameproof._util.errors import DataWarning, InputError, NotExact
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array
+from gameproof.fitted.policy.policy import FRONTIER
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.policy.thresholds import FAR, VETO, HeldOut, Tuner, allowance
@@ -23,7 +24,6 @@ from gameproof.threat.checks import Check, Limits
 from gameproof.threat.followers.survey import followers_in
 from gameproof.threat.threat import Threat
 
-FRONTIER = ["deserving_checked", "all_checked", "cheaters_stopped"]
 _FOLDS, _HOLD_ONE_IN = 3, 4
 _MANY_ROWS, _MANY_PER_CLASS = 100_000, 2_000
 _SAMPLE = 20_000  # rows of each class to set thresholds on, unless a small limit needs more

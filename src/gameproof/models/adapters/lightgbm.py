@@ -13,10 +13,9 @@ from gameproof._util.errors import InputError, NotExact
 from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values, category_columns, require_objective
 from gameproof.models.forest import Forest
-from gameproof.models.form import Codes, Inputs, Trees
+from gameproof.models.form import Codes, Inputs, Trees, as_lightgbm_sees
 from gameproof.models.registry import register, require_known
 
-ZERO = float(np.float32(1e-35))
 _BINARY = "binary", "cross_entropy", "multiclass", "multiclassova"
 
 
@@ -114,10 +113,6 @@ def read_lightgbm(text: str, weights: Sequence[float] = (1,)) -> Forest:
     with TemporaryDirectory() as folder:
         (path := Path(folder) / "model.txt").write_text(text, "utf-8")
         return Forest.from_treelite(lambda: treelite.frontend.load_lightgbm_model(path), weights)
-
-
-def as_lightgbm_sees(numbers: Array) -> Array:
-    return np.where(np.abs(numbers) <= ZERO, 0.0, numbers)
 
 
 def _require_mirrored(negated_first: Forest, second: Forest) -> None:

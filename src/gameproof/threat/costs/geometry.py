@@ -7,7 +7,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from gameproof._util.errors import InputError
 from gameproof.data.table import Array
 from gameproof.threat.costs.base import Moves
 
@@ -164,3 +166,12 @@ class Lens(Geometry):
     def _shifts(mu: Array, along: float, drag: float, axes: Array) -> Shifts:
         forward = np.maximum(mu * along - drag, 0) if along > 0 else mu * along
         return Shifts(np.column_stack([forward, mu]), axes)
+
+
+def require_filled(gappy: pd.Index) -> None:
+    """A geometric cost has no price for an empty cell of a movable column."""
+    if len(gappy):
+        raise InputError(
+            f"Column {gappy[0]!r} can change but has empty cells (NaN), which only FeatureCost "
+            "can price. Fill them, use FeatureCost, or leave the column out of the cost."
+        )

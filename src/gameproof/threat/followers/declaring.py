@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Hashable, Iterable
 
-from gameproof.threat.followers.relations import Relation, parsed
+from gameproof.threat.followers.relations import parsed
+from gameproof.threat.followers.results import Relation
 
 
 def declaration(name: Hashable, formula: str, names: Collection[Hashable]) -> str:

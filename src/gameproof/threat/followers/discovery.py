@@ -13,7 +13,8 @@ from gameproof.data.table import Array
 from gameproof.threat.followers import screening
 from gameproof.threat.followers.equations import LOG, PLAIN, Scale, piled_up
 from gameproof.threat.followers.explaining import Explainer
-from gameproof.threat.followers.relations import Finding, Relation, settled
+from gameproof.threat.followers.relations import Finding, settled
+from gameproof.threat.followers.results import Relation
 from gameproof.threat.followers.rule import FEWEST_ROWS, rounding_unit
 from gameproof.threat.followers.sample import FEW_VALUES, Features, Sample
 

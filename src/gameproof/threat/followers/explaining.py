@@ -12,7 +12,8 @@ from gameproof.data.table import Array
 from gameproof.threat.followers import dependence, equations, steps
 from gameproof.threat.followers.dependence import Evidence
 from gameproof.threat.followers.equations import LOG, LOG1P, PLAIN, Plane, Scale, piled_up
-from gameproof.threat.followers.relations import Finding, Relation, parsed
+from gameproof.threat.followers.relations import Finding, parsed
+from gameproof.threat.followers.results import Relation
 from gameproof.threat.followers.rule import Agreement, Columns, Rule, evaluated, mode, rounding_unit
 from gameproof.threat.followers.sample import FEW_VALUES, MOST_KEYS, Features, Sample
 from gameproof.threat.formulas.formula import spelt

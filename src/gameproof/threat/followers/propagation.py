@@ -11,7 +11,8 @@ from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.costs.by_row import row_values
 from gameproof.threat.followers.following import DECLARED, Follower, Followers, cells_of
-from gameproof.threat.followers.relations import Relation, lookup_of, parsed
+from gameproof.threat.followers.relations import lookup_of, parsed
+from gameproof.threat.followers.results import Relation
 from gameproof.threat.followers.rule import ENOUGH_ROWS, Rule, evaluated
 from gameproof.threat.formulas.formula import Formula
 from gameproof.threat.formulas.intervals import Interval

@@ -1,34 +1,13 @@
 """Columns that the rows tie together, and how rival findings about them are settled."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gameproof.threat.followers.dependence import Evidence
+from gameproof.threat.followers.results import Relation
 from gameproof.threat.followers.rule import rounding_unit
 from gameproof.threat.followers.sample import Sample
 from gameproof.threat.formulas.formula import Formula, spelt
-
-
-@dataclass(frozen=True)
-class Relation:
-    """Columns that the rows tie together.
-
-    `formulas` has a formula for each column that could be the computed one, the likeliest first.
-    The `leading` ones are about equally likely. For the `doubtful` ones the evidence is weak.
-    `blur` says by how much the rows leave a cut on each input open. A group of dummies, of which a
-    row has at most one, has no formulas.
-    """
-
-    columns: frozenset[Hashable]
-    formulas: dict[Hashable, str] = field(default_factory=dict)
-    doubtful: tuple[Hashable, ...] = ()
-    blur: dict[Hashable, float] = field(default_factory=dict)
-    leading: int = 1
-
-    @property
-    def is_dummies(self) -> bool:
-        return not self.formulas
 
 
 class Finding(NamedTuple):

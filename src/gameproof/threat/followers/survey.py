@@ -5,7 +5,6 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from threading import Lock
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,21 +17,12 @@ from gameproof.threat.costs.base import Moves
 from gameproof.threat.followers.discovery import find_relations
 from gameproof.threat.followers.following import Followers, cells_of
 from gameproof.threat.followers.propagation import propagate
-from gameproof.threat.followers.relations import Relation, lookup_of
+from gameproof.threat.followers.relations import lookup_of
+from gameproof.threat.followers.results import NO_SURVEY, Relation, Survey
 from gameproof.threat.followers.rule import FEWEST_ROWS
 from gameproof.threat.followers.sample import Sample, as_numbers, sampled
 from gameproof.threat.suggestions import are_nested
 from gameproof.threat.threat import Threat
-
-
-class Survey(NamedTuple):
-    """The `relations` that were found on so many `rows`."""
-
-    relations: list[Relation]
-    rows: int
-
-
-NO_SURVEY = Survey([], 0)
 
 # A fit, its audit and each of their folds bring the same rows, so results are kept by content.
 _KEPT = 16

@@ -7,12 +7,12 @@ from pydantic import Field, StrictInt, StrictStr
 
 from gameproof._util.errors import InputError, quoted
 from gameproof._util.schema import Content, Schema, validated
-from gameproof.learners.base import LEARNERS, StrategicClassifier
-from gameproof.learners.state import from_plain, to_plain
+from gameproof.fitted.base import FittedModel
+from gameproof.fitted.state import from_plain, to_plain
 from gameproof.threat.threat_file import threat_from_dict, threat_to_dict
 
 FORMAT_VERSION = 2  # version 1 lacks the fields that have defaults
-Kinds: TypeAlias = Mapping[str, type[StrategicClassifier]]  # by their names in a file
+Kinds: TypeAlias = Mapping[str, type[FittedModel]]  # by their names in a file
 
 
 class _Header(Schema):
@@ -25,7 +25,7 @@ class _Header(Schema):
     threat: Content
 
 
-def model_to_dict(model: StrategicClassifier, kinds: Kinds = LEARNERS) -> Content:
+def model_to_dict(model: FittedModel, kinds: Kinds) -> Content:
     """A fitted model as plain values, which may also stand inside another model's state."""
     return {
         "format": "gameproof",
@@ -37,7 +37,7 @@ def model_to_dict(model: StrategicClassifier, kinds: Kinds = LEARNERS) -> Conten
     }
 
 
-def model_from_dict(content: Content, kinds: Kinds = LEARNERS) -> StrategicClassifier:
+def model_from_dict(content: Content, kinds: Kinds) -> FittedModel:
     """The reverse of `model_to_dict`. Raises `InputError` if the values are damaged."""
     state = dict(content)
     given = {key: state.pop(key) for key in _Header.model_fields if key in state}
@@ -47,14 +47,14 @@ def model_from_dict(content: Content, kinds: Kinds = LEARNERS) -> StrategicClass
     return kind.from_settings(threat, header.parameters).set_state(state)
 
 
-def name_of(model: StrategicClassifier, kinds: Kinds = LEARNERS) -> str:
+def name_of(model: FittedModel, kinds: Kinds) -> str:
     for name, kind in kinds.items():
         if type(model) is kind:
             return name
     raise InputError(f"Only gameproof's own models can be saved, not {type(model).__name__}.")
 
 
-def kind_of(name: str, kinds: Kinds = LEARNERS) -> type[StrategicClassifier]:
+def kind_of(name: str, kinds: Kinds) -> type[FittedModel]:
     if name not in kinds:
         raise InputError(f"The learner {quoted(name)} is unknown.")
     return kinds[name]

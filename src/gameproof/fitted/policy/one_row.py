@@ -2,15 +2,15 @@
 
 import math
 
-from gameproof.learners.base import StrategicClassifier
-from gameproof.learners.one_row import NeedsTable, Row, RowScorer, prepared, selected
-from gameproof.learners.policy.reasons import reasons_of_one
-from gameproof.learners.policy.risk import Risk
+from gameproof.fitted.base import FittedModel
+from gameproof.fitted.one_row import NeedsTable, Row, RowScorer, prepared, selected
+from gameproof.fitted.policy.reasons import reasons_of_one
+from gameproof.fitted.policy.risk import Risk
 from gameproof.models.routes import Routes
 
 
 def answer(
-    routes: Routes[StrategicClassifier], risk: Risk, typical: Row, row: Row, route: int
+    routes: Routes[FittedModel], risk: Risk, typical: Row, row: Row, route: int
 ) -> dict[str, object]:
     """One line of `Policy.decide` on this route, for a row that is `selected`."""
     vetoes = [] if routes.veto is None else [routes.veto]
@@ -37,7 +37,7 @@ def answer(
     }
 
 
-def _read(model: StrategicClassifier, row: Row) -> tuple[RowScorer, list[float]]:
+def _read(model: FittedModel, row: Row) -> tuple[RowScorer, list[float]]:
     if (scorer := prepared(model, model._one_row).scorer) is None:
         raise NeedsTable
     return scorer, scorer.inputs(selected(row, {}, model.empty_codes_))

@@ -22,7 +22,7 @@ from gameproof._util.errors import InputError, listing, quoted
 from gameproof.data.dummies import Dummies
 from gameproof.data.table import Array
 from gameproof.data.words import words_of
-from gameproof.learners.unfamiliar import spelling
+from gameproof.fitted.unfamiliar import spelling
 from gameproof.models.form import Codes, Linear, Trees
 from gameproof.threat.costs.empty import EmptyCodes
 

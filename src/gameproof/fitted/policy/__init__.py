@@ -1,0 +1,1 @@
+"""A fitted policy: its decisions, risk and reasons."""
