@@ -85,6 +85,11 @@ class Replies:
         by_score, by_q, kappa_by_score, _ = self.rows
         return (rows.T * by_score) @ rows, by_q @ rows, kappa_by_score @ rows
 
+    def moments(self, center: Array) -> tuple[Array, Array]:
+        """Each column's sum, and that of its squares about `center`, weighed by curvature."""
+        design, curvatures = self.batch.design, np.abs(self.rows[BY_SCORE])
+        return design.sum_rows(curvatures), design.variances(curvatures, center)
+
     def against(
         self, loss: Loss, w: Array, intercept: float, overlap: float
     ) -> tuple[Array, float, float, float]:

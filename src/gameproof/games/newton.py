@@ -12,7 +12,7 @@ import numpy as np
 
 from gameproof.data.table import Array
 from gameproof.games.game import Game, State
-from gameproof.games.step import newton_step
+from gameproof.games.step import NewtonSteps
 
 ROUGH = 1e-4  # the tolerance of a solution that only serves as a start
 _PATIENCE = 60
@@ -43,12 +43,12 @@ def solve(game: Game, theta: Array, tol: float, max_iter: int) -> Solution:
 
 def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
     unit, damping, forcing, steps = game.unit, 0.0, 0.3, 0
-    least_size, improved = math.inf, 0
+    least_size, improved, newton = math.inf, 0, NewtonSteps(game)
     while True:
         if (error := game.error(state.residual)) <= tol:
             # A small gradient can hide a large saving, along a flat direction.
             enough = math.inf if tol >= ROUGH else max(tol, 1e-12) * state.cost
-            if (saving := _saving(game, state, unit, enough)) <= enough:
+            if (saving := _saving(game, state, newton, enough)) <= enough:
                 return Solution(state, steps, True, saving)
         residual = state.residual * unit
         if (size := float(np.linalg.norm(residual))) < 0.9 * least_size:
@@ -57,7 +57,7 @@ def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
         if steps >= max_iter or circles or damping > 1e20 or not size > 0:
             return Solution(state, steps, False)
         steps += 1
-        step = newton_step(game, state, unit, damping, max(forcing, 0.3 * tol / max(error, tol)))
+        step = newton.at(state, damping, max(forcing, 0.3 * tol / max(error, tol)))
         downhill = residual @ step < 0
         for length in (1.0, 0.4, 0.1) if downhill else (1.0,):
             new = game.at(_advanced(game, state, length * step * unit))
@@ -71,7 +71,7 @@ def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
             else:
                 works = ratio < 0.5 or (downhill and (ratio < 1 - length / 10 or surprise < 0.5))
             if works:
-                state, forcing = new, min(0.3, max(ratio**2, 1e-3))
+                state, forcing = new, newton.forcing(ratio)
                 break
         if works and length == 1:
             damping *= min(0.25, ratio) if surprise < 0.5 else 1
@@ -80,14 +80,14 @@ def descend(game: Game, state: State, tol: float, max_iter: int) -> Solution:
             damping = max(4 * damping, (0.1 if works else 1) * size / max(shorter, 1e-300))
 
 
-def _saving(game: Game, state: State, unit: Array, enough: float) -> float:
+def _saving(game: Game, state: State, newton: NewtonSteps, enough: float) -> float:
     """Bounded by way of the penalty's curvature, or if that is not `enough`, by a Newton step."""
     in_weights, in_intercept = state.residual[:-1], float(state.residual[-1])
     curvature = max(state.sums.curvature, 1e-100)
     bound = float(in_weights @ in_weights) / game.alpha + in_intercept**2 / curvature
     if bound <= enough:
         return bound
-    return abs(float(newton_step(game, state, unit, 0.0, 0.1) @ (state.residual * unit))) / 2
+    return abs(float(newton.at(state, 0.0, 0.1) @ (state.residual * game.unit))) / 2
 
 
 def _advanced(game: Game, state: State, change: Array) -> Array:

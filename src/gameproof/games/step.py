@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,32 +15,59 @@ from gameproof.games.game import Game, State
 from gameproof.solvers.sample import WIDEST_HESSIAN
 
 _MOST_KRYLOV = 40
+_Operator: TypeAlias = Callable[[Array], Array]
 
 
-def newton_step(game: Game, state: State, unit: Array, damping: float, forcing: float) -> Array:
-    """`unit` holds the solver's unit for each of θ. `forcing` is the relative error allowed."""
-    damping += 1e-13
-    target = -state.residual * unit
-    precondition: Callable[[Array], Array]  # from a residual in the solver's units to a change in θ
-    if len(unit) <= WIDEST_HESSIAN:
-        sample = game.sample
-        matrix = sample.jacobian(state if sample is game else sample.at(state.theta))
-        inverse = np.linalg.pinv(matrix * np.outer(unit, unit) + damping * np.eye(len(unit)))
-        if sample is game:
-            return np.asarray(inverse @ target)
-        precondition = (unit[:, None] * inverse).dot
-    else:
-        curvature = state.sums.curvature
+class NewtonSteps:
+    """The steps of one descent. They share what is dear to learn about the curvature."""
+
+    def __init__(self, game: Game) -> None:
+        self._game, self._is_narrow = game, len(game.unit) <= WIDEST_HESSIAN
+        # Of the columns, with each row weighed by its curvature when that was last measured.
+        self._offsets, self._variances = np.zeros(len(game.center)), game.variances
+        self._curvature = 0.0
+
+    def at(self, state: State, damping: float, forcing: float) -> Array:
+        """The step in the solver's units. `forcing` is the relative error allowed."""
+        game, unit = self._game, self._game.unit
+        damping += 1e-13
+        target = -state.residual * unit
+        precondition: _Operator  # from a residual in the solver's units to a change in θ
+        if self._is_narrow:
+            sample = game.sample
+            matrix = sample.jacobian(state if sample is game else sample.at(state.theta))
+            inverse = np.linalg.pinv(matrix * np.outer(unit, unit) + damping * np.eye(len(unit)))
+            if sample is game:
+                return np.asarray(inverse @ target)
+            precondition = (unit[:, None] * inverse).dot
+        else:
+            precondition = self._diagonal_inverse(state, damping)
+        product = _jacobian_product(game, state, unit, damping)
+        return np.asarray(_gmres(product, precondition, target, forcing) / unit)
+
+    def forcing(self, ratio: float) -> float:
+        """The error to allow after a step that shrank the residual by `ratio`.
+
+        On wide data each digit takes many products, so more and rougher steps are cheaper.
+        """
+        return min(0.3, max(ratio**2, 1e-3) if self._is_narrow else max(ratio, 0.03))
+
+    def _diagonal_inverse(self, state: State, damping: float) -> _Operator:
+        """Inverts the Jacobian's diagonal, about the center at which the intercept stands apart."""
+        game, unit, curvature = self._game, self._game.unit, state.sums.curvature
+        self._curvature = self._curvature or curvature
+        if curvature > 0 and not 0.5 < curvature / self._curvature < 2:
+            sums, squares = state.plays.map_reduce(Replies.moments, game.center)
+            offsets = sums / curvature - game.center
+            self._variances = np.maximum(squares / curvature - offsets**2, 0)
+            self._offsets, self._curvature = offsets * game.fit_intercept, curvature
         penalty = game.alpha + max(state.sums.kappa, 0) * game.ease
-        diagonal = np.append(penalty + curvature * game.variances, curvature) * unit**2 + damping
-        precondition = partial(np.multiply, unit / diagonal)
-    product = _jacobian_product(game, state, unit, damping)
-    return np.asarray(_gmres(product, precondition, target, forcing) / unit)
+        # Wide data is flat in most directions, so less than the whole diagonal works better.
+        diagonal = np.append(penalty + 0.5 * curvature * self._variances, 0.3 * curvature)
+        return partial(_solve_diagonal, unit, 1 / (diagonal + damping / unit**2), self._offsets)
 
 
-def _jacobian_product(
-    game: Game, state: State, unit: Array, damping: float
-) -> Callable[[Array], Array]:
+def _jacobian_product(game: Game, state: State, unit: Array, damping: float) -> _Operator:
     """From a change in θ to the change in the damped residual, in the solver's units."""
     # Leaving out nearly flat rows costs about a hundredth of the step's accuracy.
     flat = 0.02 * state.sums.capped_curvature / game.totals.rows
@@ -69,12 +97,7 @@ def _changes(play: Replies, w: Array, intercept: float, q: float, flat: float) -
     return play.batch.design.total(sums)
 
 
-def _gmres(
-    product: Callable[[Array], Array],
-    precondition: Callable[[Array], Array],
-    target: Array,
-    forcing: float,
-) -> Array:
+def _gmres(product: _Operator, precondition: _Operator, target: Array, forcing: float) -> Array:
     """One cycle. SciPy's spends an extra product, a whole pass over X, on a check."""
     size = float(np.linalg.norm(target))
     basis = np.empty((_MOST_KRYLOV + 1, len(target)), np.float32)  # ample for a few digits
@@ -126,7 +149,10 @@ def _sparse_product(
     flat: float,
 ) -> tuple[Array, Array]:
     """`_linearize` between both products with X, while each row is still in the cache."""
-    sums = np.zeros(len(w))
+    # A column's weight and its sum lie side by side, so that one read from memory serves both.
+    pairs = np.zeros((len(w), 2))
+    for column in range(len(w)):
+        pairs[column, 0] = w[column]
     total = kappa = 0.0
     for place in range(len(starts) - 1):
         row = first + place
@@ -135,13 +161,25 @@ def _sparse_product(
         entries = range(np.uint64(starts[place]), np.uint64(starts[place + 1]))
         change = intercept
         for entry in entries:
-            change += data[entry] * w[np.uint32(columns[entry])]
+            change += data[entry] * pairs[np.uint32(columns[entry]), 0]
         g = rows[BY_SCORE, row] * change + rows[BY_Q, row] * q
         for entry in entries:
-            sums[np.uint32(columns[entry])] += data[entry] * g
+            pairs[np.uint32(columns[entry]), 1] += data[entry] * g
         total += g
         kappa += rows[KAPPA_BY_SCORE, row] * change
-    return sums, np.array([total, kappa])
+    return pairs[:, 1].copy(), np.array([total, kappa])
+
+
+@kernel(fastmath=True)
+def _solve_diagonal(unit: Array, inverse: Array, offsets: Array, residual: Array) -> Array:
+    change = np.empty(len(unit))
+    total = residual[-1] / unit[-1]
+    intercept = total * inverse[-1]
+    for j in range(len(offsets)):
+        change[j] = (residual[j] / unit[j] - offsets[j] * total) * inverse[j]
+        intercept -= offsets[j] * change[j]
+    change[-1] = intercept
+    return change
 
 
 @kernel()
