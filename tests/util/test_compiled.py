@@ -1,16 +1,20 @@
 """Kernels run without a usable cache, and a signal stops them as it stops any Python code."""
 
+import gc
 import pickle
 import signal
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from importlib.util import module_from_spec, spec_from_file_location
 
 import numpy as np
 import pytest
 from numba.core import codegen, config
 from numba.core.registry import cpu_target
+
+from gameproof._util import compiled
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals and size limits")
 
@@ -143,3 +147,17 @@ def test_a_signal_while_a_kernel_compiles(kernels, stop, monkeypatch):
     with pytest.raises(Stopped):
         outer()
     assert outer() == 2
+
+
+def test_compiling_is_announced_once_and_leaves_the_collector_as_it_was(kernels, monkeypatch):
+    announced = []
+    monkeypatch.setattr(compiled, "progress", lambda text: nullcontext(announced.append(text)))
+    assert kernels().constant() == kernels().constant() == 1  # the second comes from the cache
+    assert announced == ["Compiling, on the first run only"]
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        assert kernels().outer() == 2
+        assert not gc.isenabled()
+    finally:
+        gc.enable()

@@ -3,12 +3,15 @@
 Numba takes half a second to load, so it waits until a kernel is called.
 """
 
+import gc
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, update_wrapper
 from threading import Lock, current_thread, main_thread
 from typing import Any, TypeVar, cast
+
+from gameproof._util.progress import progress
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -20,6 +23,8 @@ def kernel(**options: object) -> Callable[[F], F]:
     """Compile once, and cache on disk where possible.
 
     Kernels release the GIL, so `map_blocks` can share them. Ctrl-C takes effect when one returns.
+    Each kind of allocation, slice assignment or array expression is slow to compile, so leave
+    those to the caller. With `_nrt=False` a kernel cannot allocate, and counts no references.
     """
 
     def decorator(function: F) -> F:
@@ -70,7 +75,9 @@ class _Kernel:
         with _lock:
             while _unregistered:
                 register(_unregistered.pop())
-        compiled: Any = njit(nogil=True, error_model="numpy", **self._options)(self._function)
+        compile = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **self._options)
+        compiled: Any = compile(self._function)
+        compiled._compiler.compile = _compiling()(compiled._compiler.compile)
         with suppress(RuntimeError):  # no folder is writable
             compiled.enable_caching()
             compiled._cache = _OptionalCache(compiled._cache)
@@ -101,6 +108,17 @@ class _OptionalCache:
             # The index is written first, and may now point at the code of an earlier version.
             with suppress(OSError):
                 self._cache.flush()
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Say why the user waits. Looking for garbage among Numba's objects would add a sixth."""
+    with ExitStack() as stack:
+        stack.enter_context(progress("Compiling, on the first run only"))
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
 
 
 @contextmanager

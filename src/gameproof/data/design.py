@@ -144,19 +144,23 @@ def _squares_about(part: Matrix, centers: Array, weights: Array) -> Array:
     if not sparse.issparse(part):
         centered = part - centers
         return np.asarray(weights @ np.square(centered, out=centered))
-    return _sparse_squares(part.data, part.indices, part.indptr, centers, weights)
+    sums = np.zeros((len(centers), 2))  # of the stored entries' squares, and of their weights
+    total = _add_squares(part.data, part.indices, part.indptr, centers, weights, sums)
+    return np.asarray(sums[:, 0] + (total - sums[:, 1]) * centers**2)
 
 
 @kernel()
-def _sparse_squares(
-    data: Array, columns: Array, starts: Array, centers: Array, weights: Array
-) -> Array:
-    sums = np.zeros((len(centers), 2))  # of the stored entries' squares, and of their weights
+def _add_squares(
+    data: Array, columns: Array, starts: Array, centers: Array, weights: Array, sums: Array
+) -> float:
+    """Returns the sum of the weights, added in the same order so that a full column cancels it."""
     total = 0.0
-    for row, weight in enumerate(weights):
+    for row in range(len(weights)):
+        weight = weights[row]
         total += weight
         for entry in range(starts[row], starts[row + 1]):
             column = np.uint64(columns[entry])
-            sums[column, 0] += weight * (data[entry] - centers[column]) ** 2
+            gap = data[entry] - centers[column]
+            sums[column, 0] += weight * (gap * gap)
             sums[column, 1] += weight
-    return np.asarray(sums[:, 0] + (total - sums[:, 1]) * centers**2)
+    return total

@@ -34,7 +34,7 @@ from gameproof.threat.costs.rules import (
     TIE,
     UP,
     path_prices,
-    priced_changes,
+    price_changes,
 )
 
 _FEW_PRICES = 16  # for one move, beyond which they are unlikely to share a useful divisor
@@ -300,18 +300,19 @@ class ActionSet:
         """The cells that differ in `after`, as they will be stored, with their prices."""
         by_row = (self.bounded, self.row_rules)
         fixed = (
-            self.rules,
+            self.rules.copy(),
             self.offsets,
             self.claim_prices,
             *by_row,
             self.is_float32,
             self.cells,
         )
-        moves = []
+        moves, room = [], (np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows)))
         for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
             if name in self.empties:
                 cells = self._off_codes(column, rows, cells)
-            changed, new, prices = priced_changes(*fixed, rows, np.ascontiguousarray(cells), column)
+            count = price_changes(*fixed, rows, np.ascontiguousarray(cells), column, *room)
+            changed, new, prices = (each[:count].copy() for each in room)
             if name in self.empties:
                 new = np.where(np.isnan(new), self.shown(name, cells[changed]), new)
             values = self.values[name][new.astype(int)] if name in self.values else new

@@ -49,7 +49,6 @@ _MOST_STEPS = 2.0**52
 STEP_ITEMS = 56  # room for the powers of two that make up _MOST_STEPS, two gates and a blank
 
 
-@kernel()
 def solve_rows(
     cells: Array,
     rules: Array,
@@ -74,22 +73,51 @@ def solve_rows(
     on to its aim. Where none does, the price is infinite. `effort` holds a number that divides
     all prices of whole items (or zero), the relative gap that ends a search, and its most steps.
     """
-    width, rules, offers = len(rules), rules.copy(), offers.copy()
-    room = STEP_ITEMS * width + len(offers)
-    items = np.empty((room, 4))
-    tags = np.empty((room, 5), np.int64)
-    work = np.empty((3, room + 1), np.int64)
-    path = np.empty((2, room + 1))
-    closed = np.zeros((2, width), np.int64)
-    memo_keys = np.full(_MEMO_SLOTS, -1, np.int64)
-    memo = np.empty((_MEMO_SLOTS, 2))
-    plan_keys = np.zeros(_PLAN_SLOTS, np.int64)
-    plan_places = np.empty(_PLAN_SLOTS, np.int64)
-    plans = np.empty((_PLAN_SLOTS, _PLAN_ITEMS), np.bool_)
-    after = np.empty((width, len(rows)))
-    rises = np.empty(len(rows))
-    prices = np.empty(len(rows))
-    proven = np.empty(len(rows), np.bool_)
+    width, size, room = len(rules), len(rows), STEP_ITEMS * len(rules) + len(offers)
+    moves = cells, rules.copy(), bounded, row_rules, offsets, claim_prices
+    score, question = (terms, offers.copy(), offer_starts, order), (rows, budgets, needs, aims)
+    found = np.empty((width, size)), np.empty(size), np.empty(size), np.empty(size, bool)
+    items, tags = np.empty((room, 4)), np.empty((room, 5), np.int64)
+    work, path = np.empty((3, room + 1), np.int64), np.empty((2, room + 1))
+    search = items, tags, work, path, np.zeros((2, width), np.int64)
+    memo = np.full(_MEMO_SLOTS, -1, np.int64), np.empty((_MEMO_SLOTS, 2))
+    plans = np.zeros((2, _PLAN_SLOTS), np.int64), np.empty((_PLAN_SLOTS, _PLAN_ITEMS), bool)
+    _solve(*moves, *score, *question, effort, *found, *search, *memo, *plans)
+    return found
+
+
+@kernel(_nrt=False)
+def _solve(
+    cells: Array,
+    rules: Array,
+    bounded: Array,
+    row_rules: Array,
+    offsets: Array,
+    claim_prices: Array,
+    terms: Array,
+    offers: Array,
+    offer_starts: Array,
+    order: Array,
+    rows: Array,
+    budgets: Array,
+    needs: Array,
+    aims: Array,
+    effort: tuple[float, float, float],
+    after: Array,
+    rises: Array,
+    prices: Array,
+    proven: Array,
+    items: Array,
+    tags: Array,
+    work: Array,
+    path: Array,
+    closed: Array,
+    memo_keys: Array,
+    memo: Array,
+    twins: Array,
+    plans: Array,
+) -> None:
+    """`twins` holds, for each of the remembered `plans`, its fingerprint and its row's place."""
     for place in range(len(rows)):
         apply_row_rules(rules, bounded, row_rules, rows[place])
         budget, need, aim = budgets[place] * (1 - TIE), needs[place], aims[place]
@@ -105,7 +133,7 @@ def solve_rows(
                 # An offer must beat each cheaper one, and staying, with the saving spent on slides.
                 last_rise = last_price = 0.0
                 for offer in range(offer_starts[column], offer_starts[column + 1]):
-                    code, price = offers[offer, 0], _offer_price(rules, column, offers[offer, 1])
+                    code, price = offers[offer, 0], claim_price(rules[column], offers[offer, 1])
                     rise = terms[at + int(code)] - terms[at + int(cell)]
                     pays = price - last_price <= worst_rate * (rise - last_rise)
                     if rise > 0 and price < budget and pays:
@@ -134,8 +162,8 @@ def solve_rows(
         # In training, rows that are far from their bounds all face the same knapsack.
         key = _fingerprint(items, tags, count, budget) if need == math.inf else 0
         slot = (key >> 40) & (_PLAN_SLOTS - 1)
-        if key and plan_keys[slot] == key:
-            twin = plan_places[slot]
+        if key and twins[0, slot] == key:
+            twin = twins[1, slot]
             rises[place], prices[place], proven[place] = rises[twin], prices[twin], proven[twin]
             for item in range(count):
                 tags[item, _BEST] = plans[slot, item]
@@ -145,19 +173,13 @@ def solve_rows(
             )
             prices[place] = price if rises[place] >= need or need == math.inf else math.inf
             if key:
-                plan_keys[slot], plan_places[slot] = key, place
+                twins[0, slot], twins[1, slot] = key, place
                 for item in range(count):
                     plans[slot, item] = tags[item, _BEST]
         if prices[place] < math.inf:
             limit = budget if need == math.inf else math.inf
             _write_plan(items, tags, count, work, closed, terms, offsets, after, place, limit, aim)
     return after, rises, prices, proven
-
-
-@inner
-def _offer_price(rules: Array, column: int, listed: float) -> float:
-    """Taking a row of `rules` in the kernel itself would count references."""
-    return claim_price(rules[column], listed)
 
 
 @inner
@@ -395,12 +417,12 @@ def _search(
         if promising and (fresh or depth == gates):
             # The plan that takes nothing more, and so passes none of the unsettled gates.
             for level in range(depth, gates):
-                _close(tags, closed, work[1, level], False, 1, 0)
+                _close(tags, closed, work[1, level], 0, 1, 0)
             top, least = _relax(
                 items, tags, count, work, closed, choices, rise, price, budget, need, 0.0
             )
             for level in range(depth, gates):
-                _close(tags, closed, work[1, level], False, -1, 0)
+                _close(tags, closed, work[1, level], 0, -1, 0)
             if (top > best_rise) if need == math.inf else (top >= need and least < best_price):
                 best_rise, best_price = top, least
                 for level in range(choices):
@@ -425,7 +447,7 @@ def _search(
                     break
             item, rise, price, fresh = work[1, depth], path[0, depth], path[1, depth], False
         work[2, depth] = fresh
-        state = _close(tags, closed, item, fresh, 1, state)
+        state = _close(tags, closed, item, work[2, depth], 1, state)
         if fresh:
             rise += items[item, _RISE]
             price += items[item, _PRICE]

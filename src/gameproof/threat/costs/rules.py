@@ -163,8 +163,8 @@ def reach(rule: Array, cells: Array, budgets: Array) -> Interval:
     return Interval(low, high, is_empty | (rule[FEE] + rule[BLANK] < budgets))
 
 
-@kernel()
-def priced_changes(
+@kernel(_nrt=False)
+def price_changes(
     rules: Array,
     offsets: Array,
     claim_prices: Array,
@@ -175,22 +175,29 @@ def priced_changes(
     rows: Array,
     after: Array,
     column: int,
-) -> tuple[Array, Array, Array]:
-    """The places among `rows` where a column changes, its cells as they are stored, and prices."""
-    places, values, prices = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows))
-    count, rules, own = 0, rules.copy(), np.nonzero(bounded[:, 0] == column)[0]
+    places: Array,
+    values: Array,
+    prices: Array,
+) -> int:
+    """List the `places` among `rows` where a column changes, its cells as stored, and prices.
+
+    Returns how many there are. It overwrites the column's `rules` with those of single rows.
+    """
+    count = 0
     for place in range(len(rows)):
         old, new = cells[column, rows[place]], after[place]
-        if old != new:
-            for entry in own:
+        if old == new:
+            continue
+        for entry in range(len(bounded)):
+            if bounded[entry, 0] == column:
                 rules[column, bounded[entry, 1]] = row_rules[rows[place], entry]
-        if old != new and not rules[column, CATEGORICAL]:
+        if not rules[column, CATEGORICAL]:
             new = _stored(rules[column], old, new, is_float32[column])
         if old != new and not (math.isnan(old) and math.isnan(new)):
             places[count], values[count] = place, new
             prices[count] = price_of(rules, offsets, claim_prices, column, old, new)
             count += 1
-    return places[:count].copy(), values[:count].copy(), prices[:count].copy()
+    return count
 
 
 @inner
