@@ -179,7 +179,6 @@ def _solve(
         if prices[place] < math.inf:
             limit = budget if need == math.inf else math.inf
             _write_plan(items, tags, count, work, closed, terms, offsets, after, place, limit, aim)
-    return after, rises, prices, proven
 
 
 @inner
