@@ -16,9 +16,12 @@ from tempfile import TemporaryDirectory
 import joblib
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, SplineTransformer
 
 import gameproof as gp
 from benchmarks import shapes
@@ -33,9 +36,16 @@ def _lightgbm():
     return peer("lightgbm").LGBMClassifier(n_jobs=0, verbose=-1)  # threads as OpenMP says
 
 
+def _policy(data, learner="logistic"):
+    check = gp.Check("proof", verifies=list(data.prices)[:2])
+    return gp.Policy(data.threat(), learner, max_rejected=0.05, checks=[check], max_checked=0.3)
+
+
 def _pair(learner, data):
     """Our learner under a cost that it can use, and the plain model of its family."""
     cost = gp.QuadraticCost(100.0)
+    if learner is gp.Policy:
+        return _policy(data), "scikit-learn", data.plain()
     if learner is gp.CutoffClassifier:
         cost = gp.LinearCost(np.ones(data.X.shape[1]))
     ours = learner(data.threat(None if learner in (LOGISTIC, BOOSTING) else cost))
@@ -57,7 +67,7 @@ def fit(learner, data, folder):
 def predict(learner, rows, data, folder):
     ours, name, plain = _fitted(learner, data if rows else data.head(TRAINING_ROWS))
     X = data.head(rows).X
-    return partial(ours.predict, X), name, partial(plain.predict, X)
+    return partial(getattr(ours, "decide", ours.predict), X), name, partial(plain.predict, X)
 
 
 def save_and_load(learner, data, folder):
@@ -74,6 +84,11 @@ MODELS = {
     "linear": lambda data: LOGISTIC(data.threat()),
     "pipeline": lambda data: data.plain(),
     "trees": lambda data: _lightgbm(),
+    "scorecard": lambda data: make_pipeline(KBinsDiscretizer(), data.plain()),
+    "splines": lambda data: make_pipeline(SplineTransformer(), data.plain()),
+    "calibrated": lambda data: CalibratedClassifierCV(_lightgbm()),
+    "network": lambda data: MLPClassifier((32, 32), max_iter=20, random_state=0),
+    "policy": lambda data: _policy(data),
     "probed": lambda data: MLPClassifier((16,), "tanh", max_iter=20, random_state=0),
 }
 
@@ -84,9 +99,27 @@ def attack(feature, kind, data, folder):
     ours = {
         "audit": lambda: gp.audit(model, data.X, data.y, threat),
         "best_response": lambda: gp.best_response(model, data.X, threat),
+        "monitor": lambda: gp.monitor(model, data.X[::2], threat, before=data.X[1::2]),
         "report": lambda: gp.audit(model, data.X, data.y, threat).to_html(),
     }
     return ours[feature], "the model's predict", partial(model.predict, data.X)
+
+
+def export(learner, suffix, data, folder):
+    ours, _, plain = _fitted(learner, data)
+    return (
+        partial(gp.export, ours, folder / f"model{suffix}"),
+        "joblib",
+        partial(joblib.dump, plain, folder / "model"),
+    )
+
+
+def simulate(data, folder):
+    return (
+        partial(gp.simulate, data.X, data.y, data.threat(), rounds=5, learner="logistic"),
+        "scikit-learn, 5 folds",
+        partial(cross_val_score, data.plain(), data.X, data.y),
+    )
 
 
 def compare_folds(data, folder):
@@ -123,12 +156,18 @@ _SCRIPTS = {
     "audit": _READ + "print(joblib.load('plain').score(X, y))",
     "predict": _READ + "scores = joblib.load('plain').decision_function(X)\n"
     "pd.DataFrame({'decision': (scores > 0) * 1, 'score': scores}).to_csv('out', index=False)",
+    "monitor": _READ + "from scipy.stats import ks_2samp\n"
+    "scores = joblib.load('plain').decision_function\n"
+    "print(ks_2samp(scores(X), scores(pd.read_csv('data.csv').drop(columns='y'))))",
+    "export": "import joblib\njoblib.dump(joblib.load('plain'), 'out')",
 }
 _ARGUMENTS = {
     "init": "data.csv --label y --favorable 1 --out new.toml --force",
     "fit": "data.csv --threat threat.toml --learner logistic --out new.json",
     "audit": "model.json data.csv",
     "predict": "model.json data.csv --out out.csv",
+    "monitor": "model.json data.csv --before data.csv",
+    "export": "model.json --out out.sql",
 }
 
 
@@ -210,6 +249,8 @@ FEATURES = {
     "fit nash": (partial(fit, gp.NashLogisticRegression), _GAMES),
     "fit nash-svm": (partial(fit, gp.NashSVM), {"numbers": 50_000}),
     "fit stackelberg": (partial(fit, gp.StackelbergClassifier), {"numbers": 50_000}),
+    "fit policy": (partial(fit, gp.Policy), {"tall": 20_000, "wide": 50}),
+    "decide policy": (partial(predict, gp.Policy, None), {"tall": 20_000, "wide": 50}),
     "predict logistic": (partial(predict, LOGISTIC, None), {"tall": 100_000, "text": 2000}),
     "predict boosting": (partial(predict, BOOSTING, None), {"tall": 20_000}),
     "one row logistic": (partial(predict, LOGISTIC, 1), {"tall": 1000, "wide": 300, **_MANY}),
@@ -220,11 +261,23 @@ FEATURES = {
         {"tall": 50_000, "categories": 10_000, "tariffs": 10_000},
     ),
     "audit trees": (partial(attack, "audit", "trees"), {"tall": 2000, "wide": 50, "tariffs": 300}),
+    "audit scorecard": (partial(attack, "audit", "scorecard"), {"numbers": 10_000, "wide": 30}),
+    "audit splines": (partial(attack, "audit", "splines"), {"numbers": 500, "wide": 6}),
+    "audit calibrated": (partial(attack, "audit", "calibrated"), {"tall": 300}),
+    "audit network": (partial(attack, "audit", "network"), {"numbers": 1000}),
+    "audit policy": (partial(attack, "audit", "policy"), {"tall": 20_000, "wide": 50}),
     "audit probed": (partial(attack, "audit", "probed"), {"numbers": 500}),
     "best_response linear": (partial(attack, "best_response", "linear"), _FEW),
     "best_response pipeline": (partial(attack, "best_response", "pipeline"), {"tall": 50_000}),
     "best_response trees": (partial(attack, "best_response", "trees"), {"tall": 1000}),
     "best_response probed": (partial(attack, "best_response", "probed"), {"numbers": 500}),
+    "monitor linear": (partial(attack, "monitor", "linear"), {"tall": 20_000, "wide": 50}),
+    "monitor trees": (partial(attack, "monitor", "trees"), {"tall": 5000}),
+    "simulate": (simulate, {"tall": 5000, "wide": 30}),
+    "export sql logistic": (partial(export, LOGISTIC, ".sql"), {"wide": 50, "switchable": 500}),
+    "export sql boosting": (partial(export, BOOSTING, ".sql"), {"tall": 1000}),
+    "export onnx logistic": (partial(export, LOGISTIC, ".onnx"), {"wide": 50}),
+    "export onnx boosting": (partial(export, BOOSTING, ".onnx"), {"tall": 1000}),
     "compare logistic": (compare_folds, {"tall": 10_000, "wide": 50}),
     "compare default": (compare_and_choose, {"tall": 500}),
     "report linear": (partial(attack, "report", "linear"), {"tall": 10_000, "wide": 50}),
@@ -237,6 +290,8 @@ FEATURES = {
     "command fit": (partial(command, "fit", None), {"tall": 10_000}),
     "command audit": (partial(command, "audit", None), {"tall": 30_000}),
     "command predict": (partial(command, "predict", None), {"tall": 30_000}),
+    "command monitor": (partial(command, "monitor", None), {"tall": 30_000}),
+    "command export": (partial(command, "export", None), {"wide": 30}),
     "command predict one row": (partial(command, "predict", 1), {"wide": 100}),
 }
 
