@@ -98,3 +98,16 @@ def test_the_cell_that_a_model_cannot_read_is_named(rows, row):
 def test_categories_are_not_blamed_for_a_model_that_fails():
     with pytest.raises(TypeError), Table.of(X.assign(job="clerk")).naming_bad_cells():
         raise TypeError
+
+
+@pytest.mark.parametrize("other", [1, 1.5, None, pd.NA, "1"])
+@pytest.mark.parametrize(
+    ("cell", "fault"),
+    [(10**400, "too large"), ("a\ud800", "valid Unicode")],
+    ids=["number", "text"],
+)
+def test_a_cell_that_only_python_can_hold_is_named(other, cell, fault):
+    rows = pd.DataFrame({"a": pd.Series([other, cell], dtype=object)})
+    with pytest.raises(gp.InputError, match=f"'a' holds .*{fault}") as caught:
+        Table.of(rows)
+    assert caught.value.row == 1

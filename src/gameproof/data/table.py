@@ -1,7 +1,10 @@
 """One view of the inputs that users bring: NumPy, SciPy sparse, pandas and Polars."""
 
+import re
+import sys
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -81,16 +84,17 @@ class Table:
         if names.has_duplicates:
             name = names[names.duplicated()][0]
             raise InputError(f"The data has two columns named {name!r}. Rename one.")
-        boxed = [
-            name
+        held = {
+            name: pd.api.types.infer_dtype(data[name])
             for name in data.columns[data.dtypes.to_numpy() == np.dtype(object)]
-            if pd.api.types.infer_dtype(data[name]) in _NUMBERS
-        ]
-        if boxed:
+        }
+        for name, kind in held.items():
+            _require_storable(name, data[name].to_numpy(), kind)
+        if boxed := [name for name, kind in held.items() if kind in _NUMBERS]:
             data = data.copy(deep=False)
             for name in boxed:
                 column = data[name]
-                is_flag = pd.api.types.infer_dtype(column) == "boolean"
+                is_flag = held[name] == "boolean"
                 data[name] = column.astype("boolean") if is_flag else pd.to_numeric(column)
         if halves := [name for name, dtype in data.dtypes.items() if _is_half(dtype)]:
             data = data.astype(dict.fromkeys(halves, np.float32))
@@ -350,6 +354,32 @@ class Table:
     @cached_property
     def _dtypes(self) -> dict[Hashable, DType]:
         return dict(zip(self.data.columns.tolist(), self.data.dtypes.tolist(), strict=True))
+
+
+def is_storable(cell: object) -> bool:
+    """Python and JSON can also hold endless integers and halves of characters."""
+    if isinstance(cell, str):
+        return cell.isascii() or not re.search("[\ud800-\udfff]", cell)
+    return not isinstance(cell, int) or abs(cell) <= sys.float_info.max
+
+
+def _require_storable(name: Hashable, cells: Array, kind: str) -> None:
+    """`kind` is what pandas infers for these objects."""
+    with suppress(TypeError, UnicodeError, OverflowError):  # clears most columns without a loop
+        if kind == "string":
+            deque(map(str.encode, cells[pd.notna(cells)]), maxlen=0)
+            return
+        if kind in _NUMBERS:
+            cells.astype(np.float64)
+            return
+    for row, cell in enumerate(cells.tolist()):
+        if not is_storable(cell):
+            fault = (
+                "text that is no valid Unicode" if isinstance(cell, str) else "too large a number"
+            )
+            raise InputError(
+                f"Column {name!r} holds {fault} in row {ROW}. Replace it.", row=row, column=name
+            )
 
 
 def _not_numbers(column: pd.Series) -> Array:

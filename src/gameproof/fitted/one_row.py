@@ -20,7 +20,7 @@ import pandas as pd
 
 from gameproof._util.errors import InputError, listing, quoted
 from gameproof.data.dummies import Dummies
-from gameproof.data.table import Array
+from gameproof.data.table import Array, is_storable
 from gameproof.data.words import words_of
 from gameproof.fitted.unfamiliar import spelling
 from gameproof.models.form import Codes, Linear, Trees
@@ -81,20 +81,11 @@ def as_frame(row: Row, columns: Sequence[Hashable]) -> pd.DataFrame:
         # The error suggests one of the other names.
         cells = {name: None for name in row if isinstance(name, str) and name.isprintable()} | cells
     for name, cell in cells.items():
-        if not _fits_a_table(cell):
+        if not (pd.api.types.is_scalar(cell) and is_storable(cell)):
             raise InputError(
                 f"Column {name!r} must hold one number or text, not {quoted(cell)}.", column=name
             )
     return pd.DataFrame({n: [np.nan if x is None else x] for n, x in cells.items()}, [0])
-
-
-def _fits_a_table(cell: Any) -> bool:
-    """JSON can also hold lists, endless integers and halves of characters."""
-    if isinstance(cell, str):
-        return not re.search("[\ud800-\udfff]", cell)
-    if isinstance(cell, int):
-        return abs(cell) <= sys.float_info.max
-    return bool(pd.api.types.is_scalar(cell))
 
 
 def selected(row: Row, dummies: Dummies, codes: EmptyCodes) -> Row:
