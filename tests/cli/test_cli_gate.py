@@ -72,3 +72,9 @@ def test_the_reason_names_what_would_change_it(result):
     assert "--search-limit" not in gate(result, 0.95)[1]
     doubted = replace(result, floor_if_doubtful=0.6, doubtful=["years"])
     assert "it is 60.0% if 'years' can change" in gate(doubted, 0.7)[1]
+    assert [gate(doubted, least)[0] for least in (0.6, 0.7)] == [True, False]
+    assert not gate(replace(result, floor=float("nan")), 0)[0]
+
+
+def test_a_threshold_that_the_audit_chose_is_not_gated(run, model):
+    assert "--threshold" in run(f"{AUDIT} --fail-under 0 --max-rejected 50%", 2).err

@@ -281,6 +281,11 @@ def audit(
         raise InputError("--threshold and --max-rejected both set the threshold. Give only one.")
     limit = share_of(max_rejected, "--max-rejected")
     least = share_of(fail_under, "--fail-under", one_is_all=True)
+    if least is not None and limit is not None:
+        raise InputError(
+            "--fail-under judges the rule that will be deployed, and --max-rejected would choose "
+            "another threshold on these rows. Leave it out, or give yours as --threshold."
+        )
     check_report(report, model, data, threat)
     from gameproof.cli.inputs import grouping
     from gameproof.cli.subject import ModelFile, audit_subject
@@ -372,7 +377,8 @@ def export(
 
     if kind := format_of(model):
         raise InputError(
-            f"{model}: This is a {kind} file, which only audit reads. Export with its own library."
+            f"{model}: This is a {kind} file, which only audit and monitor read. "
+            "Export with its own library."
         )
     with progress("Exporting"), warnings.catch_warnings(record=True) as caught:
         gp.export(gp.load(model), out, dialect, table, checked)

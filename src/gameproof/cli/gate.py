@@ -20,14 +20,15 @@ def gate(result: "Audit", least: float) -> tuple[bool, str]:
         if result.bounds["cheaters"][1] >= least - _ROUNDING:
             reason += " Unproven rows make the difference; a higher --search-limit may prove them."
         return False, reason
+    if not result.floor_if_doubtful >= least - _ROUNDING:
+        return False, (
+            f"The gate fails: the floor is {floor}, but it is "
+            f"{_percent(result.floor_if_doubtful, least)} if {listing(result.doubtful)} can change "
+            "with priced columns. Settle that in the threat, under frozen or [derived]."
+        )
     reason = f"The gate passes: the floor of {floor} is at least {wanted}."
     if result.on_training_rows:
         reason += " But these are the training rows; gate on rows that the model has not seen."
-    if result.floor_if_doubtful < least - _ROUNDING:
-        reason += (
-            f" But it is {_percent(result.floor_if_doubtful, least)} if {listing(result.doubtful)} "
-            "can change with priced columns; settle that under frozen or [derived]."
-        )
     return True, reason
 
 
