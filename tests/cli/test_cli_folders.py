@@ -207,7 +207,7 @@ def test_without_dask_a_folder_is_read_into_memory(run, folder, model, monkeypat
     for module in (inputs, cluster):
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     assert "All rows are read into memory" in run("audit model.json folder").err
-    assert "gameproof[dask]" in run("audit model.json folder --scheduler x", status=2).err
+    assert '".[dask]"' in run("audit model.json folder --scheduler x", status=2).err
 
 
 def test_a_large_folder_is_read_whole_for_a_learner_that_needs_it(run, folder, monkeypatch):

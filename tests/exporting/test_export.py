@@ -67,11 +67,14 @@ def test_bad_arguments(tmp_path, monkeypatch):
         gp.export(gp.StrategicLogisticRegression(THREAT), path)
     with pytest.raises(gp.InputError, match="must end in"):
         gp.export(model, tmp_path / "model.txt")
+    for write in gp.save, gp.export:
+        with pytest.raises(FileNotFoundError, match=r"absent.model\.sql"):
+            write(model, tmp_path / "absent" / "model.sql")
     for each in (model, odd_case("logistic policy")[0]):
         with pytest.raises(gp.InputError, match="'payslip'"):
             gp.export(each, path, checked="payslip")
     monkeypatch.setitem(sys.modules, "sqlglot", None)
-    with pytest.raises(gp.InputError, match=r"needs sqlglot.*gameproof\[sql\]"):
+    with pytest.raises(gp.InputError, match=r'needs sqlglot.*pip install "\.\[sql\]"'):
         gp.export(model, path)
     assert list(tmp_path.iterdir()) == []
 
@@ -118,6 +121,19 @@ def test_the_trial_catches_a_wrong_export(kind, damage):
     rule = rule_of(model)
     with pytest.raises(gp.InputError, match="differs from the model"):
         check(sql_draft(damage(rule), "sqlite", None), rule, model, None)
+
+
+def test_the_trial_catches_an_accepted_row_without_a_score():
+    model, _ = odd_case("logistic")
+    draft = sql_draft(rule := rule_of(model), "sqlite", None)
+
+    def lenient(rows):
+        answers = draft.run(rows)
+        answers.loc[answers["score"].isna(), "decision"] = rule.labels[1]
+        return answers
+
+    with pytest.raises(gp.InputError, match="the model refuses it"):
+        check(draft._replace(run=lenient), rule, model, None)
 
 
 def test_a_failed_trial_leaves_the_old_file(tmp_path, monkeypatch):

@@ -193,5 +193,5 @@ def test_the_command(run, tmp_path, monkeypatch):
     for option in "--dialect sqlite", "--table people":
         assert "only for SQL" in run(f"export model.json --out a.onnx {option}", status=2).err
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert "gameproof[onnx]" in run("export model.json --out a.onnx", status=2).err
+    assert '".[onnx]"' in run("export model.json --out a.onnx", status=2).err
     assert not (tmp_path / "a.onnx").exists()

@@ -105,6 +105,49 @@ def test_columns_of_every_numeric_type(database, trees):
     assert_decides_alike(database.answers(model), model, rows)
 
 
+def of_categories(*categories):
+    X = small()[1].assign(kind=np.resize(categories, 200))
+    return gp.StrategicLogisticRegression(THREAT).fit(X, X["kind"] == categories[0]), X
+
+
+@pytest.mark.parametrize(
+    ("cells", "stored"),
+    [({"Yes": True, "no": False}, "BOOLEAN"), ({"1.50": 1.5, "02": 2.0}, "REAL")],
+)
+def test_categories_that_were_loaded_as_booleans_or_numbers(database, cells, stored):
+    model, rows = of_categories(*cells)
+    database.load(rows.assign(kind=rows["kind"].map(cells)), {"kind": stored})
+    assert_decides_alike(database.answers(model), model, rows)
+    database.load(rows := rows[:4].assign(kind=["true", "1.5", "many", None]))
+    assert_decides_alike(database.answers(model), model, rows)
+
+
+def test_a_boolean_that_may_be_either_of_two_categories_is_refused(database):
+    model, rows = of_categories("yes", "YES", "no")
+    database.load(rows[:2].assign(kind=[True, False]))
+    assert database.answers(model)["score"].isna().tolist() == [True, False]
+
+
+@only("duckdb")
+def test_a_file_as_duckdb_loads_it(database, data_folder):
+    model, _ = public_case(data_folder, "credit", "logistic")
+    rows = pd.read_csv(path := data_folder / "credit.csv")
+    load = "CREATE TABLE data AS SELECT *, ROW_NUMBER() OVER () AS place FROM READ_CSV(?)"
+    database.connection.execute(load, [str(path)])
+    assert_decides_alike(database.answers(model), model, rows)
+
+
+@only("duckdb", "postgres")  # SQLite stores no floats
+def test_a_column_of_floats_holds_its_codes_rounded(database):
+    cost = gp.FeatureCost({"a": {"up": 1, "missing": "stays", "empty": [99_999_999]}})
+    X = small()[1]
+    model = gp.StrategicLogisticRegression(gp.Threat(cost, favorable=True, gain=1)).fit(X, X.a > 0)
+    for kind, stored in ("f4", "REAL"), ("f8", "DOUBLE PRECISION"):
+        rows = pd.DataFrame({"a": [99_999_999, 1e8, 1]}, dtype=kind)
+        database.load(rows, {"a": stored})
+        assert_decides_alike(database.answers(model), model, rows)
+
+
 @pytest.mark.parametrize("trees", [0, 5])
 @only("duckdb", "postgres")  # SQLite stores no NaN
 def test_nan_is_an_empty_cell(database, trees):

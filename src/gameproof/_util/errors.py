@@ -138,3 +138,8 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 
 class NotExact(Exception):
     """No exact search fits this model and cost. The message says why, as a clause."""
+
+
+def installing(extra: str) -> str:
+    """How to get an extra. gameproof is on no registry, where its name could be anybody's."""
+    return f'In the folder of gameproof\'s source, run: pip install ".[{extra}]"'

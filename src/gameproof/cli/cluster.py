@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, installing
 from gameproof.cli.messages import say
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def connected(address: str | None) -> Iterator["Client | None"]:
         yield None
         return
     if find_spec("distributed") is None:
-        raise InputError("--scheduler needs Dask. Install it: pip install 'gameproof[dask]'")
+        raise InputError(f"--scheduler needs Dask. {installing('dask')}")
     from distributed import Client, KilledWorker
 
     remedy = "Give the address that the scheduler printed, such as tcp://10.0.0.5:8786."

@@ -60,7 +60,7 @@ def _rows_of(file: DataFile, client: "Client | None") -> TypedFrame:
         if find_spec("dask") is not None:
             return Partitioned(file, None).rows()
         file.note(
-            "All rows are read into memory. With gameproof[dask] they are read in partitions."
+            "All rows are read into memory. With the extra [dask] they are read in partitions."
         )
     return file.read()
 

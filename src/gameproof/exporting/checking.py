@@ -34,7 +34,8 @@ def check(draft: Draft, rule: Rule, model: StrategicClassifier, checked: str | N
     wanted, scores = _answers(model, rows, checked)
     tried = pd.concat([rows, refused_rows(rule, rows[:1])], ignore_index=True)
     answers = draft.run(tried)
-    is_wrong = answers["score"].notna().to_numpy(copy=True)  # as it is for a refused row
+    is_rejected = answers["score"].isna() & (answers["decision"] == rule.labels[0])
+    is_wrong = ~is_rejected.to_numpy()  # as it is for a refused row
     got, rounding = answers[: len(rows)], _rounding(rule, rows)
     is_same = np.abs(got["score"].to_numpy(float, na_value=np.nan) - wanted["score"]) <= rounding
     is_tied = (np.abs(scores) < rounding).any(axis=0)
@@ -44,7 +45,7 @@ def check(draft: Draft, rule: Rule, model: StrategicClassifier, checked: str | N
     is_wrong[: len(rows)] = ~is_same
     if is_wrong.any():
         row = int(is_wrong.argmax())
-        expected = wanted.iloc[row].to_dict() if row < len(rows) else "no answer"
+        expected = wanted.iloc[row].to_dict() if row < len(rows) else "refuses it"
         raise InputError(
             f"The export differs from the model on {is_wrong.sum():,} of {len(tried):,} trial "
             f"rows, so nothing was written. For {tried.iloc[row].to_dict()!s:.400} it gives "

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
-from gameproof._util.errors import InputError
+from gameproof._util.errors import InputError, installing
 from gameproof._util.files import replacing
 from gameproof.exporting.checking import Draft, check
 from gameproof.exporting.rule import Rule, rule_of
@@ -61,6 +61,4 @@ def _draft(rule: Rule, path: Path, dialect: str | None, table: str | None) -> Dr
 
 def _require(extra: str, *packages: str) -> None:
     if missing := [package for package in packages if find_spec(package) is None]:
-        raise InputError(
-            f"This export needs {' and '.join(missing)}. Run: pip install 'gameproof[{extra}]'"
-        )
+        raise InputError(f"This export needs {' and '.join(missing)}. {installing(extra)}")

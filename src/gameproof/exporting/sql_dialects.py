@@ -4,13 +4,17 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import sqlglot
 from sqlglot import exp
 
 from gameproof._util.errors import InputError, quoted
 
-Node = exp.Expr
+if TYPE_CHECKING:
+    Node = exp.Expr  # the base class since sqlglot 30
+else:
+    Node = exp.Expression
 # Line ends change in transit, a backslash depends on settings, and `${` and `{{` are templates.
 _FRAGILE = re.compile(r"([\x00-\x1f\x7f\\{])")
 _BLOCK = 200  # terms in a row; engines refuse expressions that are about 1,000 deep
@@ -44,6 +48,11 @@ class Dialect:
     collation: Node = exp.to_identifier("C", quoted=True)  # one that compares letter for letter
     unspellable = "\x00"  # a pattern, in a column's name
     fold: Callable[[str], object] = staticmethod(str.lower)  # names that fold alike are one
+    # As `type_name` spells them. There are none where no test runs the engine itself.
+    single_types: tuple[str, ...] = ("FLOAT",)
+    numeric_types: tuple[str, ...] = (
+        *("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE"),
+    )
 
     def double(self, value: float) -> Node:
         if not math.isfinite(value):
@@ -70,6 +79,12 @@ class Dialect:
 
     def text_in(self, cell: Node) -> Node:
         return exp.Collate(this=cast(cell, "TEXT"), expression=self.collation.copy())
+
+    def type_name(self, cell: Node) -> Node:
+        return call("TYPEOF", cell)
+
+    def has_type(self, cell: Node, types: tuple[str, ...]) -> Node:
+        return exp.In(this=self.type_name(cell), expressions=[*map(exp.Literal.string, types)])
 
     def product(self, slope: float, number: Node) -> Node:
         return exp.Mul(this=self.double(slope), expression=number)
@@ -125,6 +140,7 @@ def _parsed(value: float) -> Node:
 class SQLite(Dialect):
     name = "sqlite"
     collation = exp.var("BINARY")
+    single_types, numeric_types = (), ("integer", "real")
 
     def double(self, value: float) -> Node:
         """A whole number times or over powers of two, as some builds misread a last digit."""
@@ -157,6 +173,16 @@ class SQLite(Dialect):
 class Postgres(Dialect):
     name = "postgres"
     fold = staticmethod(lambda name: name.encode()[:63].decode(errors="ignore"))
+    single_types = ("real",)
+    numeric_types = (
+        "boolean",
+        "smallint",
+        "integer",
+        "bigint",
+        "real",
+        "double precision",
+        "numeric",
+    )
     # Below 1, a double loses digits as text. The failing cast is the only way to raise an error.
     guard = sqlglot.parse_one(
         "CAST(CASE WHEN CAST(CURRENT_SETTING('extra_float_digits') AS INT) > 0 THEN 'true' "
@@ -167,11 +193,13 @@ class Postgres(Dialect):
     def double(self, value: float) -> Node:
         return _parsed(value)
 
+    def type_name(self, cell: Node) -> Node:
+        """With COALESCE, a domain gives its base type."""
+        return cast(call("PG_TYPEOF", call("COALESCE", cell, exp.null())), "TEXT")
+
     def number_in(self, cell: Node) -> Node:
         """Through text, since no cast to a double takes both numbers and booleans."""
-        text = cast(cell.copy(), "TEXT")
-        # With COALESCE, a domain gives its base type.
-        kind = cast(call("PG_TYPEOF", call("COALESCE", cell, exp.null())), "TEXT")
+        text, kind = cast(cell.copy(), "TEXT"), self.type_name(cell)
         by_kind = {"boolean": cast(cast(text.copy(), "BOOLEAN"), "INT")}
         by_kind["real"] = cast(text.copy(), "FLOAT")
         branches = [(exp.Literal.string(name), value) for name, value in by_kind.items()]
@@ -186,6 +214,7 @@ class Postgres(Dialect):
 
 class BigQuery(Dialect):
     name = "bigquery"
+    single_types = numeric_types = ()
     collation = exp.Literal.string("")
     unspellable = r"[\x00.]"
 
@@ -197,6 +226,7 @@ class BigQuery(Dialect):
 
 class Snowflake(Dialect):
     name = "snowflake"
+    single_types = numeric_types = ()
     collation = exp.Literal.string("")
     fold = staticmethod(str)
 
@@ -206,6 +236,7 @@ class Snowflake(Dialect):
 
 class Spark(Dialect):
     name = "spark"
+    single_types = numeric_types = ()
     collation = exp.var("UTF8_BINARY")
     unspellable = r"\x00|\$\{"  # it would put a variable there
 

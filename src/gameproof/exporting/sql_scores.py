@@ -1,6 +1,7 @@
 """A rule's score and check as SQL expressions over named features."""
 
 import math
+import re
 
 import numpy as np
 from sqlglot import exp
@@ -15,6 +16,9 @@ _LARGEST = float(np.finfo(np.float64).max)
 _MOST_PRODUCT = 1e303  # an overflow fails PostgreSQL's query, and elsewhere a NaN is above zero
 _CASE_LEVELS = 4  # of a staircase, before lists take over
 _MOST_ARGUMENTS = 100  # of a function; SQLite takes 127
+_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "on"], 1.0)
+_FLAGS |= dict.fromkeys(["false", "f", "no", "n", "off"], 0.0)
+_NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?")
 
 
 class Scores:
@@ -38,7 +42,7 @@ class Scores:
             if isinstance(feature, Number):
                 number = self._feature(position, math.inf if feature.is_required else None)
                 refusals.append(call("ABS", number) >= self._double(limits[position]))
-            elif isinstance(feature, Group):
+            elif isinstance(feature, Group) or self._as_numbers(feature):
                 refusals.append(self._feature(position).is_(exp.null()))
         scorers = [rule.first] if rule.veto is None else [rule.first, rule.veto]
         score = self._least([self._scorer(each) for each in scorers])
@@ -166,7 +170,16 @@ class Scores:
     def _number(self, feature: Number, empty: float | None) -> Node:
         number = self._dialect.number_in(cell(feature.column))
         if feature.codes:
-            is_code = exp.In(this=number.copy(), expressions=[*map(self._double, feature.codes)])
+            is_code: Node = exp.In(
+                this=number.copy(), expressions=[*map(self._double, feature.codes)]
+            )
+            with np.errstate(over="ignore"):
+                rounded = np.array(feature.codes, np.float32).tolist()
+            if tuple(rounded) != feature.codes and (singles := self._dialect.single_types):
+                # As in the model, a column of floats holds its codes rounded.
+                is_single = self._dialect.has_type(cell(feature.column), singles)
+                is_rounded = exp.In(this=number.copy(), expressions=[*map(self._double, rounded)])
+                is_code = case([(is_single, is_rounded)], is_code)
             number = case([(is_code, exp.null())], number)
         return number if empty is None else call("COALESCE", number, self._double(empty))
 
@@ -176,7 +189,31 @@ class Scores:
         known = [dialect.text(k) if isinstance(k, str) else self._double(k) for k in feature.known]
         *values, empty, unknown = map(self._double, feature.values)
         listed = case(zip(known, values, strict=True), unknown, read.copy())
+        if numbers := self._as_numbers(feature):
+            # Null where the engine has made one number of categories that score differently.
+            branches = [
+                (self._double(number), exp.null() if len(own) > 1 else self._double(min(own)))
+                for number, own in numbers.items()
+            ]
+            by_number = case(branches, unknown.copy(), dialect.number_in(cell(feature.column)))
+            is_number = dialect.has_type(cell(feature.column), dialect.numeric_types)
+            listed = case([(is_number, by_number)], listed)
         return case([(exp.Paren(this=read).is_(exp.null()), empty)], listed)
+
+    def _as_numbers(self, feature: Category) -> dict[float, set[float]]:
+        """The values of the texts that an engine may have loaded as each number.
+
+        DuckDB reads a file's yes and no as booleans, which as texts would be unknown categories.
+        """
+        numbers: dict[float, set[float]] = {}
+        if feature.is_text and self._dialect.numeric_types:
+            for known, value in zip(feature.known, feature.values, strict=False):
+                text = str(known).strip().lower()
+                if (
+                    number := float(text) if _NUMERAL.fullmatch(text) else _FLAGS.get(text)
+                ) is not None:
+                    numbers.setdefault(number, set()).add(value)
+        return numbers
 
     def _group(self, feature: Group) -> Node:
         """Null unless the members are zeros and at most a single one."""
