@@ -14,7 +14,8 @@ from gameproof.cli.commands import app
 from gameproof.cli.fitting import Fit
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 DEPLOYMENT = ROOT / "docs" / "deployment.md"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -28,8 +29,8 @@ def prose(page):
     return BLOCK.sub("", page.read_text("utf-8"))
 
 
-def pages_with(language, but=None):
-    chosen = [page for page in PAGES if language in dict(blocks(page)) and page != but]
+def pages_with(language, but=()):
+    chosen = [page for page in PAGES if language in dict(blocks(page)) and page not in but]
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
 
 
@@ -67,14 +68,20 @@ def follow(run, capsys):
     return follow
 
 
-@pages_with("python", but=TUTORIAL)
+@pages_with("python", but=(README, TUTORIAL))
 def test_python_examples_run(page, follow):
     follow(page, ["python", "sh"] if page == DEPLOYMENT else ["python"])
 
 
-def test_readme_commands_run(follow):
-    follow(ROOT / "README.md", ["sh"])
+def test_readme_prints_its_figures(follow):
+    follow(README, ["python", "sh"])
     assert Path("decisions.csv").read_text("utf-8").count("\n") == 2001
+
+
+def test_readme_quotes_the_tutorial():
+    for ours, theirs in {"LightGBM": "current", "gameproof's policy": "hardened"}.items():
+        quoted = re.search(rf"^\| {ours} (.*)", prose(README), re.MULTILINE)[1].replace("|", "")
+        assert plain(f"{theirs} {quoted}") in plain(TUTORIAL.read_text("utf-8"))
 
 
 def test_tutorial_prints_its_figures(data_folder, follow, monkeypatch):
@@ -117,7 +124,7 @@ def test_reference_has_every_argument():
 
 
 def test_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(README)] == []
 
 
 def test_links_lead_somewhere():
