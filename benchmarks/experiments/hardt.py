@@ -1,4 +1,8 @@
-"""Hardt, Megiddo, Papadimitriou and Wootters (2016): a cutoff against an SVM on review spam."""
+"""Hardt, Megiddo, Papadimitriou and Wootters (2016): a cutoff against an SVM on review spam.
+
+Penalties are chosen on the validation rows, under the cost that each model assumes. The assumed
+direction is turned in five random ways per split.
+"""
 
 import numpy as np
 from sklearn.svm import LinearSVC

@@ -105,6 +105,10 @@ class Comparison:
         `alone_margin`, that may be sampling error. `alone_stopped` is the rise in the share of
         gaming cheaters who are stopped. Checks have the same three for `beside_others`. The best
         comes first. The first use takes several more fits.
+
+        Except for a policy with one check, it is measured with the logistic learner on about 5,000
+        rows of each class, as `worth_method` says. Without checks, each column counts as verified
+        for everybody, free of charge and beyond forging.
         """
         return self._worth.result[0]
 
@@ -194,6 +198,24 @@ def compare(
     retrain : int, optional
         Adds the baseline "retrained": the plain model after so many rounds in which people game
         it, and it is trained again on all rows so far.
+
+    Notes
+    -----
+    The first learner that can use the cost is taken untried if a class has fewer than 30 rows. With
+    text only linear learners compete, and boosting sits out on a sparse matrix of over 1,000
+    columns. A policy's learner is chosen without its limits and checks. Another library's
+    classifier is fitted with the row weights, but not the stakes.
+
+    `current` is cut at a policy's limit, unless its own threshold keeps the limit and is more
+    accurate on the training rows. If it is a policy or gives no score, it stands as it is, and is
+    not recommended when it rejects too many.
+
+    Copies are equal in every feature, whatever their identifier or label. Equal rows count as
+    different people if chance would give ten of them, or if they are over a tenth of the table;
+    name a `person` if they are not. Where copies would chain a large part of all people together,
+    or in partitions where different people hold them, only each person's rows stay together, and a
+    note counts the copies. A splitter that takes `groups` is given these groups. With few people
+    there are fewer folds.
     """
     if order_by is not None and test is not None:
         raise InputError("Give either test rows or a column to order by, not both.")

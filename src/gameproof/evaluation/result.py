@@ -219,6 +219,11 @@ class Audit:
         adds the ways in that were found, and `price` is theirs. `proven` is false if the row may
         have one that was not found. A policy with checks adds `checked` and `checked_gaming`: who
         is asked for proof as they stand, and on that way in.
+
+        The score is that of a linear model or of trees before any calibration, and otherwise the
+        probability of acceptance. It is ±1e12 where a rule decides. The bounds are only as tight as
+        the threshold needs, so one is often infinite. In a comparison, a row has the result of the
+        first split that tested it. A Dask table that was fetched whole may be numbered anew from 0.
         """
         if not self.tested:
             raise InputError(

@@ -45,6 +45,12 @@ class CutoffClassifier(FittedCutoff, StrategicClassifier, name="cutoff"):
     coef_, intercept_
         The same rule as a linear model, for `LinearCost`.
 
+    Notes
+    -----
+    On a finite domain the cutoff is a value that c2 takes there. Under a linear cost it lies midway
+    between neighbouring values, or on a deserving row's value where that ties with a cheater's
+    reach.
+
     Examples
     --------
     >>> import gameproof as gp

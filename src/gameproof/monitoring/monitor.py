@@ -78,6 +78,19 @@ def monitor(
     allow_lower : bool
         Whether the updated threat may have a lower gain or share than the given one.
 
+    Notes
+    -----
+    A quiet test that could have missed half of those who can game ends in "unknown". So does one in
+    which over 2% of the recent rows are of people from `before`, if the recent first rows jump on
+    their own. A policy's verdict is "unknown" if no threshold fires and the one that most rows fail
+    cannot be tested. `Rules` are tested on the rows that no rule decides, and a function needs a
+    `threshold`.
+
+    Rejected rows are priced up to 8 times the stated gain, or 100 times if its end does not show by
+    then. If people may have paid the highest price, the gain's interval is open above.
+    `allow_lower` has no effect then, nor if an unchangeable column moved or many people came back
+    from `before`.
+
     Examples
     --------
     >>> import gameproof as gp

@@ -82,6 +82,13 @@ def simulate(
         the simulated people, and proves nothing. `floor`, `expected`, `cheaters_stopped`,
         `deserving_rejected`, `unproven` and, with stakes in money, `expected_loss` are those of an
         `Audit`, in which cheaters know the model. `accuracy_ungamed` is that if nobody games.
+
+    Notes
+    -----
+    The same people respond in every round, each time from their true rows. A `share` below 1 splits
+    the weight of each row that moves. If all the decisions that people see are the same, nobody
+    moves. With `sees` and `who="everyone"`, `accuracy` can fall below the floor, since a wrong copy
+    misleads deserving people too.
     """
     require_count(rounds, "rounds")
     if sees is not None:

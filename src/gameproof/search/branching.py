@@ -3,6 +3,9 @@
 A box limits each priced column that a follower depends on. Interval arithmetic gives all that the
 followers can be there, and the exact search runs with them free within that. If it finds no way
 in, the box has none. If its way in fails once the followers are recomputed, the box is halved.
+
+A follower that was found and not declared may be a mistake, so a row is proven only if it also
+stays out with that column frozen.
 """
 
 from collections.abc import Hashable, Mapping

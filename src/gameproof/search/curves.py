@@ -1,4 +1,11 @@
-"""What a bent column adds to a linear score: a piecewise linear curve, with its slack."""
+"""What a bent column adds to a linear score: a piecewise linear curve, with its slack.
+
+Between two knots each input of the classifier is constant, affine, convex or concave, so it lies
+within twice its deviation at the midpoint from its chord. Bins have no slack. Behind two curved
+steps only monotonicity is known, and the slack is about 1e-3 of the score. Proofs give a row all of
+the slack, and attacks move far enough to cover it, so a price is the least up to what the slack
+costs.
+"""
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial

@@ -98,6 +98,16 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         Groups of 0/1 columns, each priced as one categorical column whose categories are their
         names: `{"Home": ["Home_owner", "Home_rent"]}`.
 
+    Notes
+    -----
+    A dummy is in one group only, is not ignored and has no formula, though formulas may read it. A
+    group's name is that of no column. A check verifies the whole group.
+
+    A row that a check has verified need not keep a constraint on the verified cells. Nested flags
+    that constraints tie together are not taken for copies of each other if the wider one has a
+    price. Without one it follows unless it is `frozen`, and a narrower flag without a price is
+    doubtful.
+
     Examples
     --------
     >>> from gameproof import FeatureCost

@@ -51,6 +51,19 @@ class Details:
         `change` is what that does to the floor, or to `accuracy` if the model can only be probed.
     omitted
         For each frame that is empty or incomplete because it could not be made, the reason.
+
+    Notes
+    -----
+    A threshold cuts the probability of `classes_[1]`, or the decision function if no probability is
+    known to follow from it. `thresholds` needs a model with one score, which a policy with checks
+    or a veto is not. `half_price` and `unfrozen` need a `FeatureCost`. A free number can move
+    anywhere within the range of the sample, and a free category to any of the column's 100
+    commonest. In `prices`, `low` and `high` are multiples of the gain.
+
+    `thresholds` uses all rows up to 100,000 or two million cells, and on Dask about 2,000 of each
+    class. Half of a sample comes from each class, as far as the rarer allows, and is weighted back
+    to the whole. A sampled row gets 300 steps of search, or a lower `search_limit`. In `gains` and
+    `prices`, a row that this leaves open then gets as many steps as in the audit.
     """
 
     rows: int

@@ -45,6 +45,25 @@ class FeatureCost(Cost):
         `order`, `add_word`, `drop_word` and `fee`.
         `up`, `down`, `min`, `max` and `fee` may be formulas of the row.
 
+    Notes
+    -----
+    A formula must give a number on every row, except where the column's own cell is empty and stays
+    so. It must give no negative price, and no `min` above `max`. The `fee` of a text column is
+    always a number.
+
+    A `fee` is also due for filling or emptying a cell, and once for a whole chain of claims. No
+    chain leads through an empty cell. Under an `order`, `min` and `max` limit only the steps, no
+    step reaches a category that only the model knows, and `up` and `down` take formulas only
+    without `switch` and `switch_from`.
+
+    Only numbers take `empty` codes, and a column may have them without a price. No amount lands on
+    a code, and no code turns into another. A derived column that becomes empty gets the first of
+    its own codes, and one that tells the codes apart follows as a `lookup`. A learner is only
+    probed under a threat that lacks its codes for a priced column.
+
+    scikit-learn's encoders take None and NaN for two categories, so `blank` gives whichever of them
+    the model knows or the column holds.
+
     Examples
     --------
     >>> cost = FeatureCost({"Income": {"up": 1.0, "max": 959}, "Job": {"switch": {"fixed": 70}}})

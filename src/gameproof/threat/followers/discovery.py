@@ -1,4 +1,11 @@
-"""Find the columns of a table that are functions of others, whatever the threat."""
+"""Find the columns of a table that are functions of others, whatever the threat.
+
+The labels play no part. Functions of one input are screened by how often a column jumps when the
+rows are sorted by another. Sums and products are screened by forward selection on the columns and
+their logarithms, and confirmed by least trimmed squares. Any other shape is screened by forward
+selection on normal scores, and confirmed by a robust local fit or a sharp boundary. Dummies are 0/1
+columns that are 1 together far less often than chance would have it.
+"""
 
 import re
 from collections.abc import Collection, Hashable, Iterator
