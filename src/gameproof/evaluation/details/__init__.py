@@ -32,12 +32,14 @@ class Details:
     folds
         How many models were audited, each on its own rows.
     thresholds
-        The model at its own threshold (`current`) and at others.
+        The model at its own `threshold` (`current`) and at others, with `stopped_ungamed` and
+        `deserving_rejected` beside the four figures above.
     frontier
         For a policy with checks, its `frontier_`: the cheaters stopped against the people checked,
         on the rows that it held out in training. Of several folds, that of the first.
     gains
-        Accuracy as the gain runs from zero to four times the stated one.
+        Accuracy as the gain runs from zero to four times the stated one (`multiple`).
+        `accuracy_everyone` is that if everyone games.
     prices
         The shares of cheaters and of deserving people by their price of acceptance.
     gamed
