@@ -9,6 +9,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import gameproof as gp
+from gameproof import learners
+from gameproof.fitted import MODELS
+from gameproof.fitted.model_file import read_model
 from gameproof.threat.threat_file import threat_to_dict
 
 PRICES = {
@@ -91,6 +94,7 @@ def test_first_format_still_opens():
         lambda file: file.update(classes=["good", "bad"]),
         lambda file: file.update(features=["a", "b"]),
         lambda file: file["parameters"].update(beta=1),
+        lambda file: file.update(learner="nash-svm"),
         lambda file: file["threat"].update(gain=-1),
         lambda file: file["threat"].update(features={"$pairs": 3}),
         lambda file: file["fitted"]["coef"].pop(),
@@ -102,8 +106,19 @@ def test_damaged_content_is_refused(saved, damage):
     content = json.loads(path.read_text("utf-8"))
     damage(content)
     path.write_text(json.dumps(content))
-    with pytest.raises(gp.InputError, match=r"model\.json: .*damaged"):
+    with pytest.raises(gp.InputError, match=r"model\.json: .*damaged") as refusal:
         gp.load(path)
+    with pytest.raises(gp.InputError) as in_predict:
+        read_model(path)
+    assert str(in_predict.value) == str(refusal.value)
+
+
+def test_each_learner_has_a_fitted_class_that_stands_in_for_it():
+    assert list(MODELS) == list(learners.LEARNERS)
+    for name, learner in learners.LEARNERS.items():
+        assert MODELS[name].public_name() == learner.__name__
+        assert MODELS[name].__init__ is learner.__init__
+        assert MODELS[name].usable_costs == learner.usable_costs
 
 
 @pytest.mark.parametrize(

@@ -169,3 +169,14 @@ def test_unusable_cost_names_a_learner_that_can_use_it(loans):
     threat = gp.Threat(gp.NormCost(), favorable="good", gain=1)
     with pytest.raises(gp.InputError, match="Use StrategicLogisticRegression"):
         gp.CutoffClassifier(threat).fit(*loans)
+
+
+def test_parameters_work_as_in_scikit_learn():
+    threat = gp.Threat(gp.NormCost(p=1), favorable=1, gain=2, label="y")
+    assert gp.NashSVM(threat).get_params()["threat__cost__p"] == 1
+    assert repr(threat) == "Threat(cost=NormCost(p=1), favorable=1, gain=2, label='y')"
+    changed = clone(threat).set_params(cost__scale=3.0, cost=gp.QuadraticCost(1), gain=5)
+    assert repr(changed) == "Threat(cost=QuadraticCost(scale=3.0), favorable=1, gain=5, label='y')"
+    assert (threat.gain, threat.cost.p) == (2, 1)
+    with pytest.raises(ValueError, match=r"Invalid parameter 'gian' for Threat.*'gain'"):
+        threat.set_params(gian=1)

@@ -5,6 +5,7 @@ Numba takes half a second to load, so it waits until a kernel is called.
 
 import gc
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, update_wrapper
@@ -17,6 +18,8 @@ F = TypeVar("F", bound=Callable[..., object])
 
 _unregistered: list[Callable[..., object]] = []
 _lock = Lock()
+_SECONDS_TO_LOAD = 0.7
+_seconds_without = 0.0
 
 
 def kernel(**options: object) -> Callable[[F], F]:
@@ -45,6 +48,16 @@ def unguarded(function: F) -> F:
     Only for one that returns no array, once it has been called with arguments of the same types.
     """
     return cast(F, cast(_Kernel, function)._compiled)
+
+
+def is_worth_loading(seconds: float) -> bool:
+    """Whether to call a kernel, for work that takes NumPy about this long.
+
+    It is once Numba has been loaded, or once such work adds up to the time that loading takes.
+    """
+    global _seconds_without
+    _seconds_without += seconds
+    return _seconds_without > _SECONDS_TO_LOAD or "numba" in sys.modules
 
 
 class _Kernel:

@@ -100,7 +100,9 @@ def quoted(value: object) -> str:
 
 def printable(text: object) -> str:
     """Spell out the characters that a terminal would obey or hide."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in whole)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

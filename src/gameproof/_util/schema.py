@@ -20,7 +20,8 @@ PositiveInt: TypeAlias = Annotated[StrictInt, Field(gt=0)]
 class Schema(BaseModel):
     """A table of settings in which every key must be known."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # Each is built on first use, since a job needs few of them.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 S = TypeVar("S", bound=Schema)

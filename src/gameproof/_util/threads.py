@@ -1,15 +1,13 @@
 """Split work on many rows into blocks, and run them on all cores."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
-
-from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -52,13 +50,18 @@ def map_threads(work: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
 @cache
 def _pool(process: int) -> tuple[ThreadPoolExecutor, int]:
     """One per process, because threads do not survive a fork. joblib's workers get their share."""
+    from joblib import cpu_count
+
     limit = os.environ.get("OMP_NUM_THREADS", "")
     cores = max(1, int(limit)) if limit.isdigit() else cpu_count()
     return ThreadPoolExecutor(cores, thread_name_prefix="gameproof"), cores
 
 
 @cache
-def _blas() -> Any:
+def _blas(with_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, and may be imported after the first call."""
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -72,7 +75,7 @@ def serial_blas() -> Iterator[None]:
     global _blas_users
     with _blas_lock:
         if not _blas_users:
-            _blas_limit.enter_context(_blas().limit(limits=1))
+            _blas_limit.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
         _blas_users += 1
     try:
         yield

@@ -12,6 +12,7 @@ from typer import Argument, Option
 import gameproof as gp
 from gameproof._util.errors import DataWarning, InputError, naming_files
 from gameproof._util.progress import progress
+from gameproof._util.startup import loading
 from gameproof.cli.cluster import connected
 from gameproof.cli.gate import gate
 from gameproof.cli.messages import command_line, deliver, say
@@ -117,8 +118,9 @@ def demo(
     force: Force = False,
 ) -> None:
     """Run the whole job on generated sign-up fraud."""
-    from gameproof.cli.fitting import Fit
-    from gameproof.demo import POLICY, THREAT, gamed, plain_model, signups
+    with loading():
+        from gameproof.cli.fitting import Fit
+        from gameproof.demo import POLICY, THREAT, gamed, plain_model, signups
 
     data, later = out / "signups.csv", out / "later-signups.csv"
     threat, model, report = out / "threat.toml", out / "model.json", out / "report.html"
@@ -168,10 +170,11 @@ def init(
 ) -> None:
     """Write a commented threat file for you to fill in."""
     check_output(out, data)
-    from gameproof.cli.inputs import described_rows, free_text, spelt_as_in
-    from gameproof.cli.template import threat_template
-    from gameproof.data.readers.folders import is_parquet
-    from gameproof.data.readers.kinds import Kind
+    with loading():
+        from gameproof.cli.inputs import described_rows, free_text, spelt_as_in
+        from gameproof.cli.template import threat_template
+        from gameproof.data.readers.folders import is_parquet
+        from gameproof.data.readers.kinds import Kind
 
     if label is None:
         data.stat()  # the usual error for a missing file
@@ -247,8 +250,9 @@ def fit(
     limits = share_of(max_rejected, "--max-rejected"), share_of(max_checked, "--max-checked")
     check_output(out, data, threat, test, current)
     check_report(report, data, threat, test, current, model=out)
-    from gameproof.cli.fitting import Fit
-    from gameproof.cli.subject import ModelFile
+    with loading():
+        from gameproof.cli.fitting import Fit
+        from gameproof.cli.subject import ModelFile
 
     file = None if current is None else ModelFile(current, class_one, run_pickled_code)
     with connected(scheduler) as client:
@@ -287,8 +291,10 @@ def audit(
             "another threshold on these rows. Leave it out, or give yours as --threshold."
         )
     check_report(report, model, data, threat)
-    from gameproof.cli.inputs import grouping
-    from gameproof.cli.subject import ModelFile, audit_subject
+    with loading():
+        from gameproof.cli.inputs import grouping
+        from gameproof.cli.subject import ModelFile, audit_subject
+        from gameproof.evaluation import auditing
 
     file = ModelFile(model, class_one, run_pickled_code)
     with connected(scheduler) as client:
@@ -298,7 +304,7 @@ def audit(
             naming_files(model, data, threat, starts=starts),
             progress(f"Auditing on {count:,} rows"),
         ):
-            result = gp.audit(
+            result = auditing.audit(
                 subject.model,
                 subject.rows,
                 subject.labels,
@@ -332,9 +338,11 @@ def predict(
     """Decide on each row. A policy accepts, checks or rejects, and gives its reasons."""
     if out is not None:
         check_output(out, model, data)
-    from gameproof.cli.decisions import Decisions, require_check
-    from gameproof.data.readers.predictions import PredictionFile, write_text
-    from gameproof.models.foreign_files import format_of
+    with loading():
+        from gameproof.cli.decisions import Decisions, require_check
+        from gameproof.data.readers.predictions import PredictionFile, write_text
+        from gameproof.fitted.model_file import read_model
+        from gameproof.models.file_formats import format_of
 
     file = None if out is None else PredictionFile.named(out)
     if kind := format_of(model):
@@ -342,7 +350,7 @@ def predict(
             f"{model}: This is a {kind} file, which only audit and monitor read. "
             "Predict with its own library."
         )
-    fitted = gp.load(model)
+    fitted = read_model(model)
     with naming_files(model):
         require_check(fitted, checked)
     with connected(scheduler) as client, progress("Deciding") if file else nullcontext():
@@ -373,7 +381,10 @@ def export(
 ) -> None:
     """Write a model as SQL or ONNX, after checking that this decides alike."""
     check_output(out, model)
-    from gameproof.models.foreign_files import format_of
+    with loading():
+        from gameproof import exporting
+        from gameproof.learners.model_file import load
+        from gameproof.models.file_formats import format_of
 
     if kind := format_of(model):
         raise InputError(
@@ -381,7 +392,7 @@ def export(
             "Export with its own library."
         )
     with progress("Exporting"), warnings.catch_warnings(record=True) as caught:
-        gp.export(gp.load(model), out, dialect, table, checked)
+        exporting.export(load(model), out, dialect, table, checked)
     for warning in caught:
         say(str(warning.message))
     tried = "It" if dialect in (None, "duckdb", "sqlite") else "Translated and run in DuckDB, it"
@@ -427,8 +438,9 @@ def monitor(
         if threat is None and write_threat.is_file():
             say(f"{write_threat}: This file exists, so it serves as --threat too.")
             threat = write_threat
-    from gameproof.cli.monitoring import Monitor
-    from gameproof.cli.subject import ModelFile
+    with loading():
+        from gameproof.cli.monitoring import Monitor
+        from gameproof.cli.subject import ModelFile
 
     file = ModelFile(model, class_one, run_pickled_code)
     with connected(scheduler) as client:

@@ -17,9 +17,7 @@ from gameproof.data.labels import favorable_position
 from gameproof.data.readers.data_file import DataFile
 from gameproof.data.readers.partitions import Partitioned
 from gameproof.data.readers.predictions import policy_table, prediction_table
-from gameproof.learners import StrategicClassifier
-from gameproof.learners.linear import LinearLearner
-from gameproof.learners.policy import Policy
+from gameproof.fitted import FittedLinear, FittedModel, FittedPolicy
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,7 +27,7 @@ class Decisions:
     """Tables of decisions in the order of the rows. The counts grow as they are taken."""
 
     def __init__(
-        self, path: Path, model: StrategicClassifier, checked: str | None, client: "Client | None"
+        self, path: Path, model: FittedModel, checked: str | None, client: "Client | None"
     ) -> None:
         expected = model_columns(model, path)
         file = DataFile(path, expected, "the model", others=False, streamed=True, note=say)
@@ -60,21 +58,21 @@ class Decisions:
         return f"{counts['accept']:,} of {counts.total():,} rows are accepted{queue}."
 
 
-def require_check(model: StrategicClassifier, name: str | None) -> None:
+def require_check(model: FittedModel, name: str | None) -> None:
     """Raises `InputError` if --checked names a check that the model does not have."""
-    names = [check.name for check in model.checks] if isinstance(model, Policy) else []
+    names = [check.name for check in model.checks] if isinstance(model, FittedPolicy) else []
     if name is not None and name not in names:
         advice = suggestion(name, names) if names else "It has none, so leave out --checked."
         raise InputError(f"The model has no check {quoted(name)}. {advice}")
 
 
 def _decided(
-    path: Path, model: StrategicClassifier, checked: str | None, rows: pd.DataFrame
+    path: Path, model: FittedModel, checked: str | None, rows: pd.DataFrame
 ) -> tuple[pa.Table, dict[str, int], Oddities]:
     """The table to write, the number of rows with each decision, and what was odd about them."""
     messages = rows.index if rows.index.name == "message" else None
     try:
-        if isinstance(model, Policy):
+        if isinstance(model, FittedPolicy):
             decided, learner = model.decide(rows, checked), model.routes_.first
             table, counts = policy_table(decided, messages), decided["decision"].value_counts()
         else:
@@ -86,5 +84,5 @@ def _decided(
     except InputError as error:
         start = 0 if messages is not None else rows.index[0]
         raise error.shifted(start).in_files(path) from None
-    odd = Oddities.of(rows, model.categories_, blanks=isinstance(learner, LinearLearner))
+    odd = Oddities.of(rows, model.categories_, blanks=isinstance(learner, FittedLinear))
     return table, dict(counts), odd

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pandas as pd
-from sklearn.base import clone
 
 from gameproof._util.errors import InputError, naming_files
 from gameproof.cli.messages import say
@@ -21,7 +21,7 @@ from gameproof.data.readers.header import spellings
 from gameproof.data.readers.kinds import Kind
 from gameproof.data.readers.parquet import Parquet
 from gameproof.data.readers.partitions import Partitioned
-from gameproof.learners import StrategicClassifier
+from gameproof.fitted import FittedModel
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.formulas.amounts import numeric_inputs
@@ -161,7 +161,7 @@ def grouping(by: str | None, rows: TypedFrame, path: Path) -> str | None:
     return name
 
 
-def own_columns(model: StrategicClassifier, threat: Threat, path: Path) -> dict[str, Kind]:
+def own_columns(model: FittedModel, threat: Threat, path: Path) -> dict[str, Kind]:
     """What auditing one of gameproof's models takes."""
     labels: dict[str, Kind] = dict.fromkeys(_names([threat.label]), model.classes_.tolist())
     return threat_columns(threat, path) | model_columns(model, path) | labels
@@ -169,7 +169,7 @@ def own_columns(model: StrategicClassifier, threat: Threat, path: Path) -> dict[
 
 def threat_as_spelt(threat: Threat, kinds: Mapping[str, Kind]) -> Threat:
     """The threat with its favorable label and its categories in the letter case of the data."""
-    threat = clone(threat)
+    threat = deepcopy(threat)
     threat.favorable = spelt_as_in(kinds.get(str(threat.label), []), [threat.favorable])[0]
     if isinstance(threat.cost, FeatureCost):
         prices = {name: dict(price) for name, price in threat.cost.prices.items()}
@@ -275,7 +275,7 @@ def audited_columns(
         return rows
 
 
-def model_columns(model: StrategicClassifier, path: Path) -> dict[str, Kind]:
+def model_columns(model: FittedModel, path: Path) -> dict[str, Kind]:
     if not hasattr(model, "feature_names_in_"):
         raise InputError(
             f"{path}: The model was trained without column names, so it cannot find its columns "

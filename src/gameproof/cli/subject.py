@@ -31,7 +31,8 @@ from gameproof.data.values import find_value
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.model_file import load
 from gameproof.learners.policy import Policy
-from gameproof.models.foreign_files import first_line, format_of, load_foreign
+from gameproof.models.file_formats import format_of
+from gameproof.models.foreign_files import first_line, load_foreign
 from gameproof.models.rules import Rules
 from gameproof.threat.checks import Check
 from gameproof.threat.datasets import dataset_of

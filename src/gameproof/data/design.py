@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from gameproof._util.compiled import kernel
 from gameproof._util.threads import map_threads
 from gameproof.data.table import Array
+from gameproof.data.values import is_sparse
 
 Matrix: TypeAlias = Any  # a NumPy array or one of SciPy's sparse arrays, which has no types
 R = TypeVar("R")
@@ -41,8 +41,8 @@ class Block:
     @cached_property
     def _transposed(self) -> list[Matrix]:
         return [
-            _compressed(sparse.csc_array, part.shape[::-1], part.data, part.indices, part.indptr)
-            if sparse.issparse(part)
+            _compressed("csc", part.shape[::-1], part.data, part.indices, part.indptr)
+            if is_sparse(part)
             else part.T
             for part in self.parts
         ]
@@ -91,7 +91,7 @@ class Design:
 
     def centered(self, center: Array, last: float) -> Array:
         """The rows less `center` as a new dense matrix, with one more column that holds `last`."""
-        parts = [part.toarray() if sparse.issparse(part) else part for part in self.parts]
+        parts = [part.toarray() if is_sparse(part) else part for part in self.parts]
         rows = np.hstack([*parts, np.full((self.shape[0], 1), last)], dtype=np.float64)
         rows -= np.append(center, 0)
         return rows
@@ -116,32 +116,34 @@ class Design:
         count = self.cells // max(_BLOCK_CELLS, 10 * self.shape[1])
         count = max(count - count % 2, self.shape[0] >> 16, 1)
         bounds = np.linspace(0, self.shape[0], count + 1).astype(int)
-        if sparse.issparse(first := self.parts[0]) and first.nnz > self.shape[0]:
+        if is_sparse(first := self.parts[0]) and first.nnz > self.shape[0]:
             bounds[1:-1] = np.searchsorted(first.indptr, np.linspace(0, first.nnz, count + 1)[1:-1])
         slices = [slice(start, stop) for start, stop in pairwise(np.unique(bounds).tolist())]
         return [Block(rows, [_view(part, rows) for part in self.parts], spans) for rows in slices]
 
 
 def _view(part: Matrix, rows: slice) -> Matrix:
-    if not sparse.issparse(part):
+    if not is_sparse(part):
         return part[rows]
     entries = slice(part.indptr[rows.start], part.indptr[rows.stop])
     starts = part.indptr[rows.start : rows.stop + 1] - entries.start
     shape = (rows.stop - rows.start, part.shape[1])
-    return _compressed(sparse.csr_array, shape, part.data[entries], part.indices[entries], starts)
+    return _compressed("csr", shape, part.data[entries], part.indices[entries], starts)
 
 
 def _compressed(
-    kind: type, shape: tuple[int, ...], data: Array, indices: Array, starts: Array
+    layout: str, shape: tuple[int, ...], data: Array, indices: Array, starts: Array
 ) -> Matrix:
     """SciPy's slices, transposes and constructors copy entries that are part of a larger array."""
-    matrix = kind(shape, dtype=data.dtype)
+    from scipy.sparse import csc_array, csr_array
+
+    matrix = (csr_array if layout == "csr" else csc_array)(shape, dtype=data.dtype)
     matrix.data, matrix.indices, matrix.indptr = data, indices, starts
     return matrix
 
 
 def _squares_about(part: Matrix, centers: Array, weights: Array) -> Array:
-    if not sparse.issparse(part):
+    if not is_sparse(part):
         centered = part - centers
         return np.asarray(weights @ np.square(centered, out=centered))
     sums = np.zeros((len(centers), 2))  # of the stored entries' squares, and of their weights

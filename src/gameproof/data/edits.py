@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionDtype
-from scipy import sparse
+
+from gameproof.data.values import is_sparse
 
 DType: TypeAlias = np.dtype | ExtensionDtype
 _FEW_COLUMNS = 32  # up to here, assigning a frame's columns one by one is quicker than all at once
@@ -34,7 +35,7 @@ def edited_matrix(matrix: Any, edits: list[Edit]) -> Any:
     edits = [replace(edit, values=np.asarray(edit.values, np.float64)) for edit in edits]
     fits = all(_holds(matrix.dtype, edit.values) for edit in edits)
     data = matrix.astype(matrix.dtype if fits else np.float64)
-    if sparse.issparse(data) and edits:
+    if is_sparse(data) and edits:
         rows = np.concatenate([edit.rows for edit in edits])
         columns = np.repeat([edit.column for edit in edits], [len(e.rows) for e in edits])
         values = np.concatenate([edit.values for edit in edits]).astype(data.dtype)

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import column_or_1d
 
 from gameproof._util.errors import ROW, InputError, listing, suggestion
 from gameproof.data.table import Array, Table
@@ -102,8 +100,7 @@ def sorted_labels(y: ArrayLike | None) -> tuple[Array, Array]:
     if isinstance(y, str):
         raise InputError(f"Pass the labels themselves as y, such as X[{y!r}].")
     if not isinstance(y, pd.Series) or isinstance(y.dtype, np.dtype):
-        y = np.asarray(y)
-        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+        y = _as_column(np.asarray(y))
     if (empty := np.asarray(pd.isna(y))).any():
         raise InputError(
             f"The label is empty (NaN) in {empty.sum():,} rows, first in row {ROW}. "
@@ -118,6 +115,8 @@ def sorted_labels(y: ArrayLike | None) -> tuple[Array, Array]:
     if not differs.any():
         return np.asarray(pair)[:1], ~differs
     if not np.array_equal(np.asarray(cells == pair[1], bool), differs):
+        from sklearn.utils.multiclass import type_of_target
+
         labels = pd.unique(cells).tolist()
         kind = "continuous values" if type_of_target(cells) == "continuous" else "classes"
         raise InputError(
@@ -139,6 +138,14 @@ def non_negative(values: Array, what: str, column: Hashable) -> Array:
             f"{what} must be zero or more, but is {found} in row {ROW}.", row=row, column=column
         )
     return values
+
+
+def _as_column(y: Array) -> Any:
+    if y.ndim == 1:
+        return y
+    from sklearn.utils.validation import column_or_1d
+
+    return column_or_1d(y, warn=True)
 
 
 def _as_weights(given: ArrayLike, rows: int) -> Array:

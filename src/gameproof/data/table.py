@@ -13,12 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.utils import check_array
 
 from gameproof._util.errors import ROW, InputError, quoted, suggestion
 from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt, with_columns
 from gameproof.data.partitions import is_dask
+from gameproof.data.values import is_sparse
 from gameproof.data.words import Bag
 
 Array: TypeAlias = NDArray[Any]
@@ -110,6 +109,8 @@ class Table:
             rows = pd.concat(pieces, ignore_index=True)  # which drops types that differ
             coded = pieces[0].select_dtypes("category").columns
             return cls.of(rows.astype(dict.fromkeys(coded, "category")))
+        from scipy import sparse
+
         return cls.of(sparse.vstack(pieces) if tables[0].is_sparse else np.concatenate(pieces))
 
     def with_context(self, context: Context | None) -> "Table":
@@ -134,7 +135,7 @@ class Table:
 
     @property
     def is_sparse(self) -> bool:
-        return bool(sparse.issparse(self.data))
+        return is_sparse(self.data)
 
     @property
     def has_names(self) -> bool:
@@ -403,6 +404,8 @@ def _is_plain_number(dtype: DType) -> bool:
 
 
 def _as_matrix_or_frame(X: Any) -> Any:
+    from sklearn.utils import check_array
+
     try:
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
             X = np.asarray(X, object)  # or the numbers beside the text would become text too

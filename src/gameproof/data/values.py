@@ -40,3 +40,8 @@ def as_number(value: object) -> float:
         return float(value)
     text = str(value).casefold()
     return float(pd.to_numeric({"true": 1, "false": 0}.get(text, text), errors="coerce"))
+
+
+def is_sparse(matrix: object) -> bool:
+    """`scipy.sparse.issparse`, without the time that it takes to load."""
+    return hasattr(type(matrix), "tocsr")

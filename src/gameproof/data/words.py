@@ -4,14 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from gameproof._util.threads import map_blocks
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _WORD = re.compile(r"\w+")
 # Lowers ASCII letters and blanks ASCII punctuation. The bytes of other characters stay.
@@ -28,12 +31,14 @@ _SMALL_VOCABULARY = 1000
 class Bag:
     """Which of `words` each row holds."""
 
-    present: sparse.csr_array
+    present: "sparse.csr_array"
     words: pd.Index
 
     @classmethod
     def of(cls, texts: pd.Series) -> "Bag":
         """An empty cell has no words."""
+        from scipy import sparse
+
         strings = pa.array(texts.astype("string[pyarrow]").fillna(""), pa.large_string())
         strings = strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
         parts = map_blocks(lambda rows: _tokens(strings[rows]), len(strings), 4096)
@@ -58,8 +63,10 @@ class Bag:
         rows = np.asarray(counted, np.float32) @ self.present
         return dict(zip(self.words[rows > 0], rows[rows > 0].astype(int).tolist(), strict=True))
 
-    def unit_rows(self, vocabulary: pd.Index) -> sparse.csr_array:
+    def unit_rows(self, vocabulary: pd.Index) -> "sparse.csr_array":
         """One column per word of the vocabulary, and rows of length 1 unless they hold none."""
+        from scipy import sparse
+
         codes = vocabulary.get_indexer(self.words).astype(np.int32)[self.present.indices]
         known = codes >= 0
         starts = np.append(0, np.cumsum(known, dtype=self.present.indptr.dtype))[

@@ -8,29 +8,16 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, TypeAlias, cast
+from typing import cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, listing
 from gameproof.models.adapter import ClassifierAdapter
+from gameproof.models.file_formats import Format
 from gameproof.models.layers import as_classifier
 from gameproof.models.registry import adapter_of
-
-Format: TypeAlias = Literal["LightGBM", "XGBoost", "CatBoost", "skops", "pickle"]
-
-_OPENINGS: dict[Format, bytes] = {
-    "LightGBM": rb"(\xef\xbb\xbf)?tree\r?\n",
-    "XGBoost": rb'\s*\{\s*"learner"\s*:\s*\{|\{L\x00{7}\x07learner',
-    "CatBoost": (
-        rb'CBM1|(\xef\xbb\xbf)?\s*\{\s*"'
-        rb'(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias)"\s*:'
-    ),
-    "skops": rb"PK\x03\x04",
-    "pickle": rb"\x80[\x02-\x05]",
-}
-_PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib"}  # joblib may compress what it writes
 
 # What fitted models hold beyond the types that skops trusts. Whole names, because these packages
 # also have functions and classes that run code or write files.
@@ -75,18 +62,6 @@ _TRUSTED = {
 }
 _REHEARSAL_SECONDS = 300
 _REFUSED = 65  # the exit status of a rehearsal that printed a message
-
-
-def format_of(path: Path) -> Format | None:
-    """The other library's format that the file is in, if any."""
-    if not path.is_file():  # opening a pipe would wait for a writer
-        return None
-    with path.open("rb") as file:
-        opening = file.read(256)
-    for name, pattern in _OPENINGS.items():
-        if re.match(pattern, opening):
-            return name
-    return "pickle" if _PICKLE_SUFFIXES.intersection(path.suffixes) else None
 
 
 def load_foreign(path: Path, kind: Format) -> BaseEstimator:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gameproof._util.compiled import inner, kernel, unguarded
+from gameproof._util.compiled import inner, is_worth_loading, kernel, unguarded
 from gameproof._util.errors import NotExact
-from gameproof._util.threads import map_blocks
+from gameproof._util.threads import map_blocks, row_blocks
 from gameproof.data.table import Array
 
 _LEAF, _CATEGORICAL = 0, 2  # Treelite's kinds of node
 _LESS, _GREATER, _AT_LEAST = 2, 4, 5  # and its comparisons; 3 is "at most"
+_SECONDS_PER_NODE, _SECONDS_PER_CELL = 2e-6, 3e-10  # roughly, in `_add_leaves_by_column`
 
 
 class Forest(NamedTuple):
@@ -106,8 +107,13 @@ class Forest(NamedTuple):
         )
 
     def scores(self, matrix: Array) -> Array:
+        scores = np.zeros(len(matrix))
+        seconds = len(self.feature) * (_SECONDS_PER_NODE + _SECONDS_PER_CELL * len(matrix))
+        if not is_worth_loading(seconds) and not np.isnan(self.threshold[self.feature >= 0]).any():
+            for block in row_blocks(len(matrix), 2**15):
+                _add_leaves_by_column(self, matrix[block], scores[block])
+            return scores
         rows = np.ascontiguousarray(matrix, np.float64)
-        scores = np.zeros(len(rows))
         map_blocks(lambda block: _add_leaves(self, rows[block], scores[block]), len(rows), 512)
         return scores
 
@@ -191,3 +197,29 @@ def _add_leaves(forest: Forest, matrix: Array, scores: Array) -> None:
                     node, side_of(forest, node, matrix[row, forest.feature[node]])
                 ]
             scores[row] += forest.value[node]
+
+
+def _add_leaves_by_column(forest: Forest, matrix: Array, scores: Array) -> None:
+    """The very sums of `_add_leaves` without Numba, for trees that test no categories.
+
+    Every split tests all rows, and hands up the leaf that each would reach from there.
+    """
+    columns = np.ascontiguousarray(matrix.T, np.float64)
+    children, features = forest.children.tolist(), forest.feature.tolist()
+    for root in forest.roots.tolist():
+        nodes = [root]
+        for node in nodes:
+            nodes += children[node] if features[node] >= 0 else []
+        leaves = [node for node in nodes if features[node] < 0]
+        places = np.arange(len(leaves), dtype=np.min_scalar_type(len(leaves)))
+        reached = dict(zip(leaves, places, strict=True))
+        for node in reversed(nodes):
+            if features[node] >= 0:
+                left, right = map(reached.pop, children[node])
+                cells, threshold = columns[features[node]], forest.threshold[node]
+                if forest.empty_side[node]:  # an empty cell fails either comparison
+                    rest, passes = right, cells <= threshold
+                else:
+                    rest, passes = left, cells > threshold
+                reached[node] = rest ^ (left ^ right) * passes.view(np.uint8)  # a quick `where`
+        scores += forest.value[leaves].take(reached[root])

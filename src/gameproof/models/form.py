@@ -3,21 +3,22 @@
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.special import expit
-from sklearn.base import BaseEstimator
 
-from gameproof.data.design import Design
+from gameproof.data.design import Design, Matrix
 from gameproof.data.dummies import Dummies
 from gameproof.data.table import Array, Table
+from gameproof.data.values import is_sparse
 from gameproof.models.forest import Forest
-from gameproof.models.network import Network
+from gameproof.models.network import Network, expit
 from gameproof.models.routes import Routes, Scored
 from gameproof.threat.costs.geometry import Geometry, Halfspaces
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 # Rows as another library's estimator takes them: an array, a sparse matrix, a frame or texts.
 Inputs: TypeAlias = Any
@@ -139,7 +140,7 @@ class Trees(NamedTuple):
 
     def matrix(self, X: Inputs) -> Array:
         """The classifier's input as floats of shape (n_rows, n_inputs), with NaN for empty."""
-        if sparse.issparse(X):
+        if is_sparse(X):
             X = X.toarray()
         if self.encode:
             X = self.encode(X)
@@ -187,7 +188,7 @@ class Form:
     """
 
     features: pd.Index
-    steps: list[BaseEstimator]
+    steps: list["BaseEstimator"]
     score: Score
     sign: int
     boundary: float
@@ -222,12 +223,12 @@ def _numeric(table: Table, others: list[int]) -> Array:
     return is_number
 
 
-def _split_empty(numbers: Array) -> tuple[Array, Array]:
+def _split_empty(numbers: Matrix) -> tuple[Array, Array]:
     """A dense or CSR matrix with zero in its empty cells, and a mask of those, stored alike."""
-    if not sparse.issparse(numbers):
+    if not is_sparse(numbers):
         is_empty = np.isnan(numbers)
         return np.where(is_empty, 0, numbers), is_empty
-    filled, marks = sparse.csr_array(numbers, copy=True), sparse.csr_array(numbers, copy=True)
+    filled, marks = numbers.copy(), numbers.copy()
     marks.data = np.isnan(marks.data)
     filled.data[marks.data] = 0
     return filled, marks

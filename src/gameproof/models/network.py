@@ -3,9 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from gameproof.data.table import Array, Table
+
+
+def expit(scores: Array) -> Array:
+    """SciPy's own, to round as other libraries do. No decision needs it, so it loads late."""
+    from scipy import special
+
+    return np.asarray(special.expit(scores))
 
 
 class Network(NamedTuple):
@@ -20,7 +26,7 @@ class Network(NamedTuple):
     precision: np.dtype[np.floating]
 
     def chances(self, scores: Array) -> Array:
-        return np.asarray(expit(scores.astype(self.precision)))
+        return expit(scores.astype(self.precision))
 
     def first_layer(self, table: Table) -> Array:
         """Before its ReLU, for each row of a table of the inputs. Shape: (n_rows, n_units)."""

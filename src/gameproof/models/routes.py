@@ -34,16 +34,26 @@ class Routes(NamedTuple, Generic[S]):
         return [self.first, *(model for _, model in self.checks)]
 
     @property
+    def with_veto(self) -> list[S]:
+        """The `models`, and then the veto if there is one."""
+        return self.models if self.veto is None else [*self.models, self.veto]
+
+    @property
     def costs(self) -> Array:
         """What each route costs the decision maker. `REJECTED` is the last."""
         return np.array([0.0, *(check.cost for check, _ in self.checks), 0.0])
 
     def scores(self, table: Table) -> Array:
         """Shape (n_routes, n_rows): each model's acceptance score, or the veto's if lower."""
-        scores = np.array([model.acceptance_score(table) for model in self.models])
-        if self.veto is None:
-            return scores
-        return np.asarray(np.minimum(scores, self.veto.acceptance_score(table)))
+        return self.after_veto(self.own_scores(table))
+
+    def own_scores(self, table: Table) -> Array:
+        """Each model's acceptance scores, and then any veto's, of shape (n_models, n_rows)."""
+        return np.array([model.acceptance_score(table) for model in self.with_veto])
+
+    def after_veto(self, own: Array) -> Array:
+        """`scores`, from `own_scores`."""
+        return own if self.veto is None else np.asarray(np.minimum(own[:-1], own[-1]))
 
     def margins(self, table: Table) -> Array:
         """Shape (n_rows,): positive for a row that is accepted in the end, if it is true."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike
 from typing import Annotated, Any, Literal, TypeAlias, get_args
@@ -9,9 +10,9 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
-from sklearn.base import BaseEstimator, clone
 
 from gameproof._util.errors import InputError, nearest, quoted
+from gameproof._util.parameters import Parameters
 from gameproof._util.schema import Schema, validated
 from gameproof.data.dataset import Dataset
 from gameproof.data.dummies import Dummies, group_of, in_groups
@@ -60,7 +61,7 @@ class Settings(Schema):
     )
 
 
-class Threat(BaseEstimator):  # type: ignore[misc]
+class Threat(Parameters):
     """A description of how a decision is gamed. Its parameters work as in scikit-learn.
 
     Parameters
@@ -217,7 +218,7 @@ class Threat(BaseEstimator):  # type: ignore[misc]
         text = features.intersection(self.text)
         if len(text) and self._has_one_scale():
             movable = table.numeric(features).union(text, sort=False)
-            cost = clone(cost).set_params(scale=dict.fromkeys(movable, cost.scale))
+            cost = copy(cost).set_params(scale=dict.fromkeys(movable, cost.get_params()["scale"]))
         moves = cost.bind(table, features)
         if not (groups := self.groups):
             return moves

@@ -16,7 +16,6 @@ from gameproof.data.readers.mail import is_mail, read_mail
 from gameproof.data.readers.parquet import File, open_parquet
 from gameproof.data.readers.source import Note, Source
 from gameproof.data.readers.streams import TextFile, unpacked, unpacked_copy
-from gameproof.data.readers.workbook import open_workbook
 
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"')
 
@@ -37,6 +36,8 @@ def open_source(path: Path, expected: Collection[str], streamed: bool, note: Not
     with unpacked(path) as content:
         start = content.read(5)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from gameproof.data.readers.workbook import open_workbook
+
         with unpacked_copy(path) as copy:
             return open_workbook(copy, expected, streamed, note)
     if start == b"PAR1\x15" or path.suffix.lower() in PARQUET_SUFFIXES:

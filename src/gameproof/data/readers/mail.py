@@ -1,7 +1,6 @@
 """Find the messages in folders, Maildirs and mbox files, and read each as one row."""
 
 import codecs
-import mailbox
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,7 +11,6 @@ from pathlib import Path
 import pandas as pd
 
 from gameproof._util.errors import InputError, listing, printable
-from gameproof.data.readers.message import message_text
 
 # A line that starts a message has a time and a year in it, or a header below it.
 _ENVELOPE = re.compile(
@@ -43,6 +41,8 @@ def read_mail(
         Is told once of the files that are not mail, which are left out, and once of the messages
         that cannot be decoded cleanly, which keep their rows.
     """
+    from gameproof.data.readers.message import message_text
+
     path = Path(path)
     path.stat()  # the usual error for a missing file
     root = path if path.is_dir() else path.parent
@@ -133,6 +133,8 @@ def _messages(path: Path) -> list[tuple[Path, bytes]]:
     if _is_delivered(path) or not start.lstrip(b"\r\n").startswith(b"From "):
         return [(path, path.read_bytes())]
     messages: list[list[bytes]] = []
+    import mailbox
+
     with closing(mailbox.mbox(path, create=False)) as box:
         for key in box.iterkeys():
             piece = box.get_bytes(key, from_=True)

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gameproof._util.errors import InputError, listing
 from gameproof.data.readers.header import distinct
@@ -26,6 +26,9 @@ from gameproof.data.readers.source import (
 )
 from gameproof.data.readers.streams import refuse_bomb
 
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
 _PARTITION_BYTES = 96_000_000
 _CELL_BYTES = 8  # at least, in memory, however well the file packs it
 
@@ -40,7 +43,9 @@ class File:
     spelling: dict[str, str] = field(default_factory=dict)  # its own, of the table's names
 
     @contextmanager
-    def open(self) -> Iterator[pq.ParquetFile]:
+    def open(self) -> Iterator["pq.ParquetFile"]:
+        import pyarrow.parquet as pq
+
         place = f"{self.name}: " if self.name else ""
         if not os.access(self.path, os.R_OK):
             raise InputError(
@@ -152,7 +157,7 @@ def _spelling(own: pa.Schema, expected: Collection[str], known: Collection[str])
     return dict(zip(names, stored, strict=True))
 
 
-def _with_empty_cells(groups: list[pq.RowGroupMetaData]) -> set[str]:
+def _with_empty_cells(groups: list["pq.RowGroupMetaData"]) -> set[str]:
     """The columns that have empty cells, or may have because the footer does not say."""
     columns = (group.column(i) for group in groups for i in range(group.num_columns))
     return {

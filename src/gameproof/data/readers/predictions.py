@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 from gameproof._util.errors import InputError, printable
 from gameproof._util.files import replacing
@@ -106,6 +105,8 @@ def write_text(
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    import pyarrow.parquet
+
     rest = iter(tables)
     first = next(rest)
     # Without Arrow's own schema, the words are read back as text and not as categories.

@@ -14,7 +14,6 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
-import chardet
 import pyarrow as pa
 
 from gameproof._util.errors import InputError, listing
@@ -67,9 +66,7 @@ class TextFile:
             blocks = iter(lambda: content.read(_BLOCK), b"")
             sample = next((block for block in blocks if not block.isascii()), b"")
             sample += content.read(_BLOCK)
-        if (encoding := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]) is None:
-            raise InputError(NOT_TEXT)
-        self.path, self.encoding = path, encoding.lower()
+        self.path, self.encoding = path, _encoding_of(sample) if sample else "utf-8"
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
@@ -140,3 +137,11 @@ def _naming_damage() -> Iterator[None]:
             f"This compressed file is damaged, cut short or locked ({str(error)[:80]}). "
             "Fetch it again, or unpack it yourself."
         ) from None
+
+
+def _encoding_of(sample: bytes) -> str:
+    import chardet
+
+    if (encoding := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]) is None:
+        raise InputError(NOT_TEXT)
+    return encoding.lower()

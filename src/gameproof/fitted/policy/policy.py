@@ -90,10 +90,10 @@ class FittedPolicy(FittedModel):
 
     def _decided(self, route: int, X: object) -> pd.DataFrame:
         table = self._rows(X)
-        scores = self.routes_.scores(table)
+        scores = self.routes_.after_veto(own := self.routes_.own_scores(table))
         routes = route_of((scores[[route]] if route else scores) > 0)
         why: list[list[Hashable]] = [[] for _ in range(len(table))]
-        for model, rows in self._deciders(table, route, routes != ACCEPTED):
+        for model, rows in self._deciders(own, route, routes != ACCEPTED):
             for row, names in zip(rows, reasons(model, table.take(rows), self._row), strict=True):
                 why[row] = names
         names = [None, *(check.name for check, _ in self.routes_.checks), None]
@@ -101,7 +101,7 @@ class FittedPolicy(FittedModel):
             "decision": np.array(["accept", "check", "reject"])[np.sign(routes)],
             "check": np.array(names, object)[routes],
             "score": scores[route],
-            "risk": self._risk.chances([model.acceptance_score(table) for model in self._models]),
+            "risk": self._risk.chances(list(own)),
             "reasons": why,
         }
         return pd.DataFrame(columns, table.data.index if table.is_frame else None).astype(_ANSWERS)
@@ -127,10 +127,10 @@ class FittedPolicy(FittedModel):
         of the typical person.
         """
         table, route = self._rows(X), self.route_after(checked)
-        added = np.zeros((len(table), len(table.names)))
-        for model, rows in self._deciders(table, route, np.ones(len(table), bool)):
+        own, added = self.routes_.own_scores(table), np.zeros((len(table), len(table.names)))
+        for model, rows in self._deciders(own, route, np.ones(len(table), bool)):
             added[rows] = contributions(model, table.take(rows), self._row)
-        base = self.routes_.scores(table)[route] - added.sum(axis=1)
+        base = self.routes_.after_veto(own)[route] - added.sum(axis=1)
         index = table.data.index if table.is_frame else None
         return pd.DataFrame(np.column_stack([added, base]), index, [*table.names, "(base)"])
 
@@ -157,20 +157,18 @@ class FittedPolicy(FittedModel):
         return names.index(checked)
 
     def _deciders(
-        self, table: Table, route: int, wanted: Array
+        self, own: Array, route: int, wanted: Array
     ) -> Iterator[tuple[FittedModel, Array]]:
         """The route's model and the veto, each with the `wanted` rows whose score it gives."""
         model, veto = self.routes_.models[route], self.routes_.veto
-        is_lower = np.zeros(len(table), bool)
-        if veto is not None:
-            is_lower = veto.acceptance_score(table) < model.acceptance_score(table)
+        is_lower = (own[-1] < own[route]) & (veto is not None)
         for decider, rows in (model, wanted & ~is_lower), (veto, wanted & is_lower):
             if decider is not None and rows.any():
                 yield decider, np.flatnonzero(rows)
 
     @property
     def _models(self) -> list[FittedModel]:
-        return models_of(self.routes_)
+        return self.routes_.with_veto
 
     @property
     def categories_(self) -> dict[Hashable, list[Hashable]]:
@@ -242,10 +240,6 @@ class FittedPolicy(FittedModel):
 
     def _is_own(self) -> bool:
         return type(self) is FittedPolicy
-
-
-def models_of(routes: Routes[FittedModel]) -> list[FittedModel]:
-    return routes.models if routes.veto is None else [*routes.models, routes.veto]
 
 
 def plain_number(value: object) -> object:

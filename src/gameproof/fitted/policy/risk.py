@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from gameproof.data.table import Array
 
@@ -18,4 +17,4 @@ class Risk(NamedTuple):
     def chances(self, scores: list[Array] | list[float]) -> Array:
         """Shape (n_rows,), from each model's acceptance scores."""
         terms = map(np.interp, scores, self.knots, self.heights)
-        return np.asarray(expit(self.intercept + sum(terms)))
+        return np.asarray(np.exp(-np.logaddexp(0, -self.intercept - sum(terms))))

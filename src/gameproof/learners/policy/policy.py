@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from gameproof._util.errors import DataWarning, InputError, suggestion
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
-from gameproof.fitted.policy.policy import FittedPolicy, PolicyParameters, models_of, plain_number
+from gameproof.fitted.policy.policy import FittedPolicy, PolicyParameters, plain_number
 from gameproof.learners.base import LEARNERS, StrategicClassifier
 from gameproof.learners.policy.risk import calibrated_risk
 from gameproof.learners.policy.training import Trainer
@@ -116,7 +116,7 @@ class Policy(FittedPolicy, StrategicClassifier):
             ]
         trainer = Trainer(self.unfitted_learner(), threat, checks, limits, self.random_state)
         routes, held_out, thresholds, frontier = trainer.train(data)
-        read = {name for model in models_of(routes) for name in model.features_}
+        read = {name for model in routes.with_veto for name in model.features_}
         self._start(data.classes, table.names[table.names.isin(read)], table.has_names)
         self.routes_, self.frontier_, self._is_fitted = routes, frontier, True
         self.left_out_, self.survey_ = routes.first.left_out_, routes.first.survey_

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError
+from gameproof._util.parameters import Parameters
 from gameproof.data.table import Table
 from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.empty import EmptyCodes
@@ -30,7 +30,7 @@ class Moves:
         return {}
 
 
-class Cost(BaseEstimator, ABC):  # type: ignore[misc]
+class Cost(Parameters, ABC):
     """The price of moving from one row to another. Its parameters work as in scikit-learn."""
 
     @abstractmethod

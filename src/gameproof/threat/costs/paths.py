@@ -6,15 +6,16 @@ along an order are priced from ranks when they are asked for, and only the ends 
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
 from gameproof._util.threads import row_blocks
 from gameproof.data.table import Array
 from gameproof.threat.costs.rules import DOWN, HIGH, LOW, UP
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Paths(NamedTuple):
@@ -36,6 +37,9 @@ def path_table(paths: Paths, rule: Array, listed: Array, empty: Array) -> tuple[
     `listed` has the price of claiming each code from anywhere, shape (codes,). The `empty` codes
     stand for empty cells.
     """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
     size, order = len(listed), np.array(paths.order, int)
     ranks = -1.0 - np.arange(size)
     ranks[order] = np.arange(len(order))
@@ -71,8 +75,10 @@ def _steps(order: Array, rule: Array) -> dict[tuple[int, int], float]:
     return steps
 
 
-def _distances(graph: csr_array, sources: Array, targets: Array) -> tuple[Array, Array, Array]:
+def _distances(graph: "csr_array", sources: Array, targets: Array) -> tuple[Array, Array, Array]:
     """The source, target and length of each shortest path that exists between these nodes."""
+    from scipy.sparse.csgraph import dijkstra
+
     if len(targets) < len(sources):  # search from the side that has fewer
         targets, sources, lengths = _distances(graph.T.tocsr(), targets, sources)
         return sources, targets, lengths

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 from scipy.special import bdtrc, expit
 
 from gameproof.data.table import Array
@@ -116,6 +115,8 @@ def by_neighbours(target: Array, inputs: Array, ranks: Array) -> Evidence | None
         return None
     target, inputs, ranks = target[distinct], evened(inputs[distinct]), ranks[distinct]
     is_positive, is_usual = target.min() > 0, target == mode(target)
+    from scipy.spatial import KDTree
+
     tree, ordered = KDTree(ranks, balanced_tree=False), np.sort(target)
     least = max(0.55 * rounding_unit(target), 1e-3 * float(np.median(np.abs(ordered - target))))
     heights = np.log(target) if is_positive else target
