@@ -12,7 +12,8 @@ from sklearn.preprocessing import minmax_scale, scale
 import gameproof as gp
 from benchmarks.harness import duration, peer, times
 from benchmarks.trees import share
-from gameproof.evaluation.choosing import candidates, choose
+from gameproof.evaluation.choosing import candidates
+from gameproof.evaluation.validation import choose
 from gameproof.learners.splitting import folds
 from gameproof.models.forest import Forest
 from gameproof.models.model import Model

@@ -106,10 +106,12 @@ def audit_each(
     max_rejected: float | None = None,
     by: Hashable = None,
     cuts: list[float | None] | None = None,
+    with_rows: bool = False,
 ) -> Audit:
     """One audit of several models, each on rows of its own, where `max_rejected` is met too.
 
-    Only one `in_full` has details and `per_row`, and searches again if followers are in doubt.
+    Only one `in_full` has details, and searches again if followers are in doubt. It has `per_row`,
+    as does one `with_rows`.
     `cuts` holds an acceptance score for each model to accept from, or None for its own threshold.
     """
     if threshold is not None and max_rejected is not None:
@@ -117,7 +119,7 @@ def audit_each(
     trials, tallies = [], []
     for (model, data), given in zip(pairs, cuts or [None] * len(pairs), strict=True):
         try:
-            keeps_rows = in_full and bool(len(data.table))
+            keeps_rows = (in_full or with_rows) and bool(len(data.table))
         except NotInMemory:  # a result per row need not fit into one machine
             keeps_rows = False
         cut = given if max_rejected is None else cut_for(model, data, threat, max_rejected)

@@ -1,27 +1,20 @@
-"""Which learner to use, judged within the training rows."""
-
-import warnings
+"""The learners to choose from, and the rows to judge them on."""
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
 from gameproof._util.errors import ROW, InputError, NotInMemory, suggestion
 from gameproof.data.dataset import MANAGEABLE_ROWS, Dataset
 from gameproof.data.dummies import ungrouped
 from gameproof.data.table import Array, Table
-from gameproof.evaluation.auditing import audit_each
 from gameproof.learners import LEARNERS, StrategicBoostingClassifier, StrategicClassifier
 from gameproof.learners.linear import LinearLearner
 from gameproof.learners.policy import Policy
-from gameproof.learners.splitting import fewest, folds
 from gameproof.threat.threat import Threat
 
-_MOST_VALIDATED = 5_000
 _MOST_DENSIFIED = 1_000  # columns
-_MARGIN = 0.005  # by which a later, more complex learner must win
 
 
 def candidates(learner: object, threat: Threat, only_linear: bool = False) -> list[BaseEstimator]:
@@ -92,60 +85,6 @@ def name_of(estimator: BaseEstimator) -> str:
     return next(names, type(estimator).__name__)
 
 
-def choose(
-    estimators: list[BaseEstimator], data: Dataset, threat: Threat
-) -> tuple[BaseEstimator, str]:
-    """The best by validation, and a sentence that says so."""
-    if len(estimators) == 1 or fewest(data) < 30:
-        return estimators[0], ""
-    splits, floors = folds(data.at_most(MANAGEABLE_ROWS), threat, 3, enough=600), {}
-    if not splits:
-        return estimators[0], ""
-    for estimator in estimators:
-        try:
-            each = [_floor(estimator, *split(), threat) for split in splits]
-            floors[name_of(estimator)] = float(np.mean(each))
-        except InputError:  # such as empty cells for a cutoff; the first learner takes the most
-            if not floors:
-                raise
-    first = next(iter(floors))
-    best = max(floors, key=lambda name: floors[name] + _MARGIN * (name == first))
-    figures = ", ".join(f"{name} {floor:.1%}" for name, floor in floors.items())
-    measure = "floor" if threat.who == "cheaters" else "least accuracy when everyone games"
-    if threat.share < 1:
-        measure = f"least accuracy when {100 * threat.share:g}% game"
-    sentence = (
-        f"Took the learner {best} by its {measure}, validated within the training rows: {figures}."
-    )
-    if floors[best] < max(floors.values()):
-        sentence += " The simplest wins a near tie."
-    return next(e for e in estimators if name_of(e) == best), sentence
-
-
-def tuned(
-    estimators: list[BaseEstimator], train: Dataset, later: Dataset, threat: Threat
-) -> tuple[BaseEstimator, str]:
-    """The best learner and `alpha` on the `later` rows, and a sentence that says so."""
-    floors: dict[str, tuple[float, BaseEstimator]] = {}
-    for estimator in estimators:
-        alphas = (
-            [estimator.alpha * f for f in (1, 10, 0.1, 0.01)]
-            if isinstance(estimator, StrategicClassifier) and hasattr(estimator, "alpha")
-            else [None]
-        )
-        for alpha in alphas:
-            trial = estimator if alpha is None else clone(estimator).set_params(alpha=alpha)
-            name = name_of(trial) + ("" if alpha is None else f" with alpha {alpha:.3g}")
-            try:
-                floors[name] = _floor(trial, train, later, threat), trial
-            except InputError:  # as in `choose`
-                if not floors:
-                    raise
-    best = max(floors, key=lambda name: floors[name][0])
-    sentence = f"Took the learner {best}, the best of {len(floors)} on the tuning rows."
-    return floors[best][1], sentence if len(floors) > 1 else ""
-
-
 def periods(data: Dataset, column: str) -> list[Dataset]:
     """The rows to train, tune and test on. Rows of the same moment stay together."""
     try:
@@ -187,15 +126,3 @@ def class_sample(data: Dataset, rows: Array, most: int) -> Array:
     return np.sort(
         np.concatenate([random.permutation(rows[deserving == side])[:most] for side in (0, 1)])
     )
-
-
-def _floor(estimator: BaseEstimator, train: Dataset, test: Dataset, threat: Threat) -> float:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = fitted(estimator, train, threat)
-    unseen = test.take(class_sample(test, np.arange(test.size), _MOST_VALIDATED))
-    result, who = audit_each([(model, unseen)], threat, search_limit=1000), threat.who
-    calm, gamed = (
-        np.dot(train.shares, (result.cheaters_stopped[each], 1 - result.deserving_rejected[each]))
-        for each in ("nobody", who)
-    )
-    return float((1 - threat.share) * calm + threat.share * gamed)

@@ -16,22 +16,14 @@ from gameproof._util.progress import progress
 from gameproof.data.dataset import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Dataset
 from gameproof.evaluation.auditing import audit_each, audited_rows
 from gameproof.evaluation.baselines import fit_baselines
-from gameproof.evaluation.choosing import (
-    candidates,
-    choose,
-    fitted,
-    name_of,
-    periods,
-    practical,
-    tuned,
-    within,
-)
+from gameproof.evaluation.choosing import candidates, fitted, name_of, periods, practical, within
 from gameproof.evaluation.current import cut_within, is_movable, notes_on, read_current
 from gameproof.evaluation.groups import groups_in
 from gameproof.evaluation.plain_values import plain
 from gameproof.evaluation.result import Audit
+from gameproof.evaluation.validation import choose, choose_by_fold, tuned
 from gameproof.evaluation.verdict import Verdict, crossing, judge
-from gameproof.evaluation.worth import Worth, gain, keep_fold
+from gameproof.evaluation.worth import Worth, few_folds, gain, sampled_folds
 from gameproof.learners.policy import Policy
 from gameproof.learners.splitting import (
     Split,
@@ -236,7 +228,6 @@ def compare(
     moves = own is not None and is_movable(own) and limit != 1
     trials: dict[str, list[tuple[object, Dataset]]] = defaultdict(list)
     cuts: list[float | None] = []  # of the current model
-    samples: list[tuple[Dataset, Dataset]] = []
 
     def train_and_test(
         estimator: BaseEstimator, train: Dataset, tune: Dataset, unseen: Dataset
@@ -248,23 +239,23 @@ def compare(
         if own is not None:
             trials["current"].append((current, unseen))
             cuts.append(cut_within(current, train, threat, limit) if limit and moves else None)
-        keep_fold(samples, train, unseen, limit)
 
     if order_by is not None:
         train, tune, unseen = periods(data, order_by)
         estimator, choice = tuned(estimators, train, tune, threat)
         train_and_test(estimator, train, tune, unseen)
-        notes = overlap_notes(train, unseen, threat)
+        notes, weighed = overlap_notes(train, unseen, threat), iter([(train, unseen)])
         method = (
             f"the latest {unseen.size:,} rows by {order_by}, after training on the first "
             f"{train.size:,} and tuning on the next {tune.size:,}"
         )
     elif test is None:
         splits, notes = splits_of(data, threat, cv, random_state), []
+        chosen, (estimator, choice) = choose_by_fold(estimators, data, splits, threat)
         with progress("Training on each fold", len(splits)) as advance:
-            for split in splits:
+            for split, own_choice in zip(splits, chosen, strict=True):
                 train, unseen = split()
-                train_and_test(choose(estimators, train, threat)[0], train, train, unseen)
+                train_and_test(own_choice, train, train, unseen)
                 advance(1)
         if threat.person is not None:  # copies that different people hold can still be apart
             notes = [f"In the last split: {note}" for note in overlap_notes(train, unseen, threat)]
@@ -276,14 +267,15 @@ def compare(
             method = f"{tested:,} test rows from {len(splits)} splits of {data.size:,} rows"
         if tested > data.size:
             notes.append("Some rows are tested more than once, so the intervals are too narrow.")
-        estimator, choice = choose(estimators, data, threat)
+        fewer = few_folds(data, threat, random_state) if cv is None and len(splits) > 1 else []
+        weighed = (split() for split in fewer or splits)
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):
             raise InputError("Give the test rows as (X, y) or (X, y, sample_weight).")
         unseen = audited_rows(test[0], test[1], threat, *test[2:])
         estimator, choice = choose(estimators, data, threat)
         train_and_test(estimator, data, data, unseen)
-        notes = overlap_notes(data, unseen, threat)
+        notes, weighed = overlap_notes(data, unseen, threat), iter([(data, unseen)])
         method = f"{unseen.size:,} separate test rows"
     audits = {}
     with progress("Auditing", len(trials)) as advance:
@@ -303,6 +295,7 @@ def compare(
     if policy is not None and len(policy.checks) == 1:
         measured = gain(audits["hardened"], audits["unchecked"], tests)
     hardened = within(policy, estimator, threat)
+    samples = sampled_folds(weighed, limit)
     worth = Worth(hardened, threat, samples, list(audits["plain"].gamed), measured)
     return Comparison(audits, name_of(estimator), method, choice, hardened, verdict, worth)
 

@@ -1,7 +1,7 @@
 """What checks are worth: the same model trained and audited with and without each."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from copy import deepcopy
 from functools import cache, cached_property
 
@@ -16,7 +16,9 @@ from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.result import Audit
 from gameproof.evaluation.verdict import lead_of
 from gameproof.learners import StrategicClassifier, StrategicLogisticRegression
+from gameproof.learners.boosting import ROUGH_TOL
 from gameproof.learners.policy import Policy
+from gameproof.learners.splitting import Split, fewest, folds
 from gameproof.threat.checks import Check
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.followers.survey import followers_in
@@ -25,17 +27,26 @@ from gameproof.threat.threat import Threat
 MOST_COLUMNS = 10
 _SAMPLE = 5_000  # rows of each class, unless a small limit on rejections needs more
 _ENOUGH_TESTED = 2_000  # rows of each class, after which further folds are left out
+_ENOUGH_TO_HALVE = 500  # rows of each class
 _ALONE = ["alone", "alone_margin", "alone_stopped"]
 _BESIDE = ["beside_others", "beside_others_margin", "beside_others_stopped"]
 
 
-def keep_fold(
-    kept: list[tuple[Dataset, Dataset]], train: Dataset, test: Dataset, limit: float | None
-) -> None:
-    """Add a copy or a sample of this fold to those `kept` for `Worth`, unless they suffice."""
-    if min(sum(rows.sizes[side] for _, rows in kept) for side in (0, 1)) < _ENOUGH_TESTED:
-        per_class = max(_SAMPLE, int(50 / (limit or 1)))
+def few_folds(data: Dataset, threat: Threat, seed: int | None) -> list[Split]:
+    """Each column or check takes a fit in each fold, and halves serve unless rows are scarce."""
+    return folds(data, threat, 2 if fewest(data) >= _ENOUGH_TO_HALVE else 3, seed=seed)
+
+
+def sampled_folds(
+    pairs: Iterable[tuple[Dataset, Dataset]], limit: float | None
+) -> list[tuple[Dataset, Dataset]]:
+    """Copies or samples of as many pairs of training and test rows as `Worth` needs."""
+    kept, per_class = [], max(_SAMPLE, int(50 / (limit or 1)))
+    for train, test in pairs:
         kept.append((train.sample(per_class), test.sample(per_class)))
+        if min(sum(rows.sizes[side] for _, rows in kept) for side in (0, 1)) >= _ENOUGH_TESTED:
+            break
+    return kept
 
 
 class Worth:
@@ -60,6 +71,7 @@ class Worth:
         learner = estimator if self._policy is None else self._policy.unfitted_learner()
         is_logistic = isinstance(learner, StrategicLogisticRegression)
         self._learner = clone(learner) if is_logistic else StrategicLogisticRegression(self._threat)
+        self._learner.tol = max(self._learner.tol, ROUGH_TOL)
 
     @cached_property
     def result(self) -> tuple[pd.DataFrame, str]:
@@ -130,7 +142,7 @@ class Worth:
         pairs: list[tuple[object, Dataset]] = [
             (clone(model).fit_dataset(train), test) for train, test in self._folds
         ]
-        return audit_each(pairs, threat, in_full=True)
+        return audit_each(pairs, threat, with_rows=True)
 
     def _gain(self, after: Audit, before: Audit) -> list[float]:
         return gain(after, before, [test for _, test in self._folds])

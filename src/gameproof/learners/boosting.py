@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from itertools import product
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,8 @@ _BOLD = _Style(
 _CAUTIOUS = _Style(1.0, {"num_leaves": 4, "extra_trees": True}, reads_mirrors=False)
 _PLENTY_PER_CLASS = 20_000  # rows, from which bold trees need no trial against cautious ones
 _ENOUGH_PER_CLASS = 1800  # rows, from which one fold of three serves for that trial
+_CLEAR = 2  # standard errors between the styles, which end that trial early
+ROUGH_TOL = 1e-6  # of a logistic fit whose last digits do not matter
 _SAMPLE = 20_000
 
 
@@ -99,7 +101,7 @@ class StrategicBoostingClassifier(FittedBoosting, StrategicClassifier, name="boo
     def _linear(self, data: Dataset) -> StrategicLogisticRegression:
         # A rough start serves the trees, and this learner has no `max_iter` to raise.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return StrategicLogisticRegression(self.threat_).fit_dataset(data)
+            return StrategicLogisticRegression(self.threat_, tol=ROUGH_TOL).fit_dataset(data)
 
     def _coding(self, linear: Linear) -> Trees:
         """Categories become ranks of their linear terms: LightGBM constrains only numbers."""
@@ -273,24 +275,25 @@ class StrategicBoostingClassifier(FittedBoosting, StrategicClassifier, name="boo
                     options, data, self.n_estimators, callbacks=[lambda _: advance(1)]
                 )
 
-        def unseen_loss(trial: tuple[_Style, Array]) -> float:
-            style, test = trial
+        def unseen_losses(test: Array, style: _Style) -> Array:
             unseen = matrix[test, columns(style)]
             scores = train(~test, style).predict(unseen, raw_score=True, num_threads=1)
             scores += style.share * starts[test]
-            return float(weights[test] @ expit(np.where(deserving[test], -4, 4) * scores))
+            return np.asarray(weights[test] * expit(np.where(deserving[test], -4, 4) * scores))
 
         def best_by_validation(styles: list[_Style]) -> _Style:
             leaders = Grouping.of(table, self._features, self.threat_.person).leaders(table)
             folds = regrouped(shuffled_folds(data, 3, self.random_state), leaders, data)
             if not folds.any():
                 return styles[0]
-            count = 1 if fewest >= _ENOUGH_PER_CLASS else folds.max() + 1
-            trials = list(product(styles, [folds[people] == k for k in range(count)]))
-            losses = (
-                map_threads(unseen_loss, trials) if is_small else list(map(unseen_loss, trials))
-            )
-            return styles[int(np.reshape(losses, (len(styles), -1)).sum(axis=1).argmin())]
+            gaps = np.zeros(0)
+            for fold in range(1 if fewest >= _ENOUGH_PER_CLASS else folds.max() + 1):
+                trial = partial(unseen_losses, folds[people] == fold)
+                first, second = map_threads(trial, styles) if is_small else map(trial, styles)
+                gaps = np.append(gaps, first - second)
+                if abs(gaps.sum()) > _CLEAR * np.linalg.norm(gaps - gaps.mean()):
+                    break
+            return styles[int(gaps.sum() > 0)]
 
         styles = [_CAUTIOUS, _BOLD]
         fewest = np.bincount(data.deserving).min()

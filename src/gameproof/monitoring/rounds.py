@@ -16,9 +16,10 @@ from gameproof.data.dataset import MANAGEABLE_ROWS, Dataset
 from gameproof.evaluation import Audit
 from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.baselines import plain_learners
-from gameproof.evaluation.choosing import choose, fitted, name_of, within
+from gameproof.evaluation.choosing import fitted, name_of, within
 from gameproof.evaluation.comparing import prepared, require_seed, splits_of
 from gameproof.evaluation.retraining import Belief, responses, retrainings
+from gameproof.evaluation.validation import choose
 from gameproof.learners.policy import Policy
 from gameproof.models.rules import model_of
 from gameproof.search.routes import search_for

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -85,7 +85,8 @@ class Details:
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
 
-def details_of(audit: Audit) -> Details:
+def outline_of(audit: Audit) -> Details:
+    """All but the what-ifs, which a report shows for one model alone."""
     sample = Sample(audit, is_small=True)
     prices = cache(lambda: Prices(sample, audit.exact_search))
     omitted: dict[str, str] = {}
@@ -94,9 +95,30 @@ def details_of(audit: Audit) -> Details:
         "gains": lambda: prices().gain_curve(),
         "prices": lambda: prices().bands(),
         "attacks": lambda: prices().examples(),
+    }
+    frames = _made(makers, omitted) | {"half_price": pd.DataFrame(), "unfrozen": pd.DataFrame()}
+    gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
+    frames["frontier"] = pd.DataFrame(
+        columns=["deserving_checked", "all_checked", "cheaters_stopped"]
+    )
+    if audit.checks:
+        frames["frontier"] = audit.trials[0].reader.classifier.frontier_.copy()
+    return Details(sample.rows, len(audit.trials), gamed=gamed, omitted=omitted, **frames)
+
+
+def details_of(audit: Audit) -> Details:
+    sample, omitted = Sample(audit, is_small=True), dict(audit._outline.omitted)
+    makers: dict[str, Callable[[], pd.DataFrame]] = {
         "half_price": lambda: halved_prices(sample, audit),
         "unfrozen": lambda: unfrozen_columns(sample, audit, omitted),
     }
+    return replace(audit._outline, omitted=omitted, **_made(makers, omitted))
+
+
+def _made(
+    makers: dict[str, Callable[[], pd.DataFrame]], omitted: dict[str, str]
+) -> dict[str, pd.DataFrame]:
+    """A frame that cannot be made is empty, and the reason goes into `omitted`."""
     frames = {}
     with (
         warnings.catch_warnings(action="ignore", category=DataWarning),  # the audit gave them
@@ -108,10 +130,4 @@ def details_of(audit: Audit) -> Details:
             except InputError as refusal:
                 frames[name], omitted[name] = pd.DataFrame(), str(refusal)
             advance(1)
-    gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
-    frames["frontier"] = pd.DataFrame(
-        columns=["deserving_checked", "all_checked", "cheaters_stopped"]
-    )
-    if audit.checks:
-        frames["frontier"] = audit.trials[0].reader.classifier.frontier_.copy()
-    return Details(sample.rows, len(audit.trials), gamed=gamed, omitted=omitted, **frames)
+    return frames
