@@ -75,6 +75,12 @@ def test_the_predict_command_loads_only_what_the_model_uses(tmp_path):
         np.testing.assert_allclose(written["score"], expected["score"], atol=1e-9)
 
 
+@pytest.mark.parametrize("out", ["model.sql", "model.onnx"])
+def test_the_export_command_loads_no_learner(tmp_path, out):
+    gp.save(fitted("tree policy")[0], tmp_path / "model.json")
+    assert loaded_by(tmp_path, [f"export model.json --out {out}"]) == [set()]
+
+
 def test_the_init_command_loads_no_learner(tmp_path):
     _, X, y = fitted("logistic")
     X.assign(y=y).to_csv(tmp_path / "rows.csv", index=False)

@@ -383,7 +383,7 @@ def export(
     check_output(out, model)
     with loading():
         from gameproof import exporting
-        from gameproof.learners.model_file import load
+        from gameproof.fitted.model_file import read_model
         from gameproof.models.file_formats import format_of
 
     if kind := format_of(model):
@@ -392,7 +392,7 @@ def export(
             "Export with its own library."
         )
     with progress("Exporting"), warnings.catch_warnings(record=True) as caught:
-        exporting.export(load(model), out, dialect, table, checked)
+        exporting.export(read_model(model), out, dialect, table, checked)
     for warning in caught:
         say(str(warning.message))
     tried = "It" if dialect in (None, "duckdb", "sqlite") else "Translated and run in DuckDB, it"

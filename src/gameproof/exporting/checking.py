@@ -11,8 +11,7 @@ from gameproof._util.errors import DataWarning, InputError
 from gameproof.data.table import Array, Table
 from gameproof.exporting.edge_rows import edge_rows, refused_rows
 from gameproof.exporting.rule import Number, Rule, column_names
-from gameproof.learners import StrategicClassifier
-from gameproof.learners.policy import Policy
+from gameproof.fitted import FittedModel, FittedPolicy
 from gameproof.models.routes import route_of
 
 
@@ -28,7 +27,7 @@ class Draft(NamedTuple):
     run: Callable[[pd.DataFrame], pd.DataFrame]
 
 
-def check(draft: Draft, rule: Rule, model: StrategicClassifier, checked: str | None) -> None:
+def check(draft: Draft, rule: Rule, model: FittedModel, checked: str | None) -> None:
     """Raises `InputError` unless the draft answers as the model does on the rule's edge rows."""
     rows = edge_rows(rule)
     wanted, scores = _answers(model, rows, checked)
@@ -54,12 +53,12 @@ def check(draft: Draft, rule: Rule, model: StrategicClassifier, checked: str | N
 
 
 def _answers(
-    model: StrategicClassifier, rows: pd.DataFrame, checked: str | None
+    model: FittedModel, rows: pd.DataFrame, checked: str | None
 ) -> tuple[pd.DataFrame, Array]:
     """The model's own answers, and the scores behind them, of shape (n_routes, n_rows)."""
     table = Table.of(rows.reindex(columns=column_names(model), fill_value=0.0))
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        if not isinstance(model, Policy):
+        if not isinstance(model, FittedPolicy):
             score = model.acceptance_score(table)
             return pd.DataFrame({"score": score, "decision": model.predict(table)}), score[None]
         # As `decide`, without the time that its reasons take.

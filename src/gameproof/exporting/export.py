@@ -8,11 +8,11 @@ from gameproof._util.errors import InputError, installing
 from gameproof._util.files import replacing
 from gameproof.exporting.checking import Draft, check
 from gameproof.exporting.rule import Rule, rule_of
-from gameproof.learners import StrategicClassifier
+from gameproof.fitted import FittedModel
 
 
 def export(
-    model: StrategicClassifier,
+    model: FittedModel,
     path: str | PathLike[str],
     dialect: str | None = None,
     table: str | None = None,

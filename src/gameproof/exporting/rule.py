@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gameproof._util.errors import InputError, NotExact, quoted
 from gameproof.data.table import Array
-from gameproof.learners import LEARNERS, CutoffClassifier, StrategicClassifier
-from gameproof.learners.policy import Policy
+from gameproof.fitted import FittedCutoff, FittedModel, FittedPolicy
 from gameproof.models.forest import Forest
 from gameproof.models.form import LIGHTGBM_ZERO, Faces, Linear, Trees
 from gameproof.threat.costs.rules import TIE
@@ -118,26 +116,26 @@ def columns_of(feature: Feature) -> tuple[str, ...]:
     return feature.members if isinstance(feature, Group) else (feature.column,)
 
 
-def column_names(model: StrategicClassifier) -> list[str]:
+def column_names(model: FittedModel) -> list[str]:
     """The model's raw columns. Those that have no names are x0, x1 and so on."""
     unnamed = [f"x{position}" for position in range(model.n_features_in_)]
     return list(getattr(model, "feature_names_in_", unnamed))
 
 
-def rule_of(model: StrategicClassifier, checked: str | None = None) -> Rule:
+def rule_of(model: FittedModel, checked: str | None = None) -> Rule:
     """With `checked`, a policy's rule for rows that this check has verified.
 
     Raises `InputError`, with the reason, for a model that cannot be exported.
     """
     _require_own(model)
-    check_is_fitted(model)
+    model.require_fitted()
     if model.n_features_in_ > MOST_COLUMNS:
         raise InputError(
             f"This model cannot be exported: it reads {model.n_features_in_:,} columns, and the "
             f"limit is {MOST_COLUMNS:,}. Train it on fewer, or use decide_one."
         )
     reader = _Reader(model)
-    if not isinstance(model, Policy):
+    if not isinstance(model, FittedPolicy):
         if checked is not None:
             raise InputError(f"The model has no check {quoted(checked)}. Only a policy has checks.")
         rejected, accepted = model.classes_.tolist()[:: model._sign]
@@ -150,7 +148,7 @@ def rule_of(model: StrategicClassifier, checked: str | None = None) -> Rule:
 
 
 def _require_own(model: object) -> None:
-    if type(model) not in (Policy, *LEARNERS.values()):  # a subclass may decide otherwise
+    if not (isinstance(model, FittedModel) and model.is_own()):
         raise InputError(
             f"Only gameproof's own learners and policies can be exported, not "
             f"{type(model).__name__}. Run it with the code that it came from."
@@ -160,7 +158,7 @@ def _require_own(model: object) -> None:
 class _Reader:
     """Reads the learners of one model, and collects their `features`, each once."""
 
-    def __init__(self, model: StrategicClassifier) -> None:
+    def __init__(self, model: FittedModel) -> None:
         self.features: list[Feature] = []
         self._positions: dict[Feature, int] = {}
         self._model = model
@@ -168,7 +166,7 @@ class _Reader:
         names = model.features_ if is_named else column_names(model)
         self._names = dict(zip(model.features_, names, strict=True))
 
-    def scorer(self, learner: StrategicClassifier) -> Scorer:
+    def scorer(self, learner: FittedModel) -> Scorer:
         _require_own(learner)
         try:
             form = learner.form()
@@ -181,12 +179,12 @@ class _Reader:
         if isinstance(form.score, Faces):
             return self._cutoffs(learner, *form.score)
         assert isinstance(form.score, Linear)
-        if isinstance(learner, CutoffClassifier):
+        if isinstance(learner, FittedCutoff):
             normals = form.sign * form.score.slopes[None]
             return self._cutoffs(learner, normals, np.array([learner.cutoff_]))
         return [self._sum(learner, form.score, form.sign)]
 
-    def _sum(self, learner: StrategicClassifier, linear: Linear, sign: int) -> Sum:
+    def _sum(self, learner: FittedModel, linear: Linear, sign: int) -> Sum:
         names, required = learner.features_, learner.required_columns()
         if linear.words:
             raise InputError(
@@ -205,7 +203,7 @@ class _Reader:
                 terms.append(Term(feature, float(slope), float(empty)))
         return Sum(tuple(terms), sign * float(linear.intercept))
 
-    def _cutoffs(self, learner: StrategicClassifier, normals: Array, cutoffs: Array) -> list[Sum]:
+    def _cutoffs(self, learner: FittedModel, normals: Array, cutoffs: Array) -> list[Sum]:
         # It refuses an empty cell in any of these, also where that has no weight.
         read = {name: self._number(learner, name, True) for name in learner.required_columns()}
         if np.isinf(cutoffs).any():  # it accepts everybody or nobody
@@ -218,7 +216,7 @@ class _Reader:
             sums.append(Sum(tuple(terms), -cutoff, TIE / 4 * abs(cutoff)))
         return sums
 
-    def _forest(self, learner: StrategicClassifier, trees: Trees, sign: int) -> Forest:
+    def _forest(self, learner: FittedModel, trees: Trees, sign: int) -> Forest:
         features = [
             self._category(name, trees.codes[position], trees.ranks[position])
             if position in trees.codes
@@ -234,7 +232,7 @@ class _Reader:
             value=sign * trees.forest.value,
         )
 
-    def _number(self, learner: StrategicClassifier, name: Hashable, is_required: bool) -> int:
+    def _number(self, learner: FittedModel, name: Hashable, is_required: bool) -> int:
         codes = {*self._model.empty_codes_.get(name, ()), *learner.empty_codes_.get(name, ())}
         return self._add(Number(self._names[name], tuple(sorted(map(float, codes))), is_required))
 

@@ -82,7 +82,7 @@ class FittedModel(ABC):
 
     def form(self) -> Form:
         """The whole decision in raw columns. Raises `NotExact` if it rests on Python functions."""
-        self._require_fitted()
+        self.require_fitted()
         return Form(self._features, [], self.score_form(), self._sign, 0.0, self.dummies_)
 
     def shifted(self, cutoff: float) -> Self:
@@ -114,7 +114,7 @@ class FittedModel(ABC):
 
     def get_state(self) -> Content:
         """All that `fit` has learnt, as values that JSON can hold."""
-        self._require_fitted()
+        self.require_fitted()
         return {
             "classes": self.classes_.tolist(),
             "features": self._features.tolist(),
@@ -164,7 +164,7 @@ class FittedModel(ABC):
 
     def acceptance_score(self, X: object) -> Array:
         """Each row's score as it stands: positive if accepted, and negative if not."""
-        self._require_fitted()
+        self.require_fitted()
         return map_rows(self._acceptance_score, X, np.zeros(0))
 
     def _acceptance_score(self, X: object) -> Array:
@@ -181,7 +181,7 @@ class FittedModel(ABC):
 
     def predict(self, X: object) -> Array:
         """The decision on each row as it stands. No gaming is simulated."""
-        self._require_fitted()
+        self.require_fitted()
         return map_rows(self._predict, X, self.classes_[:0])
 
     def _predict(self, X: object) -> Array:
@@ -206,8 +206,8 @@ class FittedModel(ABC):
         return {"decision": decision, "score": self.acceptance_score(Table.of(frame)).item()}
 
     def _one_row(self) -> _OneRow:
-        self._require_fitted()
-        scorer = self._row_scorer() if self._is_own() else None
+        self.require_fitted()
+        scorer = self._row_scorer() if self.is_own() else None
         return _OneRow(scorer, self.dummies_, self.classes_.tolist()[:: self._sign])
 
     def _row_scorer(self) -> RowScorer | None:
@@ -284,7 +284,7 @@ class FittedModel(ABC):
 
         A group of dummies is one column here, and its members are in `feature_names_in_`.
         """
-        self._require_fitted()
+        self.require_fitted()
         return self._features
 
     @property
@@ -295,7 +295,7 @@ class FittedModel(ABC):
     @property
     def categories_(self) -> dict[Hashable, list[Hashable]]:
         """The categories of each column that the model reads as categories."""
-        self._require_fitted()
+        self.require_fitted()
         return {}
 
     @classmethod
@@ -303,9 +303,9 @@ class FittedModel(ABC):
         """What messages call it."""
         return cls.trained_by
 
-    def _is_own(self) -> bool:
+    def is_own(self) -> bool:
         """Whether it is none of a user's subclasses, which may decide otherwise."""
         return type(self) in self.kinds.values()
 
-    def _require_fitted(self) -> None:  # noqa: B027
+    def require_fitted(self) -> None:  # noqa: B027
         """Only a learner can be unfitted."""

@@ -142,7 +142,7 @@ class StrategicClassifier(FittedModel, ClassifierMixin, BaseEstimator):  # type:
     def public_name(cls) -> str:
         return cls.__name__
 
-    def _require_fitted(self) -> None:
+    def require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # quicker, and every prediction comes here
             check_is_fitted(self)
 

@@ -84,7 +84,7 @@ class FittedPolicy(FittedModel):
             the person is a cheater. `reasons` lists the columns that cost those who are not
             accepted most score.
         """
-        self._require_fitted()
+        self.require_fitted()
         decided = partial(self._decided, self.route_after(checked))
         return map_rows(decided, X, pd.DataFrame(columns=list(_ANSWERS)).astype(_ANSWERS))
 
@@ -113,7 +113,7 @@ class FittedPolicy(FittedModel):
         cells, dummies = as_row(row), prepared(self, self._one_row).dummies
         route = self.route_after(checked)
         try:
-            if self._is_own():
+            if self.is_own():
                 cells_read = selected(cells, dummies, self.empty_codes_)
                 return answer(self.routes_, self._risk, self._row, cells_read, route)
         except NeedsTable:
@@ -139,7 +139,7 @@ class FittedPolicy(FittedModel):
         return sorted(self.checks, key=lambda check: (check.cost, len(check.verifies)))
 
     def _rows(self, X: object) -> Table:
-        self._require_fitted()
+        self.require_fitted()
         table = self.select_features(Table.of(X))
         warn_of_damage(table, self.categories_)
         return table
@@ -238,7 +238,7 @@ class FittedPolicy(FittedModel):
         self._row = dict(zip(self._features, state.typical, strict=True))
         self.frontier_ = pd.DataFrame(state.frontier, columns=FRONTIER, dtype=float)
 
-    def _is_own(self) -> bool:
+    def is_own(self) -> bool:
         return type(self) is FittedPolicy
 
 

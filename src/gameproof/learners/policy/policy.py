@@ -147,7 +147,7 @@ class Policy(FittedPolicy, StrategicClassifier):
         moved = Table.of(response.X).take(np.flatnonzero(response.moved))
         return np.array([each.acceptance_score(moved) for each in self._models])
 
-    def _is_own(self) -> bool:
+    def is_own(self) -> bool:
         return type(self) is Policy
 
     def _is_logistic(self) -> bool:
