@@ -37,6 +37,8 @@ def sql_draft(rule: Rule, dialect_name: str | None, table_name: str | None) -> D
     query = _query(rule, dialect, names)
     # Indented trees would pass the megabyte that some warehouses allow a query.
     is_pretty = not any(isinstance(scorer, Forest) for scorer in rule.scorers)
+    # Older releases of sqlglot would also indent the lines of a name.
+    is_pretty &= not any("\n" in name for name in (*rule.columns, table_name))
     tried = written = query.sql(dialect.name, pretty=is_pretty, copy=False)
     if table_name != TABLE:
         [source] = query.find_all(exp.Table)
