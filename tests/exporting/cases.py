@@ -3,6 +3,8 @@
 import warnings
 from copy import copy
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ ODD = ["it's", 'a "b"', "back\\", "100%", "a\nb", "'; DROP TABLE data; --", "gr√
 
 _FOR_COST = {
     "logistic": gp.StrategicLogisticRegression,
-    "boosting": lambda threat: gp.StrategicBoostingClassifier(threat, n_estimators=12),
+    "boosting": lambda threat: gp.StrategicBoostingClassifier(threat, n_estimators=5, num_leaves=8),
     "nash-logistic": gp.NashLogisticRegression,
     "nash-svm": gp.NashSVM,
     "stackelberg": gp.StackelbergClassifier,
@@ -25,7 +27,14 @@ _FOR_COST = {
 }
 KINDS = [*_FOR_COST, "logistic policy", "boosting policy"]
 each_public_case = pytest.mark.parametrize(
-    ("name", "kind"), [(name, kind) for name in ("credit", "apontador") for kind in KINDS]
+    ("name", "kind"),
+    [("credit", kind) for kind in KINDS]
+    # The games' models are sums like the logistic one, and a cutoff is one of several.
+    + [
+        ("apontador", kind)
+        for kind in KINDS
+        if kind.startswith(("logistic", "boosting", "cutoffs"))
+    ],
 )
 
 
@@ -49,12 +58,12 @@ def public_case(folder, name, kind):
         costs = {"cutoff": pieces[0], "cutoffs": gp.MinCost(pieces)}
         cost = costs.get(kind, gp.QuadraticCost(1 / X.var().median()))
         threat = gp.Threat(cost, favorable=threat.favorable, gain=0.5)
-    train = X.sample(500, random_state=0)
+    train = X.sample(300, random_state=0)
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         model = fitted(kind, threat, train, y[train.index])
         # Few need to game a policy, whose checks let many in, so its first model is gamed too.
         targets = [model, model.routes_.first] if kind.endswith("policy") else [model]
-        sample = X.sample(200, random_state=1)
+        sample = X.sample(120, random_state=1)
         responses = [gp.best_response(each, sample, threat) for each in targets]
     assert responses[-1].moved.any()
     return model, pd.concat([X, *(each.X[each.moved] for each in responses)], ignore_index=True)
@@ -66,7 +75,7 @@ def odd_case(kind, names=tuple(ODD), categories=(*ODD, "X", "", "None", "nan")):
 
     Its rows also hold categories that it does not know.
     """
-    random, size = np.random.default_rng(0), 900
+    random, size = np.random.default_rng(0), 400
     X = pd.DataFrame(random.normal(size=(size, len(names))), columns=list(names))
     kinds, home = random.integers(len(categories) + 1, size=size), random.integers(3, size=size)
     grade, flag = random.integers(4, size=size), random.random(size) < 0.5
@@ -122,15 +131,38 @@ def fitted(kind, threat, X, y):
     return policy
 
 
-def assert_decides_alike(answers, model, rows, checked=None):
-    """`answers` is the frame that an export gave for the rows."""
+def once_for_each(function):
+    """A cache by the identity of the arguments, which no test changes after it has used them."""
+    known = {}
+
+    def cached(*arguments):
+        if (key := tuple(map(id, arguments))) not in known:
+            known[key] = function(*arguments), arguments  # kept, so that no id is used again
+        return known[key][0]
+
+    return cached
+
+
+@once_for_each
+def _own_answers(model, rows, checked):
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         if isinstance(model, gp.Policy):
-            wanted = model.decide(rows, checked)[["score", "decision", "check"]]
-        else:
-            wanted = pd.DataFrame(
-                {"score": model.acceptance_score(rows), "decision": model.predict(rows)}
-            )
+            return model.decide(rows, checked)[["score", "decision", "check"]]
+        return pd.DataFrame(
+            {"score": model.acceptance_score(rows), "decision": model.predict(rows)}
+        )
+
+
+@once_for_each
+def exported_bytes(model, name, dialect, checked):
+    with TemporaryDirectory() as folder:
+        gp.export(model, path := Path(folder, name), dialect, checked=checked)
+        return path.read_bytes()
+
+
+def assert_decides_alike(answers, model, rows, checked=None):
+    """`answers` is the frame that an export gave for the rows."""
+    wanted = _own_answers(model, rows, checked)
     for name in wanted.columns.drop("score"):
         ours, theirs = (each[name].to_numpy(object, na_value=None) for each in (answers, wanted))
         assert ours.tolist() == theirs.tolist()

@@ -15,6 +15,7 @@ import pytest
 
 import gameproof as gp
 from gameproof.exporting.sql_query import sql_draft
+from tests.exporting.cases import exported_bytes
 
 
 @pytest.fixture(scope="session")
@@ -67,8 +68,11 @@ class Database:
                 for row in cells:
                     copy.write_row(row)
 
-    def answers(self, model, **options):
-        gp.export(model, self.path, self.dialect, **options)
+    def answers(self, model, checked=None, table=None):
+        if table is None:
+            self.path.write_bytes(exported_bytes(model, "model.sql", self.dialect, checked))
+        else:
+            gp.export(model, self.path, self.dialect, table, checked)
         return self._run(self.path.read_text("utf-8"))
 
     def untried_answers(self, rule):

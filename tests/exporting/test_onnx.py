@@ -11,7 +11,13 @@ import pytest
 
 import gameproof as gp
 from gameproof.exporting import onnx_graph
-from tests.exporting.cases import assert_decides_alike, each_public_case, odd_case, public_case
+from tests.exporting.cases import (
+    assert_decides_alike,
+    each_public_case,
+    exported_bytes,
+    odd_case,
+    public_case,
+)
 
 LEVELS = onnxruntime.GraphOptimizationLevel
 CLASHING = ("score", "score_", "decision", "check", "", "t0", "t1", "rows", "a\0b", "a\0c")
@@ -22,7 +28,8 @@ def exported(tmp_path):
     """Exports a model, and gives a function that runs the file on rows."""
 
     def exported(model, checked=None, level=LEVELS.ORT_ENABLE_ALL, threads=1):
-        gp.export(model, path := tmp_path / "model.onnx", checked=checked)
+        path = tmp_path / "model.onnx"
+        path.write_bytes(exported_bytes(model, "model.onnx", None, checked))
         onnx.checker.check_model(path, full_check=True)
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level, options.intra_op_num_threads = level, threads
@@ -105,14 +112,14 @@ def test_a_row_that_the_model_refuses_is_rejected_without_a_score(exported, kind
     assert set(answers["decision"]) == {"reject" if "policy" in kind else True}
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_many_trees_give_the_score_to_the_last_bit(exported, threads):
+def test_many_trees_give_the_score_to_the_last_bit(exported):
     X, y = numbers(200, 2)
     model = small(gp.StrategicBoostingClassifier, X, y, n_estimators=900, num_leaves=3)
     assert len(model.score_form().forest.roots) > 500
-    answers = exported(model, threads=threads)
-    for rows in X, X[:1]:
-        assert answers(rows)["score"].tolist() == model.acceptance_score(rows).tolist()
+    for threads in 1, 2:
+        answers = exported(model, threads=threads)
+        for rows in X, X[:1]:
+            assert answers(rows)["score"].tolist() == model.acceptance_score(rows).tolist()
 
 
 def test_trees_of_one_leaf(exported):

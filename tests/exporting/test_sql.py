@@ -105,6 +105,7 @@ def test_columns_of_every_numeric_type(database, trees):
     assert_decides_alike(database.answers(model), model, rows)
 
 
+@cache
 def of_categories(*categories):
     X = small()[1].assign(kind=np.resize(categories, 200))
     return gp.StrategicLogisticRegression(THREAT).fit(X, X["kind"] == categories[0]), X

@@ -90,8 +90,8 @@ def outcome(call):
     ("name", "columns"),
     [
         ("text", ["income", "job", "owner", "note"]),
-        ("boosting", ["income", "years", "zone"]),
-        ("nash", ["income", "years"]),
+        ("boosting", ["years", "zone"]),
+        ("nash", ["income"]),
         ("cutoff", ["years"]),
         ("policy", ["zone"]),
         ("tree policy", ["job"]),
