@@ -15,7 +15,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
 
 import gameproof as gp
 from gameproof.data.table import Table
@@ -322,7 +328,8 @@ def test_one_grid_serves_rows_that_hold_fewer_values(monkeypatch):
         "job": {"switch": {JOBS[0]: 1}, "missing": "stays"},
     }
     threat, table, made = threat_of(prices), Table.of(X), []
-    model = Model(make("lightgbm").fit(X, y), table, threat)
+    # Without a step, the first grid would have all values.
+    model = Model(make_pipeline(FunctionTransformer(), make("lightgbm")).fit(X, y), table, threat)
     monkeypatch.setattr(forests, "grid_of", lambda *given: made.append(1) or grid_of(*given))
 
     def best(rows):

@@ -12,6 +12,7 @@ from gameproof.data.values import is_sparse
 
 DType: TypeAlias = np.dtype | ExtensionDtype
 _FEW_COLUMNS = 32  # up to here, assigning a frame's columns one by one is quicker than all at once
+_FEW_ROWS = 512  # up to here, text is quicker to edit as Python's strings
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,11 @@ def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
         column = column.astype(object)  # a text column with only empty cells is typed as numbers
     if edit.values.dtype == object and any(v is None for v in edit.values[pd.isna(edit.values)]):
         column = respelt(column, None).astype(object)  # no other type can hold None
-    if column.dtype == object:
-        cells = column.to_numpy(copy=True)
+    is_short_text = isinstance(column.dtype, pd.StringDtype) and len(column) <= _FEW_ROWS
+    if is_short_text or column.dtype == object:
+        cells = np.array(column.array, object)
         cells[edit.rows] = edit.values
-        return pd.Series(cells, column.index, object, copy=False)
+        return pd.Series(cells, column.index, column.dtype, copy=False)
     if column.dtype.kind in "biuf":
         values = edit.values.astype(np.float64)
         if (
@@ -109,9 +111,12 @@ def _edited_column(column: pd.Series, edit: Edit) -> pd.Series:
         return pd.Series(cells, column.index, copy=False)
     codes, claimed = pd.factorize(edit.values)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories(
-            claimed[column.cat.categories.get_indexer(claimed) < 0].tolist()
-        )
+        cells = column.array
+        if len(new := claimed[cells.categories.get_indexer(claimed) < 0]):
+            cells = cells.add_categories(new.tolist())
+        recoded = cells.codes.copy()
+        recoded[edit.rows] = np.append(cells.categories.get_indexer(claimed), -1)[codes]
+        return pd.Series(pd.Categorical.from_codes(recoded, dtype=cells.dtype), column.index)
     # Gathering from a pool is far quicker than assigning to Arrow strings.
     pool = pd.concat(
         [column, pd.Series(claimed, dtype=column.dtype).reindex(range(len(claimed) + 1))]

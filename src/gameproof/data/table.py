@@ -5,8 +5,10 @@ import sys
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from gameproof._util.errors import ROW, InputError, quoted, suggestion
 from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt, with_columns
+from gameproof.data.names import name_index
 from gameproof.data.partitions import is_dask
 from gameproof.data.values import is_sparse
 from gameproof.data.words import Bag
@@ -23,6 +26,7 @@ from gameproof.data.words import Bag
 Array: TypeAlias = NDArray[Any]
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
 _FEW_COLUMNS = 32  # up to here, taking a frame's columns one by one is quicker than all at once
+_FEW_CELLS = 4096  # up to here, reading all of a frame's cells is quicker than finding its columns
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,11 @@ class Table:
         if names.has_duplicates:
             name = names[names.duplicated()][0]
             raise InputError(f"The data has two columns named {name!r}. Rename one.")
+        table = cls(data, data.columns, X)
         held = {
             name: pd.api.types.infer_dtype(data[name])
-            for name in data.columns[data.dtypes.to_numpy() == np.dtype(object)]
+            for name, dtype in table._dtypes.items()
+            if isinstance(dtype, np.dtypes.ObjectDType)
         }
         for name, kind in held.items():
             _require_storable(name, data[name].to_numpy(), kind)
@@ -95,9 +101,10 @@ class Table:
                 column = data[name]
                 is_flag = held[name] == "boolean"
                 data[name] = column.astype("boolean") if is_flag else pd.to_numeric(column)
-        if halves := [name for name, dtype in data.dtypes.items() if _is_half(dtype)]:
-            data = data.astype(dict.fromkeys(halves, np.float32))
-        return cls(data, data.columns, X)
+            table = cls(data, data.columns, X)
+        if halves := [name for name, dtype in table._dtypes.items() if _is_half(dtype)]:
+            return cls(data.astype(dict.fromkeys(halves, np.float32)), data.columns, X)
+        return table
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
@@ -114,8 +121,8 @@ class Table:
         return cls.of(sparse.vstack(pieces) if tables[0].is_sparse else np.concatenate(pieces))
 
     def with_context(self, context: Context | None) -> "Table":
-        table = Table(self.data, self.names, self._source, context)
-        table._bags = self._bags
+        table = copy(self)
+        table.context = context
         return table
 
     @property
@@ -127,7 +134,7 @@ class Table:
         return int(max(stored, 8 * len(self) * len(self.names)))
 
     def __len__(self) -> int:
-        return int(self.data.shape[0])
+        return len(self.data) if self.is_frame else int(self.data.shape[0])
 
     @cached_property
     def is_frame(self) -> bool:
@@ -135,21 +142,24 @@ class Table:
 
     @property
     def is_sparse(self) -> bool:
-        return is_sparse(self.data)
+        return not self.is_frame and is_sparse(self.data)
 
     @property
     def has_names(self) -> bool:
         """Whether scikit-learn would take the column names as feature names."""
-        return self.is_frame and all(isinstance(name, str) for name in self.names)
+        return self.is_frame and all(isinstance(name, str) for name in self._dtypes)
 
     def require(self, name: Hashable, role: str) -> None:
-        if name not in self.names:
+        if name not in (self._dtypes if self.is_frame else self.names):
             raise InputError(
                 f"The data has no column {name!r}, which {role}. {suggestion(name, self.names)}"
             )
 
     def is_numeric(self, name: Hashable) -> bool:
         return not self.is_frame or self._dtypes[name].kind in "biuf"
+
+    def names_at(self, mask: Array) -> pd.Index:
+        return name_index(compress(self._dtypes, mask)) if self.is_frame else self.names[mask]
 
     def numeric(self, names: pd.Index) -> pd.Index:
         """Those of `names` that hold numbers."""
@@ -163,9 +173,8 @@ class Table:
         return np.float32 if _float_bytes(self.dtype(name)) == 4 else np.float64
 
     def has_float32(self, names: pd.Index) -> bool:
-        return any(
-            self.float_type(name) is np.float32 for name in names[: None if self.is_frame else 1]
-        )
+        some = names if self.is_frame else names[:1]
+        return any(_float_bytes(dtype) == 4 for dtype in set(map(self.dtype, some.tolist())))
 
     def column(self, name: Hashable) -> pd.Series:
         if self.is_frame:
@@ -175,6 +184,8 @@ class Table:
 
     def numbers(self, name: Hashable) -> Array:
         """A column as float64, with NaN for an empty cell."""
+        if name in self._places and _is_plain_number(self._dtypes[name]):
+            return self._objects[:, self._places[name]].astype(np.float64)
         column = self.column(name)
         if not self.is_numeric(name) and (wrong := _not_numbers(column)).any():
             row = int(wrong.argmax())
@@ -221,7 +232,11 @@ class Table:
 
     def with_missing(self, names: pd.Index) -> pd.Index:
         """The numeric columns among `names` that have empty cells. Infinite cells are an error."""
-        if len(names) > (_FEW_COLUMNS if self.is_frame else 0):  # a finite sum clears a column
+        if self._places:
+            if np.isfinite(cells := self.matrix(names)).all():
+                return names[:0]
+            names = names[~np.isfinite(cells).all(axis=0)]
+        elif len(names) > (_FEW_COLUMNS if self.is_frame else 0):  # a finite sum clears a column
             matrix = self.matrix(names) if self.is_frame else self.data
             with np.errstate(invalid="ignore", over="ignore"):
                 totals = np.ones(len(self), matrix.dtype) @ matrix
@@ -233,7 +248,11 @@ class Table:
         if not self.is_frame:
             matrix = self.select(names).data
             return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
-        if all(_is_plain_number(dtype) for dtype in {self._dtypes[n] for n in names.tolist()}):
+        listed = names.tolist()
+        if all(_is_plain_number(dtype) for dtype in {self._dtypes[name] for name in listed}):
+            if self._places:
+                places = [self._places[name] for name in listed]
+                return self._objects[:, places].astype(np.float64, order="F")
             return self.select(names).data.to_numpy(np.float64)
         matrix = np.empty((len(self), len(names)), order="F")
         for position, name in enumerate(names):
@@ -267,21 +286,34 @@ class Table:
 
     def own_categories(self, name: Hashable) -> list[Any]:
         """The distinct values of a column, with those that its categorical type declares."""
-        column = self.column(name)
-        declared = isinstance(column.dtype, pd.CategoricalDtype)
-        return list((column.cat.categories if declared else column.dropna().unique()).tolist())
+        if isinstance(dtype := self.dtype(name), pd.CategoricalDtype):
+            return list(dtype.categories.tolist())
+        return list(self._factorized(name)[1])
 
     def codes(self, name: Hashable, categories: Sequence[object]) -> Array:
         """Each cell's position in `categories`; one past them if empty, and -1 if unknown."""
-        codes, seen = pd.factorize(self.column(name))
+        codes, seen = self._factorized(name)
         position = {category: code for code, category in enumerate(categories)}
-        known = [position.get(category, -1) for category in seen.tolist()]
+        known = [position.get(category, -1) for category in seen]
         recoded: Array = np.array([*known, len(categories)], np.int32)[codes]
         return recoded
 
+    def _factorized(self, name: Hashable) -> tuple[Array, list[Any]]:
+        """Each cell's position among the distinct values, or -1 if it is empty, and the values."""
+        if name in self._places and isinstance(self._dtypes[name], pd.StringDtype):
+            cells = self._objects[:, self._places[name]].tolist()
+            seen: dict[str, int] = {}
+            codes = [seen.setdefault(c, len(seen)) if isinstance(c, str) else -1 for c in cells]
+            return np.array(codes, int), list(seen)
+        column = self.column(name)
+        found, values = (column if column.dtype == object else column.array).factorize()
+        return found, values.tolist()
+
     def select(self, names: pd.Index) -> "Table":
-        if names.equals(self.names):
+        if self._has(names):
             return self
+        if self._places:
+            return _Selection(self, names)
         data = self.data[names] if self.is_frame else self.data[:, names.to_numpy(int)]
         subset = Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
         subset._bags, subset.context = self._bags, self.context if self.is_frame else None
@@ -295,15 +327,17 @@ class Table:
         return table
 
     def renamed(self, names: pd.Index) -> "Table":
-        if names.equals(self.names):
+        if self._has(names):
             return self
         if self.is_frame:
             return Table(self.data.set_axis(names, axis=1), names, self._source)
         return Table(pd.DataFrame(self.dense(self.names), columns=names), names, self._source)
 
     def take(self, rows: Array | slice) -> "Table":
+        if self.is_frame and len(self) == 1 and len(np.zeros(1)[rows]) == 1:
+            return copy(self)
         data = self.data.iloc[rows] if self.is_frame else self.data[rows]
-        subset = Table(data, self.names, self._source, self.context)
+        subset = self._alike(data, self.context)
         for name, (bag, own) in self._bags.items():
             subset._bags[name] = bag, (np.arange(len(self)) if own is None else own)[rows]
         return subset
@@ -325,7 +359,7 @@ class Table:
         return Table(data, self.names, self._source)
 
     def copy(self) -> "Table":
-        return Table(self.data.copy(), self.names, self._source)
+        return self._alike(self.data.copy(), None)
 
     def native(self) -> Any:
         """The rows in the type that the user gave them."""
@@ -347,6 +381,33 @@ class Table:
             return data
         return self.data
 
+    def _has(self, names: pd.Index) -> bool:
+        """Whether these are its columns, in its order."""
+        if names is self.names or not self.is_frame:
+            return bool(names.equals(self.names))
+        return bool(names.tolist() == list(self._dtypes))
+
+    def _alike(self, data: Any, context: Context | None) -> "Table":
+        """Other rows with the same columns and types."""
+        table = Table(data, self.names, self._source, context)
+        if self.is_frame:
+            table._dtypes = self._dtypes
+        return table
+
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        """Where each column is in `_objects`. It is empty unless this is a small frame."""
+        if not self.is_frame or len(self) * len(self.names) > _FEW_CELLS:
+            return {}
+        # Not every Arrow value has a Python object.
+        if any(isinstance(dtype, pd.ArrowDtype) for dtype in self._dtypes.values()):
+            return {}
+        return {name: place for place, name in enumerate(self._dtypes)}
+
+    @cached_property
+    def _objects(self) -> Array:
+        return np.asarray(self.data.to_numpy(object))
+
     @property
     def _flags(self) -> list[Hashable]:
         dtypes = self._dtypes.items() if self.is_frame else ()
@@ -355,6 +416,25 @@ class Table:
     @cached_property
     def _dtypes(self) -> dict[Hashable, DType]:
         return dict(zip(self.data.columns.tolist(), self.data.dtypes.tolist(), strict=True))
+
+
+class _Selection(Table):
+    """Some columns of a small frame. Most readers need only its cells, so the frame waits."""
+
+    is_frame = True
+
+    def __init__(self, whole: Table, names: pd.Index) -> None:
+        self._whole, self.names, self._source = whole, names, whole._source
+        self._bags, self.context, self._objects = whole._bags, whole.context, whole._objects
+        self._dtypes = {name: whole._dtypes[name] for name in names.tolist()}
+        self._places = {name: whole._places[name] for name in self._dtypes}
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    @cached_property
+    def data(self) -> Any:
+        return self._whole.data[self.names]
 
 
 def is_storable(cell: object) -> bool:

@@ -268,7 +268,7 @@ class FittedModel(ABC):
             table, {g: m for g, m in self.dummies_.items() if not is_grouped(table, g, m)}
         )
         if table.has_names and hasattr(self, "feature_names_in_"):
-            for name in self._features[table.names.get_indexer(self._features) < 0]:
+            for name in self._features.tolist():
                 table.require(name, "the model reads")
             return without_codes(table.select(self._features), self.empty_codes_)
         if len(table.names) != self.n_features_in_:

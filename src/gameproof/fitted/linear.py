@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from gameproof._util.errors import InputError, quoted
 from gameproof._util.schema import Content, Schema, validated
+from gameproof.data.names import positions_of
 from gameproof.data.table import Array, Table
 from gameproof.fitted.base import FittedModel
 from gameproof.fitted.encoding import Encoding
@@ -96,7 +97,7 @@ class FittedLinear(FittedModel):
         encoding, inputs, w = self.encoding_, self._features, self.coef_[0]
         slopes, empty = np.zeros((2, len(inputs)))
         count = len(encoding.numeric)
-        numeric = slice(None) if count == len(inputs) else inputs.get_indexer(encoding.numeric)
+        numeric = slice(None) if count == len(inputs) else positions_of(encoding.numeric, inputs)
         slopes[numeric] = w[:count]
         empty[numeric] = slopes[numeric] * encoding.means
         for name in encoding.flagged:

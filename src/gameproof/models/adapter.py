@@ -19,6 +19,7 @@ class ClassifierAdapter:
     """Reads a fitted classifier. The defaults describe one of which nothing is known."""
 
     takes_unknown = False  # it decides on a category that it was not trained on
+    needs_sample = True  # for `score`. A pipeline is slow to transform even one row
     takes_table = False  # its methods take gameproof's `Table`, with the words already split
     needs_category_dtype = False  # for its categories, and it takes only numbers beside them
     drops_spaces = False  # it stores a space in a column's name as an underscore

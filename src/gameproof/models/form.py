@@ -53,7 +53,7 @@ class Linear(NamedTuple):
     def scores(self, table: Table) -> Array:
         """The score of each row of a table of the inputs, of shape (n_rows,)."""
         is_number = _numeric(table, [*self.codes, *self.words])
-        numeric = table.names if is_number.all() else table.names[is_number]
+        numeric = table.names if is_number.all() else table.names_at(is_number)
         numbers, missing = table.matrix(numeric), table.with_missing(numeric)
         parts, weights = [numbers], self.slopes[is_number]
         if self.empty is not None and len(missing):
@@ -135,26 +135,35 @@ class Trees(NamedTuple):
 
     def scores(self, table: Table) -> Array:
         """The score of each row of a table of the inputs, of shape (n_rows,)."""
-        table.with_missing(table.names[_numeric(table, list(self.codes))])  # refuses infinity
-        return self.forest.scores(self.matrix(table.data))
+        table.with_missing(table.names_at(_numeric(table, list(self.codes))))  # refuses infinity
+        return self.forest.scores(self.matrix(table))
 
     def matrix(self, X: Inputs) -> Array:
         """The classifier's input as floats of shape (n_rows, n_inputs), with NaN for empty."""
+        if isinstance(X, Table) and (self.encode or not X.is_frame):
+            X = X.data
         if is_sparse(X):
             X = X.toarray()
         if self.encode:
             X = self.encode(X)
         elif self.codes or not isinstance(X, np.ndarray):
-            frame = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X)
-            positions = pd.RangeIndex(frame.shape[1])
-            table = Table(frame.set_axis(positions, axis=1), positions, X)
-            X, numeric = np.empty(frame.shape), np.ones(frame.shape[1], bool)
-            numeric[list(self.codes)] = False
-            X[:, numeric] = table.dense(positions[numeric])
+            table = X if isinstance(X, Table) else _by_position(X)
+            names, numeric = table.names.tolist(), _numeric(table, list(self.codes))
+            X = np.empty((len(table), len(names)))
+            X[:, numeric] = table.dense(table.names_at(numeric))
             for position, known in self.codes.items():
-                unranked = np.append(np.arange(len(known)), [np.nan, np.nan])
-                X[:, position] = self.ranks.get(position, unranked)[table.codes(position, known)]
+                if (ranks := self.ranks.get(position)) is None:
+                    ranks = np.append(np.arange(len(known)), [np.nan, np.nan])
+                X[:, position] = ranks[table.codes(names[position], known)]
         return self.round(np.asarray(X, np.float64))
+
+    def tests(self) -> tuple[Hashable, ...]:
+        """A copy of all that decides a row's side at each node, unless there is an `encode`."""
+        forest = self.forest
+        arrays = [forest.feature, forest.threshold, forest.empty_side, forest.category_starts]
+        arrays += [forest.categories, *self.ranks.values()]
+        codes = tuple((position, *known) for position, known in self.codes.items())
+        return self.round, codes, tuple(self.ranks), *(each.tobytes() for each in arrays)
 
 
 class Mean(NamedTuple):
@@ -215,6 +224,12 @@ def as_lightgbm_sees(numbers: Array) -> Array:
 
 def in_float32(numbers: Array) -> Array:
     return numbers.astype(np.float32).astype(np.float64)
+
+
+def _by_position(X: Inputs) -> Table:
+    frame = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X)
+    positions = pd.RangeIndex(frame.shape[1])
+    return Table(frame.set_axis(positions, axis=1), positions, X)
 
 
 def _numeric(table: Table, others: list[int]) -> Array:

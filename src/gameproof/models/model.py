@@ -18,6 +18,7 @@ from gameproof._util.errors import InputError, NotExact, listing
 from gameproof._util.threads import row_blocks
 from gameproof.data.edits import respelt
 from gameproof.data.labels import favorable_position
+from gameproof.data.names import name_index
 from gameproof.data.table import Array, Table
 from gameproof.data.values import find_value
 from gameproof.models.adapter import (
@@ -349,11 +350,11 @@ class Model:
 
     def _input(self, rows: Table) -> Inputs:
         """Rows of just the `features`, as the estimator takes them."""
-        if self.layers.takes_table:
-            return rows
         if self.empty_codes:  # its form knows NaN only
             names = rows.names[self.features.get_indexer(list(self.empty_codes))]
             rows = without_codes(rows, dict(zip(names, self.empty_codes.values(), strict=True)))
+        if self.layers.takes_table:
+            return rows
         if self.layers.takes_texts:
             return rows.column(rows.names[0])
         if any(p.adapter.hashes_categories and not p.transformers for p in self.layers.parts):
@@ -397,7 +398,9 @@ class Model:
         if self.members:
             self._require_mean()
             return Mean()
-        return self.layers.adapter.score(self.classifier, self.transformed(self._sample()))
+        adapter = self.layers.adapter
+        sample = self.transformed(self._sample()) if adapter.needs_sample else None
+        return adapter.score(self.classifier, sample)
 
     def _require_mean(self) -> None:
         """Each member's probability must rise with its score, and all must give the library's."""
@@ -469,11 +472,12 @@ def _reads_groups(layers: Layers, threat: Threat) -> bool:
 def _features(model: BaseEstimator, table: Table, threat: Threat) -> pd.Index:
     """The columns that the model reads, in its order."""
     if table.has_names and (names := stored_names(model)):
-        spelt = {name.replace(" ", "_"): name for name in table.names}  # as LightGBM stores them
-        names = [name if name in table.names else spelt.get(name, name) for name in names]
+        own = {name: name for name in table.names.tolist()}
+        spelt = {name.replace(" ", "_"): name for name in own} | own  # as LightGBM stores them
+        names = [spelt.get(name, name) for name in names]
         for name in names:
             table.require(name, "the model reads")
-        return pd.Index(names)
+        return name_index(names)
     expected = getattr(model, "n_features_in_", None)
     features = table.names if expected == len(table.names) else threat.features(table)
     if expected is not None and len(features) == expected + 1:

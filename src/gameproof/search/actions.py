@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ import pandas as pd
 
 from gameproof._util.errors import InputError, listing
 from gameproof._util.threads import map_blocks, row_blocks
+from gameproof.data.names import name_index
 from gameproof.data.table import Array, Table
 from gameproof.search import fixed_charge, knapsack
 from gameproof.search.attacks import Move
@@ -78,7 +79,7 @@ class ActionSet:
         empty_cells: Mapping[Hashable, list[Hashable]] | None = None,
     ) -> None:
         self.table = table
-        self.columns = pd.Index(list(prices))
+        self.columns = name_index(prices)
         self.categories = {
             name: list(dict.fromkeys([*known.get(name, []), *table.categories(name)]))
             for name, price in prices.items()
@@ -99,11 +100,9 @@ class ActionSet:
         for name, categories in self.categories.items():
             offers = prices[name].offers(name, categories)
             self.claim_prices_of(self.columns.get_loc(name))[list(offers)] = list(offers.values())
-        self.has_empty = self.columns.isin(
-            table.with_missing(self.columns.drop(list(self.categories)))
-        )
+        gappy = table.with_missing(self.columns[~self.among(self.categories)])
         coded = [n for n, own in self.empties.items() if np.isin(table.numbers(n), own).any()]
-        self.has_empty |= self.columns.isin(coded)
+        self.has_empty = self.among([*gappy, *coded])
         for name in self.columns[self.has_empty]:
             if prices[name].slides and prices[name].missing is None:
                 held = ", ".join(
@@ -154,6 +153,11 @@ class ActionSet:
             for name, known in self.categories.items()
         }
 
+    def among(self, names: Iterable[Hashable]) -> Array:
+        """Shape (columns,): which have one of these names."""
+        named = set(names)
+        return np.array([name in named for name in self.columns.tolist()], bool)
+
     def empties_of(self, name: Hashable) -> Array:
         """What the model sees for each kind of empty cell in a numeric column."""
         return self.empties.get(name, _ONLY_NAN)
@@ -167,7 +171,7 @@ class ActionSet:
 
     def choose_blanks(self, after: Array, terms: Array) -> None:
         """Give the emptied cells in `after` the kind with the best of a linear score's terms."""
-        for column in self.columns.get_indexer(list(self.empties)):
+        for column in map(self.columns.get_loc, self.empties):
             best = terms[self.offsets[column] + 1 : self.offsets[column + 1]].argmax()
             after[column, np.isnan(after[column])] = marked(np.array(best))
 
@@ -190,6 +194,8 @@ class ActionSet:
 
     def field_of(self, column: int, field: int) -> Array:
         """One field of a column's rule, of shape (1,), or (rows,) if it differs by row."""
+        if not len(self.bounded):
+            return self.rules[column, field : field + 1].copy()
         (entry,) = np.nonzero((self.bounded == (column, field)).all(axis=1))
         return self.row_rules[:, entry[0]] if len(entry) else self.rules[column, [field]]
 
@@ -311,7 +317,9 @@ class ActionSet:
         for column, (name, cells) in enumerate(zip(self.columns.tolist(), after, strict=True)):
             if name in self.empties:
                 cells = self._off_codes(column, rows, cells)
-            count = price_changes(*fixed, rows, np.ascontiguousarray(cells), column, *room)
+            count = 0
+            if len(rows) > 1 or (cells != self.cells[column, rows]).any():
+                count = price_changes(*fixed, rows, np.ascontiguousarray(cells), column, *room)
             changed, new, prices = (each[:count].copy() for each in room)
             if name in self.empties:
                 new = np.where(np.isnan(new), self.shown(name, cells[changed]), new)
@@ -364,7 +372,8 @@ class ActionSet:
         for column in np.flatnonzero(self.rules[:, [INTEGER, CATEGORICAL]].any(axis=1)).tolist():
             is_claimed = self.rules[column, CATEGORICAL]
             fields = (FEE, FACTOR) if is_claimed else (UP, DOWN)
-            first, second = (pd.unique(self.field_of(column, field)) for field in fields)
+            held = (self.field_of(column, field) for field in fields)
+            first, second = (pd.unique(each) if len(each) > 1 else each for each in held)
             if max(len(first), len(second)) > _FEW_PRICES:
                 return 0.0
             if is_claimed:
@@ -372,7 +381,7 @@ class ActionSet:
             prices.update(first.tolist(), second.tolist())
         numerator, denominator = 0, 1
         for price in prices - {math.inf}:
-            fraction = Fraction(price).limit_denominator(10**6)
+            fraction = Fraction(price).limit_denominator(10**6) if price % 1 else int(price)
             if not math.isclose(fraction, price, rel_tol=1e-15):
                 return 0.0
             numerator = math.gcd(numerator, fraction.numerator)
@@ -405,9 +414,7 @@ class ActionSet:
         """Store just the fields that differ by row."""
         varied = {
             (column, field): values
-            for column, own in zip(
-                self.columns.get_indexer(list(bounds)), bounds.values(), strict=True
-            )
+            for column, own in zip(map(self.columns.get_loc, bounds), bounds.values(), strict=True)
             for field, values in self._narrowed(column, own.take(rows)).items()
         }
         self.bounded = np.array(list(varied), np.int64).reshape(-1, 2)
@@ -472,5 +479,5 @@ def _worth_claiming(codes: Array, prices: Array, scores: Array) -> Array:
     """The (code, price) of each offer that scores above all those that cost no more."""
     best_so_far = np.maximum.accumulate(np.append(-np.inf, scores))[:-1]
     better = np.flatnonzero(scores > best_so_far)
-    front = better[np.diff(prices[better], append=np.inf) > 0]
+    front = better[np.append(prices[better[1:]], np.inf) > prices[better]]
     return np.column_stack([codes[front], prices[front]])

@@ -122,7 +122,7 @@ def exact_climb(
 def _require_shared_codes(model: Model, table: Table, cost: Moves) -> None:
     """A learner's score jumps at its own `empty` codes, so amounts must keep off them."""
     for part in model.parts:
-        for name in cost.columns.intersection(list(part.empty_codes)):
+        for name in (name for name in part.empty_codes if name in cost.columns):
             listed = cost.prices[name].empty if name in cost.prices else []
             if not np.isin(as_stored(part.empty_codes[name], table, name), listed).all():
                 raise NotExact(f"it has 'empty' codes in {name!r} that the threat does not list")

@@ -1,7 +1,7 @@
 """The cheapest way past a tree ensemble under per-column prices."""
 
 from collections.abc import Hashable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn import config_context
 
 from gameproof._util.errors import NotExact
 from gameproof._util.progress import progress
+from gameproof._util.recent import Recent, bytes_in
 from gameproof._util.threads import map_blocks, row_blocks
 from gameproof.data.edits import Edit
 from gameproof.data.table import Array, Table
@@ -21,13 +22,14 @@ from gameproof.search.claimable import model_actions
 from gameproof.search.knots import pieces_of
 from gameproof.search.row_rules import RowRules
 from gameproof.search.tree_cells import Grid
-from gameproof.search.tree_grid import Crossings, grid_of
+from gameproof.search.tree_grid import Crossings, grid_of, verify_on
 from gameproof.search.tree_search import search_rows
 from gameproof.threat.costs.column import ColumnPrice, holds_categories
 from gameproof.threat.costs.rules import BLANK
 
 MOST_NODES = 20_000
 _POLISH_NODES = 30  # an audit needs a good attack, and not the cheapest
+_GRIDS = Recent[Grid](2**25, bytes_in)
 
 
 class ForestSearch:
@@ -54,33 +56,35 @@ class ForestSearch:
         is_category = {name: holds_categories(table, name, own) for name, own in prices.items()}
         walk = model.walk(is_category, with_knots=True)
         self.accepted = model.accepts(table)
-        sample = slice(None, None, len(table) // 256 + 1)
-        model.remember(("verified", model.threshold), lambda: self._verify(table.take(sample)))
+        # Our own learners predict from these very trees.
+        is_foreign = not model.layers.takes_table or model.threshold is not None
+        if is_foreign:
+            sample = table if len(table) < 256 else table.take(np.s_[:: len(table) // 256 + 1])
+            model.remember(("verified", model.threshold), lambda: self._verify(sample))
         self.rows = np.flatnonzero(~self.accepted) if rows is None else rows
         self.actions = model_actions(model, walk, table, prices, self.rows, bounds)
         self.forest = trees.forest._replace(value=model.sign * trees.forest.value)
         may_be_empty = self.actions.has_empty | np.isfinite(self.actions.rules[:, BLANK])
-        crossings: Crossings = model.remember("crossings", dict)
         bent = [name for name in prices if name in walk.shapes and walk.not_straight]
         spans = self._spans(bent, budgets[self.rows])
 
         # A grid also serves rows that hold fewer values, as those of a search in boxes do.
-        made: list[tuple[Array, Grid]] = model.remember(
-            (_layout(self.actions), *spans.items()), list
-        )
+        layout = _layout(self.actions)
+        made: list[tuple[Array, Grid]] = model.remember((layout, *spans.items()), list)
         in_play = _in_play(self.actions, may_be_empty)
         grid = next((grid for covered, grid in made if (covered >= in_play).all()), None)
         if grid is None:
             pieces = {name: pieces_of(model, walk, table, name, spans[name]) for name in spans}
-            grid = grid_of(self.forest, self.actions, may_be_empty, pieces, self._probe, crossings)
+            grid = self._grid(layout, may_be_empty, pieces)
+            if is_foreign:
+                verify_on(grid, self.actions, may_be_empty, pieces, self._probe)
             made.append((in_play, grid))
         self.grid = grid._replace(rules=self.actions.rules, claim_prices=self.actions.claim_prices)
 
     def scores(self, table: Table) -> Array:
         """Turned so that high means accepted."""
         parts = map(table.take, row_blocks(len(table), self._block_size))
-        ask = partial(self.model.ask, lambda X: self.forest.scores(self._matrix(X)))
-        return np.concatenate([np.zeros(0), *map(ask, parts)])
+        return np.concatenate([np.zeros(0), *map(self.forest.scores, map(self._seen, parts))])
 
     def moves(self, places: Array, after: Array) -> list[Move]:
         """Those that lead to the cells that `run` gave."""
@@ -101,7 +105,7 @@ class ForestSearch:
         self, rows: Table, places: Array, limits: Array, goals: Array, effort: tuple[int, int]
     ) -> list[Array]:
         """As `run`, but the cells that this search does not change are those of `rows`."""
-        matrix = np.ascontiguousarray(self.model.ask(self._matrix, rows))
+        matrix = np.ascontiguousarray(self._seen(rows))
         actions = self.actions
         with progress("Searching the trees", len(places)) as advance:
 
@@ -117,6 +121,29 @@ class ForestSearch:
 
             parts = map_blocks(search, len(places), int(np.clip(len(places) // 64, 4, 256)))
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+
+    def _grid(
+        self, layout: Hashable, may_be_empty: Array, pieces: Mapping[Hashable, tuple[Array, Array]]
+    ) -> Grid:
+        """Trees that read raw cells get one for all values, which later searches find again.
+
+        Its key copies all that it is made from, so a changed model or table cannot find it.
+        """
+        model, actions = self.model, self.actions
+        crossings: Crossings = model.remember("crossings", dict)
+        if model.transformers or self.trees.encode:
+            return grid_of(self.forest, actions, may_be_empty, pieces, self._probe, crossings)
+        key: tuple[object, ...] = (
+            self.trees.tests(),
+            tuple(model.features.tolist()),
+            tuple((name, np.array(codes).tobytes()) for name, codes in model.empty_codes.items()),
+            layout,
+            # A column's type decides how it stores a claim, and 1, 1.0 and True are spelt apart.
+            tuple(self.table.dtype(name).type for name in actions.columns.tolist()),
+            tuple(tuple(map(type, known)) for known in actions.values.values()),
+        )
+        question = self.forest, actions, np.ones_like(may_be_empty), pieces, self._probe, crossings
+        return _GRIDS.get(key, lambda: grid_of(*question, True))
 
     def _spans(self, names: list[Hashable], budgets: Array) -> dict[Hashable, tuple[float, float]]:
         """The least and the most that these numbers can become. Steps may refuse what lies beyond.
@@ -142,6 +169,11 @@ class ForestSearch:
 
     def _matrix(self, X: Any) -> Array:
         return self.trees.matrix(self.model.transformed(X))
+
+    def _seen(self, rows: Table) -> Array:
+        """What the trees see of these rows. Callers must not write to it."""
+        is_only_row = len(rows) == 1 and rows.data is self.table.data
+        return self._first_row if is_only_row else self.model.ask(self._matrix, rows)
 
     @cached_property
     def _first_row(self) -> Array:
@@ -184,8 +216,7 @@ class ForestSearch:
 
 def _layout(actions: ActionSet) -> Hashable:
     """All that cells depend on: the columns' types and categories, and those in order of price."""
-    precisions = tuple(map(actions.table.float_type, actions.columns))
-    layout: list[object] = [tuple(actions.columns), precisions]
+    layout: list[object] = [tuple(actions.columns.tolist()), actions.is_float32.tobytes()]
     layout += [(name, empties.tobytes()) for name, empties in actions.empties.items()]
     for name, known in actions.values.items():
         layout += [(name, *known), actions.by_price(actions.columns.get_loc(name)).tobytes()]

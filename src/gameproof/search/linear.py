@@ -12,6 +12,7 @@ import pandas as pd
 from gameproof._util.errors import ROW, InputError, NotExact
 from gameproof._util.threads import row_blocks
 from gameproof.data.edits import Edit
+from gameproof.data.names import positions_of
 from gameproof.data.table import Array, Table
 from gameproof.models.form import Inputs, Linear
 from gameproof.models.model import Model, trying_values
@@ -44,7 +45,7 @@ class LinearModel:
         self.words: dict[Hashable, pd.Series] = {}
         if not steps:
             self.words = {model.features[p]: weights for p, weights in score.words.items()}
-            for name in model.features[list(score.codes)]:
+            for name in (model.features[position] for position in score.codes):
                 if not is_category.get(name, True):
                     raise InputError(
                         f"The model reads {name!r} as categories; price it with 'switch'."
@@ -106,7 +107,7 @@ class LinearModel:
         """The score per unit of each numeric column; zero if the model does not read it."""
         model = self.model
         if not model.form.steps or columns.empty:
-            positions = model.features.get_indexer(columns)
+            positions = positions_of(columns, model.features)
             return np.where(positions < 0, 0.0, model.sign * self.score.slopes[positions])
         return self._recall(("slopes", *columns), lambda: self._measured_slopes(columns))
 
@@ -135,7 +136,21 @@ class LinearModel:
         """The score of each (column, value), up to a constant per column."""
         if not cells:
             return np.zeros(0)
-        return self._recall(tuple(cells), lambda: self._rises(self._base(pd.Index([])), cells))
+        return self._recall(tuple(cells), lambda: self._category_scores(cells))
+
+    def _category_scores(self, cells: list[tuple[Hashable, Any]]) -> Array:
+        """Our own learners state the terms of texts. A table may store other values otherwise."""
+        model, terms = self.model, {}
+        if model.layers.takes_table and not model.transformers:
+            for position, known in self.score.codes.items():
+                *own, empty, unknown = (model.sign * self.score.terms[position]).tolist()
+                terms[model.features[position]] = dict(zip(known, own, strict=True)), empty, unknown
+        if not all(name in terms and (isinstance(v, str) or v is np.nan) for name, v in cells):
+            return self._rises(self._base(pd.Index([])), cells)
+        each = ((value, *terms[name]) for name, value in cells)
+        return np.array(
+            [empty if v is np.nan else own.get(v, other) for v, own, empty, other in each]
+        )
 
     def _recall(self, question: Hashable, answer: Callable[[], Array]) -> Array:
         return self.model.remember((self.model.sign, question), answer)

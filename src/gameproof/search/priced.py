@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gameproof._util.errors import listing
 from gameproof._util.threads import map_blocks
@@ -198,8 +197,8 @@ def _linear(model: Model, table: Table, prices: Mapping[Hashable, ColumnPrice]) 
 def _terms(linear: LinearModel, actions: ActionSet) -> Array:
     """The model's score as the action set's terms, with zeros for the columns that bend."""
     terms = np.zeros(actions.offsets[-1])
-    numeric = ~actions.columns.isin([*actions.categories, *linear.walk.shapes])
-    terms[actions.offsets[:-1][numeric]] = linear.slopes(pd.Index(actions.columns[numeric]))
+    numeric = ~actions.among([*actions.categories, *linear.walk.shapes])
+    terms[actions.offsets[:-1][numeric]] = linear.slopes(actions.columns[numeric])
     # Ask only about values that occur or can be claimed: the model may refuse the others.
     cells: list[tuple[Hashable, Any]] = []
     places, gappy = [], []

@@ -105,7 +105,7 @@ def best_response(
 
 def response_of(search: Search, gains: Array, limits: Array, dummies: Dummies) -> Response:
     """The rows after every move that costs less than the gain, and prices up to `limits`."""
-    table, attacks = search.table, search.attacks(limits, with_moves=True)
+    table, attacks = search.table, search.responses(limits)
     moved = ~attacks.accepted & (attacks.price < gains)
     moves = followed(search.followers, table, _by_column(attacks.moves, moved))
     before = table.cells((move.column, move.rows) for move in moves)

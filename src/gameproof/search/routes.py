@@ -115,6 +115,11 @@ class RoutedSearch(Search):
     def attacks(self, limits: Array, with_moves: bool) -> Attacks:
         return self._joined(limits, with_moves, Search.attacks)
 
+    def responses(self, limits: Array) -> Attacks:
+        search = copy(self)
+        search._refusal = None  # whose searches only bound the cost of the checks
+        return replace(search.attacks(limits, with_moves=True), checked=None)
+
     def exact_attacks(self, limits: Array, with_moves: bool) -> Attacks:
         return self._joined(limits, with_moves, Search.exact_attacks)
 

@@ -97,6 +97,10 @@ class Search:
             return self.probed(attacks, limits)
         return attacks
 
+    def responses(self, limits: Array) -> Attacks:
+        """`attacks` with their moves, and without what only an audit needs."""
+        return self.attacks(limits, with_moves=True)
+
     def probed(self, attacks: Attacks, limits: Array) -> Attacks:
         """`attacks`, with the ways in that probing finds for the rows that they leave open."""
         if self.constraints.formulas:

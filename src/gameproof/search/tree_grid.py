@@ -41,26 +41,28 @@ def grid_of(
     pieces: Mapping[Hashable, tuple[Array, Array]],
     probe: Probe,
     crossings: Crossings,
+    all_codes: bool = False,
 ) -> Grid:
     """Each feature must depend on one changeable column at most.
 
     It must be monotone in a number, or else within each of that one's `pieces`, which are as
     `pieces_of` gives them. `crossings` holds those found so far for this forest, and gains others.
+    The grid serves the categories that are in play, or else `all_codes`.
     """
     tests, checks, changes = _Tests(forest, actions.columns), {}, {}
     keys: dict[Hashable, Hashable] = {}
     empties = {name: marked(np.arange(len(actions.empties_of(name)))) for name in actions.columns}
     for column, name in enumerate(actions.columns):
         if name not in actions.categories:
-            precision = np.finfo(actions.table.float_type(name))
-            ends = np.column_stack(pieces.get(name, (precision.min, precision.max))).astype(float)
+            bits, ends = np.finfo(actions.table.float_type(name)).bits, _ends(actions, pieces, name)
             checks[name] = np.append(ends, empties[name] if may_be_empty[column] else [])
-            keys[name] = name, precision.bits, ends.tobytes(), actions.empties_of(name).tobytes()
+            keys[name] = name, bits, ends.tobytes(), actions.empties_of(name).tobytes()
             seen = _asked(probe, {name: checks[name]})
             changes[keys[name]] = tests.read_number(column, ends.ravel(), seen)
-        elif len(codes := actions.codes_in_play(column)):
-            checks[name] = actions.values[name][codes]
-            seen, by_price = _asked(probe, {name: checks[name]}), actions.by_price(column)
+            continue
+        values, by_price = actions.values[name], actions.by_price(column)
+        if len(codes := np.arange(len(values)) if all_codes else actions.codes_in_play(column)):
+            seen = _asked(probe, {name: values[codes]})
             tests.find_nodes(column, seen)
             tests.add_sets(column, seen, by_price.argsort()[codes], len(by_price))
     new = {key: own for key, own in changes.items() if key not in crossings}
@@ -84,16 +86,42 @@ def grid_of(
                 held = np.concatenate([least, edges, empties[name] if may_be_empty[column] else []])
                 seen = _asked(probe, {name: held})
                 tests.add_sets(column, seen, np.arange(len(held)), len(lowest[-1]))
-            some = np.concatenate([least, checks[name][-2:], edges[:: len(edges) // 256 + 1]])
-            checks[name] = np.clip(some, -_TAME, _TAME)
         cell_of.append(starts[-1] + lowest[-1].argsort())
         starts.append(starts[-1] + len(lowest[-1]))
-    if checks:
-        _asked(probe, checks, verify=True)
     bounds = [np.concatenate([np.zeros(0), *parts]) for parts in (lowest, highest)]
     cells = [np.array(starts), *bounds, np.concatenate(cell_of), in_sets]
     sides = [tests.owner, tests.cut, tests.low_side, tests.empty_side, np.concatenate(tests.sides)]
     return Grid._make([actions.rules, actions.offsets, actions.claim_prices, *cells, *sides, 1.0])
+
+
+def verify_on(
+    grid: Grid,
+    actions: ActionSet,
+    may_be_empty: Array,
+    pieces: Mapping[Hashable, tuple[Array, Array]],
+    probe: Probe,
+) -> None:
+    """Have the probe check the trees against their library, at the cells' ends that are in play."""
+    checks = {}
+    for column, name in enumerate(actions.columns):
+        if name not in actions.categories:
+            kinds, ends = len(actions.empties_of(name)), _ends(actions, pieces, name).ravel()
+            edges = grid.lowest[grid.starts[column] + 1 : grid.starts[column + 1] - kinds]
+            last = np.append(ends, marked(np.arange(kinds)) if may_be_empty[column] else [])[-2:]
+            some = np.concatenate([ends[:1], last, edges[:: len(edges) // 256 + 1]])
+            checks[name] = np.clip(some, -_TAME, _TAME)
+        elif len(codes := actions.codes_in_play(column)):
+            checks[name] = actions.values[name][codes]
+    if checks:
+        _asked(probe, checks, verify=True)
+
+
+def _ends(
+    actions: ActionSet, pieces: Mapping[Hashable, tuple[Array, Array]], name: Hashable
+) -> Array:
+    """Those of each piece of a number, of shape (n_pieces, 2)."""
+    precision = np.finfo(actions.table.float_type(name))
+    return np.column_stack(pieces.get(name, (precision.min, precision.max))).astype(float)
 
 
 class _Tests:

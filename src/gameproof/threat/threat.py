@@ -215,8 +215,7 @@ class Threat(Parameters):
     def bind(self, table: Table, features: pd.Index) -> Moves:
         """The cost on this table. One `scale` for all columns covers the words of text too."""
         cost = self.cost
-        text = features.intersection(self.text)
-        if len(text) and self._has_one_scale():
+        if self._has_one_scale() and len(text := features.intersection(self.text)):
             movable = table.numeric(features).union(text, sort=False)
             cost = copy(cost).set_params(scale=dict.fromkeys(movable, cost.get_params()["scale"]))
         moves = cost.bind(table, features)

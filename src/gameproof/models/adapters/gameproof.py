@@ -11,7 +11,7 @@ from gameproof.models.relabelled import Relabelled
 
 
 class _Learner(ClassifierAdapter):
-    takes_unknown = True
+    takes_unknown, needs_sample = True, False
 
     def score(self, model: BaseEstimator, X: Inputs) -> Score:
         score: Score = model.form().score
@@ -28,11 +28,11 @@ class _Learner(ClassifierAdapter):
         return codes
 
 
-class _Linear(_Learner):
+class _TableReader(_Learner):
     takes_table = True
 
 
-class _Policy(_Linear):
+class _Policy(_TableReader):
     def categories(self, model: BaseEstimator, values: Values) -> Codes:
         return {model.features_.get_loc(name): known for name, known in model.categories_.items()}
 
@@ -53,5 +53,5 @@ class _Relabelled(WrapperAdapter):
 register(_Relabelled(), "gameproof", "Relabelled")
 register(_Function(), "gameproof", "Function")
 register(_Policy(), "gameproof", "Policy")
-register(_Linear(), "gameproof", "LinearLearner")
-register(_Learner(), "gameproof", "StrategicBoostingClassifier", "CutoffClassifier")
+register(_TableReader(), "gameproof", "LinearLearner", "StrategicBoostingClassifier")
+register(_Learner(), "gameproof", "CutoffClassifier")

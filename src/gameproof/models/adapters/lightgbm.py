@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from gameproof._util.errors import InputError, NotExact
+from gameproof._util.recent import Recent, bytes_in
 from gameproof.data.table import Array
 from gameproof.models.adapter import ClassifierAdapter, Values, category_columns, require_objective
 from gameproof.models.forest import Forest
@@ -17,6 +18,7 @@ from gameproof.models.form import Codes, Inputs, Trees, as_lightgbm_sees
 from gameproof.models.registry import register, require_known
 
 _BINARY = "binary", "cross_entropy", "multiclass", "multiclassova"
+_FORESTS = Recent[Forest](2**25, bytes_in)
 
 
 class BoosterClassifier:
@@ -106,6 +108,10 @@ class _Booster(ClassifierAdapter):
 
 def read_lightgbm(text: str, weights: Sequence[float] = (1,)) -> Forest:
     """From LightGBM's own text for a model. `weights` are as in `Forest.from_treelite`."""
+    return _FORESTS.get((text, *weights), lambda: _parsed(text, weights))
+
+
+def _parsed(text: str, weights: Sequence[float]) -> Forest:
     import treelite
 
     if "\nis_linear=1" in text or "[zero_as_missing: 1]" in text:

@@ -11,6 +11,8 @@ from gameproof.models.registry import register
 
 
 class _Linear(ClassifierAdapter):
+    needs_sample = False
+
     def score(self, model: BaseEstimator, X: Inputs) -> Score:
         if getattr(model, "kernel", "linear") != "linear":
             return super().score(model, X)

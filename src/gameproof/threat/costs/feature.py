@@ -11,6 +11,7 @@ import pandas as pd
 
 from gameproof._util.errors import InputError
 from gameproof._util.schema import validated
+from gameproof.data.names import name_index
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Cost, Moves, priced_column
 from gameproof.threat.costs.by_row import price_formulas
@@ -27,7 +28,7 @@ class ColumnMoves(Moves):
 
     @classmethod
     def of(cls, prices: Mapping[Hashable, ColumnPrice]) -> Self:
-        return cls(pd.Index(list(prices)), prices)
+        return cls(name_index(prices), prices)
 
     @property
     def prices(self) -> Mapping[Hashable, ColumnPrice]:

@@ -221,4 +221,4 @@ def differs(after: Array, before: Array) -> Array:
 
 
 def cells_of(table: Table, names: Iterable[Hashable]) -> dict[Hashable, Array]:
-    return {name: codes(table.column(name)) for name in names}
+    return {n: table.numbers(n) if table.is_numeric(n) else codes(table.column(n)) for n in names}

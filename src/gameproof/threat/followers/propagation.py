@@ -70,6 +70,7 @@ class _Propagation:
             n: {(n, None)} for n in moves.columns
         }
         self._rules: dict[Hashable, Rule] = {}
+        self._read: dict[tuple[Hashable, Formula], Rule] = {}
         self._seen: set[tuple[Hashable, int]] = set()
 
     def check_formulas(self) -> None:
@@ -202,12 +203,14 @@ class _Propagation:
         return name in seen
 
     def _rule(self, name: Hashable, formula: Formula) -> Rule:
+        if (name, formula) in self._read:
+            return self._read[name, formula]
         cells = cells_of(self.rows, [name, *formula.inputs])
         rule = Rule.of(name, formula, cells)
         for key in formula.inputs:
             if key in self.prices and len(self.prices[key].empty) > 1:
                 rule = rule.open_where_empty(key, cells)
-        return rule
+        return self._read.setdefault((name, formula), rule)
 
     def _checked(self, name: Hashable, formula: Formula) -> Rule:
         """The rule of a declared formula, if the rows bear it out."""

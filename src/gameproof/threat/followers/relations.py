@@ -1,6 +1,7 @@
 """Columns that the rows tie together, and how rival findings about them are settled."""
 
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gameproof.threat.followers.dependence import Evidence
@@ -46,7 +47,12 @@ class Finding(NamedTuple):
 
 def parsed(text: str, columns: Iterable[Hashable]) -> Formula:
     """A relation's formula. Odd names are in backticks there, so a bare 12 is never a column."""
-    return Formula.parse(text, [name for name in columns if not isinstance(name, str)])
+    return _parsed(text, *(name for name in columns if not isinstance(name, str)))
+
+
+@lru_cache(maxsize=1024, typed=True)  # every search reads all of a model's relations
+def _parsed(text: str, *names: Hashable) -> Formula:
+    return Formula.parse(text, names)
 
 
 def lookup_of(inputs: Iterable[Hashable]) -> str:

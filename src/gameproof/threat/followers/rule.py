@@ -259,19 +259,24 @@ def _usual(cells: Array, unknown: Interval) -> Interval:
 
 def _keys(columns: list[Array]) -> pd.Index:
     """One number for each row's combination of cells."""
-    plain = {place: np.where(np.isnan(c), np.inf, c + 0.0) for place, c in enumerate(columns)}
-    return pd.Index(pd.util.hash_pandas_object(pd.DataFrame(plain), index=False))
+    keys = np.zeros(1, np.uint64)
+    for cells in columns:
+        plain = np.where(np.isnan(cells), np.inf, cells + 0.0).astype(np.float64)
+        keys = pd.util.hash_array(keys ^ plain.view(np.uint64))
+    return pd.Index(keys)
 
 
 def _lookup_table(keys: pd.Index, cells: Array, unknown: Interval) -> pd.DataFrame:
     """For each key, the interval of the column: its usual value, or else all that is `unknown`."""
-    pairs = pd.DataFrame({"key": keys, "cell": cells}).value_counts(dropna=False).reset_index()
-    pairs["rows"] = pairs.groupby("key")["count"].transform("sum")
-    usual = pairs.drop_duplicates("key").set_index("key")  # the counts come in falling order
-    dissent = (1 - usual["count"] / usual["rows"]).to_numpy()
+    distinct, key_of, rows = np.unique(keys.to_numpy(), return_inverse=True, return_counts=True)
+    values, value_of = np.unique(cells, return_inverse=True)
+    pairs, counts = np.unique(key_of * len(values) + value_of, return_counts=True)
+    owners, held = np.divmod(pairs, len(values))
+    usual = np.lexsort((-counts, owners))[owners.searchsorted(np.arange(len(distinct)))]
+    dissent = 1 - counts[usual] / rows
     # Of two values the rarer may be no stale cell, but another dummy of the same group.
-    is_settled = dissent <= (_MOST_DISSENT if pairs["cell"].nunique(dropna=False) > 2 else 0)
+    is_settled = dissent <= (_MOST_DISSENT if len(values) > 2 else 0)
     if dissent.any():  # where some cells are stale, one or two rows prove nothing
-        is_settled &= usual["count"].to_numpy() > 2
-    ends = Interval.of(usual["cell"].to_numpy()).only(is_settled).hull(unknown.only(~is_settled))
-    return pd.DataFrame(ends._asdict(), usual.index)
+        is_settled &= counts[usual] > 2
+    ends = Interval.of(values[held[usual]]).only(is_settled).hull(unknown.only(~is_settled))
+    return pd.DataFrame(ends._asdict(), distinct)

@@ -1,6 +1,5 @@
 """Look at a table once, and say which of its columns follow the priced ones."""
 
-from collections import OrderedDict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError
+from gameproof._util.recent import Recent
 from gameproof._util.threads import serial_blas
 from gameproof.data.dummies import group_of
 from gameproof.data.table import Table
@@ -25,9 +25,8 @@ from gameproof.threat.suggestions import are_nested
 from gameproof.threat.threat import Threat
 
 # A fit, its audit and each of their folds bring the same rows, so results are kept by content.
-_KEPT = 16
-_known: OrderedDict[Hashable, list[Relation]] = OrderedDict()
-_lock = Lock()
+_known = Recent[list[Relation]](16)
+_lock = Lock()  # so that folds wait for one survey
 
 
 def followers_in(
@@ -198,12 +197,7 @@ def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) ->
     digest = blake2b(numbers.to_numpy().tobytes("F")).digest()
     key = (digest, *map(tuple, (numbers.columns, text, rows.numeric(pd.Index(coded)))))
     with _lock, serial_blas():
-        if key not in _known:
-            _known[key] = find_relations(Sample(rows, numbers, text, coded))
-        _known.move_to_end(key)
-        if len(_known) > _KEPT:
-            _known.popitem(last=False)
-        return _known[key]
+        return _known.get(key, lambda: find_relations(Sample(rows, numbers, text, coded)))
 
 
 def _no_inputs(rows: Table, threat: Threat) -> set[Hashable]:
