@@ -59,7 +59,7 @@ def splits_by(splitter: Splitter, data: Dataset, threat: Threat) -> list[Split]:
             f"A splitter takes rows in partitions only up to {MANAGEABLE_ROWS:,} of them. "
             "Give cv a number of folds."
         ) from None
-    leaders = _grouping(data, threat).leaders(table)
+    leaders = leaders_of(data, threat)
     takes_groups = get_routing_for_object(splitter).consumes("split", ["groups"])
     groups = {"groups": leaders} if takes_groups else {}
     try:
@@ -92,6 +92,11 @@ def overlap_notes(train: Dataset, test: Dataset, threat: Threat) -> list[str]:
                 f"{kind}. On people whom the model has never seen, the figures may be lower."
             )
     return notes
+
+
+def leaders_of(data: Dataset, threat: Threat) -> Array:
+    """For each row in memory, the first of those that belong on its side of a split."""
+    return _grouping(data, threat).leaders(data.table)
 
 
 def fewest(data: Dataset) -> int:

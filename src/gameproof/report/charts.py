@@ -108,7 +108,7 @@ def frontier_chart(audit: Audit) -> Chart:
     points = sorted(zip(curve["deserving_checked"], curve["cheaters_stopped"], strict=True))
     stopped = audit.cheaters_stopped if audit.exact_search else audit.stopped_at_most
     mark = audit.deserving_checked["cheaters"], stopped["cheaters"]
-    line = Line("Cheaters game, on rows held out in training", "model solid", points, mark)
+    line = Line("Cheaters game, as estimated in training", "model solid", points, mark)
     across, heights = zip(*points, mark, strict=True)
     x = spanning("Deserving people checked", 0, max(*across, 0.05), in_percent)
     return Chart(x, _shares("Cheaters stopped", min(*heights, 0.8)), [line])

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gameproof._util.errors import DataWarning, InputError, suggestion
+from gameproof._util.threads import serial_blas
 from gameproof.data.dataset import Dataset
 from gameproof.data.table import Array, Table
 from gameproof.fitted.policy.policy import FittedPolicy, PolicyParameters, plain_number
@@ -52,7 +53,7 @@ class Policy(FittedPolicy, StrategicClassifier):
     routes_
         The fitted models: `first`, `checks` as pairs of a check and its model, and `veto` or None.
     frontier_ : data frame
-        The cheaters that more or fewer checks would stop, on the rows that were held out.
+        The cheaters that more or fewer checks would stop, as estimated in training.
 
     Examples
     --------
@@ -98,7 +99,8 @@ class Policy(FittedPolicy, StrategicClassifier):
         table = data.preview.table
         require_usable(self.checks, self.threat, table)
         require_fixed_stakes(table, self.threat, self.threat.features(table))
-        self._fit(data)
+        with serial_blas():
+            self._fit(data)
         return self
 
     def _fit(self, data: Dataset) -> None:
@@ -115,7 +117,7 @@ class Policy(FittedPolicy, StrategicClassifier):
                 for each in checks
             ]
         trainer = Trainer(self.unfitted_learner(), threat, checks, limits, self.random_state)
-        routes, held_out, thresholds, frontier = trainer.train(data)
+        routes, scored, thresholds, frontier = trainer.train(data)
         read = {name for model in routes.with_veto for name in model.features_}
         self._start(data.classes, table.names[table.names.isin(read)], table.has_names)
         self.routes_, self.frontier_, self._is_fitted = routes, frontier, True
@@ -124,7 +126,7 @@ class Policy(FittedPolicy, StrategicClassifier):
         for _, model in routes.checks:  # a forger moves followers that it had no cause to look for
             model.survey_ = self.survey_
         self._row = typical_row(data, self._features, self.categories_, threat)
-        self._risk = calibrated_risk(held_out, thresholds, self._gamed_scores(data))
+        self._risk = calibrated_risk(scored, thresholds, self._gamed_scores(data))
 
     def _gamed_scores(self, data: Dataset) -> Array:
         """Shape (n_models, n_moves): the scores of some rows once they have gamed their way in.

@@ -1,4 +1,4 @@
-"""Calibrate the risk of a policy on held-out rows."""
+"""Calibrate the risk of a policy."""
 
 import numpy as np
 from scipy.special import logit

@@ -1,9 +1,12 @@
-"""Fit a policy's models for its limits, and set their thresholds on rows that they did not see."""
+"""Fit a policy's models for its limits, and set thresholds that hold on new rows."""
 
 import math
 import warnings
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +18,10 @@ from gameproof.data.table import Array
 from gameproof.fitted.policy.policy import FRONTIER
 from gameproof.learners.base import StrategicClassifier
 from gameproof.learners.linear import LinearLearner
+from gameproof.learners.logistic import StrategicLogisticRegression
+from gameproof.learners.policy.leverage import as_if_left_out, pulls
 from gameproof.learners.policy.thresholds import FAR, VETO, HeldOut, Tuner, allowance
-from gameproof.learners.splitting import folds
+from gameproof.learners.splitting import folds, leaders_of
 from gameproof.models.model import Model
 from gameproof.models.routes import Routes
 from gameproof.search.search import Search
@@ -35,7 +40,7 @@ _STEPS, _TRIES = 30, 100  # of a search and a probe for a row's best score, whic
 
 class Trained(NamedTuple):
     routes: Routes[StrategicClassifier]
-    held_out: HeldOut
+    scored: HeldOut  # to calibrate on
     thresholds: Array
     frontier: pd.DataFrame
 
@@ -48,10 +53,11 @@ class _Stage(NamedTuple):
 
 
 class _Design(NamedTuple):
-    """One way to build the policy, with its models' scores on held-out rows."""
+    """One way to build the policy, with its models' scores on rows as if held out."""
 
     stages: list[_Stage]  # of the routes, and then of the veto if there is one
     models: list[StrategicClassifier]  # from the last split
+    scored: HeldOut  # as the models gave them
     tuner: Tuner
     thresholds: Array
 
@@ -76,21 +82,24 @@ class Trainer:
         is_large = data.size >= _MANY_ROWS and min(data.sizes) >= _MANY_PER_CLASS
         refits = isinstance(self.learner, LinearLearner) and not is_large
         most, enough = (_FOLDS, data.size) if refits else (_HOLD_ONE_IN, 0)
-        splits = [split() for split in folds(data, self.threat, most, enough, self.seed)]
-        if not splits:
+        makers = folds(data, self.threat, most, enough, self.seed)
+        if not makers:
             raise InputError(
                 "A policy sets its thresholds on rows that it holds out, so it needs at least two "
                 "different rows, or people, of each class."
             )
-        splits = [(train, self._sampled(test)) for train, test in splits]
+        splits = [(train, self._sampled(test)) for train, test in (make() for make in makers)]
         weights = np.concatenate([test.counts[test.deserving] for _, test in splits])
         allowance(self.limits.max_rejected, weights, "max_rejected")  # before the work, if too few
         candidates = self._candidates(data, *splits[0])
-        designs = [self._design(each, splits, refits) for each in candidates]
-        stages, models, tuner, thresholds = min(designs, key=lambda design: design.loss)
+        final = cache(partial(self._fitted, data=data))
+        designs = self._without_folds(candidates, final, data) if refits else []
+        designs = designs or [self._design(each, splits, refits) for each in candidates]
+        stages, models, scored, tuner, thresholds = min(designs, key=lambda design: design.loss)
         if refits:
-            models = [self._fitted(stage, data) for stage in stages]
-            tuner, thresholds = self._repaired(tuner, thresholds, stages, models, data)
+            models = [final(stage) for stage in stages]
+            if repaired := self._repaired(thresholds, stages, models, data):
+                scored, tuner, thresholds = repaired.rows, repaired, repaired.best()
         shifted = [model.shifted(float(t)) for model, t in zip(models, thresholds, strict=False)]
         count = len(self.checks) + 1
         routes = Routes(
@@ -98,7 +107,7 @@ class Trainer:
             tuple(zip(self.checks, shifted[1:count], strict=True)),
             shifted[count] if shifted[count:] and thresholds[VETO] > -FAR else None,
         )
-        return Trained(routes, tuner.rows, thresholds, _frontier(tuner))
+        return Trained(routes, scored, thresholds, _frontier(tuner))
 
     def _candidates(self, data: Dataset, train: Dataset, test: Dataset) -> list[list[_Stage]]:
         """The stages of each design to try. `train` and `test` serve to find their tilts."""
@@ -144,17 +153,42 @@ class Trainer:
             parts.append(self._scored(stages, models, test))
         rows = HeldOut._make(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         tuner = self._tuner(rows)
-        return _Design(stages, models, tuner, tuner.best())
+        return _Design(stages, models, rows, tuner, tuner.best())
+
+    def _without_folds(
+        self,
+        candidates: list[list[_Stage]],
+        final: Callable[[_Stage], StrategicClassifier],
+        data: Dataset,
+    ) -> list[_Design]:
+        """All the designs from their `final` models alone, or none if one needs folds."""
+        if not isinstance(self.learner, StrategicLogisticRegression):
+            return []
+        data = self._sampled(data)
+        leaders, found = leaders_of(data, self.threat), {}
+        for stage in chain(*candidates):
+            if (pull := pulls(final(stage), data.tilted(stage.tilt), leaders)) is None:
+                return []
+            found[stage] = pull
+        designs = []
+        for stages in candidates:
+            models = [final(stage) for stage in stages]
+            rows = self._scored(stages, models, data)
+            pull = np.array([found[stage] for stage in stages])
+            # The limits need it for the deserving. For cheaters it would only discourage checks.
+            thresholds = self._tuner(as_if_left_out(rows, pull * rows.deserving)).best()
+            tuner = self._tuner(as_if_left_out(rows, pull))
+            designs.append(_Design(stages, models, rows, tuner, thresholds))
+        return designs
 
     def _repaired(
         self,
-        tuner: Tuner,
         thresholds: Array,
         stages: list[_Stage],
         models: list[StrategicClassifier],
         data: Dataset,
-    ) -> tuple[Tuner, Array]:
-        """The thresholds, set anew if the final models break a limit even on their own rows.
+    ) -> Tuner | None:
+        """To set the thresholds anew, if the final models break a limit even on their own rows.
 
         Where many rows share a score, the least change of a model can tip them all over.
         """
@@ -164,9 +198,8 @@ class Trainer:
         limits = self.limits.max_rejected, self.limits.max_checked
         for limit, weight in zip(limits, (found.rejected, found.checked), strict=True):
             if limit is not None and weight / total > limit + math.sqrt(limit * (1 - limit) / size):
-                own = self._tuner(self._scored(stages, models, data))
-                return own, own.best()
-        return tuner, thresholds
+                return self._tuner(self._scored(stages, models, data))
+        return None
 
     def _fitted(self, stage: _Stage, data: Dataset, is_trial: bool = False) -> StrategicClassifier:
         """A trial is not kept, so its solver may stop early."""
