@@ -173,7 +173,7 @@ _ARGUMENTS = {
 
 def command(name, rows, data, folder):
     ours, _, plain = _fitted(LOGISTIC, data.head(TRAINING_ROWS))
-    ours.threat.set_params(label="y")
+    ours.threat_.set_params(label="y")  # the copy that is saved
     gp.save(ours, folder / "model.json")
     joblib.dump(plain, folder / "plain")
     shown = data.head(rows)
