@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import gameproof as gp
 from tests.support.own_models import LEARNERS, POLICIES, fitted
@@ -51,9 +52,9 @@ UNUSED = {
 }
 
 
-def loaded_by(folder, lines):
+def loaded_by(folder, lines, watched=UNUSED):
     printed = subprocess.check_output([sys.executable, "-c", COMMANDS, *lines], cwd=folder)
-    return [UNUSED.intersection(json.loads(line)) for line in printed.splitlines()]
+    return [watched.intersection(json.loads(line)) for line in printed.splitlines()[-len(lines) :]]
 
 
 def test_the_predict_command_loads_only_what_the_model_uses(tmp_path):
@@ -79,6 +80,16 @@ def test_the_predict_command_loads_only_what_the_model_uses(tmp_path):
 def test_the_export_command_loads_no_learner(tmp_path, out):
     gp.save(fitted("tree policy")[0], tmp_path / "model.json")
     assert loaded_by(tmp_path, [f"export model.json --out {out}"]) == [set()]
+
+
+def test_the_audit_command_loads_no_other_models(tmp_path):
+    model, X, y = fitted("nash")
+    gp.save(model, tmp_path / "model.json")
+    clone(model.threat).set_params(label="y").to_toml(tmp_path / "threat.toml")
+    X.assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
+    others = {"lightgbm", "ortools", "jinja2", "sklearn.linear_model", "sklearn.tree"}
+    lines = ["audit model.json rows.csv --threat threat.toml"]
+    assert loaded_by(tmp_path, lines, others) == [set()]
 
 
 def test_the_init_command_loads_no_learner(tmp_path):

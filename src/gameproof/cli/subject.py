@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.metrics import roc_auc_score
 
 from gameproof._util.errors import ROW, InputError, naming_files, quoted, suggestion
 from gameproof._util.progress import progress
@@ -227,6 +226,8 @@ def class_labels(
         raise InputError(
             f"--class-one {class_one!r} is not one of the labels. {suggestion(class_one, labels)}"
         )
+    from sklearn.metrics import roc_auc_score
+
     one, zero = labels[position], labels[1 - position]
     # By ranking, because a model of rare fraud may decide the same for everybody at 0.5.
     ranking = roc_auc_score(labelled.labels == one, scores, sample_weight=labelled.sample_weight)

@@ -3,9 +3,7 @@
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
-from sklearn.tree import DecisionTreeClassifier
 
 from gameproof._util.errors import NotExact
 from gameproof.data.table import Array
@@ -17,9 +15,15 @@ from gameproof.models.layers import Layers
 from gameproof.models.registry import register
 
 
+def _is_tree(member: BaseEstimator) -> bool:
+    from sklearn.tree import DecisionTreeClassifier  # slow to load, and every audit loads this file
+
+    return isinstance(member, DecisionTreeClassifier)
+
+
 def _second_class_shares(member: BaseEstimator) -> Array:
     """At each of a member's nodes."""
-    if not isinstance(member, DecisionTreeClassifier):
+    if not _is_tree(member):
         raise NotExact(f"it is made of {type(member).__name__}, and not of single trees")
     if getattr(member, "is_categorical_", None) is not None:
         raise NotExact("each of its trees codes the categories in its own way")
@@ -33,8 +37,10 @@ def _unwrapped(member: BaseEstimator) -> BaseEstimator:
     return layers.classifier if is_bare else member
 
 
-def _selection(model: BaseEstimator, columns: Array) -> ColumnTransformer:
+def _selection(model: BaseEstimator, columns: Array) -> BaseEstimator:
     """A step that gives these of the model's input columns as an array."""
+    from sklearn.compose import ColumnTransformer
+
     step = ColumnTransformer([("kept", "passthrough", columns.tolist())], sparse_threshold=1)
     row = np.zeros((1, model.n_features_in_))
     if hasattr(model, "feature_names_in_"):
@@ -60,7 +66,7 @@ class Bagging(ClassifierAdapter):
     def members(self, model: BaseEstimator) -> list[tuple[float, BaseEstimator]]:
         members = getattr(model, "estimators_", [])
         if any(
-            isinstance(_unwrapped(each), DecisionTreeClassifier)
+            _is_tree(_unwrapped(each))
             or not hasattr(each, "predict_proba")  # then it counts votes
             or len(each.classes_) != 2
             for each in members
