@@ -28,11 +28,13 @@ def choices(X, y, cv=None):
 
 
 @pytest.mark.parametrize("is_bent", [False, True])
-def test_a_clear_case_takes_three_fits_of_each_learner(is_bent, monkeypatch):
-    fits, fitted = [], validation.fitted
-    monkeypatch.setattr(validation, "fitted", lambda *job: fits.append(job) or fitted(*job))
+def test_a_clear_case_takes_three_fits(is_bent, monkeypatch):
+    fits, fitted = [], gp.StrategicLogisticRegression._fit
+    monkeypatch.setattr(
+        gp.StrategicLogisticRegression, "_fit", lambda *job: fits.append(job) or fitted(*job)
+    )
     assert choices(*people(8000, is_bent))[0] == [int(is_bent)] * 6
-    assert len(fits) == 6
+    assert len(fits) == 3  # boosting starts from the same fits
 
 
 @pytest.mark.parametrize(
@@ -48,13 +50,13 @@ def test_no_fold_is_chosen_for_on_its_own_rows(cv, monkeypatch):
         used = [trained.append(each).to_numpy() for each in tested]
         return [validation._Marks(np.zeros((2, len(rows))), rows) for rows in used]
 
-    def run_to_the_end(rounds):
-        rounds = list(rounds)
-        raced.append({row for marks in rounds for row in marks.weights})
-        return rounds[0]
+    def note(estimators, seen, threat):
+        raced.append({row for marks in seen for row in marks.weights})
+        return estimators[0], ""
 
     monkeypatch.setattr(validation, "_marks", rows_used)
-    monkeypatch.setattr(validation, "_race", run_to_the_end)
+    monkeypatch.setattr(validation, "_settles", lambda seen: False)
+    monkeypatch.setattr(validation, "_choice", note)
     splits = choices(*people(400, False), cv)[1]
     assert len(raced) >= len(splits)
     for split, used in zip(splits, raced, strict=False):
@@ -88,3 +90,16 @@ def test_a_later_learner_needs_a_lead(rows, wins, losses, best, is_settled):
     right[0, :wins], right[1, rows - losses :], right[2] = 0, 0, np.nan
     marks = validation._Marks(right, np.full(rows, 1 / rows))
     assert (marks.best, marks.is_settled) == (best, is_settled)
+
+
+@pytest.mark.parametrize("codes", [[], [-9]])
+def test_boosting_is_the_same_above_a_given_logistic_fit(codes):
+    X, y = people(600, True)
+    X = X.assign(a=X["a"].mask(X.index % 7 == 0, -9), twice=lambda rows: 2 * rows["a"])
+    cost = gp.FeatureCost({"a": {"up": 4.0, "empty": codes, "missing": "stays"}})
+    threat = gp.Threat(cost, favorable=True, gain=1)
+    data, (logistic, boosting), _ = prepared(X, y, threat, None, None)
+    alone = boosting.set_params(n_estimators=5).fit_dataset(data).acceptance_score(X)
+    for start in logistic, gp.StrategicLogisticRegression(threat, alpha=10):
+        above = boosting.fit_above(start.fit_dataset(data), data)
+        assert above.acceptance_score(X) == pytest.approx(alone, abs=0.02)

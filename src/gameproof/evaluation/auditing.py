@@ -20,7 +20,7 @@ from gameproof.evaluation.money import summed_charges
 from gameproof.evaluation.notes import TRAINING_ROWS, Findings, on_limit
 from gameproof.evaluation.operating_point import cut_for
 from gameproof.evaluation.result import Audit, Tally, TestedRows
-from gameproof.evaluation.snapshot import Trial
+from gameproof.evaluation.snapshot import Trial, snapshots
 from gameproof.fitted.unfamiliar import warn_of_damage
 from gameproof.learners import StrategicClassifier
 from gameproof.learners.policy import Policy
@@ -126,7 +126,7 @@ def audit_each(
         settings = (threat, threshold, search_limit, cut)
         tallies.append(data.map_reduce(_play_out, model, *settings, by, in_full, keeps_rows))
         trials.append(Trial(model, data.preview, *settings))
-    copies = [trial.snapshot(len(trials)) for trial in trials] if in_full else []
+    copies = snapshots(trials) if in_full else []
     result = Audit.of(reduce(added, tallies), threat, by, copies)
     if max_rejected is not None:
         result.notes.append(on_limit(max_rejected, trials))

@@ -1,10 +1,9 @@
 """Audit a hardened model beside its baselines, on rows that none of them has seen."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from sklearn.base import BaseEstimator, clone
 
 from gameproof._util.errors import InputError, NotInMemory, require_count
 from gameproof._util.progress import progress
+from gameproof._util.threads import map_threads
 from gameproof.data.dataset import MANAGEABLE_BYTES, MANAGEABLE_ROWS, Dataset
 from gameproof.evaluation.auditing import audit_each, audited_rows
 from gameproof.evaluation.baselines import fit_baselines
@@ -21,9 +21,10 @@ from gameproof.evaluation.current import cut_within, is_movable, notes_on, read_
 from gameproof.evaluation.groups import groups_in
 from gameproof.evaluation.plain_values import plain
 from gameproof.evaluation.result import Audit
-from gameproof.evaluation.validation import choose, choose_by_fold, tuned
+from gameproof.evaluation.validation import choose, choose_by_fold, quietly, tuned
 from gameproof.evaluation.verdict import Verdict, crossing, judge
 from gameproof.evaluation.worth import Worth, few_folds, gain, sampled_folds
+from gameproof.learners.boosting import trains_on_one_core
 from gameproof.learners.policy import Policy
 from gameproof.learners.splitting import (
     Split,
@@ -37,6 +38,12 @@ from gameproof.threat.datasets import dataset_of, left_out_columns, with_context
 from gameproof.threat.threat import Threat, checked
 
 _FOLDS = 5
+
+
+class _Fold(NamedTuple):
+    models: dict[str, object]
+    unseen: Dataset
+    cut: float | None  # of the current model
 
 
 @dataclass(frozen=True)
@@ -226,24 +233,18 @@ def compare(
         groups_in(data.preview.table, by)  # so that a wrong column fails before the work
     own = None if current is None else read_current(current, data, threat)
     moves = own is not None and is_movable(own) and limit != 1
-    trials: dict[str, list[tuple[object, Dataset]]] = defaultdict(list)
-    cuts: list[float | None] = []  # of the current model
 
-    def train_and_test(
-        estimator: BaseEstimator, train: Dataset, tune: Dataset, unseen: Dataset
-    ) -> None:
+    def trained(estimator: BaseEstimator, train: Dataset, tune: Dataset, unseen: Dataset) -> _Fold:
         hardened = fitted(within(policy, estimator, threat), train, threat)
         baselines = fit_baselines(hardened, train, tune.at_most(MANAGEABLE_ROWS), threat, retrain)
-        for name, model in {"hardened": hardened, **baselines}.items():
-            trials[name].append((model, unseen))
-        if own is not None:
-            trials["current"].append((current, unseen))
-            cuts.append(cut_within(current, train, threat, limit) if limit and moves else None)
+        cut = cut_within(current, train, threat, limit) if limit and moves else None
+        team = {} if own is None else {"current": current}
+        return _Fold({"hardened": hardened, **baselines, **team}, unseen, cut)
 
     if order_by is not None:
         train, tune, unseen = periods(data, order_by)
         estimator, choice = tuned(estimators, train, tune, threat)
-        train_and_test(estimator, train, tune, unseen)
+        done = [trained(estimator, train, tune, unseen)]
         notes, weighed = overlap_notes(train, unseen, threat), iter([(train, unseen)])
         method = (
             f"the latest {unseen.size:,} rows by {order_by}, after training on the first "
@@ -252,17 +253,25 @@ def compare(
     elif test is None:
         splits, notes = splits_of(data, threat, cv, random_state), []
         chosen, (estimator, choice) = choose_by_fold(estimators, data, splits, threat)
+
+        def train_on(turn: int) -> _Fold:
+            train, unseen = splits[turn]()
+            fold = trained(chosen[turn], train, train, unseen)
+            advance(1)
+            return fold
+
         with progress("Training on each fold", len(splits)) as advance:
-            for split, own_choice in zip(splits, chosen, strict=True):
-                train, unseen = split()
-                train_and_test(own_choice, train, train, unseen)
-                advance(1)
+            if not moves and all(trains_on_one_core(each, data) for each in chosen):
+                with quietly():
+                    done = map_threads(train_on, range(len(splits)))
+            else:
+                done = [train_on(turn) for turn in range(len(splits))]
         if threat.person is not None:  # copies that different people hold can still be apart
-            notes = [f"In the last split: {note}" for note in overlap_notes(train, unseen, threat)]
-        tested = sum(rows.size for _, rows in trials["hardened"])
+            notes = [f"In the last split: {note}" for note in overlap_notes(*splits[-1](), threat)]
+        tested = sum(fold.unseen.size for fold in done)
         method = f"{len(splits)}-fold cross-validation on {data.size:,} rows"
         if len(splits) == 1:
-            method = f"{unseen.size:,} rows held out of {data.size:,}"
+            method = f"{tested:,} rows held out of {data.size:,}"
         elif tested != data.size:
             method = f"{tested:,} test rows from {len(splits)} splits of {data.size:,} rows"
         if tested > data.size:
@@ -274,12 +283,13 @@ def compare(
             raise InputError("Give the test rows as (X, y) or (X, y, sample_weight).")
         unseen = audited_rows(test[0], test[1], threat, *test[2:])
         estimator, choice = choose(estimators, data, threat)
-        train_and_test(estimator, data, data, unseen)
+        done = [trained(estimator, data, data, unseen)]
         notes, weighed = overlap_notes(data, unseen, threat), iter([(data, unseen)])
         method = f"{unseen.size:,} separate test rows"
-    audits = {}
-    with progress("Auditing", len(trials)) as advance:
-        for name, pairs in trials.items():
+    audits, cuts = {}, [fold.cut for fold in done]
+    with progress("Auditing", len(done[0].models)) as advance:
+        for name in done[0].models:
+            pairs = [(fold.models[name], fold.unseen) for fold in done]
             audits[name] = audit_each(
                 pairs, threat, in_full=True, by=by, cuts=cuts if name == "current" else None
             )
@@ -290,7 +300,7 @@ def compare(
         audits["current"].notes[:0] = notes_on(own, limit, cuts)
         if limit and not moves and audits["current"].deserving_rejected["nobody"] > limit:
             barred.append("current")
-    tests, measured = [rows for _, rows in trials["hardened"]], None
+    tests, measured = [fold.unseen for fold in done], None
     verdict = judge(audits, tests, barred)
     if policy is not None and len(policy.checks) == 1:
         measured = gain(audits["hardened"], audits["unchecked"], tests)

@@ -63,17 +63,17 @@ class Trial:
         features = self.reader.features
         return {priced_column(key, self.table, features): p for key, p in cost.prices.items()}
 
-    def snapshot(self, among: int) -> "Trial":
-        """A copy that no later change to the model, rows or threat reaches. One of `among`."""
+    def snapshot(self, among: int, sample: Table) -> "Trial":
+        """A copy that no later change to the model, rows or threat reaches. One of `among`.
+
+        `sample` is a copy of the rows that showed the followers in the audit.
+        """
         table, model = self.table, self.model
         width = table.data.nnz // len(table) + 1 if table.is_sparse else len(table.names)
         size = max(min(_KEPT_ROWS, _KEPT_CELLS // width), SAMPLE_ROWS)
         with suppress(Exception):  # a model that holds a connection or a lock cannot be copied
             model = deepcopy(model)
-        # The same rows as in the audit show the followers.
-        context = replace(
-            table.context or Context({}, None, None), sample=sample_of(table, self.threat).copy()
-        )
+        context = replace(table.context or Context({}, None, None), sample=sample)
         data = self.sampled(size // among).data.with_context(context)
         return replace(self, model=model, data=data, threat=deepcopy(self.threat))
 
@@ -96,6 +96,14 @@ class Trial:
                 kept[np.flatnonzero(lacking)[:_MOST_CATEGORIES]] = True
         rows = np.flatnonzero(kept)
         return replace(self, data=replace(data.take(rows), sample_weight=weights[rows]))
+
+
+def snapshots(trials: list[Trial]) -> list[Trial]:
+    """Trials that shared a sample share its copy, and so what is found in it."""
+    samples = [sample_of(trial.table, trial.threat) for trial in trials]
+    copies = {sample: sample.copy() for sample in set(samples)}
+    pairs = zip(trials, samples, strict=True)
+    return [trial.snapshot(len(trials), copies[sample]) for trial, sample in pairs]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, TypeAlias
@@ -19,7 +19,7 @@ from gameproof.data.table import Array
 from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.choosing import class_sample, fitted, name_of
 from gameproof.evaluation.figures import Z
-from gameproof.learners import StrategicClassifier
+from gameproof.learners import StrategicBoostingClassifier, StrategicClassifier
 from gameproof.learners.splitting import Split, fewest, folds
 from gameproof.threat.threat import Threat
 
@@ -31,6 +31,7 @@ _MOST_VALIDATED = 5_000  # rows of each class in one fold
 # A later, more complex learner must win by its sampling error, held within these ends.
 _MARGINS = 0.005, 0.01
 _REGRET = 0.015  # validation goes on while such a learner may be this much better
+_MOST_ROUNDS = 4
 _SHARING = range(4, 11)  # numbers of folds at which they also serve each other for validation
 
 
@@ -78,10 +79,12 @@ def choose(estimators: list[BaseEstimator], data: Dataset, threat: Threat) -> Ch
     splits = folds(data.at_most(MANAGEABLE_ROWS), threat, 3, enough=600)
     if not splits:
         return estimators[0], ""
-    pairs = (split() for split in splits)
-    with _validating():
-        marks = _race(_marks(estimators, train, test, threat)[0] for train, test in pairs)
-    return _choice(estimators, marks, threat)
+    seen: list[_Marks] = []
+    with quietly(), progress("Choosing the learner"):
+        for split in splits:
+            if not _settles(seen):
+                seen += _marks(estimators, *split(), threat)
+    return _choice(estimators, seen, threat)
 
 
 def choose_by_fold(
@@ -94,8 +97,9 @@ def choose_by_fold(
     """
     count = len(splits)
     if len(estimators) == 1 or (fold := _fold_numbers(data, splits)) is None:
-        own = [choose(estimators, split()[0], threat) for split in splits]
-        return [each for each, _ in own], own[0] if count == 1 else choose(estimators, data, threat)
+        apart = [choose(estimators, split()[0], threat) for split in splits]
+        final = apart[0] if count == 1 else choose(estimators, data, threat)
+        return [learner for learner, _ in apart], final
 
     @cache
     def without(pair: tuple[int, int]) -> dict[int, _Marks]:
@@ -103,18 +107,19 @@ def choose_by_fold(
         parts = [np.flatnonzero(fold == each) for each in pair]
         return dict(zip(pair, _marks(estimators, train, data, threat, parts), strict=True))
 
-    def partners(own: int) -> list[int]:
-        """As in a round-robin tournament, so that two folds need each other in the same round."""
-        return [other for turn in range(count) if (other := (turn - own) % count) != own][:4]
-
-    def judged_for(own: int) -> Iterator[_Marks]:
-        return (without(_pair(own, other))[other] for other in partners(own))
-
-    first = [_pair(own, partners(own)[0]) for own in range(count)]
-    with _validating():
-        map_threads(without, list(dict.fromkeys(first)))
-        chosen = [estimators[_race(judged_for(own)).best] for own in range(count)]
-    every = _Marks.joined([without(pair)[own] for own, pair in enumerate(first)])
+    # As in a round-robin tournament, two folds need each other in the same round.
+    others = [[(turn - own) % count for turn in range(count)] for own in range(count)]
+    others = [[other for other in each if other != own] for own, each in enumerate(others)]
+    seen: list[list[_Marks]] = [[] for _ in splits]
+    with quietly(), progress("Choosing the learner"):
+        for turn in range(min(count - 1, _MOST_ROUNDS)):
+            waiting = [own for own in range(count) if not _settles(seen[own])]
+            pairs = [_pair(own, others[own][turn]) for own in waiting]
+            map_threads(without, list(dict.fromkeys(pairs)))
+            for own, pair in zip(waiting, pairs, strict=True):
+                seen[own].append(without(pair)[others[own][turn]])
+    chosen = [_choice(estimators, marks, threat)[0] for marks in seen]
+    every = [without(_pair(own, others[own][0]))[own] for own in range(count)]
     return chosen, _choice(estimators, every, threat)
 
 
@@ -132,7 +137,7 @@ def tuned(
             trials[name_of(estimator)] = estimator
     if len(trials) == 1:
         return estimators[0], ""
-    with _validating():
+    with quietly(), progress("Choosing the learner"):
         floors = _marks(list(trials.values()), train, later, threat)[0].floors
     best, count = list(trials)[np.nanargmax(floors.round(12))], np.isfinite(floors).sum()
     return trials[best], f"Took the learner {best}, the best of {count} on the tuning rows."
@@ -157,17 +162,12 @@ def _fold_numbers(data: Dataset, splits: list[Split]) -> Array | None:
     return fold
 
 
-def _race(rounds: Iterable[_Marks]) -> _Marks:
-    """The marks of as many rounds as it takes to settle the choice."""
-    seen = []
-    for marks in rounds:
-        seen.append(marks)
-        if _Marks.joined(seen).is_settled:
-            break
-    return _Marks.joined(seen)
+def _settles(seen: list[_Marks]) -> bool:
+    return bool(seen) and _Marks.joined(seen).is_settled
 
 
-def _choice(estimators: list[BaseEstimator], marks: _Marks, threat: Threat) -> Choice:
+def _choice(estimators: list[BaseEstimator], seen: list[_Marks], threat: Threat) -> Choice:
+    marks = _Marks.joined(seen)
     best, floors = estimators[marks.best], marks.floors
     figures = ", ".join(
         f"{name_of(each)} {floor:.1%}"
@@ -197,12 +197,16 @@ def _marks(
     parts = [class_sample(unseen, p, _MOST_VALIDATED) for p in parts or [np.arange(unseen.size)]]
     test = unseen.take(np.concatenate(parts))
 
+    first = fitted(estimators[0], train, threat)
+
     def right(estimator: BaseEstimator) -> Array:
+        if estimator is estimators[0]:
+            return _right(first, test, threat)
         try:
+            if isinstance(estimator, StrategicBoostingClassifier):
+                return _right(clone(estimator).fit_above(first, train), test, threat)
             return _right(fitted(estimator, train, threat), test, threat)
         except InputError:  # such as empty cells for a cutoff; the first learner takes the most
-            if estimator is estimators[0]:
-                raise
             return np.full(test.size, np.nan)
 
     rights, marks = np.array(map_threads(right, estimators)), []
@@ -222,11 +226,10 @@ def _right(model: BaseEstimator, test: Dataset, threat: Threat) -> Array:
 
 
 @contextmanager
-def _validating() -> Iterator[None]:
-    """The chosen learner's own fit gives its warnings."""
+def quietly() -> Iterator[None]:
+    """Around fits whose warnings say nothing new. Threads within may set filters of their own."""
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         warnings.catch_warnings(action="ignore", category=DataWarning),
-        progress("Choosing the learner"),
     ):
         yield

@@ -1,19 +1,18 @@
 """What checks are worth: the same model trained and audited with and without each."""
 
-import warnings
 from collections.abc import Hashable, Iterable
 from copy import deepcopy
 from functools import cache, cached_property
 
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import ConvergenceWarning
 
-from gameproof._util.errors import DataWarning, InputError
+from gameproof._util.errors import InputError
 from gameproof._util.progress import progress
 from gameproof.data.dataset import Dataset
 from gameproof.evaluation.auditing import audit_each
 from gameproof.evaluation.result import Audit
+from gameproof.evaluation.validation import quietly
 from gameproof.evaluation.verdict import lead_of
 from gameproof.learners import StrategicClassifier, StrategicLogisticRegression
 from gameproof.learners.boosting import ROUGH_TOL
@@ -80,9 +79,7 @@ class Worth:
         if not isinstance(self._threat.cost, FeatureCost):
             return nothing, "Only columns with a price of their own can be verified."
         try:
-            with warnings.catch_warnings():  # the comparison gave them
-                warnings.simplefilter("ignore", DataWarning)
-                warnings.simplefilter("ignore", ConvergenceWarning)
+            with quietly():
                 if self._policy is not None and self._policy.checks:
                     frame, how = self._of_checks(list(self._policy.checks))
                 else:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, StrictInt
@@ -51,6 +51,7 @@ _PLENTY_PER_CLASS = 20_000  # rows, from which bold trees need no trial against 
 _ENOUGH_PER_CLASS = 1800  # rows, from which one fold of three serves for that trial
 _CLEAR = 2  # standard errors between the styles, which end that trial early
 ROUGH_TOL = 1e-6  # of a logistic fit whose last digits do not matter
+_SMALL = 10**6  # cells
 _SAMPLE = 20_000
 
 
@@ -90,9 +91,16 @@ class StrategicBoostingClassifier(FittedBoosting, StrategicClassifier, name="boo
 
     _parameters = _Parameters
 
+    def fit_above(self, model: object, data: Dataset) -> Self:
+        """`fit_dataset`, which starts from `model` if that is the default logistic fit to it."""
+        usual = StrategicLogisticRegression(self.threat)
+        if type(model) is type(usual) and model.get_settings() == usual.get_settings():
+            self._given = model
+        return self.fit_dataset(data)
+
     def _fit(self, data: Dataset) -> None:
         table = data.table
-        linear = self._linear(data)
+        linear = self.__dict__.pop("_given", None) or self._linear(data)
         self.trees_ = self._coding(linear.score_form())
         matrix = self.trees_.matrix(table.select(self._features).data)
         forest = self._grow(data, matrix, linear)
@@ -254,7 +262,7 @@ class StrategicBoostingClassifier(FittedBoosting, StrategicClassifier, name="boo
             "verbose": -1,
         }
         # LightGBM's threads cost more than they give on a small table, so ours train side by side.
-        if is_small := matrix.size < 10**6:
+        if is_small := matrix.size < _SMALL:
             settings["num_threads"] = 1
 
         def columns(style: _Style) -> slice:
@@ -306,6 +314,12 @@ class StrategicBoostingClassifier(FittedBoosting, StrategicClassifier, name="boo
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def trains_on_one_core(learner: object, data: Dataset) -> bool:
+    """Whether it is boosting on so few cells that several fits gain by running side by side."""
+    cells = data.size * len(data.preview.table.names)
+    return isinstance(learner, StrategicBoostingClassifier) and cells < _SMALL
 
 
 def _trend(values: Array, deserving: Array, weights: Array) -> int:

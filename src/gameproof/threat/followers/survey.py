@@ -1,9 +1,11 @@
 """Look at a table once, and say which of its columns follow the priced ones."""
 
+import pickle
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from threading import Lock
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,8 @@ from gameproof.threat.threat import Threat
 # A fit, its audit and each of their folds bring the same rows, so results are kept by content.
 _known = Recent[list[Relation]](16)
 _lock = Lock()  # so that folds wait for one survey
+# Folds share one sample, which lasts no longer than the call or the audit that drew it.
+_by_sample = WeakKeyDictionary[Table, dict[bytes, tuple[Followers, Survey]]]()
 
 
 def followers_in(
@@ -40,7 +44,15 @@ def followers_in(
     prices, moving = moves.prices, len(moves.columns)
     if not moving or not (prices or moving < len(threat.features(table))):
         return Followers(), NO_SURVEY  # nothing moves, or all columns do
-    return _surveyed(table, threat, moves, learned, trust_doubts)
+    if table.context is None or table.context.sample is None:
+        return _surveyed(table, threat, moves, learned, trust_doubts)
+    known, names = _by_sample.setdefault(table.context.sample, {}), table.names
+    stated = {name: value for name, value in threat.get_params(False).items() if name != "cost"}
+    cost = list(prices.items()), threat.cost.empty_codes(names), threat.text_columns()
+    key = pickle.dumps((stated, cost, list(moves.columns), list(names), learned, trust_doubts))
+    if key not in known:
+        known[key] = _surveyed(table, threat, moves, learned, trust_doubts)
+    return known[key]
 
 
 def require_fixed_stakes(
