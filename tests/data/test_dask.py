@@ -382,3 +382,14 @@ def test_mistakes_are_named():
     with pytest.raises(gp.InputError, match=r"In partition 3, .*'debt' holds infinity") as caught:
         learner.fit(split(table), table["y"])
     assert (caught.value.partition, caught.value.column) == (3, "debt")
+
+
+def test_many_counts_reach_the_same_optimum_on_partitions():
+    X, y = points()
+    order = y.argsort()  # so that some partitions hold no cheater
+    table = pd.DataFrame((3 * X[order]).round()).add_prefix("c").assign(y=y[order])
+    prices = {f"c{j}": {"up": 0.1 + j / 50, "max": 9, "integer": True} for j in range(6)}
+    threat = gp.Threat(gp.FeatureCost(prices), favorable=True, gain=1, label="y")
+    rows, learner = split(table), gp.StrategicLogisticRegression(threat)
+    on_dask = learner.fit(rows, rows["y"]).objective_
+    assert on_dask == pytest.approx(learner.fit(table, table["y"]).objective_, rel=1e-4)

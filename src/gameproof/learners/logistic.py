@@ -20,12 +20,14 @@ from gameproof.fitted.linear import FittedLogistic
 from gameproof.learners.bounds import training_bounds
 from gameproof.learners.encoding import Encoded
 from gameproof.learners.linear import LinearLearner
+from gameproof.learners.pooled_reach import Pool, PooledReach, pooled
 from gameproof.learners.reach import MOST_KINKS, ActionReach, ShiftReach
 from gameproof.learners.stand_ins import with_stand_ins
 from gameproof.learners.word_reach import WordReach
 from gameproof.search.actions import ActionSet
 from gameproof.search.words import WordActions, word_options
 from gameproof.solvers.batch import Batch
+from gameproof.solvers.hinges import HingedProblem
 from gameproof.solvers.strategic import Problem
 from gameproof.threat.costs import GeometricCost
 from gameproof.threat.costs.column import ColumnPrice
@@ -47,8 +49,9 @@ class _Parameters(Schema):
 class StrategicLogisticRegression(FittedLogistic, LinearLearner, name="logistic"):
     """Logistic regression that is judged on the scores that people reach by gaming.
 
-    With `who="cheaters"` the problem is convex and the fit finds its optimum. With "everyone" it
-    is optimal where all rows reach equally far, and otherwise a local optimum.
+    With `who="cheaters"` the problem is convex and the fit finds its optimum, or with very many
+    prices that of a bound on the reach. With "everyone" it is optimal where all rows reach equally
+    far, and otherwise a local optimum.
 
     Parameters
     ----------
@@ -58,7 +61,8 @@ class StrategicLogisticRegression(FittedLogistic, LinearLearner, name="logistic"
         The penalty on the squared weights of the standardized columns.
     tol : float
         Stop when a step could lower the objective by less than this share of it. On large
-        tables, where each step is dear, the share is 100 times this.
+        tables, where each step is dear, the share is up to 100 times this. With very many
+        prices, where the fit works on a bound of the reach, it is at least 2e-5.
     max_iter : int
 
     Attributes
@@ -103,26 +107,40 @@ class StrategicLogisticRegression(FittedLogistic, LinearLearner, name="logistic"
     def _fit(self, data: Dataset) -> None:
         pose = partial(self._problem, data, self._learn_encoding(data))
         table, gain = data.preview.table, self.threat_.gain
-        games = bool(self.threat_.share) and bool(
-            data.map_reduce(_count_players, self.threat_) if isinstance(gain, str) else gain
-        )
+        if isinstance(gain, str):
+            players, total = data.map_reduce(_count_players, self.threat_)
+            gain = total / max(players, 1)
+        gain = gain if self.threat_.share else 0
         if not isinstance(self.threat_.cost, GeometricCost):
-            self._fit_priced(pose, data, games)
+            self._fit_priced(pose, data, gain)
             return
         geometry, positions = self._geometry(table)
-        if games:
+        if gain:
             self._fit_shifts(pose, geometry, positions)
         else:
             self._keep(*self._solve(pose(plain_batch)))
 
-    def _fit_priced(self, pose: Callable[..., Problem], data: Dataset, games: bool) -> None:
+    def _fit_priced(self, pose: Callable[..., Problem], data: Dataset, gain: float) -> None:
+        """`gain` is the mean of those who game, and zero if nobody does."""
         prices, own = self._prices(data.preview.table), self.encoding_
         reworded = {name: prices.pop(name) for name in list(prices) if prices[name].rewords}
+        start, tol, steps = None, self.tol, 0
+        # A bound on the reach of the deserving would flatter a model.
+        may_pool = gain and self.threat_.who == "cheaters" and not reworded
+        if may_pool and (pool := pooled(prices, own, self.threat_.gain, gain)):
+            problem = pose(_priced_batch, self.threat_, prices, reworded, own, pool)
+            hinged = HingedProblem.of(problem, pool.hinges)
+            w, intercept, self.objective_, steps = hinged.solve(tol, self.max_iter)
+            if (polish := pool.polish(problem.batches.all, w)) is None:
+                self.n_iter_ = steps
+                self._keep(w, intercept)
+                return
+            start, tol = (w, intercept), max(tol, polish)
         prices, self.encoding_, caps = with_stand_ins(prices, own)
         problem = replace(
             pose(_priced_batch, self.threat_, prices, reworded, self.encoding_), caps=caps
         )
-        if games:
+        if gain:
             # A weight that rewards a free and endless move would let everybody in.
             differ = any(price.formulas for price in prices.values())
             rows = data if differ else data.preview.take(np.zeros(1, int))
@@ -131,7 +149,8 @@ class StrategicLogisticRegression(FittedLogistic, LinearLearner, name="logistic"
                 positions = own.numeric.get_indexer(pd.Index(list(prices))[count > 0])
                 problem.stretch[positions[problem.forbidden[positions] != 0]] = 0
                 problem.forbidden[positions] = sign
-        (w, intercept), self.encoding_ = self._solve(problem), own
+        w, intercept, self.objective_, more_steps = problem.solve(tol, self.max_iter, start)
+        self.encoding_, self.n_iter_ = own, steps + more_steps
         self._keep(np.delete(w, [cap.top for cap in caps]), intercept)
 
     def _fit_shifts(
@@ -198,8 +217,10 @@ def plain_batch(rows: Encoded) -> Batch:
     return Batch(rows.design, rows.data.deserving, rows.data.weights)
 
 
-def _count_players(data: Dataset, threat: Threat) -> int:
-    return len(threat.players(data)[0])
+def _count_players(data: Dataset, threat: Threat) -> tuple[int, float]:
+    """With the sum of their gains."""
+    gains = threat.players(data)[1]
+    return len(gains), float(gains.sum())
 
 
 def _free_directions(
@@ -224,6 +245,7 @@ def _priced_batch(
     prices: dict[Hashable, ColumnPrice],
     reworded: dict[Hashable, ColumnPrice],
     encoding: Encoding,
+    pool: Pool | None = None,
 ) -> Batch:
     table, (gaming, gains) = rows.data.table, threat.players(rows.data)
     actions = ActionSet(
@@ -231,7 +253,11 @@ def _priced_batch(
     )
     if not len(gaming):
         return plain_batch(rows)
-    reach: Any = ActionReach(actions, encoding, gaming, gains)
+    reach: Any = (
+        PooledReach(pool, actions, gaming, gains)
+        if pool
+        else ActionReach(actions, encoding, gaming, gains)
+    )
     for name, price in reworded.items():
         bags = table.bag(name).take(gaming).unit_rows(encoding.vocabularies[name])
         reach = WordReach(reach, name, price, bags, encoding.word_spans[name])

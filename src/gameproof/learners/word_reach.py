@@ -18,6 +18,8 @@ from gameproof.threat.costs.column import ColumnPrice
 from gameproof.threat.costs.rules import TIE
 
 _Q = 16
+# One more word with this weight keeps the norm off its kink at zero, which empty texts push it to.
+_LEAST_NORM = 0.05
 
 
 class WordReach:
@@ -64,9 +66,12 @@ class WordReach:
     def curvature(self, weights: Array, w: Array) -> Array:
         self._search(w)
         total: Array = self.others.curvature(weights, w)
-        total[self.span] += (
-            (weights @ self._adds) * (_Q - 1) * self._shares ** (_Q - 2) / (self._norm or 1)
-        )
+        # The norm is a wall that a word feels only at the last moment. Braking the words that come
+        # near it keeps one of thousands from spoiling each step.
+        wall = self._shares**_Q @ self._shares + (_LEAST_NORM / self._norm) ** (_Q + 1)
+        distances = 1 + (_Q - 1) * np.maximum(1 - w[self.span] / self._norm / wall, 0)
+        bends = np.maximum(self._shares ** (_Q - 2), 0.3 * wall ** (_Q - 2) / distances**2)
+        total[self.span] += (weights @ self._adds) * (_Q - 1) * bends / self._norm
         return total
 
     def _search(self, w: Array) -> None:
@@ -74,9 +79,9 @@ class WordReach:
             return
         self._searched, weights = w, w[self.span]
         good = np.maximum(weights, 0)
-        top = good.max(initial=0) or 1.0
-        self._norm = float(top * np.linalg.norm(good / top, _Q)) if len(good) else 0.0
-        self._shares = good / (self._norm or 1)
+        top = good.max(initial=_LEAST_NORM)
+        self._norm = float(top * np.linalg.norm(np.append(good, _LEAST_NORM) / top, _Q))
+        self._shares = good / self._norm
         bags, budgets = self.bags, self.gains * (1 - TIE)
         found = _best_edits(
             bags.indptr, bags.indices, weights, self._norm, self.pairs, self.prices, budgets

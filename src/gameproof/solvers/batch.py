@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -87,6 +87,10 @@ class BatchLoss:
             return np.zeros_like
         slopes = self.slopes[self.reach.rows]
         return self.reach.moves(slopes * np.where(slopes > 0, cheaters, deserving))
+
+    def loads(self) -> Any:
+        """The gradient in the hinges' values, for a reach that is linear in those."""
+        return self.moves(1, 1)(np.zeros(1))
 
     def extent(self) -> float:
         """The sum of the rises, weighted by how hard each row pulls."""

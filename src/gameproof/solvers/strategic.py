@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import call
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,7 +20,7 @@ from gameproof.solvers.sample import WIDEST_HESSIAN, Sampled
 
 
 @dataclass(frozen=True)
-class _Point:
+class Point:
     theta: Array
     value: float
     gradient: Array  # of all but the reach
@@ -28,7 +28,7 @@ class _Point:
 
 
 class _Descent(NamedTuple):
-    point: _Point
+    point: Point
     steps: int
     metric: Metric
     witnesses: list[Array]
@@ -54,41 +54,56 @@ class Problem:
     gamed: bool = False
     deserving_game: bool = False
 
-    def solve(self, tol: float, max_iter: int) -> tuple[Array, float, float, int]:
+    def solve(
+        self, tol: float, max_iter: int, start: tuple[Array, float] | None = None
+    ) -> tuple[Array, float, float, int]:
         """The raw weights, the intercept, the objective and the number of steps."""
-        gamed, deserving_game, is_wide, rough = self.batches.all.map_reduce(Batch.traits).tolist()
-        game = replace(self, gamed=gamed, deserving_game=deserving_game)
         share = self.share
         constant = np.append(np.zeros(len(self.center)), np.log(share / (1 - share)))
-        start = constant
-        if deserving_game:
-            # Not convex. If all reach equally far, the plain fit with a higher bar is optimal.
-            point, steps, *_ = self._descend(constant, tol, max_iter)
-            mean, extremes = self.batches.all.map_reduce(Batch.rises, self._raw(point.theta))
-            start = point.theta.copy()
-            start[-1] -= mean
-            if np.ptp(extremes) <= 1e-12 * mean:
-                return *self._unscaled(start), point.value, steps
-        if is_wide:
-            if start is constant:  # any start will do but this one, which is a kink
-                start = self._descend(constant, 1e-2, max_iter).point.theta
-            game = replace(game, batches=Sampled(self.batches.all))
-            point, steps = game._glide(start, max(tol, 1e-5 * rough), max_iter)
-        else:
-            point, steps, *_ = game._descend(start, tol, max_iter)
+        theta = constant if start is None else clipped(self._scaled(*start), self.caps)
+        point, steps = self._minimize(theta, tol, max_iter)
         # At the kink where all weights vanish, leftovers of the search would decide each case.
         entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
         if entropy <= point.value * (1 + tol):
             return *self._unscaled(constant), entropy, steps
         return *self._unscaled(point.theta), point.value, steps
 
+    def _minimize(self, theta: Array, tol: float, max_iter: int) -> tuple[Point, int]:
+        gamed, deserving_game, is_wide, rough = self.batches.all.map_reduce(Batch.traits).tolist()
+        game = replace(self, gamed=gamed, deserving_game=deserving_game)
+        if deserving_game:
+            # Not convex. If all reach equally far, the plain fit with a higher bar is optimal.
+            point, steps, *_ = self._descend(theta, tol, max_iter)
+            mean, extremes = self.batches.all.map_reduce(Batch.rises, self._raw(point.theta))
+            theta = np.append(point.theta[:-1], point.theta[-1] - mean)
+            if np.ptp(extremes) <= 1e-12 * mean:
+                return replace(point, theta=theta), steps
+        if not is_wide:
+            return game._descend(theta, tol, max_iter)[:2]
+        if deserving_game:
+            start = game._at(theta)
+        else:
+            start = game._toward(self._descend(theta, 1e-2, max_iter).point.theta, theta)
+        game = replace(game, batches=Sampled(self.batches.all))
+        return game._glide(start, max(tol, 1e-5 * rough), max_iter, rough)
+
+    def _toward(self, plain: Array, constant: Array) -> Point:
+        """A start between these two. The first can be gamed far, and the second is a kink."""
+        point = self._at(plain)
+        for _ in range(5):
+            if (nearer := self._at((point.theta + constant) / 2)).value >= point.value:
+                break
+            point = nearer
+        return point
+
     def _descend(self, theta: Array, tol: float, max_iter: int) -> _Descent:
         if self._sample is self:
             point = self._at(theta)
             metric, witnesses = self._metric(point), list[Array]()
         else:
-            tol *= 100  # still far below the sampling error of any table that fits in memory
-            rough = self._sample._descend(theta, 1e-5, max_iter)
+            rough = self._sample._descend(theta, max(tol, 1e-5), max_iter)
+            # Still far below the sampling error of any table that fits in memory.
+            tol = max(tol, min(100 * tol, 1e-3))
             point, metric, witnesses = self._at(rough.point.theta), rough.metric, rough.witnesses
         forbidden = np.append(self.forbidden, 0)
         trusts_sample = self._sample is not self and self.gamed
@@ -119,18 +134,19 @@ class Problem:
                 change = move - self._moves(point)(new.theta)
                 metric.learn(new.theta - point.theta, change + new.gradient - point.gradient)
             point = new
-        _warn_if_short(step.promise / point.value, tol, steps)
+        warn_if_short(step.promise / point.value, tol, steps)
         return _Descent(point, steps, metric, witnesses)
 
-    def _glide(self, theta: Array, tol: float, max_iter: int) -> tuple[_Point, int]:
+    def _glide(self, point: Point, tol: float, max_iter: int, rough: bool) -> tuple[Point, int]:
         """Treat the reach as smooth."""
-        point = self._at(theta)
         metric = self._metric(point)
-        gradient = point.gradient + self._moves(point)(theta)
+        gradient = point.gradient + self._moves(point)(point.theta)
         steps = 0
         while steps < max_iter:
             steps += 1
             metric.rebase(self._diagonal(point, self._raw(point.theta)))
+            if rough:
+                metric.free(point.theta, self._diagonal(point))
             metric.tie(pressing(self.caps, point.theta, gradient))
             direction = -metric.solve(gradient)
             slope = float(gradient @ direction)
@@ -142,10 +158,10 @@ class Problem:
             new_gradient = new.gradient + self._moves(new)(new.theta)
             metric.learn(new.theta - point.theta, new_gradient - gradient)
             point, gradient = new, new_gradient
-        _warn_if_short(step.promise / point.value, tol, steps)
+        warn_if_short(step.promise / point.value, tol, steps)
         return point, steps
 
-    def _line_search(self, point: _Point, step: Step, shortest: float) -> _Point | None:
+    def _line_search(self, point: Point, step: Step, shortest: float) -> Point | None:
         length, direction, slope = 1.0, step.direction, step.slope
         while slope < 0 and length > shortest:
             new = self._at(clipped(point.theta + length * direction, self.caps))
@@ -155,8 +171,11 @@ class Problem:
             length *= max(0.1, -slope * length / (2 * (change - slope * length)))
         return None
 
-    def _at(self, theta: Array) -> _Point:
-        losses = self.batches.all.map(Batch.at, *self._unscaled(theta), self.gamed)
+    def _at(self, theta: Array) -> Point:
+        return self._judged(theta, *self._unscaled(theta))
+
+    def _judged(self, theta: Array, w: Array, intercept: float) -> Point:
+        losses = self.batches.all.map(Batch.at, w, intercept, self.gamed)
         totals = losses.map_reduce(BatchLoss.sums)
         gradient = totals[:-1].copy()
         gradient[:-1] = (gradient[:-1] - gradient[-1] * self.center) * self.stretch
@@ -164,9 +183,9 @@ class Problem:
         penalized[[cap.top for cap in self.caps]] = 0
         gradient[:-1] += self.alpha * penalized
         value = float(totals[-1] + self.alpha / 2 * penalized @ penalized)
-        return _Point(theta, value, gradient, losses)
+        return Point(theta, value, gradient, losses)
 
-    def _cuts(self, point: _Point) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+    def _cuts(self, point: Point) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """The moves of those whose gaming hurts, and of those whose gaming helps.
 
         The second part is concave, so its tangent is an upper bound and keeps each step downhill.
@@ -181,14 +200,14 @@ class Problem:
         return lambda point: cut_at(point) + tilt
 
     def _moves(
-        self, point: _Point, cheaters: float = 1, deserving: float = 1
+        self, point: Point, cheaters: float = 1, deserving: float = 1
     ) -> Callable[[Array], Array]:
         if not self.gamed:
             return np.zeros_like
         moves = point.losses.map(BatchLoss.moves, cheaters, deserving)
         return lambda theta: np.append(moves.map_reduce(call, self._raw(theta)) * self.stretch, 0)
 
-    def _metric(self, point: _Point) -> Metric:
+    def _metric(self, point: Point) -> Metric:
         """From the Hessian of a sample, with each row moved along the average move."""
         if self._sample is not self:
             return self._sample._metric(self._sample._at(point.theta))
@@ -200,14 +219,14 @@ class Problem:
         hessian = point.losses.map_reduce(BatchLoss.hessian, self.center, self.stretch, move)
         return Metric(hessian + np.diag(np.append(np.full(len(self.center), self.alpha), 0)))
 
-    def _diagonal(self, point: _Point, w: Array | None = None) -> Array:
+    def _diagonal(self, point: Point, w: Array | None = None) -> Array:
         """The Hessian's, if all rows had the average curvature. Given `w`, with the reach's."""
         curvature, bends = point.losses.map_reduce(BatchLoss.bends, w)
         in_weights = curvature * self.spread + self.alpha + bends * self.stretch**2
         return np.append(in_weights, curvature + 1e-14)
 
     @cached_property
-    def _sample(self) -> "Problem":
+    def _sample(self) -> Self:
         """A smaller problem, if this one is large: it gives the start, curvature and kinks."""
         sample = self.batches.sample
         return self if sample is None else replace(self, batches=Sampled(sample))
@@ -216,12 +235,19 @@ class Problem:
         w: Array = theta[:-1] * self.stretch
         return w
 
+    def _scaled(self, w: Array, intercept: float) -> Array:
+        """From raw weights without the caps."""
+        is_top = np.isin(np.arange(len(self.center)), [cap.top for cap in self.caps])
+        theta = np.where(is_top, np.inf, 0)
+        theta[~is_top] = w / np.where(self.stretch > 0, self.stretch, np.inf)[~is_top]
+        return np.append(theta, intercept + w @ self.center[~is_top])
+
     def _unscaled(self, theta: Array) -> tuple[Array, float]:
         w = self._raw(theta)
         return w, float(theta[-1] - w @ self.center)
 
 
-def _warn_if_short(share_left: float, tol: float, steps: int) -> None:
+def warn_if_short(share_left: float, tol: float, steps: int) -> None:
     if share_left > max(1e-6, tol):
         warnings.warn(
             f"The fit stopped after {steps} steps with about {share_left:.2g} of its objective "
