@@ -16,6 +16,8 @@ from gameproof._util.progress import progress
 
 F = TypeVar("F", bound=Callable[..., object])
 
+# A wrapper for C, which nothing calls, would compile each inlined part a second time.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _unregistered: list[Callable[..., object]] = []
 _lock = Lock()
 _SECONDS_TO_LOAD = 0.7
@@ -84,12 +86,11 @@ class _Kernel:
 
         # Unlike njit, this compiles a part once however many constants it is called with.
         # Reference counting would cost more than a part's work.
-        register = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
+        register = register_jitable(_nrt=False, forceinline=True, **_OPTIONS)
         with _lock:
             while _unregistered:
                 register(_unregistered.pop())
-        compile = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **self._options)
-        compiled: Any = compile(self._function)
+        compiled: Any = njit(nogil=True, **_OPTIONS, **self._options)(self._function)
         compiled._compiler.compile = _compiling()(compiled._compiler.compile)
         with suppress(RuntimeError):  # no folder is writable
             compiled.enable_caching()
