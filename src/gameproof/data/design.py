@@ -151,7 +151,7 @@ def _squares_about(part: Matrix, centers: Array, weights: Array) -> Array:
     return np.asarray(sums[:, 0] + (total - sums[:, 1]) * centers**2)
 
 
-@kernel()
+@kernel(_nrt=False)
 def _add_squares(
     data: Array, columns: Array, starts: Array, centers: Array, weights: Array, sums: Array
 ) -> float:

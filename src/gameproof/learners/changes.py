@@ -9,12 +9,24 @@ from gameproof.data.table import Array
 from gameproof.threat.costs.rules import CATEGORICAL, heading
 
 
-@kernel()
 def sum_changes(
     cells: Array, rules: Array, offsets: Array, start: int, after: Array, weights: Array
 ) -> Array:
     """The weighted sum of the rows' changes, as one number per term."""
-    total = np.zeros(offsets[-1])
+    _add_changes(cells, rules, offsets, start, after, weights, total := np.zeros(offsets[-1]))
+    return total
+
+
+@kernel(_nrt=False)
+def _add_changes(
+    cells: Array,
+    rules: Array,
+    offsets: Array,
+    start: int,
+    after: Array,
+    weights: Array,
+    total: Array,
+) -> None:
     for column in range(len(rules)):
         for place in range(len(weights)):
             old, new = cells[column, start + place], after[column, place]
@@ -27,7 +39,6 @@ def sum_changes(
                     total[offsets[column] + 1] += weight
                 else:
                     total[offsets[column]] += weight * cell
-    return total
 
 
 @kernel(fastmath={"reassoc", "contract", "nsz"})

@@ -247,7 +247,9 @@ def _add_numeric(
         count = _add(
             items, tags, count, _GATE, column, slope * part, unit_price * part, sign * whole
         )
-    steps = min(np.floor(bound) - whole, np.floor((need - min(entry, 0)) / slope) + 1, _MOST_STEPS)
+    steps = min(
+        np.floor(bound) - whole, np.floor((need - min(entry, 0.0)) / slope) + 1, _MOST_STEPS
+    )
     if unit_price > 0:
         steps = min(steps, np.floor(budget / unit_price))
     # Any number of steps is a sum of these chunks. Free steps are all taken, so one chunk will do.
