@@ -1,7 +1,8 @@
 """Audit a hardened model beside its baselines, on rows that none of them has seen."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -115,6 +116,18 @@ class Comparison:
     def worth_method(self) -> str:
         """How `worth` was measured, or why it is empty."""
         return self._worth.result[1]
+
+    @cached_property
+    def _detailed(self) -> dict[str, Audit]:
+        """The audits whose details the report draws. The plain one has just those that it shows."""
+        from gameproof.evaluation.details import details_of
+
+        brief = replace(self["plain"])
+        brief.__dict__["details"] = details_of(brief, is_brief=True)
+        return {"hardened": self["hardened"], "plain": brief}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_detailed": self._detailed}
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""

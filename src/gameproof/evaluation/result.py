@@ -253,21 +253,13 @@ class Audit:
         return details_of(self)
 
     @cached_property
-    def _outline(self) -> "Details":
-        """`details` without the what-ifs, as the report needs them for a baseline."""
-        from gameproof.evaluation.details import outline_of
-
-        return outline_of(self)
-
-    @cached_property
     def assumptions(self) -> Assumptions:
         """What the report says of the threat and the threshold."""
         return Assumptions.of(self.trials[0])
 
     def __getstate__(self) -> dict[str, object]:
         """All that needs the model and the rows is worked out now, and they stay behind."""
-        worked_out = {name: getattr(self, name) for name in ("details", "_outline", "assumptions")}
-        return vars(self) | worked_out | {"trials": []}
+        return vars(self) | {"details": self.details, "assumptions": self.assumptions, "trials": []}
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """The report as one self-contained page, also written to `path` if one is given."""

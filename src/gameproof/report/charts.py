@@ -54,7 +54,7 @@ class Chart:
 def threshold_chart(audits: Mapping[str, Audit]) -> Chart:
     lines = []
     for name, audit in audits.items():
-        if (curve := audit._outline.thresholds).empty:
+        if (curve := audit.details.thresholds).empty:
             continue
         for figure, label, style in [
             *_gamed(audit, curve, "cheaters_stopped", "stopped_at_most"),
@@ -69,7 +69,7 @@ def threshold_chart(audits: Mapping[str, Audit]) -> Chart:
 def gain_chart(audits: Mapping[str, Audit]) -> Chart:
     lines = []
     for name, audit in audits.items():
-        if (curve := audit._outline.gains).empty:
+        if (curve := audit.details.gains).empty:
             continue
         for figure, label, style in _gamed(audit, curve, "floor", "accuracy"):
             points = list(zip(curve["multiple"], curve[figure], strict=True))

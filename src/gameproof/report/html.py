@@ -51,7 +51,7 @@ def _content(result: Result) -> tuple[str, dict[str, object]]:
         "comparison": comparison,
         "audits": audits,
         "main": main,
-        "detailed": {"hardened": main, "plain": audits["plain"]} if comparison else audits,
+        "detailed": comparison._detailed if comparison else audits,
         "threat": main.assumptions,
         "prices": main.assumptions.prices,
     }

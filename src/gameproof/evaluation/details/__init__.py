@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -85,40 +85,21 @@ class Details:
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
 
-def outline_of(audit: Audit) -> Details:
-    """All but the what-ifs, which a report shows for one model alone."""
+def details_of(audit: Audit, is_brief: bool = False) -> Details:
+    """Brief ones have no what-ifs, and their `thresholds` come from the sample too."""
     sample = Sample(audit, is_small=True)
     prices = cache(lambda: Prices(sample, audit.exact_search))
     omitted: dict[str, str] = {}
     makers: dict[str, Callable[[], pd.DataFrame]] = {
-        "thresholds": lambda: threshold_curve(Sample(audit, is_small=False), audit.exact_search),
+        "thresholds": lambda: threshold_curve(
+            sample if is_brief else Sample(audit, is_small=False), audit.exact_search
+        ),
         "gains": lambda: prices().gain_curve(),
         "prices": lambda: prices().bands(),
         "attacks": lambda: prices().examples(),
+        "half_price": pd.DataFrame if is_brief else lambda: halved_prices(sample, audit),
+        "unfrozen": pd.DataFrame if is_brief else lambda: unfrozen_columns(sample, audit, omitted),
     }
-    frames = _made(makers, omitted) | {"half_price": pd.DataFrame(), "unfrozen": pd.DataFrame()}
-    gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
-    frames["frontier"] = pd.DataFrame(
-        columns=["deserving_checked", "all_checked", "cheaters_stopped"]
-    )
-    if audit.checks:
-        frames["frontier"] = audit.trials[0].reader.classifier.frontier_.copy()
-    return Details(sample.rows, len(audit.trials), gamed=gamed, omitted=omitted, **frames)
-
-
-def details_of(audit: Audit) -> Details:
-    sample, omitted = Sample(audit, is_small=True), dict(audit._outline.omitted)
-    makers: dict[str, Callable[[], pd.DataFrame]] = {
-        "half_price": lambda: halved_prices(sample, audit),
-        "unfrozen": lambda: unfrozen_columns(sample, audit, omitted),
-    }
-    return replace(audit._outline, omitted=omitted, **_made(makers, omitted))
-
-
-def _made(
-    makers: dict[str, Callable[[], pd.DataFrame]], omitted: dict[str, str]
-) -> dict[str, pd.DataFrame]:
-    """A frame that cannot be made is empty, and the reason goes into `omitted`."""
     frames = {}
     with (
         warnings.catch_warnings(action="ignore", category=DataWarning),  # the audit gave them
@@ -130,4 +111,10 @@ def _made(
             except InputError as refusal:
                 frames[name], omitted[name] = pd.DataFrame(), str(refusal)
             advance(1)
-    return frames
+    gamed = pd.DataFrame(list(audit.gamed.items()), columns=["column", "share"])
+    frames["frontier"] = pd.DataFrame(
+        columns=["deserving_checked", "all_checked", "cheaters_stopped"]
+    )
+    if audit.checks:
+        frames["frontier"] = audit.trials[0].reader.classifier.frontier_.copy()
+    return Details(sample.rows, len(audit.trials), gamed=gamed, omitted=omitted, **frames)
