@@ -106,9 +106,9 @@ class Comparison:
         gaming cheaters who are stopped. Checks have the same three for `beside_others`. The best
         comes first. The first use takes several more fits.
 
-        Except for a policy with one check, it is measured with the logistic learner on about 5,000
-        rows of each class, as `worth_method` says. Without checks, each column counts as verified
-        for everybody, free of charge and beyond forging.
+        Except for a policy with one check, it is measured with the logistic learner, and on a
+        sample of a large table, as `worth_method` says. Without checks, each column counts as
+        verified for everybody, free of charge and beyond forging.
         """
         return self._worth.result[0]
 
