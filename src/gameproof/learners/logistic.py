@@ -62,7 +62,7 @@ class StrategicLogisticRegression(FittedLogistic, LinearLearner, name="logistic"
     tol : float
         Stop when a step could lower the objective by less than this share of it. On large
         tables, where each step is dear, the share is up to 100 times this. With very many
-        prices, where the fit works on a bound of the reach, it is at least 2e-5.
+        prices, where the fit works on a bound of the reach, it stops within 1e-5 of the optimum.
     max_iter : int
 
     Attributes

@@ -16,7 +16,7 @@ from gameproof.solvers.bundle import Step
 from gameproof.solvers.metric import Metric
 from gameproof.solvers.strategic import Point, Problem, warn_if_short
 
-_FINEST = 2e-5  # the least tolerance. Such a reach is a bound, whose own error is no smaller
+_FINEST = 1e-5  # of the objective. Such a reach is a bound, whose own error is no smaller
 _SHARPER = 0.2
 
 
@@ -116,7 +116,7 @@ class HingedProblem(Problem):
         widths = 0.3 * point.value / len(loads) / np.where(loads > 0, loads, 1)
         if game._sample is not game:
             theta, widths, _ = game._sample._sharpen(theta, widths, 1e-3, max_iter)
-        theta, _, steps = game._sharpen(theta, widths, max(tol, _FINEST), max_iter)
+        theta, _, steps = game._sharpen(theta, widths, tol, max_iter)
         return replace(game._at(theta), theta=theta[:size]), steps
 
     def _sharpen(
@@ -133,7 +133,7 @@ class HingedProblem(Problem):
             slope = float(gradient @ direction)
             step = Step(direction, -slope / 2, slope, [])
             gap = loads @ (np.maximum(heights, 0) - slopes * heights)  # what rounding off can cost
-            enough = tol * point.value
+            enough = max(tol * point.value, _FINEST)
             if gap + step.promise <= enough:
                 break
             if (new := rounded._line_search(point, step, shortest=1e-12)) is None:
@@ -147,7 +147,7 @@ class HingedProblem(Problem):
                 rounded = replace(rounded, widths=_SHARPER * rounded.widths)
                 point = rounded._at(point.theta)
                 loads = point.losses.map_reduce(BatchLoss.loads)
-        warn_if_short((gap + step.promise) / point.value, tol, steps)
+        warn_if_short((gap + step.promise) / point.value, enough / point.value, steps)
         return point.theta, rounded.widths, steps
 
     def _at(self, theta: Array) -> Point:

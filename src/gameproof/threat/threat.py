@@ -232,7 +232,7 @@ class Threat(Parameters):
 
     def formulas(self, names: Collection[Hashable]) -> dict[Hashable, Formula]:
         """Those of the derived columns, read against a table's column `names`."""
-        odd = [name for name in names if spelt(name) != name]
+        odd = [name for name in names if spelt(name) != name] if self.derived else []
         formulas: dict[Hashable, Formula] = {}
         for name, text in (self.derived or {}).items():
             try:  # a column called "a/b" may well be a/b

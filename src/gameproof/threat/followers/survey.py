@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
+from functools import cache
 from hashlib import blake2b
 from threading import Lock
 from weakref import WeakKeyDictionary
@@ -203,13 +204,21 @@ def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) ->
         return []
     no_inputs = _no_inputs(rows, threat)
     text = threat.text_columns()
-    numbers = as_numbers(
-        rows, rows.names[[name not in no_inputs for name in rows.names.tolist()]], text
+    names = (
+        rows.names[[name not in no_inputs for name in rows.names.tolist()]]
+        if no_inputs
+        else rows.names
     )
-    digest = blake2b(numbers.to_numpy().tobytes("F")).digest()
-    key = (digest, *map(tuple, (numbers.columns, text, rows.numeric(pd.Index(coded)))))
+    numbers = cache(lambda: as_numbers(rows, names, text))
+    content: tuple[object, ...]
+    if rows.is_sparse:  # which is far larger as numbers
+        stored = rows.data.data.astype(float), rows.data.indices, rows.data.indptr
+        content = (tuple(names.tolist()), *(blake2b(part.tobytes()).digest() for part in stored))
+    else:
+        content = blake2b(numbers().to_numpy().tobytes("F")).digest(), tuple(numbers().columns)
+    key = (*content, tuple(text), tuple(rows.numeric(pd.Index(coded))))
     with _lock, serial_blas():
-        return _known.get(key, lambda: find_relations(Sample(rows, numbers, text, coded)))
+        return _known.get(key, lambda: find_relations(Sample(rows, numbers(), text, coded)))
 
 
 def _no_inputs(rows: Table, threat: Threat) -> set[Hashable]:
