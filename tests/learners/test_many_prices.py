@@ -38,6 +38,8 @@ CASES = {
     "large steps": (8, 0.55, 1.9, WHOLE),
     "low caps": (8, 0.4, 1.2, WHOLE | {"max": 3}),
     "caps by row": (8, 0.15, 0.3, WHOLE | {"max": "limit"}),
+    "filled in": (8, 0.15, 0.3, WHOLE | {"missing": 0}),
+    "filled in high": (8, 0.15, 0.3, WHOLE | {"missing": 4, "max": 9}),
     "both ways": (66, 0.2, 0.6, {"down": 0.4, "min": 0, "max": 9}),
     "tariff": (2, 0.5, 1, {}, TARIFF),
     "tariff and one capped count": (1, 0.5, 1, WHOLE | {"max": 5}, TARIFF),

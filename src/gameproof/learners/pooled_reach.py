@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import binom
 
@@ -33,7 +34,7 @@ _DIVISORS = 16
 
 class Pool(NamedTuple):
     """The hinges, in this order: one per exchange rate, one per way to move a number, one per
-    category that a row may leave, and one per category that all can claim.
+    column in `fills`, one per category that a row may leave, and one per claim.
 
     `ways` holds the position among the prices and the sign of each move of a number, and `prices`
     what a unit of it costs: infinity where whole steps are too few to fill the gain.
@@ -43,6 +44,7 @@ class Pool(NamedTuple):
     rates: int
     ways: Array
     prices: Array
+    fills: list[Hashable]
     claimable: list[Hashable]
     has_few_plans: bool
 
@@ -106,8 +108,16 @@ def pooled(
         has_few_plans = binom(whole + bought, whole) <= _FEW_PLANS
     filling = np.where(is_whole * (whole <= MOST_WHOLE), np.inf, unit_prices)
 
+    # An empty cell is weighed against the number that would fill it, and not against the mean.
+    fills = [
+        name for name in encoding.flagged if name in prices and not math.isnan(prices[name].fill)
+    ]
+    flags = np.array([encoding.starts[name] for name in fills], int)
+    filled = encoding.numeric.get_indexer(pd.Index(fills))
+    offsets = np.array([prices[name].fill for name in fills]) - encoding.means[filled]
+    shear = sparse.coo_array((offsets, (flags, filled)), (encoding.width, encoding.width))
+    blocks = [(positions, signs, unit_prices, is_whole, -1), (flags, -1, 0, 0, -1)]
     # A row earns what the best claim is worth, a shared level, less its own category's weight.
-    blocks = [(positions, signs, unit_prices, is_whole, -1)]
     for level, name in enumerate(claims):
         codes = np.arange(len(encoding.categories[name]) + 1)
         blocks.append((encoding.starts[name] + codes, -1, 0, 0, level))
@@ -121,9 +131,9 @@ def pooled(
     rates = len(tariff)  # a rate's own hinge keeps it from counting below zero
     places = rates + np.arange(len(signs)), positions.astype(int)
     own = sparse.csr_array((signs, places), (rates + len(signs), encoding.width))
-    hinges = Hinges(own, np.vstack([np.eye(rates, shared.shape[1]), shared]))
+    hinges = Hinges(own, np.vstack([np.eye(rates, shared.shape[1]), shared]), shear)
     ways = np.column_stack([columns, signs[: len(columns)]]).astype(int)
-    return Pool(hinges, rates, ways, filling, list(claims), has_few_plans)
+    return Pool(hinges, rates, ways, filling, fills, list(claims), has_few_plans)
 
 
 def _rounded(sizes: Array) -> Array:
@@ -147,9 +157,8 @@ def _is_shared(name: Hashable, price: ColumnPrice, encoding: Encoding, gain: flo
         return False
     if name in encoding.categories:
         return not isinstance(gain, str)
-    fills = name in encoding.starts and not math.isnan(price.fill)
     is_endless = (price.up, price.max) == (0, math.inf) or (price.down, price.min) == (0, -math.inf)
-    return not (price.fee or price.blank is not None or fills or is_endless)
+    return not (price.fee or price.blank is not None or is_endless)
 
 
 class PooledReach:
@@ -163,6 +172,8 @@ class PooledReach:
         rooms[: pool.rates] = gains
         rooms[pool.rates :] = _rooms(actions, pool.ways, gains * (1 - TIE))
         parts = [rooms.T]
+        if pool.fills:
+            parts.append(1.0 * np.isnan(actions.cells[actions.columns.get_indexer(pool.fills)].T))
         for column in actions.columns.get_indexer(pool.claimable):
             codes = actions.cells[column].astype(int)
             can_leave = 1.0 * (codes != actions.rules[column, START])
@@ -195,6 +206,7 @@ def _rooms(actions: ActionSet, ways: Array, budgets: Array) -> Array:
         cells, rule = actions.cells[group], actions.rules[group].T[:, :, None]
         if own[alike].any():
             rule = actions.rules_of(group[0], np.arange(len(budgets)))
+        cells = np.where(np.isnan(cells), rule[START], cells)
         with np.errstate(divide="ignore", invalid="ignore"):
             rooms[alike] = np.fmax(abs(farthest(rule, cells, kind > 0, budgets) - cells), 0)
     return rooms

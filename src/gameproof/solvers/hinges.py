@@ -23,11 +23,13 @@ _SHARPER = 0.2
 class Hinges(NamedTuple):
     """Heights that are linear in θ, which ends in a few unknowns that only the hinges read.
 
-    Each row of `own` has at most one of the others, and `shared` has those few.
+    Each row of `own` has at most one of the others, and `shared` has those few. So that this
+    can be, the model's weights are the ones that the hinges read plus `shear` times those.
     """
 
     own: sparse.csr_array
     shared: Array
+    shear: sparse.coo_array
 
 
 class HingedMetric(Metric):
@@ -38,7 +40,7 @@ class HingedMetric(Metric):
     """
 
     def __init__(self, hinges: Hinges) -> None:
-        self._own, self._shared = hinges
+        self._own, self._shared, _ = hinges
         self._transposed, self._squares = hinges.own.T.tocsr(), hinges.own.power(2).T.tocsr()
         self._size = hinges.own.shape[1]
         super().__init__(np.ones(self._size + hinges.shared.shape[1]))
@@ -97,6 +99,7 @@ class HingedProblem(Problem):
     """Only cheaters game. Their reach is given the raw weights followed by the hinges' values."""
 
     metric: HingedMetric
+    shear: sparse.coo_array
     widths: Array
 
     @classmethod
@@ -105,7 +108,10 @@ class HingedProblem(Problem):
         (count, width), own = hinges.own.shape, hinges.own
         scaled = own.data * problem.stretch[own.indices], own.indices, own.indptr
         metric = HingedMetric(hinges._replace(own=sparse.csr_array(scaled, (count, width + 1))))
-        return cls(**vars(problem), metric=metric, widths=np.zeros(count))
+        shear, stretch = hinges.shear, problem.stretch
+        factors = shear.data * stretch[shear.col] / stretch[shear.row]
+        shear = sparse.coo_array((factors, shear.coords), shear.shape)
+        return cls(**vars(problem), metric=metric, shear=shear, widths=np.zeros(count))
 
     def _minimize(self, theta: Array, tol: float, max_iter: int) -> tuple[Point, int]:
         size, game = len(theta), replace(self, gamed=True)
@@ -117,7 +123,7 @@ class HingedProblem(Problem):
         if game._sample is not game:
             theta, widths, _ = game._sample._sharpen(theta, widths, 1e-3, max_iter)
         theta, _, steps = game._sharpen(theta, widths, tol, max_iter)
-        return replace(game._at(theta), theta=theta[:size]), steps
+        return replace(game._at(theta), theta=self._sheared(theta)), steps
 
     def _sharpen(
         self, theta: Array, widths: Array, tol: float, max_iter: int
@@ -151,9 +157,16 @@ class HingedProblem(Problem):
         return point.theta, rounded.widths, steps
 
     def _at(self, theta: Array) -> Point:
-        size, heights = len(self.center) + 1, self.metric.heights(theta)
-        w, intercept = self._unscaled(theta[:size])
+        heights, own = self.metric.heights(theta), self._sheared(theta)
+        w, intercept = self._unscaled(own)
         values = (heights + np.hypot(heights, self.widths)) / 2
-        point = self._judged(theta[:size], np.append(w, values), intercept)
-        gradient = np.append(point.gradient, np.zeros(len(theta) - size))
+        point = self._judged(own, np.append(w, values), intercept)
+        gradient = np.append(point.gradient, np.zeros(len(theta) - len(own)))
+        gradient[self.shear.col] += self.shear.data * gradient[self.shear.row]
         return Point(theta, point.value, gradient, point.losses)
+
+    def _sheared(self, theta: Array) -> Array:
+        """The model's part of θ."""
+        own = theta[: len(self.center) + 1].copy()
+        own[self.shear.row] += self.shear.data * own[self.shear.col]
+        return own
