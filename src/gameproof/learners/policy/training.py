@@ -34,6 +34,7 @@ _MANY_ROWS, _MANY_PER_CLASS = 100_000, 2_000
 _SAMPLE = 20_000  # rows of each class to set thresholds on, unless a small limit needs more
 _PILOT = 2_500  # rows of each class
 _TRIAL_TOLERANCE = 1e-4
+_PILOT_TOLERANCE = 1e-2  # of the logistic learner: it moves a tilt about as much as sampling does
 _LARGEST_TILT = math.log(1000)
 _STEPS, _TRIES = 30, 100  # of a search and a probe for a row's best score, which needs no proof
 
@@ -138,7 +139,9 @@ class Trainer:
         """
         if limit is None or not hasattr(self.learner, "predict_proba"):
             return _Stage(threat)
-        pilot = self._fitted(_Stage(threat), train, is_trial=True)
+        is_logistic = isinstance(self.learner, StrategicLogisticRegression)
+        tolerance = _PILOT_TOLERANCE if is_logistic else _TRIAL_TOLERANCE
+        pilot = self._fitted(_Stage(threat), train, tolerance)
         scores = pilot.acceptance_score(test.table)[test.deserving]
         weights = test.counts[test.deserving]
         score = float(np.quantile(scores, limit, weights=weights, method="inverted_cdf"))
@@ -149,7 +152,7 @@ class Trainer:
     ) -> _Design:
         parts = []
         for train, test in splits:
-            models = [self._fitted(stage, train, is_trial) for stage in stages]
+            models = [self._fitted(stage, train, _TRIAL_TOLERANCE * is_trial) for stage in stages]
             parts.append(self._scored(stages, models, test))
         rows = HeldOut._make(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         tuner = self._tuner(rows)
@@ -201,11 +204,11 @@ class Trainer:
                 return self._tuner(self._scored(stages, models, data))
         return None
 
-    def _fitted(self, stage: _Stage, data: Dataset, is_trial: bool = False) -> StrategicClassifier:
-        """A trial is not kept, so its solver may stop early."""
+    def _fitted(self, stage: _Stage, data: Dataset, tolerance: float = 0.0) -> StrategicClassifier:
+        """The solver of a model that is not kept may stop early, at this `tolerance`."""
         settings = self.learner.get_params(deep=False) | {"threat": stage.threat}
-        if is_trial and isinstance(settings.get("tol"), float):
-            settings["tol"] = max(settings["tol"], _TRIAL_TOLERANCE)
+        if isinstance(settings.get("tol"), float):
+            settings["tol"] = max(settings["tol"], tolerance)
         model = type(self.learner)(**settings)
         return model.fit_dataset(data.tilted(stage.tilt)).shifted(0.0)
 
