@@ -306,7 +306,8 @@ class Table:
             codes = [seen.setdefault(c, len(seen)) if isinstance(c, str) else -1 for c in cells]
             return np.array(codes, int), list(seen)
         column = self.column(name)
-        found, values = (column if column.dtype == object else column.array).factorize()
+        # pandas's wrapper of a NumPy array would list NumPy's scalars.
+        found, values = (column if isinstance(column.dtype, np.dtype) else column.array).factorize()
         return found, values.tolist()
 
     def select(self, names: pd.Index) -> "Table":
