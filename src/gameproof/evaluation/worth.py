@@ -15,7 +15,6 @@ from gameproof.evaluation.result import Audit
 from gameproof.evaluation.validation import quietly
 from gameproof.evaluation.verdict import lead_of
 from gameproof.learners import StrategicClassifier, StrategicLogisticRegression
-from gameproof.learners.boosting import ROUGH_TOL
 from gameproof.learners.policy import Policy
 from gameproof.learners.splitting import Split, fewest, folds
 from gameproof.threat.checks import Check
@@ -27,6 +26,7 @@ MOST_COLUMNS = 10
 _SAMPLE = 5_000  # rows of each class, unless a small limit on rejections needs more
 _ENOUGH_TESTED = 2_000  # rows of each class, after which further folds are left out
 _ENOUGH_TO_HALVE = 500  # rows of each class
+_TOL = 1e-5  # further digits of the loss lie far below the sampling error
 _ALONE = ["alone", "alone_margin", "alone_stopped"]
 _BESIDE = ["beside_others", "beside_others_margin", "beside_others_stopped"]
 
@@ -70,7 +70,7 @@ class Worth:
         learner = estimator if self._policy is None else self._policy.unfitted_learner()
         is_logistic = isinstance(learner, StrategicLogisticRegression)
         self._learner = clone(learner) if is_logistic else StrategicLogisticRegression(self._threat)
-        self._learner.tol = max(self._learner.tol, ROUGH_TOL)
+        self._learner.tol = max(self._learner.tol, _TOL)
 
     @cached_property
     def result(self) -> tuple[pd.DataFrame, str]:

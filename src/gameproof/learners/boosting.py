@@ -50,7 +50,6 @@ _CAUTIOUS = _Style(1.0, {"num_leaves": 4, "extra_trees": True}, reads_mirrors=Fa
 _PLENTY_PER_CLASS = 20_000  # rows, from which bold trees need no trial against cautious ones
 _ENOUGH_PER_CLASS = 1800  # rows, from which one fold of three serves for that trial
 _CLEAR = 2  # standard errors between the styles, which end that trial early
-ROUGH_TOL = 1e-6  # of a logistic fit whose last digits do not matter
 _SMALL = 10**6  # cells
 _SAMPLE = 20_000
 
@@ -109,7 +108,7 @@ class StrategicBoostingClassifier(FittedBoosting, StrategicClassifier, name="boo
     def _linear(self, data: Dataset) -> StrategicLogisticRegression:
         # A rough start serves the trees, and this learner has no `max_iter` to raise.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return StrategicLogisticRegression(self.threat_, tol=ROUGH_TOL).fit_dataset(data)
+            return StrategicLogisticRegression(self.threat_, tol=1e-6).fit_dataset(data)
 
     def _coding(self, linear: Linear) -> Trees:
         """Categories become ranks of their linear terms: LightGBM constrains only numbers."""
