@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import gameproof as gp
+from gameproof.data.table import Context, Table
 from gameproof.threat.followers.results import Relation, Survey
+from gameproof.threat.followers.survey import followers_in
 
 PRICES = {name: {"up": 1.0, "down": 1.0} for name in ("a", "b")}
 
@@ -46,3 +48,17 @@ def test_a_tie_that_training_read_otherwise_is_doubtful():
     assert result.floor_if_doubtful == undisputed.floor < result.floor
     model.survey_ = Survey([weak], 200)
     assert gp.audit(model, *audited, threat).floor == undisputed.floor
+
+
+def test_folds_share_a_survey_only_under_the_same_threat():
+    table = Table.of(rows(500, 0, ("c", "formula"))[0])
+    shared = table.with_context(Context({}, table, None))
+
+    def followers(priced, **settings):
+        cost = gp.FeatureCost({priced: {"up": 1.0}})
+        threat = gp.Threat(cost, favorable=True, gain=1, **settings)
+        return followers_in(shared.take(np.arange(50)), threat, threat.bind(table, table.names))[0]
+
+    assert followers("a").names == ["c"]
+    assert followers("a") is followers("a")
+    assert followers("b").names == followers("a", frozen=["c"]).names == []
