@@ -89,6 +89,17 @@ def test_rounded_sizes_admit_every_affordable_plan(seed):
     assert _rounded(sizes)[:, plans].sum(axis=2).max() == pytest.approx(1)
 
 
+def test_a_nearly_free_count_does_not_stop_the_others():
+    (X, y), threat = counts(5), threat_of(5, 0.15, 0.3, WHOLE)
+    without = gp.StrategicLogisticRegression(threat).fit(X, y)
+    prices = {name: dict(price) for name, price in threat.cost.prices.items()}
+    prices["posts"] = {"up": 0, "max": 1e12, "integer": True}
+    threat = gp.Threat(gp.FeatureCost(prices), favorable=True, gain=2)
+    posts = np.random.default_rng(0).poisson(1 + 8 * y)
+    model = gp.StrategicLogisticRegression(threat).fit(X.assign(posts=posts), y)
+    assert model.objective_ == pytest.approx(without.objective_, abs=1e-3)
+
+
 def test_tall_table_reaches_the_optimum_of_its_distinct_rows():
     (X, y), threat = counts(8), threat_of(*CASES["small steps"])
     small = gp.StrategicLogisticRegression(threat).fit(X, y)

@@ -18,6 +18,7 @@ from gameproof.solvers.strategic import Point, Problem, warn_if_short
 
 _FINEST = 1e-5  # of the objective. Such a reach is a bound, whose own error is no smaller
 _SHARPER = 0.2
+_MOST_SCALE = 10
 
 
 class Hinges(NamedTuple):
@@ -83,7 +84,9 @@ class HingedMetric(Metric):
         if step @ change > 0:
             self._pairs = [*self._pairs[1 - self._memory :], (step, change, self.heights(step))]
             own, base = slice(self._size), self._diagonal
-            self._scale = np.sqrt((change[own] ** 2 / base).sum() / (step[own] ** 2 @ base))
+            scale = np.sqrt((change[own] ** 2 / base).sum() / (step[own] ** 2 @ base))
+            # A nearly free move makes one weight so stiff that all others would stop with it.
+            self._scale = min(scale, _MOST_SCALE)
 
     def _rescaling(self) -> float:
         return 1.0
@@ -121,7 +124,7 @@ class HingedProblem(Problem):
         loads = point.losses.map_reduce(BatchLoss.loads)
         widths = 0.3 * point.value / len(loads) / np.where(loads > 0, loads, 1)
         if game._sample is not game:
-            theta, widths, _ = game._sample._sharpen(theta, widths, 1e-3, max_iter)
+            theta, widths, _ = game._sample._sharpen(theta, widths, 1e-4, max_iter)
         theta, _, steps = game._sharpen(theta, widths, tol, max_iter)
         return replace(game._at(theta), theta=self._sheared(theta)), steps
 
