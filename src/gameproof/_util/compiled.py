@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from threading import Lock, current_thread, main_thread
 from typing import Any, TypeVar, cast
 
@@ -91,7 +91,7 @@ class _Kernel:
             while _unregistered:
                 register(_unregistered.pop())
         compiled: Any = njit(nogil=True, **_OPTIONS, **self._options)(self._function)
-        compiled._compiler.compile = _compiling()(compiled._compiler.compile)
+        compiled._compiler.compile = partial(_compile, compiled._compiler.compile)
         with suppress(RuntimeError):  # no folder is writable
             compiled.enable_caching()
             compiled._cache = _OptionalCache(compiled._cache)
@@ -124,15 +124,19 @@ class _OptionalCache:
                 self._cache.flush()
 
 
-@contextmanager
-def _compiling() -> Iterator[None]:
+def _compile(compile: Callable[..., object], *types: object) -> object:
     """Say why the user waits. Looking for garbage among Numba's objects would add a sixth."""
     with ExitStack() as stack:
         stack.enter_context(progress("Compiling, on the first run only"))
         if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
-        yield
+        return compile(*types)
+
+
+# CPython keeps frames in small chunks, and maps one anew whenever a call crosses the end of the
+# last. Numba's deep calls do so all the time. A large frame gets a chunk with room for them all.
+_compile.__code__ = _compile.__code__.replace(co_stacksize=2**16)
 
 
 @contextmanager
