@@ -6,6 +6,7 @@ import shutil
 from inspect import signature
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from typer.main import get_command
 
@@ -73,7 +74,13 @@ def test_python_examples_run(page, follow):
     follow(page, ["python", "sh"] if page == DEPLOYMENT else ["python"])
 
 
-def test_readme_prints_its_figures(follow):
+def test_readme_prints_its_figures(follow, monkeypatch):
+    # The Python example repeats the demo's comparison, and test_cli.py runs the demo in full.
+    def train_only(job, model, report):
+        rows = pd.read_csv(job.threat.with_name("signups.csv"))
+        gp.save(gp.Policy.from_toml(job.threat).fit(rows, rows["outcome"]), model)
+
+    monkeypatch.setattr(Fit, "run", train_only)
     follow(README, ["python", "sh"])
     assert Path("decisions.csv").read_text("utf-8").count("\n") == 2001
 
@@ -85,7 +92,7 @@ def test_readme_quotes_the_tutorial():
 
 
 def test_tutorial_prints_its_figures(data_folder, follow, monkeypatch):
-    # The tutorial needs only the demo's files, and the README's test trains its policy.
+    # The tutorial needs only the demo's files, and not its policy.
     fit = Fit.run
     monkeypatch.setattr(
         Fit, "run", lambda job, *rest: job.threat.parent.name == "gameproof-demo" or fit(job, *rest)
