@@ -75,7 +75,7 @@ def test_python_examples_run(page, follow):
 
 
 def test_readme_prints_its_figures(follow, monkeypatch):
-    # The Python example repeats the demo's comparison, and test_cli.py runs the demo in full.
+    # The Python example repeats the demo's comparison, and test_cli.py runs a smaller whole demo.
     def train_only(job, model, report):
         rows = pd.read_csv(job.threat.with_name("signups.csv"))
         gp.save(gp.Policy.from_toml(job.threat).fit(rows, rows["outcome"]), model)

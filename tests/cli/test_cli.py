@@ -221,7 +221,7 @@ def test_dates_and_identifiers_are_left_out(run, rows):
 
 
 def test_demo_repeats_and_its_commands_work(run, monkeypatch):
-    # The README's test runs it at full size.
+    # The README's test makes its files and its comparison at full size.
     monkeypatch.setattr("gameproof.demo.signups", lambda rows, seed: signups(rows // 10, seed))
     first = run("demo")
     assert "generated" in first.err
