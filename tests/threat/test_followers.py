@@ -499,7 +499,7 @@ def test_inputs_that_were_rounded_afterwards_contradict_nothing():
 
 def test_a_table_is_searched_once(monkeypatch):
     searched = []
-    monkeypatch.setattr(survey, "find_relations", lambda sample: searched.append(sample) or [])
+    monkeypatch.setattr(survey, "find_relations", lambda *given: searched.append(given) or [])
     X, y = people(2500, seed=99)
     comparison = gp.compare(X, y, threat_of(), "logistic")
     comparison.estimator.fit(X, y)

@@ -62,3 +62,19 @@ def test_folds_share_a_survey_only_under_the_same_threat():
     assert followers("a").names == ["c"]
     assert followers("a") is followers("a")
     assert followers("b").names == followers("a", frozen=["c"]).names == []
+
+
+def test_rare_followers_are_found_among_hundreds_of_rare_columns():
+    random = np.random.default_rng(0)
+    words = random.poisson(3, (2000, 600)) * (random.random((2000, 600)) < 0.015)
+    X = pd.DataFrame(words).add_prefix("w").assign(a=random.normal(size=2000))
+    followers = {
+        "is_high": 1 * (X["a"] > 2.2),
+        "is_extreme": 1 * (X["a"].abs() > 2.2),
+        "twice": 2 * X["w400"],
+        "both": X["w401"] + X["w402"],
+    }
+    cost = gp.FeatureCost({name: {"up": 1.0} for name in ("a", "w400", "w402")})
+    table, threat = Table.of(X.assign(**followers)), gp.Threat(cost, favorable=1, gain=1)
+    found, _ = followers_in(table, threat, threat.bind(table, table.names))
+    assert set(found.names) - {"w401"} == set(followers)  # a sum can be read both ways

@@ -30,11 +30,14 @@ _MOST_TRIED = 200  # columns for which one of several inputs is looked for
 _MOST_GROUPED = 1000  # categorical columns times numeric ones
 
 
-def find_relations(sample: Sample) -> list[Relation]:
+def find_relations(sample: Sample, moving: Collection[Hashable] = ()) -> list[Relation]:
     """Each pass leaves out the columns that an earlier one found to add nothing."""
     if len(sample.names) < 2:
         return []
-    passes, groups = _Passes(sample), _dummy_groups(sample)
+    groups = _dummy_groups(sample)
+    if len((sample := sample.without_rare(moving)).names) < 2:
+        return groups
+    passes = _Passes(sample)
     with np.errstate(all="ignore"):
         passes.of_one_feature(range(len(sample.names)))
         for scale in (PLAIN, LOG):

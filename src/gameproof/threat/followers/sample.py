@@ -1,7 +1,9 @@
 """The rows in which to look for columns that follow others, as numbers."""
 
 from collections.abc import Collection, Hashable
+from copy import copy
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +11,14 @@ import pandas as pd
 
 from gameproof.data.table import Array, Table
 from gameproof.threat.followers.rule import Columns
+from gameproof.threat.followers.screening import bunched
 from gameproof.threat.formulas.formula import code, codes
 
 MOST_ROWS, MOST_COLUMNS = 2000, 3000
 FEW_VALUES = 32
 MOST_KEYS = 100  # a number with more values that repeats is more likely one person's than a code
+MOST_RARE = 500  # rare columns, up to which each gets the whole search
+_RARE = 0.05  # a rare column has other values than its usual one in less than this share of rows
 _MOST_DUMMIES = 12
 _MOST_PAIRED = 300  # columns, up to which their gaps are looked at too
 
@@ -93,6 +98,27 @@ class Sample:
         few = self.counts <= np.minimum(np.where(is_whole, MOST_KEYS, FEW_VALUES), len(cells) / 3)
         self.is_key = (self.is_category | few | names[varies].isin(coded)) & ~self.is_text
         self._table = table
+
+    def without_rare(self, moving: Collection[Hashable]) -> "Sample":
+        """Without the many nearly constant columns of a table such as counts of words.
+
+        Among thousands of those, chance alone suggests thousands of relations. A column stays if
+        people can move it, or if its few other values go with a column that moves or is common.
+        """
+        filled = np.nan_to_num(self.cells, nan=np.inf)
+        is_unusual = filled != np.median(filled, axis=0)
+        stays = (is_unusual.mean(axis=0) >= _RARE) | pd.Index(self.names).isin(moving)
+        if (~stays).sum() <= MOST_RARE:
+            return self
+        linked = np.flatnonzero(stays)
+        for _ in range(2):  # the second round brings in the other inputs of a rare follower
+            linked = np.flatnonzero(~stays)[bunched(is_unusual[:, ~stays], self.ranks[:, linked])]
+            stays[linked] = True
+        sample = copy(self)
+        sample.names = list(compress(self.names, stays))
+        for name in "cells", "ranks", "counts", "is_text", "is_category", "is_amount", "is_key":
+            setattr(sample, name, getattr(self, name)[..., stays])
+        return sample
 
     @cached_property
     def columns(self) -> Columns:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import rel_entr
 
 from gameproof._util.threads import row_blocks
 from gameproof.data.table import Array
@@ -33,6 +34,30 @@ def roughness(levels: Array, steps: Array, is_key: Array) -> Array:
             jumps = (changes > steps).sum(axis=0, dtype=np.int16)
             result[column] = jumps / np.maximum(len(changes) * chance, 1e-9)
     np.fill_diagonal(result, 1)
+    return result
+
+
+def bunched(is_unusual: Array, ranks: Array) -> Array:
+    """Whether each column has unusual rows that crowd together in some column of `ranks`.
+
+    A threshold, bucket or copy of that column has, and so has a sum or an "or" that includes it.
+    """
+    rows, width = ranks.shape
+    levels = np.ascontiguousarray(np.rint(2 * rows * ranks), np.int16)
+    counts = np.array([np.bincount(each, minlength=2 * rows + 1) for each in levels.T], int)
+    counts = counts.reshape(width, 2 * rows + 1)
+    through, each = counts.cumsum(axis=1), np.arange(width)
+    result = np.zeros(is_unusual.shape[1], bool)
+    for column in np.flatnonzero(is_unusual.sum(axis=0) > 3):
+        own = np.sort(levels[is_unusual[:, column]], axis=0)
+        count, ends = len(own), through[each, own]
+        starts = ends - counts[each, own]
+        for size in {count, *range(4, count, max(count // 6, 1))}:
+            # The least share of all rows that lie among `size` unusual ones. Two only mark the ends.
+            expected = (ends[size - 1 :] - starts[: count - size + 1]).min(initial=rows) / rows
+            if expected < (seen := (size - 2) / count):
+                chernoff = count * (rel_entr(seen, expected) + rel_entr(1 - seen, 1 - expected))
+                result[column] |= chernoff > 7
     return result
 
 

@@ -23,7 +23,7 @@ from gameproof.threat.followers.propagation import propagate
 from gameproof.threat.followers.relations import lookup_of
 from gameproof.threat.followers.results import NO_SURVEY, Relation, Survey
 from gameproof.threat.followers.rule import FEWEST_ROWS
-from gameproof.threat.followers.sample import Sample, as_numbers, sampled
+from gameproof.threat.followers.sample import MOST_RARE, Sample, as_numbers, sampled
 from gameproof.threat.suggestions import are_nested
 from gameproof.threat.threat import Threat
 
@@ -88,7 +88,7 @@ def _surveyed(
 ) -> tuple[Followers, Survey]:
     rows = evidence(table, threat)
     coded = [name for name, price in moves.prices.items() if price.is_categorical]
-    found = _doubting_nested(relations_in(rows, threat, coded), rows, threat, moves)
+    found = _doubting_nested(relations_in(rows, threat, coded, moves.columns), rows, threat, moves)
     found += _telling_codes(found, table, threat, moves, coded)
 
     def following(found: list[Relation]) -> tuple[Followers, Survey]:
@@ -146,7 +146,7 @@ def _telling_codes(
         return bool(usual.nunique(dropna=False) > 1)
 
     lookups = []
-    for relation in relations_in(rows, threat, coded):
+    for relation in relations_in(rows, threat, coded, moves.columns):
         for name in (name for name in relation.formulas if name not in own_codes):
             inputs = rows.names[rows.names.isin(relation.columns - {name})].tolist()
             is_known = _is_among(relation, found) and rows.column(name).nunique() > 2
@@ -198,8 +198,10 @@ def sample_of(table: Table, threat: Threat) -> Table:
     return sampled(rows, threat.person)
 
 
-def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) -> list[Relation]:
-    """`coded` names the columns of numbers that stand for categories."""
+def relations_in(
+    rows: Table, threat: Threat, coded: Sequence[Hashable] = (), moving: Collection[Hashable] = ()
+) -> list[Relation]:
+    """`coded` names the columns of numbers that stand for categories, and `moving` those gamed."""
     if len(rows) < FEWEST_ROWS:
         return []
     no_inputs = _no_inputs(rows, threat)
@@ -216,9 +218,10 @@ def relations_in(rows: Table, threat: Threat, coded: Sequence[Hashable] = ()) ->
         content = (tuple(names.tolist()), *(blake2b(part.tobytes()).digest() for part in stored))
     else:
         content = blake2b(numbers().to_numpy().tobytes("F")).digest(), tuple(numbers().columns)
-    key = (*content, tuple(text), tuple(rows.numeric(pd.Index(coded))))
+    moving = frozenset(moving if len(names) > MOST_RARE else ())  # so that threats share a survey
+    key = (*content, tuple(text), tuple(rows.numeric(pd.Index(coded))), moving)
     with _lock, serial_blas():
-        return _known.get(key, lambda: find_relations(Sample(rows, numbers(), text, coded)))
+        return _known.get(key, lambda: find_relations(Sample(rows, numbers(), text, coded), moving))
 
 
 def _no_inputs(rows: Table, threat: Threat) -> set[Hashable]:
