@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import minmax_scale, scale
 
 import gameproof as gp
-from benchmarks.harness import duration, peer, times
+from benchmarks.harness import duration, forget, peer, times
 from benchmarks.trees import share
 from gameproof.evaluation.choosing import candidates
 from gameproof.evaluation.validation import choose
@@ -48,6 +48,7 @@ def split(X, y, seed):
 
 def cpu_timed(call, *arguments):
     """CPU seconds, which favor neither side's use of threads, and the result."""
+    forget()
     start = time.process_time()
     result = call(*arguments)
     return time.process_time() - start, result

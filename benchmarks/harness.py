@@ -12,6 +12,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from gameproof.models.adapters import lightgbm
+from gameproof.search import forests
+from gameproof.threat.followers import survey
+
 
 class Skipped(Exception):
     """A benchmark lacks its peer or its data."""
@@ -44,13 +48,27 @@ def peer(module):
         raise Skipped(f"{error}; run pip install -r benchmarks/requirements.txt") from error
 
 
-def timed(call):
+def forget():
+    """Empty gameproof's caches, so that a repeated call does the work of a first one."""
+    for cache in survey._known, forests._GRIDS, lightgbm._FORESTS:
+        cache.__init__(cache._most, cache._size)
+
+
+def once(call, *arguments):
+    forget()
+    start = time.perf_counter()
+    result = call(*arguments)
+    return time.perf_counter() - start, result
+
+
+def timed(call, before=forget):
     """The least time of at least three calls that fill a second, and the last result.
 
-    Taking the least leaves out compilation and cold caches, for gameproof and its peers alike.
+    Taking the least leaves out compilation and late imports, for gameproof and its peers alike.
     """
     times = []
     while len(times) < 3 or sum(times[1:]) < 1:
+        before()
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

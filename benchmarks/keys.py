@@ -8,8 +8,7 @@ from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 
 import gameproof as gp
-from benchmarks.harness import allocated, duration, timed, times
-from benchmarks.trees import once
+from benchmarks.harness import allocated, duration, once, timed, times
 
 COLUMNS, PRICED, TRAINING_ROWS = 20, 10, 20_000
 

@@ -13,8 +13,8 @@ from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, SplineTransfo
 from sklearn.svm import LinearSVC
 
 import gameproof as gp
-from benchmarks.harness import duration, peer
-from benchmarks.trees import held_out, once
+from benchmarks.harness import duration, once, peer
+from benchmarks.trees import held_out
 
 
 def behind(step, classifier):

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, StandardScaler
 
 import gameproof as gp
-from benchmarks.harness import duration
-from benchmarks.trees import held_out, once, share
+from benchmarks.harness import duration, once
+from benchmarks.trees import held_out, share
 
 CASES = [
     ((100,), StandardScaler()),

@@ -1,7 +1,6 @@
 """Trees under a box of moves, against the tools that are built for just that."""
 
 import os
-import time
 from functools import partial
 from itertools import product
 
@@ -13,7 +12,7 @@ from sklearn.preprocessing import scale
 from xgboost import XGBClassifier
 
 import gameproof as gp
-from benchmarks.harness import Skipped, duration, peer, timed, times
+from benchmarks.harness import Skipped, duration, once, peer, timed, times
 from benchmarks.trees import HELD_OUT, share
 
 SIZES, BOXES = [(100, 6), (500, 8)], [0.02, 0.1]
@@ -35,12 +34,6 @@ def veritas_verdicts(trees, box, focal, rows):
         search.step_for(ROW_SECONDS, 10)
         verdicts.append(IN if search.num_solutions() else UNDECIDED if search.num_open() else OUT)
     return np.array(verdicts)
-
-
-def once(call):
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, result
 
 
 def fastest(call):

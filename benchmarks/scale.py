@@ -26,7 +26,7 @@ from sklearn.preprocessing import KBinsDiscretizer, SplineTransformer
 import gameproof as gp
 from benchmarks import shapes
 from benchmarks.finite import direct, plane
-from benchmarks.harness import allocated, duration, peer, times
+from benchmarks.harness import allocated, duration, forget, peer, times
 
 LOGISTIC, BOOSTING = gp.StrategicLogisticRegression, gp.StrategicBoostingClassifier
 TRAINING_ROWS = 20_000  # for models that are trained only to be attacked
@@ -300,6 +300,7 @@ def _seconds(call):
     """The least of the calls that fit into a quarter of a second, or of one."""
     spent = []
     while sum(spent) < 0.25 and len(spent) < 20:
+        forget()
         start = time.perf_counter()
         call()
         spent.append(time.perf_counter() - start)

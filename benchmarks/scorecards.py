@@ -21,8 +21,8 @@ from sklearn.preprocessing import (
 )
 
 import gameproof as gp
-from benchmarks.harness import duration, timed, times
-from benchmarks.trees import cell_choices, load, once, share
+from benchmarks.harness import duration, once, timed, times
+from benchmarks.trees import cell_choices, load, share
 
 PROGRAMS = 100
 

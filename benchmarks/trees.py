@@ -1,6 +1,5 @@
 """Tree ensembles: the exact search, the general search and the boosted learner."""
 
-import time
 import tomllib
 from collections import namedtuple
 from functools import partial
@@ -18,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import gameproof as gp
-from benchmarks.harness import duration, timed, times
+from benchmarks.harness import duration, once, timed, times
 
 LABELS = {"credit": "Status", "apontador": "label"}
 HELD_OUT, PROGRAMS, PROGRAM_SECONDS = 2000, 10, 5
@@ -56,12 +55,6 @@ def credit_models(X, y):
             (encoder, text), remainder="passthrough", verbose_feature_names_out=False
         )
         yield name, make_pipeline(columns, model).fit(X, y)
-
-
-def once(call, *arguments):
-    start = time.perf_counter()
-    result = call(*arguments)
-    return time.perf_counter() - start, result
 
 
 # The peer: one integer program per row

@@ -80,7 +80,9 @@ def _fits(cases, settings, folder):
         ours, name, theirs = scale.fit(scale.LOGISTIC, data.head(half), folder)
         seconds, model = timed(ours)
         floor = gp.audit(model, data.X[half:], data.y[half:], data.threat()).floor
-        yield case, seconds, name, timed(theirs)[0], f"floor {floor:.3f}, {model.n_iter_} steps"
+        again, plain = timed(ours, before=lambda: None)[0], timed(theirs)[0]
+        found = f"floor {floor:.3f}, {model.n_iter_} steps, {times(again / plain)} in a refit"
+        yield case, seconds, name, plain, found
 
 
 def _with_empty_messages(share):
@@ -140,7 +142,8 @@ def run(settings):
     """Everyday jobs, beside what does the same with no thought of gaming.
 
     The script beside `fit` cross-validates, fits and saves LightGBM and a logistic regression.
-    Floors are on held-out rows. The Nash games are on half of Enron, for the slower value of `who`.
+    Floors are on held-out rows. A refit on the same rows skips the search for derived columns.
+    The Nash games are on half of Enron, for the slower value of `who`.
     `best_response` is the median of 50 rejected people of credit, each asked about once.
     """
     for name, job in JOBS.items():
