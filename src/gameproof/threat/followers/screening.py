@@ -53,7 +53,7 @@ def bunched(is_unusual: Array, ranks: Array) -> Array:
         count, ends = len(own), through[each, own]
         starts = ends - counts[each, own]
         for size in {count, *range(4, count, max(count // 6, 1))}:
-            # The least share of all rows that lie among `size` unusual ones. Two only mark the ends.
+            # The least share of rows that lie among `size` unusual ones. Two only mark the ends.
             expected = (ends[size - 1 :] - starts[: count - size + 1]).min(initial=rows) / rows
             if expected < (seen := (size - 2) / count):
                 chernoff = count * (rel_entr(seen, expected) + rel_entr(1 - seen, 1 - expected))
