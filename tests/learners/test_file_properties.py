@@ -11,7 +11,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from sklearn.base import BaseEstimator
 
 import gameproof as gp
 from gameproof.learners import LEARNERS
@@ -165,7 +164,7 @@ def toml(content, headers, path=()):
 
 def described(value):
     """Parameters all the way down, in a form that tells True from 1 and 1 from "1"."""
-    if isinstance(value, BaseEstimator):
+    if hasattr(value, "get_params"):
         return type(value), described(value.get_params(deep=False))
     if isinstance(value, dict):
         return {key: described(item) for key, item in value.items()}
