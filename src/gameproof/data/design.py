@@ -114,7 +114,8 @@ class Design:
         spans = [slice(start, end) for start, end in pairwise([0, *ends])]
         # Each block returns a sum as wide as the design, which must not outweigh the block.
         count = self.cells // max(_BLOCK_CELLS, 10 * self.shape[1])
-        count = max(count - count % 2, self.shape[0] >> 16, 1)
+        fewest = 1 + (self.cells >= max(2 * _BLOCK_CELLS, 4 * self.shape[1]))  # for a second core
+        count = max(count - count % 2, self.shape[0] >> 16, fewest)
         bounds = np.linspace(0, self.shape[0], count + 1).astype(int)
         if is_sparse(first := self.parts[0]) and first.nnz > self.shape[0]:
             bounds[1:-1] = np.searchsorted(first.indptr, np.linspace(0, first.nnz, count + 1)[1:-1])
