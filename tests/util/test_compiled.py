@@ -161,3 +161,12 @@ def test_compiling_is_announced_once_and_leaves_the_collector_as_it_was(kernels,
         assert not gc.isenabled()
     finally:
         gc.enable()
+
+
+def test_a_kernel_is_missing_on_disk_until_this_version_is_saved(kernels, monkeypatch):
+    assert compiled.is_missing_on_disk(kernels().constant)
+    kernels().constant()
+    assert not compiled.is_missing_on_disk(kernels().constant)
+    assert compiled.is_missing_on_disk(kernels(22).constant)
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])  # nowhere to write
+    assert not compiled.is_missing_on_disk(kernels(22).constant)

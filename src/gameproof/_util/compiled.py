@@ -4,6 +4,7 @@ Numba takes half a second to load, so it waits until a kernel is called.
 """
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -50,6 +51,19 @@ def unguarded(function: F) -> F:
     Only for one that returns no array, once it has been called with arguments of the same types.
     """
     return cast(F, cast(_Kernel, function)._compiled)
+
+
+def is_missing_on_disk(function: Callable[..., object]) -> bool:
+    """Whether a kernel's cache could be written, and is known to be empty."""
+    with suppress(Exception):  # there is no cache, or its index cannot be read
+        return not cast(_Kernel, function)._compiled._cache._cache_file._load_index()
+    return False
+
+
+def exit_between_writes() -> None:
+    """End the process at once, but leave no kernel half saved."""
+    with _lock:
+        os._exit(0)
 
 
 def is_worth_loading(seconds: float) -> bool:
@@ -117,7 +131,8 @@ class _OptionalCache:
 
     def save_overload(self, *entry: object) -> None:
         try:
-            self._cache.save_overload(*entry)
+            with _lock:
+                self._cache.save_overload(*entry)
         except Exception:
             # The index is written first, and may now point at the code of an earlier version.
             with suppress(OSError):

@@ -118,15 +118,19 @@ def demo(
     force: Force = False,
 ) -> None:
     """Run the whole job on generated sign-up fraud."""
-    with loading():
-        from gameproof.cli.fitting import Fit
-        from gameproof.demo import POLICY, THREAT, gamed, plain_model, signups
-
     data, later = out / "signups.csv", out / "later-signups.csv"
     threat, model, report = out / "threat.toml", out / "model.json", out / "report.html"
     plain, month = out / "plain-model.json", out / "gamed-signups.csv"
-    tables = {data: signups(6000, seed=1), later: signups(2000, seed=2)}
-    unhardened = plain_model(tables[data])
+    with loading():
+        from gameproof.search.warm_up import compiling_search
+
+    with compiling_search():
+        with loading():
+            from gameproof.cli.fitting import Fit
+            from gameproof.demo import POLICY, THREAT, gamed, plain_model, signups
+
+        tables = {data: signups(6000, seed=1), later: signups(2000, seed=2)}
+        unhardened = plain_model(tables[data])
     tables[month] = gamed(signups(6000, seed=3), unhardened)
     texts = {path: rows.to_csv(index=False, lineterminator="\n") for path, rows in tables.items()}
     out.mkdir(parents=True, exist_ok=True)
