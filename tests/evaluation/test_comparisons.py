@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -71,6 +72,11 @@ def test_every_model_keeps_the_limit(with_checks):
     assert max(rejected.values()) < 0.075
     assert min(rejected[name] for name in ("plain", "unchangeable", "current")) > 0.025
     assert with_checks["unchangeable"].accuracy["nobody"] == with_checks["unchangeable"].floor
+
+
+def test_a_note_on_every_model_does_not_list_them(with_checks):
+    audits = {name: replace(audit, notes=["Shared."]) for name, audit in with_checks.audits.items()}
+    assert "Note (all models): Shared." in text(replace(with_checks, audits=audits))
 
 
 def test_the_hardened_model_is_the_policy(with_checks):
@@ -210,7 +216,7 @@ def test_the_threshold_is_retuned_for_the_share_who_game():
 
 def test_a_gain_that_comes_from_checks_is_put_down_to_them(with_checks):
     assert with_checks.verdict.recommended == "hardened"
-    assert "The gain comes from the checks, not from hardening" in text(with_checks)
+    assert "The lead comes from the checks, not from hardening" in text(with_checks)
 
 
 def test_of_two_like_checks_each_is_worth_much_alone_and_nothing_beside_the_other(with_checks):

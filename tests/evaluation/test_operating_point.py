@@ -88,7 +88,7 @@ def test_the_details_and_the_report_use_that_threshold(model):
     assert result.accuracy == direct.accuracy != gp.audit(model, X, y, THREAT).accuracy
     for name in ("gains", "prices", "half_price", "unfrozen"):
         pd.testing.assert_frame_equal(getattr(result.details, name), getattr(direct.details, name))
-    assert f"probability of {current.threshold:.6g} for 1" in result.notes[-1]
+    assert f"probability of {current.threshold:.6g} for the class 1" in result.notes[-1]
     assert f"from a probability of {current.threshold:.4g}" in result.to_html()
 
 

@@ -329,6 +329,14 @@ def test_the_nearest_limit_can_be_kept_and_zero_checks_are_none():
     assert (decisions[y == "good"] == "reject").sum() <= 1
 
 
+def test_a_batch_in_which_nobody_was_checked_has_no_answers(policy):
+    X = people(5)[0]
+    expected = policy.decide(X, checked="proof").iloc[:0]
+    pd.testing.assert_frame_equal(policy.decide(X.iloc[:0], checked="proof"), expected)
+    with pytest.raises(gp.InputError, match="no check 'prof'"):
+        policy.decide(X.iloc[:0], checked="prof")
+
+
 def test_bad_checks(policy):
     for options in {"cost": -1}, {"cost": float("nan")}, {"forge": -1}, {"verifies": "cheap"}:
         with pytest.raises(gp.InputError, match=f"'{next(iter(options))}' in the check 'proof'"):

@@ -383,7 +383,7 @@ def export(
     ] = None,
     checked: Checked = None,
 ) -> None:
-    """Write a model as SQL or ONNX, after checking that this decides alike."""
+    """Write a model as SQL or ONNX, and check that it decides alike."""
     check_output(out, model)
     with loading():
         from gameproof import exporting

@@ -25,6 +25,11 @@ def as_dataset(X: object, y: ArrayLike, target: Target, weights: ArrayLike | Non
     return data
 
 
+def has_no_rows(X: object) -> bool:
+    """Whether this is an empty table in memory. One on Dask is not counted."""
+    return not is_dask(X) and getattr(X, "shape", ())[:1] == (0,)
+
+
 def map_rows(answer: Callable[[object], A], X: object, empty: A) -> A:
     """`answer(X)`, which has an entry per row. On Dask it is lazy, and runs on each partition.
 

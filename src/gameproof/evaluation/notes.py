@@ -138,7 +138,7 @@ def on_limit(max_rejected: float, trials: list[Trial]) -> str:
     if len(trials) == 1 and (chance := trials[0].probability) is not None:
         digits = 6 - int(np.log10(1 - chance))  # so that one near 1 does not round to it
         label = trials[0].data.classes.tolist()[1]
-        note += f" It is a probability of {chance:.{digits}g} for {label!r}."
+        note += f" It is a probability of {chance:.{digits}g} for the class {label!r}."
     return note
 
 

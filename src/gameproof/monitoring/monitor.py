@@ -37,7 +37,7 @@ _REVERSED = (
     "The scores jump the other way. Fewer people may game than before, or the periods are swapped, "
     "or accepted rows are missing from the recent one. Monitor it without the earlier rows too."
 )
-_NO_BEFORE = "The share and the gain are not estimated, because that takes earlier rows as before."
+_NO_BEFORE = "The share and the gain are not estimated. For those, give earlier rows as 'before'."
 _NO_SCORE = "The model's decision is not a threshold on a score that it gives."
 
 

@@ -148,7 +148,7 @@ def _source(hardening: Lead, audit: Audit) -> str:
     standing = f"{_standing(hardening.amount, audit)} the best shortcut"
     if hardening.is_clear:
         return f"Hardening and checks both help: without checks, it is still {standing}."
-    return f"The gain comes from the checks, not from hardening: without them, it is {standing}" + (
+    return f"The lead comes from the checks, not from hardening: without them, it is {standing}" + (
         ", within sampling error." if 0 < abs(hardening.amount) <= hardening.margin else "."
     )
 

@@ -105,7 +105,7 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
     yield from _worth(comparison)
     yield from _groups(plain, " for the plain model")
     yield from _groups(hardened, " for the hardened model")
-    how = f"Learner: {comparison.learner}. Measured by {comparison.method}."
+    how = f"Learner: {comparison.learner}. Measured with {comparison.method}."
     yield _words(" ".join(filter(None, [how, wording.limit(comparison), _yardsticks(hardened)])))
     if comparison.choice:
         yield _words(comparison.choice)
@@ -114,7 +114,8 @@ def _comparison(comparison: Comparison) -> Iterator[RenderableType]:
         for note in [*audit.notes, *_doubts(audit)]:
             models_by_note.setdefault(note, []).append(phrases.MODELS[name].lower())
     for note, models in models_by_note.items():
-        yield _words(f"Note ({'; '.join(models)}): {note}")
+        whose = "all models" if len(models) == len(audits) else "; ".join(models)
+        yield _words(f"Note ({whose}): {note}")
     yield Group(
         _gamed("Simulated attacks on the plain model", plain),
         _gamed("Simulated attacks on the hardened model", hardened),

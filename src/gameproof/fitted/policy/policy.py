@@ -10,7 +10,7 @@ from pydantic import Field, StrictInt, StrictStr
 
 from gameproof._util.errors import InputError, quoted, suggestion
 from gameproof._util.schema import Content, Schema, validated
-from gameproof.data.inputs import map_rows
+from gameproof.data.inputs import has_no_rows, map_rows
 from gameproof.data.table import Array, Table
 from gameproof.fitted.base import FittedModel
 from gameproof.fitted.one_row import NeedsTable, as_row, prepared, selected
@@ -86,7 +86,9 @@ class FittedPolicy(FittedModel):
         """
         self.require_fitted()
         decided = partial(self._decided, self.route_after(checked))
-        return map_rows(decided, X, pd.DataFrame(columns=list(_ANSWERS)).astype(_ANSWERS))
+        empty = pd.DataFrame(columns=list(_ANSWERS)).astype(_ANSWERS)
+        # In many a batch, nobody was asked for this check.
+        return empty if checked is not None and has_no_rows(X) else map_rows(decided, X, empty)
 
     def _decided(self, route: int, X: object) -> pd.DataFrame:
         table = self._rows(X)
