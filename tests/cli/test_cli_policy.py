@@ -68,6 +68,7 @@ def test_fit_compares_and_saves_the_policy_of_the_threat_file(run, rows, unseen)
     assert figures(json.loads(printed.out)["hardened"]) == figures(audit)
     assert list(audit.by_group["rows"]) == [150, 50]
     assert "Saved the policy" in printed.err
+    assert f"It checks {(wanted.decide(rows)['decision'] == 'check').mean():.1%}" in printed.err
     pd.testing.assert_frame_equal(gp.load("model.json").decide(rows), wanted.decide(rows))
     assert figures(json.loads(run("audit model.json test.csv --by region --json").out)) == figures(
         audit

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 import gameproof as gp
 from gameproof._util.errors import InputError, naming_files, suggestion
@@ -118,6 +119,10 @@ class Fit:
         if out is not None:
             what = "policy" if is_policy else "hardened model"
             say("", f"Saved the {what}, trained on all {training.count:,} rows, to {out}.")
+            if policy.checks and isinstance(rows, pd.DataFrame):
+                # Where checks barely pay, the folds' policies may ask for far fewer than this one.
+                decided = fitted.decide(rows.sample(min(len(rows), 20_000), random_state=0))
+                say(f"It checks {(decided['decision'] == 'check').mean():.1%} of those rows.")
 
     def _policy(self) -> Policy:
         """As the threat file and the options describe it, even without limits or checks."""
