@@ -3,9 +3,9 @@
 Numba takes half a second to load, so it waits until a kernel is called.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` makes slow enums
 import gc
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -172,4 +172,4 @@ def _signals_deferred() -> Iterator[None]:
         for stop, handler in handlers.items():
             signal.signal(stop, handler)
         for number in arrived:
-            handlers[signal.Signals(number)](number, None)
+            handlers[number](number, None)

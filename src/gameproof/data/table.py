@@ -241,7 +241,12 @@ class Table:
             with np.errstate(invalid="ignore", over="ignore"):
                 totals = np.ones(len(self), matrix.dtype) @ matrix
             names = names[~np.isfinite(totals if self.is_frame else totals[names.to_numpy(int)])]
-        return names[[bool(np.isnan(self.finite_numbers(name)).any()) for name in names]]
+        return names[[self._has_missing(name) for name in names.tolist()]]
+
+    def _has_missing(self, name: Hashable) -> bool:
+        if _is_plain_number(dtype := self.dtype(name)) and dtype.kind != "f":
+            return False
+        return bool(np.isnan(self.finite_numbers(name)).any())
 
     def matrix(self, names: pd.Index) -> Any:
         """Numeric columns as a dense or CSR matrix of floats, without a copy where possible."""
@@ -315,9 +320,14 @@ class Table:
             return self
         if self._places:
             return _Selection(self, names)
-        data = self.data[names] if self.is_frame else self.data[:, names.to_numpy(int)]
-        subset = Table(data, names if self.is_frame else pd.RangeIndex(len(names)), self._source)
-        subset._bags, subset.context = self._bags, self.context if self.is_frame else None
+        if not self.is_frame:
+            data = self.data[:, names.to_numpy(int)]
+            return Table(data, pd.RangeIndex(len(names)), self._source)
+        # pandas is slow to look up names, and to list types.
+        places, listed = {name: place for place, name in enumerate(self._dtypes)}, names.tolist()
+        data = self.data.take([places[name] for name in listed], axis=1)
+        subset = Table(data, names, self._source, self.context)
+        subset._bags, subset._dtypes = self._bags, {name: self._dtypes[name] for name in listed}
         return subset
 
     def assigned(self, columns: Mapping[Hashable, pd.Series]) -> "Table":
