@@ -1,5 +1,7 @@
 """An audit's sample against what training has shown."""
 
+from enum import StrEnum
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,17 +66,39 @@ def test_folds_share_a_survey_only_under_the_same_threat():
     assert followers("b").names == followers("a", frozen=["c"]).names == []
 
 
+def test_a_subclass_shares_a_survey_only_under_the_same_settings():
+    table = Table.of(rows(500, 0, ("c", "formula"))[0])
+    shared = table.with_context(Context({}, table, None))
+
+    class Ours(gp.Threat):
+        def __init__(self, gain=1, **settings):
+            cost = gp.FeatureCost({"a": {"up": 1.0}})
+            super().__init__(cost, favorable=True, gain=gain, **settings)
+
+    class Outcome(StrEnum):  # which cannot be pickled
+        GOOD = "good"
+
+    threats = Ours(frozen=["c"]), Ours(), Ours()
+    threats[2].favorable = Outcome.GOOD
+    found = [followers_in(shared, each, each.bind(table, table.names))[0] for each in threats]
+    assert [each.names for each in found] == [[], ["c"], ["c"]]
+    assert threats[0].get_params() == {"gain": 1}
+
+
 def test_rare_followers_are_found_among_hundreds_of_rare_columns():
     random = np.random.default_rng(0)
     words = random.poisson(3, (2000, 600)) * (random.random((2000, 600)) < 0.015)
     X = pd.DataFrame(words).add_prefix("w").assign(a=random.normal(size=2000))
+    X["price"] = random.lognormal(7, 0.5, 2000).round()
+    X["refund"] = np.where(random.random(2000) < 0.04, random.lognormal(5, 2, 2000).round(), np.nan)
     followers = {
+        "refunded_share": X["refund"] / X["price"],
         "is_high": 1 * (X["a"] > 2.2),
         "is_extreme": 1 * (X["a"].abs() > 2.2),
         "twice": 2 * X["w400"],
         "both": X["w401"] + X["w402"],
     }
-    cost = gp.FeatureCost({name: {"up": 1.0} for name in ("a", "w400", "w402")})
+    cost = gp.FeatureCost({name: {"up": 1.0} for name in ("a", "price", "w400", "w402")})
     table, threat = Table.of(X.assign(**followers)), gp.Threat(cost, favorable=1, gain=1)
     found, _ = followers_in(table, threat, threat.bind(table, table.names))
     assert set(found.names) - {"w401"} == set(followers)  # a sum can be read both ways

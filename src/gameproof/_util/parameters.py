@@ -14,7 +14,8 @@ class Parameters:
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments by name. If `deep`, also theirs, under names such as `cost__scale`."""
         params: dict[str, Any] = {}
-        for name in sorted(signature(type(self)).parameters):
+        listed = signature(type(self)).parameters.values()
+        for name in sorted(each.name for each in listed if each.kind != each.VAR_KEYWORD):
             value = getattr(self, name)
             if deep and isinstance(value, Parameters):
                 params |= {f"{name}__{key}": item for key, item in value.get_params().items()}

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gameproof.data.table import Array, Table
-from gameproof.threat.followers.rule import Columns
+from gameproof.threat.followers.rule import FEWEST_ROWS, Columns
 from gameproof.threat.followers.screening import bunched
 from gameproof.threat.formulas.formula import code, codes
 
@@ -103,7 +103,8 @@ class Sample:
         """Without the many nearly constant columns of a table such as counts of words.
 
         Among thousands of those, chance alone suggests thousands of relations. A column stays if
-        people can move it, or if its few other values go with a column that moves or is common.
+        people can move it, or if its few other values go with a column that moves or is common. So
+        do two that are filled in the same rows, as a refund and its share of the price are.
         """
         filled = np.nan_to_num(self.cells, nan=np.inf)
         is_unusual = filled != np.median(filled, axis=0)
@@ -114,6 +115,8 @@ class Sample:
         for _ in range(2):  # the second round brings in the other inputs of a rare follower
             linked = np.flatnonzero(~stays)[bunched(is_unusual[:, ~stays], self.ranks[:, linked])]
             stays[linked] = True
+        patterns = pd.Index(map(bytes, np.packbits(is_unusual, axis=0).T), object)
+        stays |= patterns.duplicated(False) & (is_unusual.sum(axis=0) >= FEWEST_ROWS)
         sample = copy(self)
         sample.names = list(compress(self.names, stays))
         for name in "cells", "ranks", "counts", "is_text", "is_category", "is_amount", "is_key":

@@ -48,9 +48,13 @@ def followers_in(
     if table.context is None or table.context.sample is None:
         return _surveyed(table, threat, moves, learned, trust_doubts)
     known, names = _by_sample.setdefault(table.context.sample, {}), table.names
-    stated = {name: value for name, value in threat.get_params(False).items() if name != "cost"}
+    # The parameters of a subclass need not be all that it sets.
+    stated = {name: value for name, value in vars(threat).items() if name != "cost"}
     cost = list(prices.items()), threat.cost.empty_codes(names), threat.text_columns()
-    key = pickle.dumps((stated, cost, list(moves.columns), list(names), learned, trust_doubts))
+    try:
+        key = pickle.dumps((stated, cost, list(moves.columns), list(names), learned, trust_doubts))
+    except (pickle.PicklingError, AttributeError, TypeError):  # such as a label from a local Enum
+        return _surveyed(table, threat, moves, learned, trust_doubts)
     if key not in known:
         known[key] = _surveyed(table, threat, moves, learned, trust_doubts)
     return known[key]
