@@ -258,6 +258,12 @@ def test_worth_waits_until_it_is_asked_for_and_names_its_limit(monkeypatch):
     assert "the 1 of 2 that attacks change most" in found.worth_method
 
 
+def test_worth_is_measured_under_a_limit_that_half_the_rows_could_not_keep():
+    policy = gp.Policy(threat_of(), "logistic", max_rejected=0.0025)
+    found = gp.compare(*applicants(1200), policy.threat, policy)
+    assert set(found.worth.index) == {"income", "polish"}
+
+
 def test_a_cost_without_prices_by_column_has_nothing_to_verify():
     threat = gp.Threat(gp.NormCost(), favorable=True, gain=1)
     found = gp.compare(X[FEATURES], y, threat, gp.Policy(threat, "logistic", 0.1), cv=2)

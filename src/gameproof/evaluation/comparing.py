@@ -289,7 +289,8 @@ def compare(
             method = f"{tested:,} test rows from {len(splits)} splits of {data.size:,} rows"
         if tested > data.size:
             notes.append("Some rows are tested more than once, so the intervals are too narrow.")
-        fewer = few_folds(data, threat, random_state) if cv is None and len(splits) > 1 else []
+        has_own_folds = cv is None and len(splits) > 1
+        fewer = few_folds(data, threat, policy, random_state) if has_own_folds else []
         weighed = (split() for split in fewer or splits)
     else:
         if not (isinstance(test, tuple | list) and len(test) in (2, 3)):

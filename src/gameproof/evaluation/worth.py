@@ -26,13 +26,22 @@ MOST_COLUMNS = 10
 _SAMPLE = 5_000  # rows of each class, unless a small limit on rejections needs more
 _ENOUGH_TESTED = 2_000  # rows of each class, after which further folds are left out
 _ENOUGH_TO_HALVE = 500  # rows of each class
+_ENOUGH_WITHIN_LIMIT = 5  # deserving rows that a limit allows to reject or to check
 _TOL = 1e-5  # further digits of the loss lie far below the sampling error
 _ALONE = ["alone", "alone_margin", "alone_stopped"]
 _BESIDE = ["beside_others", "beside_others_margin", "beside_others_stopped"]
 
 
-def few_folds(data: Dataset, threat: Threat, seed: int | None) -> list[Split]:
-    """Each column or check takes a fit in each fold, and halves serve unless rows are scarce."""
+def few_folds(
+    data: Dataset, threat: Threat, policy: Policy | None, seed: int | None
+) -> list[Split]:
+    """Each column or check takes a fit in each fold, and halves serve unless rows are scarce.
+
+    There are none if a policy's limit needs all the rows that it can get.
+    """
+    limits = () if policy is None else (policy.max_rejected, policy.max_checked)
+    if any(limit and limit * data.effective_sizes[1] < _ENOUGH_WITHIN_LIMIT for limit in limits):
+        return []
     return folds(data, threat, 2 if fewest(data) >= _ENOUGH_TO_HALVE else 3, seed=seed)
 
 
