@@ -52,7 +52,7 @@ class Pool(NamedTuple):
         """If the bound may have been loose, the tolerance to which the exact reach should go on.
 
         It is tight if there is little to round, and all rows pay the same for their last point of
-        score. With many columns the differences average out, and cuts would take too long.
+        score. With many columns it is kept even where it is loose, since cuts would take too long.
         """
         numbers = len(set(self.ways[:, 0]))
         tolerance = _TOLERANCE_PER_COLUMN * max(numbers, 1)

@@ -36,7 +36,7 @@ class Details:
         `deserving_rejected` beside the four figures above.
     frontier
         For a policy with checks, its `frontier_`: the cheaters stopped against the people checked,
-        on the rows that it held out in training. Of several folds, that of the first.
+        as estimated in training. Of several folds, that of the first.
     gains
         Accuracy as the gain runs from zero to four times the stated one (`multiple`).
         `accuracy_everyone` is that if everyone games.

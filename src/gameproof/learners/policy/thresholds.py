@@ -1,4 +1,4 @@
-"""Choose a policy's thresholds: the least loss on held-out rows, within the limits."""
+"""Choose a policy's thresholds: the least loss on rows as if held out, within the limits."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _SMOOTHING = 0.05  # share of the thresholds over which the loss is averaged
 
 
 class HeldOut(NamedTuple):
-    """Rows with the acceptance scores of models that did not see them.
+    """Rows with the acceptance scores of models that did not see them, or estimates of those.
 
     `weights` are sample weights, `stakes` the cost of a mistake on each row, and `share` its
     chance of gaming; all of shape (n_rows,). The scores have the shape (n_models, n_rows): the

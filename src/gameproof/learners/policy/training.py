@@ -57,7 +57,7 @@ class _Design(NamedTuple):
     """One way to build the policy, with its models' scores on rows as if held out."""
 
     stages: list[_Stage]  # of the routes, and then of the veto if there is one
-    models: list[StrategicClassifier]  # from the last split
+    models: list[StrategicClassifier]  # from the last split, or else from all rows
     scored: HeldOut  # as the models gave them
     tuner: Tuner
     thresholds: Array
