@@ -1,10 +1,7 @@
 """One view of the inputs that users bring: NumPy, SciPy sparse, pandas and Polars."""
 
-import re
-import sys
-from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gameproof._util.errors import ROW, InputError, quoted, suggestion
+from gameproof.data.conversion import (
+    NUMBERS,
+    as_matrix_or_frame,
+    as_polars,
+    is_polars,
+    require_storable,
+)
 from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt, with_columns
 from gameproof.data.names import name_index
 from gameproof.data.partitions import is_dask
@@ -24,7 +28,6 @@ from gameproof.data.values import is_sparse
 from gameproof.data.words import Bag
 
 Array: TypeAlias = NDArray[Any]
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
 _FEW_COLUMNS = 32  # up to here, taking a frame's columns one by one is quicker than all at once
 _FEW_CELLS = 4096  # up to here, reading all of a frame's cells is quicker than finding its columns
 
@@ -71,12 +74,12 @@ class Table:
             )
         if isinstance(X, pd.Series) and X.name is not None:
             X = X.to_frame()
-        if _is_polars(X):
+        if is_polars(X):
             data = X.to_pandas()
         elif isinstance(X, pd.DataFrame):
             data = X
         else:
-            data = _as_matrix_or_frame(X)
+            data = as_matrix_or_frame(X)
         if not isinstance(data, pd.DataFrame):
             data = data.astype(np.float32) if _is_half(data.dtype) else data
             return cls(data, pd.RangeIndex(data.shape[1]), X)
@@ -94,8 +97,8 @@ class Table:
             if isinstance(dtype, np.dtypes.ObjectDType)
         }
         for name, kind in held.items():
-            _require_storable(name, data[name].to_numpy(), kind)
-        if boxed := [name for name, kind in held.items() if kind in _NUMBERS]:
+            require_storable(name, data[name].to_numpy(), kind)
+        if boxed := [name for name, kind in held.items() if kind in NUMBERS]:
             data = data.copy(deep=False)
             for name in boxed:
                 column = data[name]
@@ -374,8 +377,8 @@ class Table:
 
     def native(self) -> Any:
         """The rows in the type that the user gave them."""
-        if _is_polars(self._source):
-            return _as_polars(self.data, self._source)
+        if is_polars(self._source):
+            return as_polars(self.data, self._source)
         if self.is_sparse:
             return self.data.asformat(self._source.format)
         if self.is_frame and not isinstance(self._source, pd.DataFrame):
@@ -448,32 +451,6 @@ class _Selection(Table):
         return self._whole.data[self.names]
 
 
-def is_storable(cell: object) -> bool:
-    """Python and JSON can also hold endless integers and halves of characters."""
-    if isinstance(cell, str):
-        return cell.isascii() or not re.search("[\ud800-\udfff]", cell)
-    return not isinstance(cell, int) or abs(cell) <= sys.float_info.max
-
-
-def _require_storable(name: Hashable, cells: Array, kind: str) -> None:
-    """`kind` is what pandas infers for these objects."""
-    with suppress(TypeError, UnicodeError, OverflowError):  # clears most columns without a loop
-        if kind == "string":
-            deque(map(str.encode, cells[pd.notna(cells)]), maxlen=0)
-            return
-        if kind in _NUMBERS:
-            cells.astype(np.float64)
-            return
-    for row, cell in enumerate(cells.tolist()):
-        if not is_storable(cell):
-            fault = (
-                "text that is no valid Unicode" if isinstance(cell, str) else "too large a number"
-            )
-            raise InputError(
-                f"Column {name!r} holds {fault} in row {ROW}. Replace it.", row=row, column=name
-            )
-
-
 def _not_numbers(column: pd.Series) -> Array:
     """Which cells are filled, with something that is no number and does not spell one."""
     return np.asarray(column.notna() & pd.to_numeric(column.astype(object), errors="coerce").isna())
@@ -492,36 +469,3 @@ def _is_half(dtype: DType) -> bool:
 
 def _is_plain_number(dtype: DType) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
-def _as_matrix_or_frame(X: Any) -> Any:
-    from sklearn.utils import check_array
-
-    try:
-        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-            X = np.asarray(X, object)  # or the numbers beside the text would become text too
-        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-    except ValueError as error:
-        # scikit-learn's estimator checks look for its own words.
-        raise InputError(f"X must be a data frame or a matrix of rows. {error}") from None
-    return X if X.dtype.kind in "biuf" else pd.DataFrame(X, dtype=object)
-
-
-def _is_polars(X: object) -> bool:
-    return type(X).__module__.startswith("polars.") and hasattr(X, "to_pandas")
-
-
-def _as_polars(frame: pd.DataFrame, source: Any) -> Any:
-    import polars
-
-    rebuilt = polars.from_pandas(frame)
-    for name, dtype in rebuilt.schema.items():
-        wanted = source.schema.get(name, dtype)
-        if dtype == wanted:
-            continue
-        column = rebuilt[name].cast(wanted, strict=False)
-        if column.null_count() == rebuilt[name].null_count() and not (
-            dtype.is_float() and (wanted.is_float() or (column.cast(dtype) != rebuilt[name]).any())
-        ):
-            rebuilt = rebuilt.with_columns(column)
-    return rebuilt

@@ -19,8 +19,9 @@ import numpy as np
 import pandas as pd
 
 from gameproof._util.errors import InputError, listing, quoted
+from gameproof.data.conversion import is_storable
 from gameproof.data.dummies import Dummies
-from gameproof.data.table import Array, is_storable
+from gameproof.data.table import Array
 from gameproof.data.words import words_of
 from gameproof.fitted.unfamiliar import spelling
 from gameproof.models.form import Codes, Linear, Trees
