@@ -1,6 +1,7 @@
 """What one search keeps for the next must never change an answer."""
 
 import gc
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -185,7 +186,11 @@ def test_no_model_is_kept_alive(fitted):
     answer(model := deepcopy(fitted), ROWS, new_threat())
     watched = weakref.ref(model)
     del model
-    gc.collect()
+    for _ in range(100):  # a thread of the pool may not yet have dropped its last job
+        gc.collect()
+        if watched() is None:
+            break
+        time.sleep(0.02)
     assert watched() is None
 
 
