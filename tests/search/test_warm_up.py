@@ -26,13 +26,16 @@ def test_the_child_ends_by_itself():
 def test_the_child_stops_with_an_interrupted_parent(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(warm_up, "is_missing_on_disk", lambda kernel: True)
+    monkeypatch.setattr(warm_up, "has_spare_core", lambda: True)
     with pytest.raises(SystemExit), warm_up.compiling_search():  # it waits for the child's end
         sys.exit()
     assert not list(tmp_path.rglob("*.nbi"))
 
 
-def test_no_child_starts_once_the_kernel_is_cached(monkeypatch):
-    warm_up._compile_knapsack()
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_no_child_starts_with_a_cached_kernel_or_one_core(is_cached, monkeypatch):
+    monkeypatch.setattr(warm_up, "is_missing_on_disk", lambda kernel: not is_cached)
+    monkeypatch.setattr(warm_up, "has_spare_core", lambda: is_cached)
     monkeypatch.delattr(subprocess, "Popen")
     with warm_up.compiling_search():
         pass

@@ -47,6 +47,10 @@ def map_threads(work: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
     return results
 
 
+def has_spare_core() -> bool:
+    return _pool(os.getpid())[1] > 1
+
+
 @cache
 def _pool(process: int) -> tuple[ThreadPoolExecutor, int]:
     """One per process, because threads do not survive a fork. joblib's workers get their share."""

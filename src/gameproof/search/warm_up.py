@@ -12,6 +12,7 @@ import numpy as np
 from gameproof._util.compiled import exit_between_writes, is_missing_on_disk
 from gameproof._util.progress import progress
 from gameproof._util.startup import loading
+from gameproof._util.threads import has_spare_core
 from gameproof.search import knapsack
 from gameproof.threat.costs.rules import price_changes
 
@@ -24,7 +25,7 @@ _MATRIX, _PAIRS = np.empty((0, 0)), np.empty((0, 2), np.int64)
 def compiling_search() -> Iterator[None]:
     """Around work that needs no search. If the child fails, the first search compiles as usual."""
     with loading():
-        is_needed = is_missing_on_disk(knapsack._solve)
+        is_needed = is_missing_on_disk(knapsack._solve) and has_spare_core()
     if not is_needed:
         yield
         return
