@@ -4,15 +4,15 @@ Numba takes half a second to load, so it waits until a kernel is called.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` makes slow enums
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial, update_wrapper
 from threading import Lock, current_thread, main_thread
 from typing import Any, TypeVar, cast
 
+from gameproof._util.garbage import collector_paused
 from gameproof._util.progress import progress
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -141,11 +141,7 @@ class _OptionalCache:
 
 def _compile(compile: Callable[..., object], *types: object) -> object:
     """Say why the user waits. Looking for garbage among Numba's objects would add a sixth."""
-    with ExitStack() as stack:
-        stack.enter_context(progress("Compiling, on the first run only"))
-        if gc.isenabled():
-            gc.disable()
-            stack.callback(gc.enable)
+    with progress("Compiling, on the first run only"), collector_paused():
         return compile(*types)
 
 

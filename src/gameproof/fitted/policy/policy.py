@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field, StrictInt, StrictStr
 
 from gameproof._util.errors import InputError, quoted, suggestion
+from gameproof._util.garbage import collector_paused
 from gameproof._util.schema import Content, Schema, validated
 from gameproof.data.inputs import has_no_rows, map_rows
 from gameproof.data.table import Array, Table
@@ -90,6 +91,7 @@ class FittedPolicy(FittedModel):
         # In many a batch, nobody was asked for this check.
         return empty if checked is not None and has_no_rows(X) else map_rows(decided, X, empty)
 
+    @collector_paused()  # a list of reasons per row would set it off again and again
     def _decided(self, route: int, X: object) -> pd.DataFrame:
         table = self._rows(X)
         scores = self.routes_.after_veto(own := self.routes_.own_scores(table))
