@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gameproof._util.garbage import collector_paused
+
 INTERRUPTED = 128 + signal.SIGINT  # as an exit status
 
 
@@ -20,11 +22,10 @@ def loading() -> Iterator[None]:
     known, on_interrupt = len(sys.modules), signal.getsignal(signal.SIGINT)
     if on_interrupt is signal.default_int_handler:
         signal.signal(signal.SIGINT, lambda number, frame: os._exit(INTERRUPTED))
-    gc.disable()
-    try:
-        yield
-    finally:
-        if len(sys.modules) > known:
-            gc.freeze()
-        gc.enable()
-        signal.signal(signal.SIGINT, on_interrupt)
+    with collector_paused():
+        try:
+            yield
+        finally:
+            if len(sys.modules) > known:
+                gc.freeze()
+            signal.signal(signal.SIGINT, on_interrupt)
