@@ -5,6 +5,7 @@ from enum import StrEnum
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 import gameproof as gp
 from gameproof.data.table import Context, Table
@@ -102,3 +103,37 @@ def test_rare_followers_are_found_among_hundreds_of_rare_columns():
     table, threat = Table.of(X.assign(**followers)), gp.Threat(cost, favorable=1, gain=1)
     found, _ = followers_in(table, threat, threat.bind(table, table.names))
     assert set(found.names) - {"w401"} == set(followers)  # a sum can be read both ways
+
+
+def applicants(seed):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.lognormal(0, 0.6, (2000, 2)), columns=["income", "debt"])
+    return X.assign(a=random.normal(size=2000), flag=1 * (random.random(2000) < 0.03)), random
+
+
+RARE = {
+    "ratio": lambda X: 1 * (X["debt"] / X["income"] > 5),
+    "sum": lambda X: 1 * (X["income"] + X["a"] > 3.6),
+    "product": lambda X: X["income"] * X["flag"],
+}
+RAISING = gp.Threat(gp.FeatureCost({"income": {"up": 1.0}}), favorable=1, gain=5)
+
+
+@pytest.mark.parametrize("kind", RARE)
+def test_a_rare_function_of_two_columns_is_not_held_fixed(kind):
+    X = applicants(0)[0].assign(rare=RARE[kind])
+    # Only the rare column counts, and a higher income turns it toward acceptance.
+    y = 1 * {"ratio": X["rare"] == 0, "sum": X["rare"] == 1, "product": X["rare"] > 2}[kind]
+    model = DecisionTreeClassifier(max_depth=1).fit(X, y)
+    raised = X.assign(income=X["income"] + 4.9).assign(rare=RARE[kind])
+    gets_in = (y == 0) & (model.predict(raised) == 1)
+    stopped = gp.audit(model, X, y, RAISING).cheaters_stopped["cheaters"]
+    assert stopped <= 1 - gets_in.sum() / (y == 0).sum() + 1e-12 < 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_flag_with_noise_does_not_follow(seed):
+    X, random = applicants(seed)
+    table = Table.of(X.assign(rare=1 * (X["income"] + X["a"] + random.normal(size=2000) > 4)))
+    found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+    assert not len(found.names)

@@ -19,7 +19,7 @@ from gameproof.threat.followers.rule import mode, rounding_unit
 _STALE, _MAYBE_STALE = 0.12, 0.25
 # Residuals of a smooth fit, as shares of the rows. A correlation of 0.98 leaves about 0.08.
 _CLOSE, _NEAR = 0.01, 0.03
-_FEWEST_TELLING = 15  # rows beside those with the commonest value
+FEWEST_TELLING = 15  # rows beside those with the commonest value
 
 
 class Evidence(NamedTuple):
@@ -44,7 +44,7 @@ def by_groups(target: Array, keys: Array, are_categories: bool) -> Evidence | No
     # The first row of each group only sets its value.
     tested, misses = sizes[sizes > 1] - 1, (sizes - commonest)[sizes > 1]
     by_chance = tested.sum() * (1 - np.bincount(cells).max() / len(cells))
-    if by_chance < _FEWEST_TELLING or misses.sum() > _MAYBE_STALE * by_chance:
+    if by_chance < FEWEST_TELLING or misses.sum() > _MAYBE_STALE * by_chance:
         return None
     rate = misses.sum() / tested.sum()
     if (bdtrc(misses - 1, tested, max(rate, 0.02)) * len(tested) < 1e-3).any():
@@ -60,7 +60,7 @@ def at_jumps(
     `fitted` counts the numbers that were fitted to these rows, each of which can hide a miss.
     """
     misses, telling = predicted != target, int((target != mode(target)).sum())
-    if misses.mean() > 0.1 or misses.sum() > telling / 2 or telling < _FEWEST_TELLING / 2:
+    if misses.mean() > 0.1 or misses.sum() > telling / 2 or telling < FEWEST_TELLING / 2:
         return None
     order, count = np.argsort(distances, kind="stable"), min(max(len(target) // 20, 20), telling)
     near, far = order[:count], order[max(count, len(order) // 2) :]
@@ -79,7 +79,7 @@ def at_jumps(
         return None
     is_sharp = misses[near].sum() <= allowed and excess <= max(len(target) // 60 - 2 * fitted, 0)
     is_sharp &= misses.sum() + fitted <= 0.07 * len(target) and telling >= 12 * fitted
-    is_noisy = telling < _FEWEST_TELLING or (is_coarse and misses.sum() > _STALE * telling)
+    is_noisy = telling < FEWEST_TELLING or (is_coarse and misses.sum() > _STALE * telling)
     return Evidence(1 - float(misses.mean()), bool(is_sharp and not is_noisy))
 
 
@@ -134,10 +134,10 @@ def by_neighbours(target: Array, inputs: Array, ranks: Array) -> Evidence | None
         return np.asarray((residuals <= np.maximum((ends[2:] - ends[:2]) / 2, least)).mean(axis=1))
 
     telling = np.flatnonzero(~is_usual)
-    if len(telling) < _FEWEST_TELLING or shares(telling[:20])[1] < 0.7:
+    if len(telling) < FEWEST_TELLING or shares(telling[:20])[1] < 0.7:
         return None
     close, near = shares(telling[:120])
-    if is_usual.sum() >= _FEWEST_TELLING:
+    if is_usual.sum() >= FEWEST_TELLING:
         close, near = np.minimum([close, near], shares(np.flatnonzero(is_usual)[:30]) + 0.05)
     return Evidence(close, close >= 0.8) if near >= 0.85 else None
 

@@ -18,6 +18,7 @@ from scipy.special import ndtri
 
 from gameproof.data.table import Array
 from gameproof.threat.followers import screening
+from gameproof.threat.followers.dependence import FEWEST_TELLING
 from gameproof.threat.followers.equations import LOG, PLAIN, Scale, piled_up
 from gameproof.threat.followers.explaining import Explainer
 from gameproof.threat.followers.relations import Finding, settled
@@ -45,6 +46,7 @@ def find_relations(sample: Sample, moving: Collection[Hashable] = ()) -> list[Re
         passes.of_one_feature(range(len(sample.names), len(sample.sources)))
         if masked := passes.of_any_shape():
             passes.of_any_shape(masked)
+        passes.of_rare()
     found = [each for each in passes.found if not any(each.columns <= g.columns for g in groups)]
     return [*settled(found, sample), *groups]
 
@@ -163,6 +165,32 @@ class _Passes:
         computed = set(map(sample.names.index, finest.values()))
         self.redundant |= dict.fromkeys(computed, False)
         return {target for target, inputs in unexplained.items() if inputs & computed}
+
+    def of_rare(self) -> None:
+        """Rare flags and amounts, which have too little variance for forward selection."""
+        sample, explainer = self.sample, self.explainer
+        pool = np.setdiff1d(np.flatnonzero(sample.is_amount), list(self.redundant))
+        is_unusual = sample.unusual()[:, pool]
+        counts = is_unusual.sum(axis=0)
+        if not (is_rare := (counts >= FEWEST_TELLING) & (counts < 0.1 * len(is_unusual))).any():
+            return
+        scores = ndtri(np.clip(sample.ranks[:, pool], 0.001, 0.999))
+        scores = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-9)
+
+        def suspects() -> Iterator[tuple[int, Array]]:
+            for place in np.flatnonzero(is_rare):
+                target, rows = int(pool[place]), scores[is_unusual[:, place]]
+                inputs = pool[screening.rare_inputs(rows[:, place], rows * (pool != target))]
+                is_open = len(inputs) > 1 and target not in self.coarser
+                if is_open and not self._is_explained(target, inputs.tolist()):
+                    yield target, inputs
+
+        for target, inputs in islice(suspects(), _MOST_TRIED):
+            cells, features = sample.cells[:, target], sample.with_dummies(inputs)
+            self._add(
+                explainer.formula_of_two(target, inputs)
+                or explainer.by_features(target, cells, features)
+            )
 
     def _shapes(
         self, target: int, cells: Array, chosen: Features, selected: Features

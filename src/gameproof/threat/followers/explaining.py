@@ -39,7 +39,7 @@ class Explainer:
         if source >= len(sample.names):
             values, ranks = sample.features[:, [source]], sample.feature_ranks[:, [source]]
             evidence = self._evidence(cells, values, ranks, target)
-            found = [self._formula_of_two(target, owners) or self._lookup(target, owners, evidence)]
+            found = [self.formula_of_two(target, owners) or self._lookup(target, owners, evidence)]
             return list(filter(None, found))
         scales = [(PLAIN, PLAIN), (LOG, LOG), (PLAIN, LOG), (PLAIN, LOG1P)]
         for own, theirs in scales if sample.is_amount[[target, source]].all() else ():
@@ -125,7 +125,7 @@ class Explainer:
         if by_groups or (len(owners) == 1 and sample.is_category[owners[0]]):
             return self._lookup(target, owners, by_groups)
         evidence = self._evidence(cells, features.values, features.ranks, target)
-        formula = self._formula_of_two(target, owners) if evidence and has_order else None
+        formula = self.formula_of_two(target, owners) if evidence and has_order else None
         return formula or self._lookup(target, owners, evidence)
 
     def _evidence(self, cells: Array, inputs: Array, ranks: Array, target: int) -> Evidence | None:
@@ -200,7 +200,7 @@ class Explainer:
         rows = ~np.isnan(cells[:, target])
         return cells[rows, target], cells[:, owners][rows], ranks[:, owners][rows]
 
-    def _formula_of_two(self, target: int, owners: Array) -> Finding | None:
+    def formula_of_two(self, target: int, owners: Array) -> Finding | None:
         for pair in combinations(owners[:3], 2):
             texts = (text.format(*self._terms(sorted(pair))) for text in _OF_TWO)
             if (

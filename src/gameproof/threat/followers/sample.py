@@ -99,6 +99,11 @@ class Sample:
         self.is_key = (self.is_category | few | names[varies].isin(coded)) & ~self.is_text
         self._table = table
 
+    def unusual(self) -> Array:
+        """Which cells differ from their column's median, the usual value of a rare column."""
+        filled = np.nan_to_num(self.cells, nan=np.inf)
+        return np.asarray(filled != np.median(filled, axis=0))
+
     def without_rare(self, moving: Collection[Hashable]) -> "Sample":
         """Without the many nearly constant columns of a table such as counts of words.
 
@@ -106,8 +111,7 @@ class Sample:
         people can move it, or if its few other values go with a column that moves or is common. So
         do two that are filled in the same rows, as a refund and its share of the price are.
         """
-        filled = np.nan_to_num(self.cells, nan=np.inf)
-        is_unusual = filled != np.median(filled, axis=0)
+        is_unusual = self.unusual()
         stays = (is_unusual.mean(axis=0) >= _RARE) | pd.Index(self.names).isin(moving)
         if (~stays).sum() <= MOST_RARE:
             return self

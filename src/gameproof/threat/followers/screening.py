@@ -61,6 +61,20 @@ def bunched(is_unusual: Array, ranks: Array) -> Array:
     return result
 
 
+def rare_inputs(own: Array, others: Array) -> Array:
+    """Up to three columns that tell most of when a rare one is unusual, or of its value then.
+
+    `own` and `others` hold normal scores in its unusual rows. Over all rows, each of the `others`
+    has a mean of 0 and a variance of 1.
+    """
+    own = own - own.mean()
+    when = np.abs(others.mean(axis=0)) * np.sqrt(len(others))
+    what = np.abs(own @ others) / (np.linalg.norm(own) + 1e-9)
+    z = np.maximum(when, what)
+    best = np.argsort(-z, kind="stable")[:3]
+    return np.asarray(best[z[best] > 5])
+
+
 def standardized(values: Array) -> Array:
     """Columns of mean 0 and length 1, with 0 for an empty cell.
 
