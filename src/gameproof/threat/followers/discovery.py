@@ -40,10 +40,10 @@ def find_relations(sample: Sample, moving: Collection[Hashable] = ()) -> list[Re
         return groups
     passes = _Passes(sample)
     with np.errstate(all="ignore"):
-        passes.of_one_feature(range(len(sample.names)))
+        passes.of_one_feature(slice(0, len(sample.names)))
         for scale in (PLAIN, LOG):
             passes.linear(scale)
-        passes.of_one_feature(range(len(sample.names), len(sample.sources)))
+        passes.of_one_feature(slice(len(sample.names), None))
         if masked := passes.of_any_shape():
             passes.of_any_shape(masked)
         passes.of_rare()
@@ -52,12 +52,13 @@ def find_relations(sample: Sample, moving: Collection[Hashable] = ()) -> list[Re
 
 
 def _dummy_groups(sample: Sample) -> list[Relation]:
-    cells = np.nan_to_num(sample.cells)
-    flags = np.flatnonzero(((cells == 0) | (cells == 1)).all(axis=0) & ~sample.is_category)
+    cells = sample.cells
+    is_flag = ((cells == 0) | (cells == 1) | np.isnan(cells)).all(axis=0)
+    flags = np.flatnonzero(is_flag & ~sample.is_category)
     names = [sample.names[place] for place in flags]
     stems = [re.match(r"(.+)[_=:].|", str(name))[1] for name in names]  # type: ignore[index]
     prefixes = pd.factorize(pd.Series(stems, dtype=object))[0]
-    groups = screening.exclusive_groups(cells[:, flags], prefixes)
+    groups = screening.exclusive_groups(np.fmax(cells[:, flags], 0), prefixes)
     relations = []
     for group in groups:
         members = tuple(names[place] for place in group)
@@ -83,7 +84,7 @@ class _Passes:
         self.redundant: dict[int, bool] = {}
         self.coarser: dict[int, int] = {}  # flags and buckets, each with the column that it is of
 
-    def of_one_feature(self, features: range) -> None:
+    def of_one_feature(self, features: slice) -> None:
         sample, width, roughness = self.sample, len(self.sample.names), self._roughness
         for target in range(width - 1, -1, -1):
             # Among equally good inputs the first is taken, so copies all point to one column.
@@ -170,7 +171,7 @@ class _Passes:
         """Rare flags and amounts, which have too little variance for forward selection."""
         sample, explainer = self.sample, self.explainer
         pool = np.setdiff1d(np.flatnonzero(sample.is_amount), list(self.redundant))
-        is_unusual = sample.unusual()[:, pool]
+        is_unusual = sample.is_unusual[:, pool]
         counts = is_unusual.sum(axis=0)
         if not (is_rare := (counts >= FEWEST_TELLING) & (counts < 0.1 * len(is_unusual))).any():
             return

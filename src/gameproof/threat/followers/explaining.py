@@ -295,12 +295,15 @@ class Explainer:
     def _best(self, target: int, texts: Iterable[str]) -> tuple[Rule, Evidence] | None:
         """The first formula that fits about as many rows as any, if that is most of them."""
         name, rows, best, most = self.sample.names[target], self.sample.columns, None, 0.0
-        cells = rows[name][:200]
+        # A glance at some rows rules out most formulas. Those of a rare column must be among them.
+        is_unusual = self.sample.is_unusual[:, target]
+        some = (np.arange(len(is_unusual)) < 200) | (is_unusual & (is_unusual.cumsum() <= 30))
+        cells = rows[name][some]
         is_telling = cells != mode(cells)
         near = max(0.999 * rounding_unit(cells), 0.05 * np.nanstd(rows[name]))
         for text in texts:
             formula = parsed(text, self._positions)
-            glance = evaluated(formula, {key: rows[key][:200] for key in (name, *formula.inputs)})
+            glance = evaluated(formula, {key: rows[key][some] for key in (name, *formula.inputs)})
             if (np.abs(glance - cells) > near)[is_telling].sum() > 0.3 * is_telling.sum() + 3:
                 continue
             rule = Rule.of(name, formula, rows)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gameproof._util.threads import row_blocks
 from gameproof.data.table import Array, Table
 from gameproof.threat.followers.rule import FEWEST_ROWS, Columns
 from gameproof.threat.followers.screening import bunched
@@ -76,7 +77,10 @@ class Sample:
     ) -> None:
         cells, names = numbers.to_numpy(), numbers.columns
         is_number = names.isin(table.numeric(names))
-        hashes = pd.util.hash_array(cells.ravel()).reshape(cells.shape) @ _odd_numbers(len(names))
+        hashes, odd = np.zeros(len(cells), np.uint64), _odd_numbers(len(names))
+        for block in row_blocks(len(names), 32):  # small enough for the processor's cache
+            part = cells.T[block]
+            hashes += odd[block] @ pd.util.hash_array(part.ravel()).reshape(part.shape)
         rows = np.sort(np.unique(hashes, return_index=True)[1])
         # Copies of a row are no more evidence than the row, unless few values make rows repeat.
         if len(rows) <= MOST_KEYS:
@@ -84,25 +88,23 @@ class Sample:
             if most_values <= max(len(rows) / 2, _MOST_DUMMIES * (len(names) <= 3)):
                 rows = np.arange(len(cells))
         rows = np.random.default_rng(0).permutation(rows)
-        cells, table = cells[rows], table.take(rows)
-        ranks, counts = _ranked(cells)
+        cells, table = cells.T.take(rows, axis=1).T, table.take(rows)  # columns stay contiguous
+        ranks, counts, usual = _ranked(cells)
         varies = counts > 1
         self.names: list[Hashable] = names[varies].tolist()
-        self.cells, self.ranks = np.asfortranarray(cells[:, varies]), ranks[:, varies]
+        if not varies.all():
+            cells, ranks = np.asfortranarray(cells[:, varies]), ranks[:, varies]
+        self.cells, self.ranks = cells, ranks
         self.counts = counts[varies]  # of distinct values, the empty one included
+        self.is_unusual = self.ranks != usual[varies]  # not the commonest value of its column
         self.is_text = names[varies].isin(text)
         self.is_category = ~is_number[varies] & ~self.is_text
         self.is_amount = is_number[varies]
         # Equal fractions betray a common origin, such as one person. Only whole numbers are codes.
-        is_whole = ~(self.cells % 1 > 0).any(axis=0)
+        is_whole = np.array([not (np.floor(column) < column).any() for column in cells.T], bool)
         few = self.counts <= np.minimum(np.where(is_whole, MOST_KEYS, FEW_VALUES), len(cells) / 3)
         self.is_key = (self.is_category | few | names[varies].isin(coded)) & ~self.is_text
         self._table = table
-
-    def unusual(self) -> Array:
-        """Which cells differ from their column's median, the usual value of a rare column."""
-        filled = np.nan_to_num(self.cells, nan=np.inf)
-        return np.asarray(filled != np.median(filled, axis=0))
 
     def without_rare(self, moving: Collection[Hashable]) -> "Sample":
         """Without the many nearly constant columns of a table such as counts of words.
@@ -111,7 +113,7 @@ class Sample:
         people can move it, or if its few other values go with a column that moves or is common. So
         do two that are filled in the same rows, as a refund and its share of the price are.
         """
-        is_unusual = self.unusual()
+        is_unusual = self.is_unusual
         stays = (is_unusual.mean(axis=0) >= _RARE) | pd.Index(self.names).isin(moving)
         if (~stays).sum() <= MOST_RARE:
             return self
@@ -123,7 +125,8 @@ class Sample:
         stays |= patterns.duplicated(False) & (is_unusual.sum(axis=0) >= FEWEST_ROWS)
         sample = copy(self)
         sample.names = list(compress(self.names, stays))
-        for name in "cells", "ranks", "counts", "is_text", "is_category", "is_amount", "is_key":
+        kinds = "is_text", "is_category", "is_amount", "is_key"
+        for name in "cells", "ranks", "counts", "is_unusual", *kinds:
             setattr(sample, name, getattr(self, name)[..., stays])
         return sample
 
@@ -216,13 +219,22 @@ def _odd_numbers(count: int) -> Array:
     return np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) * 2 + 1
 
 
-def _ranked(cells: Array) -> tuple[Array, Array]:
-    """Mean ranks from 0 to 1, with empty cells lowest, and each column's number of values."""
-    ranks, counts = np.empty(cells.shape, order="F"), np.empty(cells.shape[1], int)
-    for place, column in enumerate(np.nan_to_num(cells, nan=-np.inf).T):
-        _, inverse, sizes = np.unique(column, return_inverse=True, return_counts=True)
-        ranks[:, place], counts[place] = (
-            (sizes.cumsum() - sizes / 2)[inverse] / len(cells),
-            len(sizes),
-        )
-    return ranks, counts
+def _ranked(cells: Array) -> tuple[Array, Array, Array]:
+    """Mean ranks from 0 to 1, with empty cells lowest.
+
+    Also each column's number of values, and the rank of its commonest.
+    """
+    height, width = cells.shape
+    ranks, counts, usual = np.empty(cells.shape, order="F"), np.empty(width, int), np.empty(width)
+    for place, column in enumerate(cells.T):
+        # Zeros fill most of a sparse column, and one of them stands for all in the sort.
+        rows = np.flatnonzero(column != 0)
+        filled = np.fmax(np.append(column[rows], 0), -np.inf)
+        inverse = np.unique(filled, return_inverse=True)[1]
+        sizes = np.bincount(inverse)
+        sizes[inverse[-1]] = height - len(rows)
+        own = (sizes.cumsum() - sizes / 2) / height
+        ranks[:, place] = own[inverse[-1]]
+        ranks[rows, place] = own[inverse[:-1]]
+        counts[place], usual[place] = np.count_nonzero(sizes), own[sizes.argmax()]
+    return ranks, counts, usual

@@ -1,13 +1,18 @@
 """Quick passes over all columns at once, which say where a closer look is worth it."""
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import rel_entr
 
-from gameproof._util.threads import row_blocks
+from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array
 
+Selection: TypeAlias = tuple[int, list[int], Array]
+
+_BLOCK = 64  # columns
 _MOST_COMPARISONS = 10**9
 _MOST_INPUTS = 64
 
@@ -24,7 +29,8 @@ def roughness(levels: Array, steps: Array, is_key: Array) -> Array:
     result = np.ones((width, width), np.float32)
     few = levels[: max(256, _MOST_COMPARISONS // width**2)]
     chance = (np.abs(levels[1:] - levels[:-1]) > steps).mean(axis=0)
-    for column in range(width):
+
+    def measure(column: int) -> None:
         rows = levels if is_key[column] else few
         ordered = rows[np.argsort(rows[:, column], kind="stable")]
         changes = np.abs(ordered[1:] - ordered[:-1])
@@ -33,6 +39,8 @@ def roughness(levels: Array, steps: Array, is_key: Array) -> Array:
         if len(changes):
             jumps = (changes > steps).sum(axis=0, dtype=np.int16)
             result[column] = jumps / np.maximum(len(changes) * chance, 1e-9)
+
+    map_blocks(lambda block: list(map(measure, range(width)[block])), width, _BLOCK)
     np.fill_diagonal(result, 1)
     return result
 
@@ -90,16 +98,17 @@ def standardized(values: Array) -> Array:
     return np.asarray(centered / np.maximum(np.linalg.norm(centered, axis=0), 1e-300))
 
 
-def forward_selection(scores: Array, is_input: Array) -> Iterator[tuple[int, list[int], Array]]:
+def forward_selection(scores: Array, is_input: Array) -> list[Selection]:
     """For each column, those that predict it best in a linear regression, added one at a time.
 
-    `scores` are `standardized`, and `is_input[y, x]` says whether x may predict y. Yields
+    `scores` are `standardized`, and `is_input[y, x]` says whether x may predict y. Each entry has
     the column, its predictors, and the share of its variance that is left after each of them.
     """
     rows, width = scores.shape
     correlations = scores.T @ scores
     least_ratio = 2 * np.log(width) + 8  # an F ratio that chance reaches for few of the columns
-    for block in row_blocks(width, 64):
+
+    def select(block: slice) -> Iterator[Selection]:
         targets = np.arange(block.start, block.stop)
         # What is left of each target's covariances, and of each column's variance.
         covariances, left = correlations[block].copy(), np.ones((len(targets), 1))
@@ -127,6 +136,8 @@ def forward_selection(scores: Array, is_input: Array) -> Iterator[tuple[int, lis
             basis = np.concatenate([basis, new[:, None]], axis=1)
             chosen = np.column_stack([chosen, picks])
             left = np.column_stack([left, left[:, -1] - gain])
+
+    return list(chain.from_iterable(map_blocks(lambda block: list(select(block)), width, _BLOCK)))
 
 
 def exclusive_groups(flags: Array, prefixes: Array) -> list[list[int]]:
