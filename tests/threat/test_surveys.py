@@ -5,6 +5,9 @@ from enum import StrEnum
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import gameproof as gp
@@ -137,3 +140,45 @@ def test_a_rare_flag_with_noise_does_not_follow(seed):
     table = Table.of(X.assign(rare=1 * (X["income"] + X["a"] + random.normal(size=2000) > 4)))
     found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
     assert not len(found.names)
+
+
+CUTS = {"north": 0.25, "south": 0.3, "east": 0.4, "isles": 0.6}
+WITH_CATEGORIES = {
+    "in one region": lambda X: 1 * ((X["income"] < 0.8) & (X["region"] == "isles")),
+    "rare by region": lambda X: 1 * (X["income"] < X["region"].map(CUTS)),
+    "common by region": lambda X: 1 * (X["income"] < 3 * X["region"].map(CUTS)),
+    "as text": lambda X: np.where(X["debt"] / X["income"] > 5, "high", "fine"),
+    "an amount if low": lambda X: X["debt"] * (X["income"] < 0.33),
+}
+
+
+def in_regions(seed):
+    X, random = applicants(seed)
+    return X.assign(region=random.choice(list(CUTS), 2000, p=[0.4, 0.3, 0.2, 0.1])), random
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", WITH_CATEGORIES)
+def test_a_flag_of_a_number_and_a_category_follows(kind, seed):
+    table = Table.of(in_regions(seed)[0].assign(computed=WITH_CATEGORIES[kind]))
+    found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+    assert "computed" in found.names
+
+
+def test_a_rare_flag_of_one_region_does_not_raise_the_floor():
+    X = in_regions(0)[0].assign(rare=WITH_CATEGORIES["in one region"])
+    y = 1 - X["rare"]
+    model = make_pipeline(make_column_transformer(("passthrough", ["rare"])), LogisticRegression())
+    assert (model.fit(X, y).predict(X) == y).all()
+    # Every flagged person can afford an income of 0.8, which clears the flag.
+    assert gp.audit(model, X, y, RAISING).cheaters_stopped["cheaters"] == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_flag_that_only_goes_with_a_number_and_a_category_stays(seed):
+    X, random = in_regions(seed)
+    odds = 3 * np.log(X["income"]) + 2 * (X["region"] == "isles") + random.logistic(size=2000)
+    table = Table.of(X.assign(rare=np.where(odds > 5, "high", "fine")))
+    found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+    assert not len(found.names)
+    assert not found.doubtful

@@ -31,13 +31,13 @@ class Evidence(NamedTuple):
 
 def by_groups(target: Array, keys: Array, are_categories: bool) -> Evidence | None:
     """Whether rows that are equal in `keys`, of shape (rows, inputs), are equal in `target`."""
-    groups = _row_codes(keys)
+    groups = row_codes(keys)
     sizes = np.bincount(groups)
     repeated = sizes[groups] > 1
     # Among numbers, the few that repeat may be special ones, such as zero.
     if repeated.mean() <= 0.3 * (not are_categories):
         return None
-    groups, cells = groups[repeated], _row_codes(target[repeated, None])
+    groups, cells = groups[repeated], row_codes(target[repeated, None])
     pairs, counts = np.unique(groups * len(cells) + cells, return_counts=True)
     commonest = np.zeros(len(sizes), int)
     np.maximum.at(commonest, pairs // len(cells), counts)
@@ -74,7 +74,7 @@ def at_jumps(
     if misses[near].sum() > 1.5 * allowed + 1 or excess > 0.03 * len(target):
         return None
     # Between a few distinct inputs no row is near a jump, so only the number of misses tells.
-    is_coarse = _row_codes(inputs[near]).max() < count / 4
+    is_coarse = row_codes(inputs[near]).max() < count / 4
     if is_coarse and misses.sum() > _MAYBE_STALE * telling:
         return None
     is_sharp = misses[near].sum() <= allowed and excess <= max(len(target) // 60 - 2 * fitted, 0)
@@ -108,7 +108,7 @@ def by_boundary(target: Array, inputs: Array) -> Evidence | None:
 
 def by_neighbours(target: Array, inputs: Array, ranks: Array) -> Evidence | None:
     """Whether a robust quadratic fit to each row's neighbours (LOESS) gives the row itself."""
-    distinct = np.sort(np.unique(_row_codes(inputs), return_index=True)[1])
+    distinct = np.sort(np.unique(row_codes(inputs), return_index=True)[1])
     terms = (inputs.shape[1] + 1) * (inputs.shape[1] + 2) // 2
     count = 3 * terms + 3
     if len(distinct) < 2 * count:
@@ -171,7 +171,7 @@ def _centered(inputs: Array) -> Array:
     return np.asarray(centered / np.maximum(np.abs(centered).mean(axis=0), 1e-300))
 
 
-def _row_codes(columns: Array) -> Array:
+def row_codes(columns: Array) -> Array:
     """A small integer for each distinct row."""
     codes = np.zeros(len(columns), int)
     for column in columns.T:

@@ -168,30 +168,35 @@ class _Passes:
         return {target for target, inputs in unexplained.items() if inputs & computed}
 
     def of_rare(self) -> None:
-        """Rare flags and amounts, which have too little variance for forward selection."""
+        """Rare flags, categories and amounts: too little variance for forward selection."""
         sample, explainer = self.sample, self.explainer
-        pool = np.setdiff1d(np.flatnonzero(sample.is_amount), list(self.redundant))
-        is_unusual = sample.is_unusual[:, pool]
-        counts = is_unusual.sum(axis=0)
-        if not (is_rare := (counts >= FEWEST_TELLING) & (counts < 0.1 * len(is_unusual))).any():
-            return
-        scores = ndtri(np.clip(sample.ranks[:, pool], 0.001, 0.999))
-        scores = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-9)
-
-        def suspects() -> Iterator[tuple[int, Array]]:
-            for place in np.flatnonzero(is_rare):
-                target, rows = int(pool[place]), scores[is_unusual[:, place]]
-                inputs = pool[screening.rare_inputs(rows[:, place], rows * (pool != target))]
-                is_open = len(inputs) > 1 and target not in self.coarser
-                if is_open and not self._is_explained(target, inputs.tolist()):
-                    yield target, inputs
-
-        for target, inputs in islice(suspects(), _MOST_TRIED):
-            cells, features = sample.cells[:, target], sample.with_dummies(inputs)
+        for target, cells, is_unusual, inputs in islice(self._rare_suspects(), _MOST_TRIED):
+            are_amounts = sample.is_amount[[target, *inputs]].all()
+            found = explainer.formula_of_two(target, inputs) if are_amounts else None
             self._add(
-                explainer.formula_of_two(target, inputs)
-                or explainer.by_features(target, cells, features)
+                found := found or explainer.by_features(target, cells, sample.with_dummies(inputs))
             )
+            if not (found and found.evidence.sure):  # its few values may not show their shape
+                self._add(explainer.by_cuts(target, 1.0 * is_unusual, inputs))
+
+    def _rare_suspects(self) -> Iterator[tuple[int, Array, Array, Array]]:
+        """Each rare column, its cells or a dummy, which of those are unusual, and likely inputs."""
+        sample = self.sample
+        pool = np.setdiff1d(np.flatnonzero(~sample.is_text), list(self.redundant))
+        owners, values, ranks = sample.with_dummies(pool)
+        is_unusual = ranks != np.median(ranks[:101], axis=0)
+        counts = is_unusual.sum(axis=0)
+        if not (is_rare := (counts >= FEWEST_TELLING) & (counts < 0.1 * len(ranks))).any():
+            return
+        scores = ndtri(np.clip(ranks, 0.001, 0.999))
+        scores = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-9)
+        for place in np.flatnonzero(is_rare):
+            target, rows = int(owners[place]), scores[is_unusual[:, place]]
+            likely = screening.rare_inputs(rows[:, place], rows * (owners != target))
+            inputs = pd.unique(owners[likely])[:3]
+            is_open = len(inputs) > 1 and target not in self.coarser
+            if is_open and not self._is_explained(target, inputs.tolist()):
+                yield target, values[:, place], is_unusual[:, place], inputs
 
     def _shapes(
         self, target: int, cells: Array, chosen: Features, selected: Features

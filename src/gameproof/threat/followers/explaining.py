@@ -126,7 +126,27 @@ class Explainer:
             return self._lookup(target, owners, by_groups)
         evidence = self._evidence(cells, features.values, features.ranks, target)
         formula = self.formula_of_two(target, owners) if evidence and has_order else None
-        return formula or self._lookup(target, owners, evidence)
+        found = formula or self._lookup(target, owners, evidence)
+        if has_order or sample.counts[target] > 3:
+            return found
+        return (
+            found if found and found.evidence.sure else self.by_cuts(target, cells, owners) or found
+        )
+
+    def by_cuts(self, target: int, cells: Array, owners: Array) -> Finding | None:
+        """As a small tree of the numbers among `owners`, with other cuts for each category.
+
+        `cells` has few values. It holds the target, or a flag that is read from it.
+        """
+        sample, rows = self.sample, ~np.isnan(cells)
+        numbers, keys = owners[~sample.is_category[owners]], owners[sample.is_category[owners]]
+        groups = dependence.row_codes(sample.cells[:, keys][rows])
+        if not len(numbers) or groups.max() >= FEW_VALUES:
+            return None
+        inputs, ranks = sample.cells[:, numbers][rows], sample.ranks[:, numbers][rows]
+        predicted, distances, cuts = steps.fitted_by_group(cells[rows], groups, inputs, ranks)
+        evidence = dependence.at_jumps(cells[rows], predicted, distances, inputs, cuts)
+        return self._lookup(target, owners, evidence if cuts else None)
 
     def _evidence(self, cells: Array, inputs: Array, ranks: Array, target: int) -> Evidence | None:
         rows = ~(np.isnan(cells) | np.isnan(inputs).any(axis=1))

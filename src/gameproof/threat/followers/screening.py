@@ -70,7 +70,7 @@ def bunched(is_unusual: Array, ranks: Array) -> Array:
 
 
 def rare_inputs(own: Array, others: Array) -> Array:
-    """Up to three columns that tell most of when a rare one is unusual, or of its value then.
+    """The columns that tell when a rare one is unusual, or its value then, strongest first.
 
     `own` and `others` hold normal scores in its unusual rows. Over all rows, each of the `others`
     has a mean of 0 and a variance of 1.
@@ -79,8 +79,8 @@ def rare_inputs(own: Array, others: Array) -> Array:
     when = np.abs(others.mean(axis=0)) * np.sqrt(len(others))
     what = np.abs(own @ others) / (np.linalg.norm(own) + 1e-9)
     z = np.maximum(when, what)
-    best = np.argsort(-z, kind="stable")[:3]
-    return np.asarray(best[z[best] > 5])
+    best = np.argsort(-z, kind="stable")
+    return np.asarray(best[z[best] > np.sqrt(2 * np.log(len(z))) + 1.5])  # beyond chance
 
 
 def standardized(values: Array) -> Array:

@@ -70,6 +70,19 @@ def fitted_tree(
     return _steps(grown(np.arange(len(cells))), predicted, cuts, cells, inputs, ranks)
 
 
+def fitted_by_group(
+    cells: Array, groups: Array, inputs: Array, ranks: Array
+) -> tuple[Array, Array, int]:
+    """The `predicted`, `distances` and `cuts` of one tree for each group of rows."""
+    predicted, distances, cuts = np.empty(len(cells)), np.empty(len(cells)), 0
+    terms = list(map(str, range(inputs.shape[1])))
+    for rows in (groups == each for each in np.unique(groups)):
+        labels = list(map(str, np.unique(cells[rows])))
+        fit = fitted_tree(cells[rows], labels, terms, inputs[rows], ranks[rows])
+        predicted[rows], distances[rows], cuts = fit.predicted, fit.distances, cuts + fit.cuts
+    return predicted, distances, cuts
+
+
 def fitted_points(cells: Array, terms: Sequence[str], inputs: Array, ranks: Array) -> Steps | None:
     """A sum of points for passing cuts, which are added one at a time."""
     rows, cuts = np.arange(len(cells)), list[_Cut]()
