@@ -120,3 +120,23 @@ def test_empty_messages_under_both_labels_take_few_more_steps():
         for share in (0, 0.3)
     )
     assert gappy < 2 * full
+
+
+@pytest.mark.parametrize("others", [0, 19])
+@pytest.mark.parametrize("switches", [(80, 40), (80, 20)])
+def test_claims_that_the_gain_cannot_all_buy_reach_the_exact_objective(
+    switches, others, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.6
+    X = pd.DataFrame(rng.normal(size=(600, 1 + others)) + 0.1 * y[:, None]).add_prefix("x")
+    prices = {name: {"up": 100.0} for name in X}
+    for size, switch in zip((20, 4), switches, strict=True):
+        X[f"of {size}"] = (size * rng.beta(1 + 3 * y, 4 - 3 * y)).astype(int).astype(str)
+        prices[f"of {size}"] = {"switch": switch}
+    threat = gp.Threat(gp.FeatureCost(prices), favorable=True, gain=100)
+    model = gp.StrategicLogisticRegression(threat).fit(X, y)
+    assert logistic.pooled(model._prices(Table.of(X)), model.encoding_, 100, 100)
+    monkeypatch.setattr(logistic, "pooled", lambda *_: None)
+    exact = gp.StrategicLogisticRegression(threat, tol=1e-5).fit(X, y)
+    assert model.objective_ == pytest.approx(exact.objective_, abs=0.003)

@@ -27,7 +27,7 @@ from gameproof.threat.costs.rules import INTEGER, START, TIE, farthest
 # Up to these numbers of columns, and of claims in one, the exact reach is quick enough.
 MOST_WHOLE, MOST_NUMBERS, MOST_CLAIMS = 4, 64, 16
 _FEW_PLANS = 5000
-_MOST_POLISHED, _TOLERANCE_PER_COLUMN = 16, 1e-4
+_TOLERANCE_PER_COLUMN = 1e-4
 _MOST_UNSPENT = _MOST_LACKING = 0.02  # means over the players: in gains, and in score
 _DIVISORS = 16
 
@@ -37,7 +37,8 @@ class Pool(NamedTuple):
     column in `fills`, one per category that a row may leave, and one per claim.
 
     `ways` holds the position among the prices and the sign of each move of a number, and `prices`
-    what a unit of it costs: infinity where whole steps are too few to fill the gain.
+    what a unit of it costs: infinity where whole steps are too few to fill the gain. The bound
+    `is_coarse` if the gain buys few plans, or not all claims at once.
     """
 
     hinges: Hinges
@@ -46,19 +47,19 @@ class Pool(NamedTuple):
     prices: Array
     fills: list[Hashable]
     claimable: list[Hashable]
-    has_few_plans: bool
+    is_coarse: bool
 
     def polish(self, batches: Partitions[Batch], w: Array) -> float | None:
         """If the bound may have been loose, the tolerance to which the exact reach should go on.
 
         It is tight if there is little to round, and all rows pay the same for their last point of
-        score. With many columns it is kept even where it is loose, since cuts would take too long.
+        score.
         """
         numbers = len(set(self.ways[:, 0]))
         tolerance = _TOLERANCE_PER_COLUMN * max(numbers, 1)
-        if self.has_few_plans:
+        if self.is_coarse:
             return tolerance
-        if numbers > _MOST_POLISHED or (not numbers and len(self.claimable) == 1):
+        if not numbers and len(self.claimable) == 1:
             return None
         slopes = (self.hinges.own @ w)[self.rates :][: len(self.ways)]
         worth = slopes / np.maximum(self.prices, 1e-100)
@@ -133,7 +134,9 @@ def pooled(
     own = sparse.csr_array((signs, places), (rates + len(signs), encoding.width))
     hinges = Hinges(own, np.vstack([np.eye(rates, shared.shape[1]), shared]), shear)
     ways = np.column_stack([columns, signs[: len(columns)]]).astype(int)
-    return Pool(hinges, rates, ways, filling, fills, list(claims), has_few_plans)
+    # Who must choose between claims values the gain more than who holds a good category already.
+    must_choose = sum(listed.max() for _, listed in claims.values()) >= budget
+    return Pool(hinges, rates, ways, filling, fills, list(claims), has_few_plans or must_choose)
 
 
 def _rounded(sizes: Array) -> Array:
