@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+import gameproof as gp
 from gameproof.cli import decisions
 from gameproof.data.readers import delimited, source
 from gameproof.data.readers.predictions import prediction_table, write_text
@@ -116,3 +117,19 @@ def test_a_failure_keeps_the_old_file(run, rows, monkeypatch, name, mishap, stat
 def test_csv_output_holds_no_formulas_or_escapes(classes, written):
     write_text([prediction_table(classes, [0, 1], np.array([-1.5, 2]))], file := io.BytesIO())
     assert file.getvalue() == b"decision,score\n" + written
+
+
+@pytest.mark.parametrize(
+    ("name", "jobs"), [("rows.parquet", ["", None, "a", "a "]), ("rows.csv", ["", "a", "b"])]
+)
+def test_empty_text_is_a_category_if_the_model_knows_it(run, name, jobs):
+    random = np.random.default_rng(0)
+    codes = random.integers(len(jobs), size=300)
+    X = pd.DataFrame({"debt": random.normal(size=300), "job": np.array(jobs, object)[codes]})
+    threat = gp.Threat(gp.FeatureCost({"debt": {"down": 3}}), favorable=1, gain=1)
+    own = gp.StrategicLogisticRegression(threat).fit(X, 1 * (codes + X["debt"] > 1))
+    gp.save(own, "own.json")
+    X.to_parquet(name) if name.endswith("parquet") else X.to_csv(name, index=False)
+    said = run(f"predict own.json {name} --out out.csv").err
+    assert pd.read_csv("out.csv")["score"].tolist() == pytest.approx(own.acceptance_score(X))
+    assert ("empty cells are read as the model's category ''" in said) == name.endswith("csv")

@@ -28,6 +28,11 @@ def holds_text(categories: Sequence[object]) -> bool:
     return any(isinstance(category, str) for category in categories)
 
 
+def padded(categories: Sequence[object]) -> list[str]:
+    """Those that are empty text, or have spaces around them."""
+    return [c for c in categories if isinstance(c, str) and (not c or c != c.strip())]
+
+
 def as_text(cells: pa.ChunkedArray) -> pd.Series:
     return pd.Series(TEXT.__from_arrow__(cells), copy=False)
 
@@ -61,7 +66,10 @@ class Categories:
 
     @cached_property
     def _exact(self) -> dict[str, object]:
-        return dict.fromkeys(self.blanks) | {tidy(str(known)): known for known in self.known}
+        tidied = {tidy(str(known)): known for known in self.known}
+        return (
+            dict.fromkeys(self.blanks) | tidied | {k: k for k in self.known if isinstance(k, str)}
+        )
 
     @cached_property
     def _loose(self) -> dict[str, object]:

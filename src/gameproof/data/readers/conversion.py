@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gameproof._util.errors import InputError
-from gameproof.data.readers.categories import Categories, as_text, holds_text
+from gameproof.data.readers.categories import Categories, as_text, holds_text, padded
 from gameproof.data.readers.kinds import (
     Kind,
     merged_counts,
@@ -101,9 +101,22 @@ class Survey:
         if _wants_numbers(kind):
             numbers = self._numbers(field.name, name, expected)
             return column(partial(_through_text, name, numbers), "float64")
-        blanks = EMPTY_WORDS if field.type == UNTYPED else ()
-        categories = Categories(kind if isinstance(kind, list) else [], blanks)
-        return column(partial(_through_text, name, categories))
+        return column(self._categories(field, name, kind if isinstance(kind, list) else []))
+
+    def _categories(
+        self, field: pa.Field, name: str, known: list[object]
+    ) -> Callable[[pa.ChunkedArray], pd.Series]:
+        """A model that was trained in Python may tell "" from an empty cell, and "a " from "a"."""
+        odd = padded(known)
+        if field.type != UNTYPED:
+            if odd:
+                return partial(_untrimmed, name, Categories(known, [""]), None)
+            return partial(_through_text, name, Categories(known))
+        blank = next((each for each in odd if not each.strip()), None)
+        if blank is not None:
+            self._note(f"Column {name!r}: empty cells are read as the model's category {blank!r}.")
+            return partial(_untrimmed, name, Categories(known, EMPTY_WORDS), blank)
+        return partial(_through_text, name, Categories(known, EMPTY_WORDS))
 
     def _over(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterable[T]:
         if self._scan is None:
@@ -216,6 +229,10 @@ def _prose(name: str, cells: pa.ChunkedArray) -> pd.Series:
 
 def _through_text(name: str, read: Numbers | Categories, cells: pa.ChunkedArray) -> pd.Series:
     return read(_text(name, cells))
+
+
+def _untrimmed(name: str, read: Categories, fill: str | None, cells: pa.ChunkedArray) -> pd.Series:
+    return read(_cast_to_text(name, cells).fill_null(fill))
 
 
 def _text(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
