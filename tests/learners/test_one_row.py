@@ -194,3 +194,32 @@ def test_a_code_is_no_typical_amount():
 def test_words_are_those_of_a_bag():
     for text in ["", "A bb,BB_c\x1c42\0x9", "İstanbul ΟΔΟΣ Straße—é ée\u00a0x²½ 你好"]:
         assert words_of(text) == set(Bag.of(pd.Series([text])).words)
+
+
+def with_debts_and_jobs():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"debt": random.normal(size=200), "job": random.choice(["a", "b"], 200)})
+    threat = gp.Threat(gp.FeatureCost({"debt": {"down": 3}}), favorable=1, gain=1)
+    return X, 1 * (X["debt"] + random.normal(size=200) < 0), threat
+
+
+@pytest.mark.parametrize(
+    "learner", [gp.StrategicLogisticRegression, gp.StrategicBoostingClassifier]
+)
+def test_not_a_time_is_an_empty_cell(learner):
+    X, y, threat = with_debts_and_jobs()
+    model = learner(threat).fit(X, y)
+    empty = model.decide_one({"debt": None, "job": "a"})
+    assert model.decide_one({"debt": pd.NaT, "job": "a"}) == pytest.approx(empty)
+    assert model.acceptance_score(X.assign(debt=pd.NaT, job="a")) == pytest.approx(empty["score"])
+
+
+def test_a_list_among_categories_is_refused_by_name():
+    X, y, threat = with_debts_and_jobs()
+    with pytest.raises(gp.InputError, match="'job' must hold one number or text"):
+        gp.StrategicLogisticRegression(threat).fit(X, y).predict(X[:1].assign(job=[["a"]]))
+
+
+def test_boosting_takes_a_negative_seed():
+    X, y, threat = with_debts_and_jobs()
+    assert gp.StrategicBoostingClassifier(threat, random_state=-1).fit(X, y).score(X, y) > 0.6

@@ -197,6 +197,8 @@ class Table:
                 row=row,
                 column=name,
             )
+        if column.dtype.kind in "mM":  # only NaT is left, which would become -2**63
+            return np.full(len(column), np.nan)
         numbers: Array = column.to_numpy(np.float64, na_value=np.nan)
         return numbers
 
@@ -315,7 +317,14 @@ class Table:
             return np.array(codes, int), list(seen)
         column = self.column(name)
         # pandas's wrapper of a NumPy array would list NumPy's scalars.
-        found, values = (column if isinstance(column.dtype, np.dtype) else column.array).factorize()
+        stored = column if isinstance(column.dtype, np.dtype) else column.array
+        try:
+            found, values = stored.factorize()
+        except (TypeError, NotImplementedError):
+            raise InputError(
+                f"Column {name!r} must hold one number or text in each cell, not lists or tables.",
+                column=name,
+            ) from None
         return found, values.tolist()
 
     def select(self, names: pd.Index) -> "Table":

@@ -65,7 +65,7 @@ def shuffled_folds(data: Dataset, count: int, seed: int | None) -> Array:
     sides, folds = data.deserving, np.zeros(len(data.deserving), int)
     from sklearn.model_selection import StratifiedKFold  # slow to load, and predict needs none
 
-    splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
+    splitter = StratifiedKFold(count, shuffle=True, random_state=seed and int(seed) % 2**32)
     for fold, (_, rows) in enumerate(splitter.split(sides, sides)):
         folds[rows] = fold
     return folds
