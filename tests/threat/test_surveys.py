@@ -182,3 +182,37 @@ def test_a_flag_that_only_goes_with_a_number_and_a_category_stays(seed):
     found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
     assert not len(found.names)
     assert not found.doubtful
+
+
+@pytest.mark.parametrize("kind", [int, "category"])
+def test_an_amount_against_that_of_its_region_follows(kind):
+    X, random = applicants(0)
+    region = random.integers(30, size=2000)
+    X = X.assign(region=region, relative=X["income"] / random.lognormal(0, 0.5, 30)[region])
+    table = Table.of(X.astype({"region": kind}))
+    found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+    assert list(found.names) == ["relative"]
+
+
+def test_the_same_cells_as_numbers_and_as_categories_get_their_own_surveys():
+    X, random = applicants(1)
+    X = X.assign(shop=random.integers(150, size=2000))
+    X["relative"] = X["income"] / random.lognormal(0, 0.5, 150)[X["shop"]]
+    for rows in X, X.astype({"shop": "category"}):  # 150 numbers are too many to pass for codes
+        table = Table.of(rows)
+        found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+    assert "relative" in found.names
+
+
+@pytest.mark.parametrize("is_priced", [True, False])
+def test_a_rare_lookup_that_training_did_not_find_is_doubtful_only_if_priced(is_priced):
+    def excess(X):
+        return np.maximum(X["debt"] - 4.5 * X["income"], 0)
+
+    (train, random), test = applicants(0), applicants(1)[0].assign(excess=excess)
+    train["excess"] = random.permutation(excess(train))
+    prices = {"income": {"up": 1.0}} | ({"excess": {"down": 50.0}} if is_priced else {})
+    threat = gp.Threat(gp.FeatureCost(prices), favorable=True, gain=5)
+    model = gp.StrategicLogisticRegression(threat).fit(train, train["a"] > train["excess"])
+    result = gp.audit(model, test, test["a"] > test["excess"], threat)
+    assert ("excess" in result.doubtful, "excess" in result.followers) == (is_priced, not is_priced)

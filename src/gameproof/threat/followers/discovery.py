@@ -26,6 +26,7 @@ from gameproof.threat.followers.results import Relation
 from gameproof.threat.followers.rule import FEWEST_ROWS, rounding_unit
 from gameproof.threat.followers.sample import FEW_VALUES, Features, Sample
 
+RARE_TARGET = 0.1  # the share of unusual cells, below which forward selection misses a column
 _MOST_INPUTS = 6  # of a function without a formula
 _MOST_TRIED = 200  # columns for which one of several inputs is looked for
 _MOST_GROUPED = 1000  # categorical columns times numeric ones
@@ -131,7 +132,13 @@ class _Passes:
                 solved.update(found.relation.formulas)
                 self.redundant[sample.names.index(found.name)] = True
         solved.update(sample.names[place] for place in self.coarser)
-        for key in np.flatnonzero(sample.is_category)[: _MOST_GROUPED // len(amounts)].tolist():
+        keys = np.flatnonzero(sample.is_category)
+        if (
+            np.count_nonzero(~sample.is_key[amounts]) > 1
+        ):  # whole numbers may be codes, as of regions
+            codes = np.flatnonzero(sample.is_key & sample.is_amount & (sample.counts > 2))
+            keys = np.append(keys, codes)
+        for key in keys[: _MOST_GROUPED // len(amounts)].tolist():
             order = np.argsort(sample.cells[:, key], kind="stable")
             changes = np.diff(clean[order], axis=0)[np.diff(sample.cells[order, key]) == 0]
             for target, inputs in self._selected(changes, amounts, solved, key):
@@ -186,7 +193,7 @@ class _Passes:
         owners, values, ranks = sample.with_dummies(pool)
         is_unusual = ranks != np.median(ranks[:101], axis=0)
         counts = is_unusual.sum(axis=0)
-        if not (is_rare := (counts >= FEWEST_TELLING) & (counts < 0.1 * len(ranks))).any():
+        if not (is_rare := (counts >= FEWEST_TELLING) & (counts < RARE_TARGET * len(ranks))).any():
             return
         scores = ndtri(np.clip(ranks, 0.001, 0.999))
         scores = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-9)

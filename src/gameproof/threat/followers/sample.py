@@ -185,8 +185,7 @@ class Sample:
         extra = []
         for place in np.flatnonzero(self.is_text).tolist():
             sources.append((place,))
-            texts = self._table.column(self.names[place]).astype("string")
-            extra.append(texts.str.count(r"\S+").to_numpy(np.float64, na_value=np.nan))
+            extra.append(word_counts(self._table.column(self.names[place])))
         # How far a claim lies from a record is unrelated to either of them alone.
         amounts = np.flatnonzero(self.is_amount & (self.counts > FEW_VALUES))
         if 2 < len(amounts) <= _MOST_PAIRED:
@@ -202,6 +201,11 @@ class Sample:
             return sources, self.cells, self.ranks
         more = np.column_stack(extra)
         return sources, np.hstack([self.cells, more]), np.hstack([self.ranks, _ranked(more)[0]])
+
+
+def word_counts(texts: pd.Series) -> Array:
+    counts = texts.astype("string").str.count(r"\S+")
+    return np.asarray(counts.to_numpy(np.float64, na_value=np.nan))
 
 
 def _codes(column: pd.Series) -> Array:

@@ -17,13 +17,13 @@ from gameproof._util.threads import serial_blas
 from gameproof.data.dummies import group_of
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
-from gameproof.threat.followers.discovery import find_relations
+from gameproof.threat.followers.discovery import RARE_TARGET, find_relations
 from gameproof.threat.followers.following import Followers, cells_of
 from gameproof.threat.followers.propagation import propagate
 from gameproof.threat.followers.relations import lookup_of
 from gameproof.threat.followers.results import NO_SURVEY, Relation, Survey
 from gameproof.threat.followers.rule import FEWEST_ROWS
-from gameproof.threat.followers.sample import MOST_RARE, Sample, as_numbers, sampled
+from gameproof.threat.followers.sample import MOST_RARE, Sample, as_numbers, sampled, word_counts
 from gameproof.threat.suggestions import are_nested
 from gameproof.threat.threat import Threat
 
@@ -101,7 +101,7 @@ def _surveyed(
         return propagate(threat, rows, moves, relations, trust_doubts), survey
 
     followers, survey = following(found)
-    agreed = [each for each in found if not _is_disputed(each, learned, moves.prices)]
+    agreed = [each for each in found if not _is_disputed(each, learned, moves.prices, rows)]
     if trust_doubts or learned.rows < len(rows) or len(agreed) == len(found):
         return followers, survey
     sure, survey = following(agreed)
@@ -170,18 +170,26 @@ def _telling_codes(
     return [each for place, each in enumerate(lookups) if each not in lookups[:place]]
 
 
-def _is_disputed(relation: Relation, learned: Survey, priced: Collection[Hashable]) -> bool:
+def _is_disputed(
+    relation: Relation, learned: Survey, priced: Collection[Hashable], rows: Table
+) -> bool:
     """Whether training read the ties of the same priced columns otherwise.
 
     It did if it related just these columns, or, against a mere lookup, tied its column to others.
+    The lookup of a rare column rests on few rows, so it is enough that training did not find it.
     """
     texts = relation.formulas
     if not texts or not texts.keys() <= set(priced):
         return False
     if all(text.startswith("lookup(") for text in texts.values()):
-        return texts.keys() <= {name for each in learned.relations for name in each.columns}
+        tied = {name for each in learned.relations for name in each.columns}
+        return all(name in tied or _is_rare(rows.column(name)) for name in texts)
     known = (each for each in learned.relations if len(each.doubtful) < len(each.formulas))
     return any(each.columns == relation.columns for each in known)
+
+
+def _is_rare(cells: pd.Series) -> bool:
+    return bool(cells.value_counts(normalize=True, dropna=False).max() > 1 - RARE_TARGET)
 
 
 def _is_among(relation: Relation, others: Sequence[Relation]) -> bool:
@@ -223,7 +231,14 @@ def relations_in(
     else:
         content = blake2b(numbers().to_numpy().tobytes("F")).digest(), tuple(numbers().columns)
     moving = frozenset(moving if len(names) > MOST_RARE else ())  # so that threats share a survey
-    key = (*content, tuple(text), tuple(rows.numeric(pd.Index(coded))), moving)
+    # Equal numbers may be amounts or categories, and texts of equal length may differ in words.
+    words = [word_counts(rows.column(name)).tobytes() for name in text if name in names]
+    kinds = (
+        tuple(text),
+        tuple(rows.numeric(pd.Index(coded))),
+        names.isin(rows.numeric(names)).tobytes(),
+    )
+    key = (*content, *words, *kinds, moving)
     with _lock, serial_blas():
         return _known.get(key, lambda: find_relations(Sample(rows, numbers(), text, coded), moving))
 
