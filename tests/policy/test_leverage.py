@@ -45,3 +45,20 @@ def test_scores_move_as_they_do_when_a_row_and_its_copies_are_left_out(copies):
 
 def test_few_rows_for_each_weight_need_folds():
     assert fitted(200, 40)[-1] is None
+
+
+def test_outliers_of_skewed_columns_move_as_they_do_when_left_out():
+    random = np.random.default_rng(0)
+    y = np.arange(400) % 2 == 0
+    X = random.lognormal(0.3 * y[:, None], 1.5, (400, 8))
+    model = gp.StrategicLogisticRegression(THREAT, alpha=1e-8).fit(X, y)
+    data, own = dataset_of(X, y, THREAT, None), model.acceptance_score(X)
+    pull = pulls(model, data, leaders_of(data, THREAT))
+    rows = as_if_left_out(HeldOut(y, *np.ones((3, 400)), *[own[None]] * 3), pull[None])
+    far, plain = X.argmax(axis=0), LogisticRegression(C=1e8, solver="newton-cholesky")
+    left_out = [
+        plain.fit(np.delete(X, row, 0), np.delete(y, row)).decision_function(X[[row]])[0]
+        for row in far
+    ]
+    moved = np.median((own[far] - rows.honest[0, far]) / (own[far] - left_out))
+    assert moved == pytest.approx(1, abs=0.3)
