@@ -184,6 +184,16 @@ def test_a_flag_that_only_goes_with_a_number_and_a_category_stays(seed):
     assert not found.doubtful
 
 
+@pytest.mark.parametrize("seed", [3, 6, 10, 19])
+def test_a_noisy_flag_that_a_category_predicts_well_stays(seed):
+    X, random = applicants(seed)
+    first, second = np.log(X["income"].to_numpy()) / 0.6 + 0.4 * random.normal(size=(2, 2000))
+    band = pd.qcut(first, 12, labels=False).astype(str)
+    table = Table.of(X.assign(band=band, rare=np.where(second > 1.5, "high", "fine"))[:400])
+    found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+    assert not len(found.names)
+
+
 @pytest.mark.parametrize("kind", [int, "category"])
 def test_an_amount_against_that_of_its_region_follows(kind):
     X, random = applicants(0)
@@ -216,3 +226,42 @@ def test_a_rare_lookup_that_training_did_not_find_is_doubtful_only_if_priced(is_
     model = gp.StrategicLogisticRegression(threat).fit(train, train["a"] > train["excess"])
     result = gp.audit(model, test, test["a"] > test["excess"], threat)
     assert ("excess" in result.doubtful, "excess" in result.followers) == (is_priced, not is_priced)
+
+
+def in_shops(kind):
+    X, random = applicants(0)
+    shop = random.integers(40, size=2000)
+    X = X.assign(shop=shop.astype(kind), income=X["income"] * random.lognormal(0, 0.5, 40)[shop])
+    return X, X.groupby("shop")["income"], random
+
+
+WITHIN_SHOPS = {
+    "z-score": lambda own, by: (own - by.transform("mean")) / by.transform("std"),
+    "rank": lambda own, by: by.rank(pct=True, ascending=False),
+    "flag": lambda own, by: 1 * (own > by.transform("median")),
+    "band": lambda own, by: pd.cut(by.rank(pct=True), 3, labels=["low", "mid", "high"]).astype(str),
+}
+
+
+@pytest.mark.parametrize("kind", [str, int])
+@pytest.mark.parametrize("shape", WITHIN_SHOPS)
+def test_a_function_of_a_number_within_each_group_follows(shape, kind):
+    X, by_shop, random = in_shops(kind)
+    fresh = np.asarray(WITHIN_SHOPS[shape](X["income"], by_shop))
+    table = Table.of(X.assign(own=np.where(random.random(2000) < 0.03, np.roll(fresh, 1), fresh)))
+    found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+    assert list(found.names) == ["own"]
+
+
+@pytest.mark.parametrize("kind", [str, int])
+def test_a_close_correlation_within_groups_does_not_follow(kind):
+    X, by_shop, random = in_shops(kind)
+    own = X["income"] / by_shop.transform("median") * random.lognormal(0, 0.15, 2000)
+    # Each person has several rows, whose agreement says nothing.
+    for rows in (
+        X.assign(own=own),
+        X.assign(own=own)[:500].sample(2000, replace=True, random_state=0),
+    ):
+        table = Table.of(rows.assign(a=random.normal(size=2000)))
+        found, _ = followers_in(table, RAISING, RAISING.bind(table, table.names))
+        assert not len(found.names)

@@ -19,6 +19,7 @@ from gameproof.threat.followers.rule import mode, rounding_unit
 _STALE, _MAYBE_STALE = 0.12, 0.25
 # Residuals of a smooth fit, as shares of the rows. A correlation of 0.98 leaves about 0.08.
 _CLOSE, _NEAR = 0.01, 0.03
+FEWEST_IN_GROUP = 10  # rows, or a strong correlation too would keep their order
 FEWEST_TELLING = 15  # rows beside those with the commonest value
 
 
@@ -50,6 +51,33 @@ def by_groups(target: Array, keys: Array, are_categories: bool) -> Evidence | No
     if (bdtrc(misses - 1, tested, max(rate, 0.02)) * len(tested) < 1e-3).any():
         return None  # the misses gather in some groups
     return Evidence(1 - rate, misses.sum() <= _STALE * by_chance)
+
+
+def by_order(target: Array, numbers: Array, groups: Array) -> Evidence | None:
+    """Whether `target` only rises with `numbers` within each group, or only falls.
+
+    A rank, a z-score or a flag for "above the median" within a region does. The rows come in
+    random order, in which their steps show what chance would give.
+    """
+    # Rows that repeat, as one person's do, are no evidence, and neither are small groups.
+    rows = np.sort(
+        np.unique(row_codes(np.column_stack([target, numbers, groups])), return_index=True)[1]
+    )
+    codes = row_codes(groups[rows, None])
+    rows = rows[np.bincount(codes)[codes] >= FEWEST_IN_GROUP]
+    target, numbers, groups = target[rows], numbers[rows], groups[rows]
+
+    def wrong_steps(keys: Array, *inner: Array) -> int:
+        order = np.lexsort((*inner, keys))
+        steps = np.diff(target[order])[np.diff(keys[order]) == 0]
+        return int(min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)))
+
+    wrong, by_chance = wrong_steps(groups, numbers), wrong_steps(groups)
+    if by_chance < FEWEST_TELLING or wrong > _MAYBE_STALE * by_chance:
+        return None
+    if wrong_steps(0 * groups, numbers) <= 2 * wrong + 3:
+        return None  # the groups add nothing
+    return Evidence(1 - wrong / len(target), wrong <= 1.25 * _STALE * by_chance)
 
 
 def at_jumps(

@@ -3,8 +3,9 @@
 The labels play no part. Functions of one input are screened by how often a column jumps when the
 rows are sorted by another. Sums and products are screened by forward selection on the columns and
 their logarithms, and confirmed by least trimmed squares. Any other shape is screened by forward
-selection on normal scores, and confirmed by a robust local fit or a sharp boundary. Dummies are 0/1
-columns that are 1 together far less often than chance would have it.
+selection on normal scores, and confirmed by a robust local fit or a sharp boundary. A function
+that differs by group shows in the order of the rows within each. Dummies are 0/1 columns that are 1
+together far less often than chance would have it.
 """
 
 import re
@@ -18,7 +19,7 @@ from scipy.special import ndtri
 
 from gameproof.data.table import Array
 from gameproof.threat.followers import screening
-from gameproof.threat.followers.dependence import FEWEST_TELLING
+from gameproof.threat.followers.dependence import FEWEST_IN_GROUP, FEWEST_TELLING
 from gameproof.threat.followers.equations import LOG, PLAIN, Scale, piled_up
 from gameproof.threat.followers.explaining import Explainer
 from gameproof.threat.followers.relations import Finding, settled
@@ -48,6 +49,7 @@ def find_relations(sample: Sample, moving: Collection[Hashable] = ()) -> list[Re
         if masked := passes.of_any_shape():
             passes.of_any_shape(masked)
         passes.of_rare()
+        passes.within_groups()
     found = [each for each in passes.found if not any(each.columns <= g.columns for g in groups)]
     return [*settled(found, sample), *groups]
 
@@ -132,13 +134,7 @@ class _Passes:
                 solved.update(found.relation.formulas)
                 self.redundant[sample.names.index(found.name)] = True
         solved.update(sample.names[place] for place in self.coarser)
-        keys = np.flatnonzero(sample.is_category)
-        if (
-            np.count_nonzero(~sample.is_key[amounts]) > 1
-        ):  # whole numbers may be codes, as of regions
-            codes = np.flatnonzero(sample.is_key & sample.is_amount & (sample.counts > 2))
-            keys = np.append(keys, codes)
-        for key in keys[: _MOST_GROUPED // len(amounts)].tolist():
+        for key in self._keys(amounts):
             order = np.argsort(sample.cells[:, key], kind="stable")
             changes = np.diff(clean[order], axis=0)[np.diff(sample.cells[order, key]) == 0]
             for target, inputs in self._selected(changes, amounts, solved, key):
@@ -185,6 +181,35 @@ class _Passes:
             )
             if not (found and found.evidence.sure):  # its few values may not show their shape
                 self._add(explainer.by_cuts(target, 1.0 * is_unusual, inputs))
+
+    def within_groups(self) -> None:
+        """Any rising or falling function of one number that differs from group to group."""
+        sample, ranks = self.sample, self.sample.ranks
+        if not len(amounts := np.flatnonzero(sample.is_amount)):
+            return
+        for key in self._keys(amounts):
+            if FEWEST_IN_GROUP * sample.counts[key] > len(ranks):
+                continue
+            for target, source in screening.closest_in_groups(ranks, amounts, ranks[:, key]):
+                columns = {sample.names[each] for each in (target, source, key)}
+                is_known = any(
+                    each.evidence.sure
+                    and each.columns <= columns
+                    and sample.names[source] in each.columns
+                    for each in self.found
+                    if sample.names[target] in each.relation.formulas or not each.is_lookup
+                )
+                if not (is_known or sample.is_text[target]):
+                    self._add(self.explainer.by_order(target, source, key))
+
+    def _keys(self, amounts: Array) -> list[int]:
+        """The columns to group rows by. Beside real amounts, whole numbers may be codes."""
+        sample = self.sample
+        keys = np.flatnonzero(sample.is_category)
+        if not sample.is_key[amounts].all():
+            codes = np.flatnonzero(sample.is_key & sample.is_amount & (sample.counts > 2))
+            keys = np.append(keys, codes)
+        return list(keys[: _MOST_GROUPED // len(amounts)].tolist())
 
     def _rare_suspects(self) -> Iterator[tuple[int, Array, Array, Array]]:
         """Each rare column, its cells or a dummy, which of those are unusual, and likely inputs."""

@@ -95,6 +95,14 @@ class Explainer:
             return None
         return self._lookup(target, np.append(pool[plane.places], key), Evidence(plane.share, True))
 
+    def by_order(self, target: int, source: int, key: int) -> Finding | None:
+        """As rising or falling with the number `source`, in its own way for each value of `key`."""
+        owners = np.array([source, key])
+        cells, _, ranks = self._filled(target, owners)
+        if self.sample.is_category[target]:  # in the order that the number gives them
+            cells = pd.Series(ranks[:, 0]).groupby(cells).transform("mean").to_numpy()
+        return self._lookup(target, owners, dependence.by_order(cells, *ranks.T))
+
     def by_features(self, target: int, cells: Array, features: Features) -> Finding | None:
         """The function of the fewest of these inputs that fits as well as one of all."""
         best = self._function(target, cells, features)
@@ -146,7 +154,13 @@ class Explainer:
         inputs, ranks = sample.cells[:, numbers][rows], sample.ranks[:, numbers][rows]
         predicted, distances, cuts = steps.fitted_by_group(cells[rows], groups, inputs, ranks)
         evidence = dependence.at_jumps(cells[rows], predicted, distances, inputs, cuts)
-        return self._lookup(target, owners, evidence if cuts else None)
+        if not (evidence and cuts):
+            return None
+        if evidence.sure:
+            # Categories that go with a noisy column predict it well, and any cut adds a little.
+            left = len(groups) - pd.crosstab(groups, cells[rows]).max(axis=1).sum()
+            evidence = evidence._replace(sure=bool(3 * (predicted != cells[rows]).sum() <= left))
+        return self._lookup(target, owners, evidence)
 
     def _evidence(self, cells: Array, inputs: Array, ranks: Array, target: int) -> Evidence | None:
         rows = ~(np.isnan(cells) | np.isnan(inputs).any(axis=1))

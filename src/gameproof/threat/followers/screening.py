@@ -83,6 +83,19 @@ def rare_inputs(own: Array, others: Array) -> Array:
     return np.asarray(best[z[best] > np.sqrt(2 * np.log(len(z))) + 1.5])  # beyond chance
 
 
+def closest_in_groups(ranks: Array, sources: Array, groups: Array) -> list[tuple[int, int]]:
+    """Each column that clearly goes with one of `sources` within groups, and the closest such."""
+    order = np.argsort(groups, kind="stable")
+    changes = np.diff(ranks[order], axis=0)[np.diff(groups[order]) == 0]
+    changes /= np.maximum(np.linalg.norm(changes, axis=0), 1e-300)
+    closeness = np.abs(changes.T @ changes[:, sources])
+    closeness[sources, np.arange(len(sources))] = 0
+    targets = np.flatnonzero(closeness.max(axis=1) > 0.15)
+    return list(
+        zip(targets.tolist(), sources[closeness[targets].argmax(axis=1)].tolist(), strict=True)
+    )
+
+
 def standardized(values: Array) -> Array:
     """Columns of mean 0 and length 1, with 0 for an empty cell.
 
