@@ -133,3 +133,14 @@ def test_empty_text_is_a_category_if_the_model_knows_it(run, name, jobs):
     said = run(f"predict own.json {name} --out out.csv").err
     assert pd.read_csv("out.csv")["score"].tolist() == pytest.approx(own.acceptance_score(X))
     assert ("empty cells are read as the model's category ''" in said) == name.endswith("csv")
+
+
+@pytest.mark.parametrize(("jobs", "is_lost"), [(["a", "a "], True), (["b", "a "], False)])
+def test_categories_that_differ_only_in_spaces_get_a_note(run, jobs, is_lost):
+    X = pd.DataFrame({"debt": np.arange(40.0), "job": jobs * 20})
+    threat = gp.Threat(gp.FeatureCost({"debt": {"down": 3}}), favorable=1, gain=1)
+    gp.save(gp.StrategicLogisticRegression(threat).fit(X, [0, 1] * 20), "own.json")
+    X.to_csv("rows.csv", index=False)
+    said = " ".join(run("predict own.json rows.csv --out out.csv").err.split())
+    assert ("category 'a ' is read as 'a'" in said) == is_lost
+    assert (pd.read_csv("out.csv")["decision"].tolist() == [0, 1] * 20) != is_lost

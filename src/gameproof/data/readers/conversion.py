@@ -112,11 +112,17 @@ class Survey:
             if odd:
                 return partial(_untrimmed, name, Categories(known, [""]), None)
             return partial(_through_text, name, Categories(known))
+        read = Categories(known, EMPTY_WORDS)
+        if lost := [each for each in odd if each.strip() and read.spelt(each.strip()) != each]:
+            self._note(
+                f"Column {name!r}: spaces around cells are dropped, so the model's category "
+                f"{lost[0]!r} is read as {read.spelt(lost[0].strip())!r}. Parquet keeps them apart."
+            )
         blank = next((each for each in odd if not each.strip()), None)
         if blank is not None:
             self._note(f"Column {name!r}: empty cells are read as the model's category {blank!r}.")
-            return partial(_untrimmed, name, Categories(known, EMPTY_WORDS), blank)
-        return partial(_through_text, name, Categories(known, EMPTY_WORDS))
+            return partial(_untrimmed, name, read, blank)
+        return partial(_through_text, name, read)
 
     def _over(self, function: Callable[[pa.Table], T], names: Sequence[str]) -> Iterable[T]:
         if self._scan is None:
