@@ -10,6 +10,7 @@ from scipy.special import expit
 from gameproof.data.dataset import Dataset
 from gameproof.data.design import Design
 from gameproof.data.table import Array
+from gameproof.data.values import is_sparse
 from gameproof.learners.encoding import encoded, with_numbers
 from gameproof.learners.logistic import StrategicLogisticRegression
 from gameproof.learners.policy.thresholds import HeldOut
@@ -28,29 +29,31 @@ def pulls(model: StrategicLogisticRegression, data: Dataset, leaders: Array) -> 
     weights, count = np.bincount(groups, data.weights)[groups], np.count_nonzero(model.coef_) + 1
     if not count * weights @ curvatures < _LARGEST_PULL * total**2:
         return None
-    pull = weights / total * (count + _remoteness(model, data, curvatures / total))
-    # The row's own curvature leaves with it.
-    return np.asarray(pull / np.maximum(1 - pull * expit(scores) * expit(-scores), 0.1))
+    pull = weights / total * _leverages(model, data, curvatures)
+    # The row's own curvature leaves with it. For a row that holds most of it, one step overshoots.
+    return np.asarray(pull / np.maximum(1 - pull * expit(scores) * expit(-scores), 0.5))
 
 
-def _remoteness(model: StrategicLogisticRegression, data: Dataset, shares: Array) -> Array:
-    """Each row's sum of squares in the standardized numeric columns, less the mean of that.
+def _leverages(model: StrategicLogisticRegression, data: Dataset, curvatures: Array) -> Array:
+    """One for the intercept, and each row's sum of squares in the standardized columns.
 
-    An outlier in a skewed column all but sets that column's weight.
+    An outlier in a skewed column all but sets that column's weight. The few rows of a rare
+    category would too, but the penalty holds them back.
     """
-    encoding = model.encoding_
-    if not (is_read := model.coef_[0, : len(encoding.numeric)] != 0).any():
-        return np.zeros(data.size)
+    encoding, shares = model.encoding_, curvatures / curvatures.sum()
     rows = with_numbers(data.map_tables(model.select_features), encoding.numeric)
-    numbers = encoded(rows, encoding).design.parts[0].astype(np.float64)
-    center = shares @ numbers
-    variances = Design([numbers]).variances(shares, center)
-    scale = np.divide(
-        is_read, variances, np.zeros(len(center)), where=variances > 1e-14 * center**2
-    )
+    design = encoded(rows, encoding).design
+    center = design.sum_rows(shares)
+    variances = design.variances(shares, center)
+    is_read = (model.coef_[0] != 0) & (variances > 1e-14 * center**2)
+    penalty = model.alpha * data.weights.sum() / curvatures.sum()
+    variances[len(encoding.numeric) : encoding.first_word] += penalty
+    scale = np.divide(1, variances, np.zeros(len(center)), where=is_read)
     # Multiplied out, so that sparse rows stay sparse.
-    squares = (numbers * numbers) @ scale - 2 * (numbers @ (center * scale)) + center**2 @ scale
-    return np.asarray(np.maximum(squares, 0) - np.count_nonzero(scale))
+    parts = (part.astype(np.float64, copy=False) for part in design.parts)
+    squared = Design([part.power(2) if is_sparse(part) else part**2 for part in parts])
+    squares = squared.times(scale) - 2 * design.times(center * scale) + center**2 @ scale
+    return np.asarray(1 + np.maximum(squares, 0))
 
 
 def as_if_left_out(rows: HeldOut, pulls: Array) -> HeldOut:
