@@ -39,9 +39,7 @@ def by_groups(target: Array, keys: Array, are_categories: bool) -> Evidence | No
     if repeated.mean() <= 0.3 * (not are_categories):
         return None
     groups, cells = groups[repeated], row_codes(target[repeated, None])
-    pairs, counts = np.unique(groups * len(cells) + cells, return_counts=True)
-    commonest = np.zeros(len(sizes), int)
-    np.maximum.at(commonest, pairs // len(cells), counts)
+    commonest = commonest_counts(cells, groups, len(sizes))
     # The first row of each group only sets its value.
     tested, misses = sizes[sizes > 1] - 1, (sizes - commonest)[sizes > 1]
     by_chance = tested.sum() * (1 - np.bincount(cells).max() / len(cells))
@@ -53,6 +51,14 @@ def by_groups(target: Array, keys: Array, are_categories: bool) -> Evidence | No
     return Evidence(1 - rate, misses.sum() <= _STALE * by_chance)
 
 
+def commonest_counts(cells: Array, groups: Array, count: int) -> Array:
+    """How many rows of each of `count` groups hold its commonest cell. Both are `row_codes`."""
+    pairs, counts = np.unique(groups * len(cells) + cells, return_counts=True)
+    commonest = np.zeros(count, int)
+    np.maximum.at(commonest, pairs // len(cells), counts)
+    return commonest
+
+
 def by_order(target: Array, numbers: Array, groups: Array) -> Evidence | None:
     """Whether `target` only rises with `numbers` within each group, or only falls.
 
@@ -60,9 +66,7 @@ def by_order(target: Array, numbers: Array, groups: Array) -> Evidence | None:
     random order, in which their steps show what chance would give.
     """
     # Rows that repeat, as one person's do, are no evidence, and neither are small groups.
-    rows = np.sort(
-        np.unique(row_codes(np.column_stack([target, numbers, groups])), return_index=True)[1]
-    )
+    rows = first_rows(row_codes(np.column_stack([target, numbers, groups])))
     codes = row_codes(groups[rows, None])
     rows = rows[np.bincount(codes)[codes] >= FEWEST_IN_GROUP]
     target, numbers, groups = target[rows], numbers[rows], groups[rows]
@@ -136,7 +140,7 @@ def by_boundary(target: Array, inputs: Array) -> Evidence | None:
 
 def by_neighbours(target: Array, inputs: Array, ranks: Array) -> Evidence | None:
     """Whether a robust quadratic fit to each row's neighbours (LOESS) gives the row itself."""
-    distinct = np.sort(np.unique(row_codes(inputs), return_index=True)[1])
+    distinct = first_rows(row_codes(inputs))
     terms = (inputs.shape[1] + 1) * (inputs.shape[1] + 2) // 2
     count = 3 * terms + 3
     if len(distinct) < 2 * count:
@@ -197,6 +201,11 @@ def _local_fit(offsets: Array, heights: Array) -> Array:
 def _centered(inputs: Array) -> Array:
     centered = inputs - inputs.mean(axis=0)
     return np.asarray(centered / np.maximum(np.abs(centered).mean(axis=0), 1e-300))
+
+
+def first_rows(codes: Array) -> Array:
+    """Where each code first occurs, in the order of the rows."""
+    return np.sort(np.unique(codes, return_index=True)[1])
 
 
 def row_codes(columns: Array) -> Array:

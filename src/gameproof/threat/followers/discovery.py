@@ -15,7 +15,6 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from gameproof.data.table import Array
 from gameproof.threat.followers import screening
@@ -135,8 +134,7 @@ class _Passes:
                 self.redundant[sample.names.index(found.name)] = True
         solved.update(sample.names[place] for place in self.coarser)
         for key in self._keys(amounts):
-            order = np.argsort(sample.cells[:, key], kind="stable")
-            changes = np.diff(clean[order], axis=0)[np.diff(sample.cells[order, key]) == 0]
+            changes = screening.changes_within(clean, sample.cells[:, key])
             for target, inputs in self._selected(changes, amounts, solved, key):
                 self._add(self.explainer.within_groups(target, key, amounts, changes, inputs))
 
@@ -146,7 +144,7 @@ class _Passes:
         if len(pool := np.setdiff1d(np.flatnonzero(~sample.is_text), list(self.redundant))) < 3:
             return set()
         features, known = sample.with_dummies(pool), len(self.found)
-        scores = screening.standardized(ndtri(np.clip(features.ranks, 0.001, 0.999)))
+        scores = screening.standardized(screening.normal_scores(features.ranks))
         selections = screening.forward_selection(scores, self._inputs(features.owners))
         for place, inputs, left in sorted(selections, key=lambda s: s[2][-1])[:_MOST_TRIED]:
             target, gains = int(features.owners[place]), -np.diff(left, prepend=1)
@@ -220,7 +218,7 @@ class _Passes:
         counts = is_unusual.sum(axis=0)
         if not (is_rare := (counts >= FEWEST_TELLING) & (counts < RARE_TARGET * len(ranks))).any():
             return
-        scores = ndtri(np.clip(ranks, 0.001, 0.999))
+        scores = screening.normal_scores(ranks)
         scores = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-9)
         for place in np.flatnonzero(is_rare):
             target, rows = int(owners[place]), scores[is_unusual[:, place]]

@@ -135,11 +135,9 @@ class Explainer:
         evidence = self._evidence(cells, features.values, features.ranks, target)
         formula = self.formula_of_two(target, owners) if evidence and has_order else None
         found = formula or self._lookup(target, owners, evidence)
-        if has_order or sample.counts[target] > 3:
+        if has_order or sample.counts[target] > 3 or (found and found.evidence.sure):
             return found
-        return (
-            found if found and found.evidence.sure else self.by_cuts(target, cells, owners) or found
-        )
+        return self.by_cuts(target, cells, owners) or found
 
     def by_cuts(self, target: int, cells: Array, owners: Array) -> Finding | None:
         """As a small tree of the numbers among `owners`, with other cuts for each category.
@@ -158,7 +156,8 @@ class Explainer:
             return None
         if evidence.sure:
             # Categories that go with a noisy column predict it well, and any cut adds a little.
-            left = len(groups) - pd.crosstab(groups, cells[rows]).max(axis=1).sum()
+            codes = dependence.row_codes(cells[rows, None])
+            left = len(groups) - dependence.commonest_counts(codes, groups, FEW_VALUES).sum()
             evidence = evidence._replace(sure=bool(3 * (predicted != cells[rows]).sum() <= left))
         return self._lookup(target, owners, evidence)
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gameproof._util.threads import row_blocks
 from gameproof.data.table import Array, Table
+from gameproof.threat.followers.dependence import first_rows
 from gameproof.threat.followers.rule import FEWEST_ROWS, Columns
 from gameproof.threat.followers.screening import bunched
 from gameproof.threat.formulas.formula import code, codes
@@ -81,7 +82,7 @@ class Sample:
         for block in row_blocks(len(names), 32):  # small enough for the processor's cache
             part = cells.T[block]
             hashes += odd[block] @ pd.util.hash_array(part.ravel()).reshape(part.shape)
-        rows = np.sort(np.unique(hashes, return_index=True)[1])
+        rows = first_rows(hashes)
         # Copies of a row are no more evidence than the row, unless few values make rows repeat.
         if len(rows) <= MOST_KEYS:
             most_values = _ranked(cells[rows])[1].max(initial=0)

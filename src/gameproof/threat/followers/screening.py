@@ -5,7 +5,7 @@ from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import ndtri, rel_entr
 
 from gameproof._util.threads import map_blocks
 from gameproof.data.table import Array
@@ -83,10 +83,15 @@ def rare_inputs(own: Array, others: Array) -> Array:
     return np.asarray(best[z[best] > np.sqrt(2 * np.log(len(z))) + 1.5])  # beyond chance
 
 
+def changes_within(values: Array, groups: Array) -> Array:
+    """The differences from each row to the next of its group."""
+    order = np.argsort(groups, kind="stable")
+    return np.asarray(np.diff(values[order], axis=0)[np.diff(groups[order]) == 0])
+
+
 def closest_in_groups(ranks: Array, sources: Array, groups: Array) -> list[tuple[int, int]]:
     """Each column that clearly goes with one of `sources` within groups, and the closest such."""
-    order = np.argsort(groups, kind="stable")
-    changes = np.diff(ranks[order], axis=0)[np.diff(groups[order]) == 0]
+    changes = changes_within(ranks, groups)
     changes /= np.maximum(np.linalg.norm(changes, axis=0), 1e-300)
     closeness = np.abs(changes.T @ changes[:, sources])
     closeness[sources, np.arange(len(sources))] = 0
@@ -94,6 +99,10 @@ def closest_in_groups(ranks: Array, sources: Array, groups: Array) -> list[tuple
     return list(
         zip(targets.tolist(), sources[closeness[targets].argmax(axis=1)].tolist(), strict=True)
     )
+
+
+def normal_scores(ranks: Array) -> Array:
+    return np.asarray(ndtri(np.clip(ranks, 0.001, 0.999)))
 
 
 def standardized(values: Array) -> Array:
