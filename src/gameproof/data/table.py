@@ -6,24 +6,16 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gameproof._util.errors import ROW, InputError, quoted, suggestion
-from gameproof.data.conversion import (
-    NUMBERS,
-    as_matrix_or_frame,
-    as_polars,
-    is_polars,
-    require_storable,
-)
+from gameproof._util.errors import ROW, InputError, suggestion
+from gameproof.data.conversion import as_polars, as_rows, float_bytes, is_polars, with_plain_types
 from gameproof.data.edits import DType, Edit, edited_frame, edited_matrix, respelt, with_columns
 from gameproof.data.names import name_index
-from gameproof.data.partitions import is_dask
 from gameproof.data.values import is_sparse
 from gameproof.data.words import Bag
 
@@ -62,52 +54,13 @@ class Table:
     def of(cls, X: Any) -> "Table":
         if isinstance(X, Table):
             return X
-        if is_dask(X):
-            raise InputError(
-                "This takes rows in memory, not a Dask collection. Call .compute() on it, or "
-                "work on each piece with map_partitions."
-            )
-        if isinstance(X, str | PathLike):
-            raise InputError(
-                f"This takes rows, not a path or a text such as {quoted(str(X))}. "
-                "Load a file first, for example with pandas.read_csv."
-            )
         if isinstance(X, pd.Series) and X.name is not None:
             X = X.to_frame()
-        if is_polars(X):
-            data = X.to_pandas()
-        elif isinstance(X, pd.DataFrame):
-            data = X
-        else:
-            data = as_matrix_or_frame(X)
-        if not isinstance(data, pd.DataFrame):
-            data = data.astype(np.float32) if _is_half(data.dtype) else data
+        if not isinstance(data := as_rows(X), pd.DataFrame):
             return cls(data, pd.RangeIndex(data.shape[1]), X)
-        if not len(data):
-            raise InputError("The data has no rows.")
-        # Formulas and threat files spell 1 and "1" alike.
-        names = data.columns.map(str) if "mixed" in data.columns.inferred_type else data.columns
-        if names.has_duplicates:
-            name = names[names.duplicated()][0]
-            raise InputError(f"The data has two columns named {name!r}. Rename one.")
         table = cls(data, data.columns, X)
-        held = {
-            name: pd.api.types.infer_dtype(data[name])
-            for name, dtype in table._dtypes.items()
-            if isinstance(dtype, np.dtypes.ObjectDType)
-        }
-        for name, kind in held.items():
-            require_storable(name, data[name].to_numpy(), kind)
-        if boxed := [name for name, kind in held.items() if kind in NUMBERS]:
-            data = data.copy(deep=False)
-            for name in boxed:
-                column = data[name]
-                is_flag = held[name] == "boolean"
-                data[name] = column.astype("boolean") if is_flag else pd.to_numeric(column)
-            table = cls(data, data.columns, X)
-        if halves := [name for name, dtype in table._dtypes.items() if _is_half(dtype)]:
-            return cls(data.astype(dict.fromkeys(halves, np.float32)), data.columns, X)
-        return table
+        plain = with_plain_types(data, table._dtypes)
+        return table if plain is data else cls(plain, data.columns, X)
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
@@ -173,11 +126,11 @@ class Table:
 
     def float_type(self, name: Hashable) -> type[np.floating]:
         """The precision in which the column stores a fraction."""
-        return np.float32 if _float_bytes(self.dtype(name)) == 4 else np.float64
+        return np.float32 if float_bytes(self.dtype(name)) == 4 else np.float64
 
     def has_float32(self, names: pd.Index) -> bool:
         some = names if self.is_frame else names[:1]
-        return any(_float_bytes(dtype) == 4 for dtype in set(map(self.dtype, some.tolist())))
+        return any(float_bytes(dtype) == 4 for dtype in set(map(self.dtype, some.tolist())))
 
     def column(self, name: Hashable) -> pd.Series:
         if self.is_frame:
@@ -463,17 +416,6 @@ class _Selection(Table):
 def _not_numbers(column: pd.Series) -> Array:
     """Which cells are filled, with something that is no number and does not spell one."""
     return np.asarray(column.notna() & pd.to_numeric(column.astype(object), errors="coerce").isna())
-
-
-def _float_bytes(dtype: DType) -> int:
-    """The size of one cell of a floating-point type, and 0 for any other type."""
-    cell = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
-    return int(cell.itemsize) if cell.kind == "f" else 0
-
-
-def _is_half(dtype: DType) -> bool:
-    """float32 holds every float16 exactly, and also the values that a search tries."""
-    return _float_bytes(dtype) == 2
 
 
 def _is_plain_number(dtype: DType) -> bool:
