@@ -17,7 +17,7 @@ from gameproof.data.table import Array, Context, Table
 from gameproof.threat.costs import FeatureCost
 from gameproof.threat.costs.base import priced_column
 from gameproof.threat.costs.by_row import row_values
-from gameproof.threat.followers.sample import sampled
+from gameproof.threat.followers.drawing import sampled
 from gameproof.threat.stakes import row_stakes
 from gameproof.threat.threat import Threat
 
@@ -60,7 +60,7 @@ def with_context(
     categories = data.categories([priced_column(key, table, table.names) for key in keys])
     coded = list(threat.cost.empty_codes(table.names))
     gappy = tuple(compress(coded, data.map_reduce(_count_nan, coded))) if coded else ()
-    return data.with_context(Context(categories, sampled(table, threat.person), left_out, gappy))
+    return data.with_context(Context(categories, sampled(table, threat), left_out, gappy))
 
 
 def _count_nan(data: Dataset, names: list[Hashable]) -> Array:

@@ -13,13 +13,13 @@ import pandas as pd
 from scipy.special import bdtrc, expit
 
 from gameproof.data.table import Array
-from gameproof.threat.followers.rule import mode, rounding_unit
+from gameproof.threat.followers.rule import FEWEST_ROWS, mode, rounding_unit
 
 # Misses, as a share of those of always guessing the commonest value.
 _STALE, _MAYBE_STALE = 0.12, 0.25
 # Residuals of a smooth fit, as shares of the rows. A correlation of 0.98 leaves about 0.08.
 _CLOSE, _NEAR = 0.01, 0.03
-FEWEST_IN_GROUP = 10  # rows, or a strong correlation too would keep their order
+_LARGE_GROUP = 10  # rows, among which neighbours are close
 FEWEST_TELLING = 15  # rows beside those with the commonest value
 
 
@@ -65,23 +65,33 @@ def by_order(target: Array, numbers: Array, groups: Array) -> Evidence | None:
     A rank, a z-score or a flag for "above the median" within a region does. The rows come in
     random order, in which their steps show what chance would give.
     """
-    # Rows that repeat, as one person's do, are no evidence, and neither are small groups.
+    # Rows that repeat, as one person's do, are no evidence.
     rows = first_rows(row_codes(np.column_stack([target, numbers, groups])))
-    codes = row_codes(groups[rows, None])
-    rows = rows[np.bincount(codes)[codes] >= FEWEST_IN_GROUP]
-    target, numbers, groups = target[rows], numbers[rows], groups[rows]
+    target, numbers, groups = target[rows], numbers[rows], row_codes(groups[rows, None])
+    is_large = np.bincount(groups)[groups] >= _LARGE_GROUP
 
-    def wrong_steps(keys: Array, *inner: Array) -> int:
+    def steps(keys: Array, *inner: Array) -> tuple[Array, Array, Array]:
+        """From each row to the next of its key: the target's rise, the gap, and the later row."""
         order = np.lexsort((*inner, keys))
-        steps = np.diff(target[order])[np.diff(keys[order]) == 0]
-        return int(min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)))
+        is_step = np.diff(keys[order]) == 0
+        first, second = order[:-1][is_step], order[1:][is_step]
+        return target[second] - target[first], np.abs(numbers[second] - numbers[first]), second
 
-    wrong, by_chance = wrong_steps(groups, numbers), wrong_steps(groups)
-    if by_chance < FEWEST_TELLING or wrong > _MAYBE_STALE * by_chance:
+    def wrong_share(rises: Array) -> float:
+        return min(np.count_nonzero(rises > 0), np.count_nonzero(rises < 0)) / max(len(rises), 1)
+
+    at_random, usual_gaps, _ = steps(groups)
+    rises, gaps, later = steps(groups, numbers)
+    if not len(rises):
         return None
-    if wrong_steps(0 * groups, numbers) <= 2 * wrong + 3:
+    # Over a long step a strong correlation keeps the order too, and small groups have many.
+    rises = rises[is_large[later] | (gaps <= 0.3 * np.median(usual_gaps))]
+    wrong, by_chance = wrong_share(rises), wrong_share(at_random)
+    if by_chance * len(rises) < FEWEST_TELLING or wrong > _MAYBE_STALE * by_chance:
+        return None
+    if wrong_share(steps(0 * groups, numbers)[0]) <= 2 * wrong + 3 / len(rises):
         return None  # the groups add nothing
-    return Evidence(1 - wrong / len(target), wrong <= 1.25 * _STALE * by_chance)
+    return Evidence(1 - wrong, wrong <= 1.25 * _STALE * by_chance)
 
 
 def at_jumps(
@@ -110,8 +120,10 @@ def at_jumps(
     if is_coarse and misses.sum() > _MAYBE_STALE * telling:
         return None
     is_sharp = misses[near].sum() <= allowed and excess <= max(len(target) // 60 - 2 * fitted, 0)
-    is_sharp &= misses.sum() + fitted <= 0.07 * len(target) and telling >= 12 * fitted
-    is_noisy = telling < FEWEST_TELLING or (is_coarse and misses.sum() > _STALE * telling)
+    is_sharp &= misses.sum() + fitted <= 0.07 * len(target)
+    # A boundary without a single miss needs fewer rows to be believed.
+    fewest = max(FEWEST_TELLING, 12 * fitted) if misses.any() else max(FEWEST_ROWS, 4 * fitted)
+    is_noisy = telling < fewest or (is_coarse and misses.sum() > _STALE * telling)
     return Evidence(1 - float(misses.mean()), bool(is_sharp and not is_noisy))
 
 

@@ -18,7 +18,7 @@ import pandas as pd
 
 from gameproof.data.table import Array
 from gameproof.threat.followers import screening
-from gameproof.threat.followers.dependence import FEWEST_IN_GROUP, FEWEST_TELLING
+from gameproof.threat.followers.dependence import FEWEST_TELLING
 from gameproof.threat.followers.equations import LOG, PLAIN, Scale, piled_up
 from gameproof.threat.followers.explaining import Explainer
 from gameproof.threat.followers.relations import Finding, settled
@@ -133,7 +133,7 @@ class _Passes:
                 solved.update(found.relation.formulas)
                 self.redundant[sample.names.index(found.name)] = True
         solved.update(sample.names[place] for place in self.coarser)
-        for key in self._keys(amounts):
+        for key in self._keys(amounts, sample.is_key):
             changes = screening.changes_within(clean, sample.cells[:, key])
             for target, inputs in self._selected(changes, amounts, solved, key):
                 self._add(self.explainer.within_groups(target, key, amounts, changes, inputs))
@@ -185,8 +185,8 @@ class _Passes:
         sample, ranks = self.sample, self.sample.ranks
         if not len(amounts := np.flatnonzero(sample.is_amount)):
             return
-        for key in self._keys(amounts):
-            if FEWEST_IN_GROUP * sample.counts[key] > len(ranks):
+        for key in self._keys(amounts, sample.is_whole):
+            if len(ranks) - sample.counts[key] < 4 * FEWEST_TELLING:  # too few rows share a value
                 continue
             for target, source in screening.closest_in_groups(ranks, amounts, ranks[:, key]):
                 columns = {sample.names[each] for each in (target, source, key)}
@@ -200,13 +200,15 @@ class _Passes:
                 if not (is_known or sample.is_text[target]):
                     self._add(self.explainer.by_order(target, source, key))
 
-    def _keys(self, amounts: Array) -> list[int]:
+    def _keys(self, amounts: Array, is_code: Array) -> list[int]:
         """The columns to group rows by. Beside real amounts, whole numbers may be codes."""
         sample = self.sample
         keys = np.flatnonzero(sample.is_category)
         if not sample.is_key[amounts].all():
-            codes = np.flatnonzero(sample.is_key & sample.is_amount & (sample.counts > 2))
-            keys = np.append(keys, codes)
+            codes = np.flatnonzero(
+                (sample.is_key | is_code) & sample.is_amount & (sample.counts > 2)
+            )
+            keys = np.append(keys, codes[np.argsort(~sample.is_key[codes], kind="stable")])
         return list(keys[: _MOST_GROUPED // len(amounts)].tolist())
 
     def _rare_suspects(self) -> Iterator[tuple[int, Array, Array, Array]]:
@@ -216,14 +218,14 @@ class _Passes:
         owners, values, ranks = sample.with_dummies(pool)
         is_unusual = ranks != np.median(ranks[:101], axis=0)
         counts = is_unusual.sum(axis=0)
-        if not (is_rare := (counts >= FEWEST_TELLING) & (counts < RARE_TARGET * len(ranks))).any():
+        if not (is_rare := (counts >= FEWEST_ROWS) & (counts < RARE_TARGET * len(ranks))).any():
             return
         scores = screening.normal_scores(ranks)
         scores = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-9)
         for place in np.flatnonzero(is_rare):
             target, rows = int(owners[place]), scores[is_unusual[:, place]]
-            likely = screening.rare_inputs(rows[:, place], rows * (owners != target))
-            inputs = pd.unique(owners[likely])[:3]
+            ties = screening.rare_ties(rows[:, place], rows * (owners != target))
+            inputs = pd.unique(owners[screening.strongest_first(ties)])[:3]
             is_open = len(inputs) > 1 and target not in self.coarser
             if is_open and not self._is_explained(target, inputs.tolist()):
                 yield target, values[:, place], is_unusual[:, place], inputs

@@ -22,6 +22,7 @@ from gameproof.threat.formulas.intervals import Interval
 # Common formulas that no linear fit finds. They only make the bounds tighter.
 _OF_TWO = ["{0} * {1}", "abs({0} - {1})", "{0} > {1}", "{0} < {1}"]
 _OF_TWO += ["{0} / {1}", "{1} / {0}", "{0} / ({1} + 1)", "{1} / ({0} + 1)"]
+_ROWS_PER_CUT = 40
 _COMPUTED_NAME = re.compile(r"(?i)total|sum|ratio|diff|gap|net|left|remain|share|per[ _]|%|pct")
 
 
@@ -220,6 +221,9 @@ class Explainer:
         evidence = dependence.at_jumps(cells, fit.predicted, fit.distances, inputs, fit.cuts)
         if evidence is None or not evidence.sure:
             return None
+        # Among a few rows, a staircase of cuts also fits a slanted boundary, as that of a ratio.
+        if len(owners) > 1 and np.count_nonzero(cells != mode(cells)) < _ROWS_PER_CUT * fit.cuts:
+            return self._lookup(target, owners, evidence)
         used = owners[[names[k] in parsed(fit.text, self._positions).inputs for k in owners]]
         # A fit leaves out rare values, and those may lie just beyond its last cut.
         if not np.isin(cells, fit.predicted).all():

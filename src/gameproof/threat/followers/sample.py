@@ -16,23 +16,13 @@ from gameproof.threat.followers.rule import FEWEST_ROWS, Columns
 from gameproof.threat.followers.screening import bunched
 from gameproof.threat.formulas.formula import code, codes
 
-MOST_ROWS, MOST_COLUMNS = 2000, 3000
+MOST_COLUMNS = 3000
 FEW_VALUES = 32
 MOST_KEYS = 100  # a number with more values that repeats is more likely one person's than a code
 MOST_RARE = 500  # rare columns, up to which each gets the whole search
 _RARE = 0.05  # a rare column has other values than its usual one in less than this share of rows
 _MOST_DUMMIES = 12
 _MOST_PAIRED = 300  # columns, up to which their gaps are looked at too
-
-
-def sampled(table: Table, person: Hashable | None = None) -> Table:
-    """The same rows each time, with at most one of each person. A sample is its own sample."""
-    if len(table) > MOST_ROWS:
-        table = table.take(np.sort(np.random.default_rng(0).choice(len(table), MOST_ROWS, False)))
-    if person is None or person not in table.names:
-        return table
-    people = table.column(person)
-    return table.take(np.flatnonzero(~people.duplicated() | people.isna()))
 
 
 def as_numbers(table: Table, names: pd.Index, text: Collection[Hashable]) -> pd.DataFrame:
@@ -102,7 +92,9 @@ class Sample:
         self.is_category = ~is_number[varies] & ~self.is_text
         self.is_amount = is_number[varies]
         # Equal fractions betray a common origin, such as one person. Only whole numbers are codes.
-        is_whole = np.array([not (np.floor(column) < column).any() for column in cells.T], bool)
+        self.is_whole = is_whole = np.array(
+            [not (np.floor(column) < column).any() for column in cells.T], bool
+        )
         few = self.counts <= np.minimum(np.where(is_whole, MOST_KEYS, FEW_VALUES), len(cells) / 3)
         self.is_key = (self.is_category | few | names[varies].isin(coded)) & ~self.is_text
         self._table = table
@@ -126,7 +118,7 @@ class Sample:
         stays |= patterns.duplicated(False) & (is_unusual.sum(axis=0) >= FEWEST_ROWS)
         sample = copy(self)
         sample.names = list(compress(self.names, stays))
-        kinds = "is_text", "is_category", "is_amount", "is_key"
+        kinds = "is_text", "is_category", "is_amount", "is_whole", "is_key"
         for name in "cells", "ranks", "counts", "is_unusual", *kinds:
             setattr(sample, name, getattr(self, name)[..., stays])
         return sample

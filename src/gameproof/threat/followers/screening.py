@@ -69,8 +69,8 @@ def bunched(is_unusual: Array, ranks: Array) -> Array:
     return result
 
 
-def rare_inputs(own: Array, others: Array) -> Array:
-    """The columns that tell when a rare one is unusual, or its value then, strongest first.
+def rare_ties(own: Array, others: Array) -> Array:
+    """How well each column tells when a rare one is unusual, or its value then; 0 if by chance.
 
     `own` and `others` hold normal scores in its unusual rows. Over all rows, each of the `others`
     has a mean of 0 and a variance of 1.
@@ -79,8 +79,12 @@ def rare_inputs(own: Array, others: Array) -> Array:
     when = np.abs(others.mean(axis=0)) * np.sqrt(len(others))
     what = np.abs(own @ others) / (np.linalg.norm(own) + 1e-9)
     z = np.maximum(when, what)
-    best = np.argsort(-z, kind="stable")
-    return np.asarray(best[z[best] > np.sqrt(2 * np.log(len(z))) + 1.5])  # beyond chance
+    return np.where(z > np.sqrt(2 * np.log(len(z))) + 1.5, z, 0)
+
+
+def strongest_first(strengths: Array) -> Array:
+    """The places of those above 0."""
+    return np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
 
 
 def changes_within(values: Array, groups: Array) -> Array:

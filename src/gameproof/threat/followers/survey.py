@@ -14,16 +14,16 @@ import pandas as pd
 from gameproof._util.errors import InputError
 from gameproof._util.recent import Recent
 from gameproof._util.threads import serial_blas
-from gameproof.data.dummies import group_of
 from gameproof.data.table import Table
 from gameproof.threat.costs.base import Moves
 from gameproof.threat.followers.discovery import RARE_TARGET, find_relations
+from gameproof.threat.followers.drawing import no_inputs, sampled
 from gameproof.threat.followers.following import Followers, cells_of
 from gameproof.threat.followers.propagation import propagate
 from gameproof.threat.followers.relations import lookup_of
 from gameproof.threat.followers.results import NO_SURVEY, Relation, Survey
 from gameproof.threat.followers.rule import FEWEST_ROWS
-from gameproof.threat.followers.sample import MOST_RARE, Sample, as_numbers, sampled, word_counts
+from gameproof.threat.followers.sample import MOST_RARE, Sample, as_numbers, word_counts
 from gameproof.threat.suggestions import are_nested
 from gameproof.threat.threat import Threat
 
@@ -160,7 +160,7 @@ def _telling_codes(
     # The flag of a rare code is too small a share of the rows to show as a relation.
     numbers = as_numbers(rows, rows.numeric(rows.names), ())
     flags = numbers.loc[:, numbers.isin([0, 1]).all()]
-    flags = flags.drop(columns=[*own_codes, *_no_inputs(rows, threat)], errors="ignore")
+    flags = flags.drop(columns=[*own_codes, *no_inputs(rows, threat)], errors="ignore")
     for key, code in [(name, each) for name, own in kinds.items() for each in own]:
         has_code = np.isclose(rows.numbers(key), code, 0, 0, equal_nan=True)
         if has_code.sum() >= FEWEST_ROWS:
@@ -207,7 +207,7 @@ def evidence(table: Table, threat: Threat) -> Table:
 def sample_of(table: Table, threat: Threat) -> Table:
     """The `evidence` with its codes."""
     rows = table.context.sample if table.context and table.context.sample else table
-    return sampled(rows, threat.person)
+    return sampled(rows, threat)
 
 
 def relations_in(
@@ -216,12 +216,10 @@ def relations_in(
     """`coded` names the columns of numbers that stand for categories, and `moving` those gamed."""
     if len(rows) < FEWEST_ROWS:
         return []
-    no_inputs = _no_inputs(rows, threat)
+    unread = no_inputs(rows, threat)
     text = threat.text_columns()
     names = (
-        rows.names[[name not in no_inputs for name in rows.names.tolist()]]
-        if no_inputs
-        else rows.names
+        rows.names[[name not in unread for name in rows.names.tolist()]] if unread else rows.names
     )
     numbers = cache(lambda: as_numbers(rows, names, text))
     content: tuple[object, ...]
@@ -241,8 +239,3 @@ def relations_in(
     key = (*content, *words, *kinds, moving)
     with _lock, serial_blas():
         return _known.get(key, lambda: find_relations(Sample(rows, numbers(), text, coded), moving))
-
-
-def _no_inputs(rows: Table, threat: Threat) -> set[Hashable]:
-    roles: set[Hashable] = {threat.label, threat.weight, threat.person, *group_of(threat.groups)}
-    return roles if rows.is_frame else set()
